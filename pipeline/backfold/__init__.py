@@ -1,0 +1,1 @@
+"""Leak-free backtests of models on time-ordered data."""

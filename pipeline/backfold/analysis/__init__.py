@@ -1,0 +1,1 @@
+"""Pure functions from scores and forecasts to paths, tests and the verdict."""

@@ -1,0 +1,1 @@
+"""Runs batches on Dask workers or in this process."""

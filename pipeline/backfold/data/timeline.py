@@ -1,0 +1,169 @@
+"""Time as the splits see it: sorted label intervals, and arithmetic with spans."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.errors import InputError
+from backfold.study.spans import Span
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Converts between a time column and plain numbers (ticks)."""
+
+    dtype: Any
+
+    @property
+    def dated(self) -> bool:
+        return pd.api.types.is_datetime64_any_dtype(self.dtype)
+
+    @property
+    def _zone(self) -> Any:
+        return getattr(self.dtype, "tz", None)
+
+    @cached_property
+    def _unit(self) -> str:
+        return "ns" if "[ns" in str(self.dtype) else "us"
+
+    def ticks(self, times: Any) -> np.ndarray:
+        """Times without a zone are read in the clock's."""
+        if not self.dated:
+            return np.asarray(times)
+        index = pd.DatetimeIndex(times)
+        if index.tz is None and self._zone is not None:
+            index = self._localize(index, later=False)
+        return index.as_unit(self._unit).asi8
+
+    def times(self, ticks: Any) -> pd.Index:
+        """Ticks in the type and zone of the time column."""
+        return self._stamps(ticks).astype(self.dtype) if self.dated else pd.Index(ticks)
+
+    def tick(self, moment: Any, key: str) -> Any:
+        """One time that the study's `key` gives."""
+        try:
+            if not self.dated:
+                return moment if isinstance(moment, int) else float(moment)
+            stamp = pd.Timestamp(str(moment))
+            if stamp.tz is not None and self._zone is None:
+                raise InputError(f"`{key}` has a time zone and the time column has none. Remove the zone.")
+            return self.ticks([stamp])[0]
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            kind = "a time such as 2020-01-31" if self.dated else "a number, as the time column is"
+            raise InputError(f"`{key}` must be {kind}, not {moment!r}.") from None
+
+    def add(self, ticks: np.ndarray, span: Span, times: int = 1) -> np.ndarray:
+        """Adds a duration. Days and months follow the wall clock across a clock change."""
+        if not self.dated:
+            raise InputError(
+                f"The span {span} is a duration, but the time column holds plain numbers. Give it in time "
+                "steps, or say how to read the times with `date_format` or `time_unit` under `data.read`."
+            )
+        try:
+            if span.unit == "seconds":
+                return self.ticks(self._stamps(ticks) + pd.Timedelta(round(span.amount * 1e9), "ns") * times)
+            wall = self._stamps(ticks).tz_localize(None)
+            amount = int(span.amount) * times
+            wall += pd.DateOffset(months=amount) if span.unit == "months" else pd.Timedelta(days=amount)
+            return self.ticks(wall if self._zone is None else self._localize(wall, later=times > 0))
+        except (OverflowError, ValueError):
+            raise InputError(f"The span {span} reaches beyond any date. Shorten it.") from None
+
+    def month_start(self, tick: Any) -> Any:
+        wall = self._stamps([tick]).tz_localize(None)[0]
+        return self.ticks([wall.normalize().replace(day=1)])[0]
+
+    def years(self, ticks: Any) -> float:
+        return ticks / (365.25 * 86_400 * (1e9 if self._unit == "ns" else 1e6))
+
+    def _stamps(self, ticks: Any) -> pd.DatetimeIndex:
+        index = pd.DatetimeIndex(np.asarray(ticks, dtype=np.int64).view(f"datetime64[{self._unit}]"))
+        return index if self._zone is None else index.tz_localize("UTC").tz_convert(self._zone)
+
+    def _localize(self, wall: pd.DatetimeIndex, later: bool) -> pd.DatetimeIndex:
+        return wall.tz_localize(
+            self._zone, ambiguous=np.full(len(wall), not later), nonexistent="shift_forward"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The closed label interval of each labelled row, sorted by time, in ticks."""
+
+    time: np.ndarray
+    end: np.ndarray
+    steps: np.ndarray
+    """Every distinct time of the table, those of unlabelled rows included."""
+    clock: Clock
+    entity: np.ndarray | None = None
+    """Each row's position in `entities`."""
+    entities: tuple[Any, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        """Each row's position in `steps`."""
+        return np.searchsorted(self.steps, self.time)
+
+    @cached_property
+    def latest_end(self) -> np.ndarray:
+        """The latest label end up to each row."""
+        return np.maximum.accumulate(self.end)
+
+    def take(self, index: np.ndarray | slice) -> "Timeline":
+        entity = None if self.entity is None else self.entity[index]
+        return replace(self, time=self.time[index], end=self.end[index], entity=entity)
+
+    def shift(self, tick: Any, span: Span, direction: int) -> Any:
+        """The time `span` after (+1) or before (-1) `tick`. Counting steps stops at the table's ends."""
+        if not span:
+            return tick
+        if span.is_duration:
+            return self.clock.add(np.array([tick]), span, direction)[0]
+        count, steps = span.count(len(self.steps)), self.steps
+        if direction > 0:
+            return max(
+                tick, steps[min(int(np.searchsorted(steps, tick, "right")) - 1 + count, len(steps) - 1)]
+            )
+        return min(tick, steps[max(int(np.searchsorted(steps, tick)) - count, 0)])
+
+    def describe(self, tick: Any) -> str:
+        return str(self.clock.times([tick])[0]).removesuffix(" 00:00:00")
+
+
+def distinct(ordered: np.ndarray) -> np.ndarray:
+    """The distinct values of a sorted array."""
+    return ordered[run_starts(ordered)]
+
+
+def run_starts(ordered: np.ndarray) -> np.ndarray:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
+
+
+def horizon_ends(time: np.ndarray, entity: np.ndarray | None, horizon: Span, clock: Clock) -> np.ndarray:
+    """Each row's label end, for rows sorted by time, unlabelled ones included.
+
+    A count of steps runs over the entity's own timestamps, and past its last one over the table's.
+    """
+    if not horizon:
+        return time
+    steps = distinct(time)
+    step = np.searchsorted(steps, time)
+    if horizon.is_duration:
+        return clock.add(steps, horizon)[step]
+    count, last_step = min(horizon.count(len(steps)), len(steps)), len(steps) - 1
+    if entity is None:
+        return steps[np.minimum(step + count, last_step)]
+    visits, visit = np.unique(entity.astype(np.int64) * len(steps) + step, return_inverse=True)
+    owner, visit_step = np.divmod(visits, len(steps))
+    wanted = np.arange(len(visits)) + count
+    reached = np.minimum(wanted, np.searchsorted(owner, owner, "right") - 1)
+    return steps[np.minimum(visit_step[reached] + wanted - reached, last_step)][visit]

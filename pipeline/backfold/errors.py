@@ -1,0 +1,22 @@
+"""The errors that backfold raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BackfoldError(Exception):
+    """A run could not finish, for a reason that its message gives."""
+
+
+class InputError(BackfoldError, ValueError):
+    """The study or the data is at fault. The message names the cause and the fix."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest of `choices`, or lists them."""
+    names = [str(choice) for choice in choices]
+    folded = {name.casefold(): name for name in names}
+    if close := get_close_matches(str(word).casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
+    more = ", ..." if len(names) > 20 else "."
+    return f"Choose from: {', '.join(names[:20])}{more}"

@@ -1,0 +1,1 @@
+"""From folds and candidates to scored forecasts."""

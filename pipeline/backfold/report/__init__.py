@@ -1,0 +1,1 @@
+"""From a finished run to HTML, figures and summaries."""

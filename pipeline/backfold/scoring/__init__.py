@@ -1,0 +1,1 @@
+"""From predictions to metrics, positions and returns. Runs on workers."""

@@ -1,0 +1,1 @@
+"""From label intervals to folds and paths."""

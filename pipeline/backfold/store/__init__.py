@@ -1,0 +1,1 @@
+"""Finished fits by content key, run folders, and the ledger of trials."""

@@ -1,0 +1,184 @@
+"""Expands a study's models into candidates."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from backfold.errors import InputError, suggest
+from backfold.study.models import Distribution, Model, Step
+from backfold.study.spec import StudySpec
+from backfold.study.usercode import import_object
+
+MAX_CANDIDATES = 100_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model with one point of its grid."""
+
+    model: str
+    params: str
+    """The grid point, as JSON text."""
+    estimator: Any
+    """Unfitted, with the grid point and the seed set."""
+
+
+def count_candidates(study: StudySpec) -> int:
+    total = 0
+    for name, model in study.models.items():
+        grids = _grids(name, model)
+        points = sum(int(np.prod([float(len(values)) for values in grid.values()])) for grid in grids)
+        total += points * (model.random.samples if model.random else 1)
+    if total > MAX_CANDIDATES:
+        raise InputError(
+            f"The study has {total:,} candidates; the limit is {MAX_CANDIDATES:,}. "
+            "Shrink the grids, or sample them with `random`."
+        )
+    return total
+
+
+def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
+    count_candidates(study)
+    candidates = []
+    for name, model in study.models.items():
+        template = _template(name, model, study.folder)
+        for point in _points(name, model, study.seed):
+            estimator = clone(template)
+            _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
+            _complete(estimator, study.seed)
+            candidates.append(Candidate(name, json.dumps(point, default=_plain), estimator))
+    return tuple(candidates)
+
+
+def parts(estimator: Any) -> Iterator[Any]:
+    """The estimator, and every estimator nested in its parameters."""
+    if isinstance(estimator, list | tuple):
+        for item in estimator:
+            yield from parts(item)
+    elif hasattr(estimator, "get_params") and not isinstance(estimator, type):
+        yield estimator
+        yield from parts(list(estimator.get_params(deep=False).values()))
+
+
+def final_step(estimator: Any) -> Any:
+    return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _template(name: str, model: Model, folder: Path) -> Any:
+    template = model.estimator
+    if model.steps:
+        template = make_pipeline(*(_build_step(step, folder) for step in model.steps))
+    try:
+        return clone(template)
+    except Exception as error:
+        raise InputError(
+            f"models.{name} is not a scikit-learn estimator that can be cloned: {error}"
+        ) from error
+
+
+def _build_step(step: Step, folder: Path) -> Any:
+    maker = import_object(step.path, folder)
+    params = _build(step.params, folder)
+    try:
+        return maker(**params)
+    except Exception as error:
+        known = maker._get_param_names() if hasattr(maker, "_get_param_names") else params
+        for key in params:
+            if key not in known:
+                raise InputError(f"{step.path} has no parameter {key!r}. {suggest(key, known)}") from None
+        raise InputError(f"Cannot build {step.path}: {error}") from error
+
+
+def _build(value: Any, folder: Path) -> Any:
+    """Turns each {class: ...} and {function: ...} inside a value into the object that it names."""
+    if isinstance(value, dict):
+        if "class" in value:
+            return _build_step(Step.checked(value), folder)
+        if set(value) == {"function"}:
+            return import_object(value["function"], folder)
+        return {key: _build(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        items = [_build(item, folder) for item in value]
+        # YAML has no tuples, and scikit-learn wants its (name, estimator, ...) entries as such.
+        named = len(items) > 1 and isinstance(items[0], str) and hasattr(items[1], "fit")
+        return tuple(items) if named else items
+    return value
+
+
+def _grids(name: str, model: Model) -> list[dict[str, Any]]:
+    grids = model.grid if isinstance(model.grid, list) else [model.grid]
+    for grid in grids:
+        for key, values in grid.items():
+            if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+                raise InputError(f"models.{name}.grid: {key} needs a list of values, such as [1, 10].")
+    return grids or [{}]
+
+
+def _points(name: str, model: Model, seed: int) -> list[dict[str, Any]]:
+    points = list(ParameterGrid(_grids(name, model)))
+    if not (search := model.random):
+        return points
+    if both := set(search.params) & {key for point in points for key in point}:
+        raise InputError(f"models.{name}: {min(both)} is in both `grid` and `random`. Keep one.")
+    spaces = {key: _space(f"models.{name}.random: {key}", space) for key, space in search.params.items()}
+    draws = list(
+        ParameterSampler(spaces, search.samples, random_state=seed if search.seed is None else search.seed)
+    )
+    return [point | draw for point in points for draw in draws]
+
+
+def _space(place: str, given: Any) -> Any:
+    if hasattr(given, "rvs") or (isinstance(given, list | tuple | np.ndarray) and len(given)):
+        return given
+    try:
+        space = Distribution.checked(given)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    if space.distribution == "randint":
+        return stats.randint(int(space.low), int(space.high) + 1)
+    if space.distribution == "uniform":
+        return stats.uniform(space.low, space.high - space.low)
+    return stats.loguniform(space.low, space.high)
+
+
+def _set_params(name: str, estimator: Any, point: dict[str, Any]) -> None:
+    # A lone step needs no prefix.
+    if isinstance(estimator, Pipeline) and len(estimator.steps) == 1:
+        step = estimator.steps[0][0]
+        point = {
+            key if "__" in key or key == step else f"{step}__{key}": value for key, value in point.items()
+        }
+    try:
+        estimator.set_params(**point)
+    except (ValueError, AttributeError) as error:
+        known = estimator.get_params()
+        for key in point:
+            if key not in known:
+                hint = suggest(key, [other for other in known if other.endswith(f"__{key}")] or known)
+                raise InputError(f"models.{name} has no parameter {key!r}. {hint}") from None
+        raise InputError(f"models.{name}: {error}") from error
+
+
+def _complete(estimator: Any, seed: int) -> None:
+    for part in parts(estimator):
+        params = part.get_params(deep=False)
+        if params.get("random_state", seed) is None:
+            part.set_params(random_state=seed)
+        # Lists from YAML stand for tuples wherever only a tuple is allowed.
+        for key, rules in getattr(part, "_parameter_constraints", {}).items():
+            if isinstance(params.get(key), list) and rules == [tuple]:
+                part.set_params(**{key: tuple(params[key])})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return getattr(value, "__qualname__", None) or repr(value)

@@ -1,0 +1,102 @@
+"""The `split` section."""
+
+from datetime import date, datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from backfold.study.base import Section
+from backfold.study.spans import Span, SpanField
+
+SchemeName = Literal[
+    "cpcv", "purged_kfold", "holdout", "expanding", "rolling", "blocked", "landmark", "sliding_landmark"
+]
+Moment = int | float | str | datetime | date
+
+_WINDOWS = {"splits", "train", "test", "step", "anchor"}
+_OWN_KEYS: dict[str, set[str]] = {
+    "cpcv": {"groups", "test_groups", "paths"},
+    "purged_kfold": {"splits"},
+    "holdout": {"train"},
+    "expanding": _WINDOWS,
+    "rolling": _WINDOWS,
+    "blocked": _WINDOWS,
+    "landmark": _WINDOWS | {"start"},
+    "sliding_landmark": {"landmarks", "test"},
+}
+_COMMON_KEYS = {"scheme", "purge", "embargo", "unseen", "sealed", "inner"}
+_REQUIRED_KEYS = {
+    "rolling": ["train"],
+    "blocked": ["train", "embargo"],
+    "landmark": ["start"],
+    "sliding_landmark": ["landmarks", "test"],
+}
+
+
+class Scheme(Section):
+    """Where the test blocks lie, and how far training may reach."""
+
+    scheme: SchemeName = "cpcv"
+    groups: int = Field(6, ge=2)
+    """cpcv: the number of groups that the timeline is cut into."""
+    test_groups: int = Field(2, ge=1)
+    """cpcv: the groups that each split tests."""
+    paths: int | None = Field(None, ge=1)
+    """cpcv: run only a seeded subset of the splits, which makes this many whole paths."""
+    splits: int | None = Field(None, ge=1)
+    """The number of test windows."""
+    train: SpanField | None = None
+    """The training window; for expanding and landmark, the first one."""
+    test: SpanField | None = None
+    """The length of a test window."""
+    step: SpanField | None = None
+    """From one test window's start to the next. Default: `test`."""
+    anchor: Moment | None = None
+    """Windows count from this time, so that appended rows leave earlier folds as they were."""
+    start: Moment | None = None
+    """landmark: training begins here."""
+    landmarks: tuple[Moment, ...] | None = Field(None, min_length=2)
+    """sliding_landmark: fold i trains from landmark i up to landmark i + 1."""
+    purge: SpanField = Span(0)
+    """Widens each test block on both sides, for features that look back."""
+    embargo: SpanField = Span(0)
+    """A further gap, on top of the purge."""
+    unseen: int | str | tuple[str, ...] | None = None
+    """Entities to test on and never train on: a count, a share such as 25%, or their names."""
+    sealed: SpanField | None = None
+    """A final period that nothing touches until it is opened."""
+    inner: "Scheme | None" = None
+    """The scheme that the nested check tunes with."""
+
+    @property
+    def forward(self) -> bool:
+        """Whether training only ever precedes the test rows."""
+        return self.scheme not in ("cpcv", "purged_kfold")
+
+    @model_validator(mode="after")
+    def _keys_fit_the_scheme(self) -> Self:
+        own = _OWN_KEYS[self.scheme]
+        if idle := sorted(self.changed() - own - _COMMON_KEYS):
+            raise ValueError(
+                f"`{idle[0]}` has no effect under {self.scheme}, which takes {', '.join(sorted(own))}. "
+                "Remove it, or change the scheme."
+            )
+        for key in _REQUIRED_KEYS.get(self.scheme, []):
+            if key not in self.changed():
+                raise ValueError(f"{self.scheme} needs `{key}`. Add it; a span must be above 0.")
+        for key in ("train", "test", "step", "sealed"):
+            if getattr(self, key) == Span(0):
+                raise ValueError(f"`{key}` must be above 0.")
+        if self.test_groups >= self.groups:
+            raise ValueError(f"`test_groups` ({self.test_groups}) must be below `groups` ({self.groups}).")
+        if self.scheme == "purged_kfold" and self.splits == 1:
+            raise ValueError("purged_kfold needs `splits` of 2 or more.")
+        if self.anchor is not None:
+            spans = [span for span in (self.train, self.test, self.step) if span]
+            if self.test is None or any(span.unit == "share" for span in spans):
+                raise ValueError(
+                    "`anchor` needs `test`, and windows in steps or durations: a share moves as rows are added."
+                )
+        if self.inner and (self.inner.inner or self.inner.sealed):
+            raise ValueError("`inner` takes neither `inner` nor `sealed`. Remove it there.")
+        return self

@@ -1,0 +1,149 @@
+"""The whole study: the one validated model behind the file and the Python API."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ByteSize, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from backfold.study.base import Section
+from backfold.study.cluster import Cluster
+from backfold.study.label import Label
+from backfold.study.models import Model
+from backfold.study.reading import ReadOptions
+from backfold.study.scheme import Scheme
+from backfold.study.spans import SpanField
+
+Check = Literal["shuffled", "walk_forward", "nested", "permutation", "importance", "causality"]
+Function = str | SkipJsonSchema[Callable[..., Any]]
+POSITIONS = ("sign", "proportional", "long_short")
+
+
+class Data(Section):
+    """The table, and the role of each column."""
+
+    path: str | None = None
+    """A file, folder, glob or fsspec URL, relative to the study file."""
+    read: ReadOptions = ReadOptions()
+    prepare: Function | None = None
+    """file.py:function, from DataFrame to DataFrame. It gets the rows in time order."""
+    time: str | tuple[str, str]
+    """The time column, or a date column and a time-of-day column."""
+    entity: str | None = None
+    target: str
+    """The column to predict; with `label`, the name of the column that is made."""
+    label: Label | None = None
+    horizon: SpanField | None = None
+    """How far past its row's time a label looks. 0 is allowed."""
+    label_end: str | None = None
+    """The column that holds the time at which each label is known."""
+    features: tuple[str, ...] | None = Field(None, min_length=1)
+    """Default: every column with no other role, in file order."""
+    weight: str | None = None
+    """A column, or `uniqueness`."""
+    half_life: SpanField | None = None
+    """A training row's weight halves with each such span before the newest training row."""
+    cleared: tuple[str, ...] = ()
+    """Features that are known in time, however well they give the target."""
+
+    @model_validator(mode="after")
+    def _label_interval_is_stated(self) -> Self:
+        if self.horizon is None and self.label_end is None:
+            raise ValueError(
+                "say how far each label looks ahead, with `horizon` (0 if it is known at its row's time) "
+                "or `label_end: COLUMN`. Without it, overlapping labels cannot be purged."
+            )
+        if self.horizon is not None and self.label_end is not None:
+            raise ValueError("give `horizon` or `label_end`, not both.")
+        if self.label and not self.horizon:
+            raise ValueError("`label` needs a `horizon` above 0, and makes its own label ends.")
+        if self.half_life is not None and not self.half_life:
+            raise ValueError("`half_life` must be above 0.")
+        return self
+
+
+class Trading(Section):
+    """How predictions become trades."""
+
+    price: str
+    position: Function = "sign"
+    """sign, proportional, long_short or file.py:function."""
+    hold: int | None = Field(None, ge=1)
+    """Steps that each position is held. Default: the horizon."""
+    lag: int = Field(1, ge=0)
+    """Steps from a prediction to its trade."""
+    cost_bps: float = Field(0, ge=0, allow_inf_nan=False)
+    periods_per_year: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Default: read from the timestamps."""
+
+    @field_validator("position")
+    @classmethod
+    def _known_position(cls, position: Any) -> Any:
+        if isinstance(position, str) and position not in POSITIONS and ":" not in position:
+            raise ValueError(f"{position!r} is none of {', '.join(POSITIONS)} or file.py:function.")
+        return position
+
+
+class StudySpec(Section):
+    """A backfold study."""
+
+    name: str = Field("study", min_length=1)
+    data: Data
+    split: Scheme = Scheme()
+    models: dict[str, Model] = Field(min_length=1)
+    metrics: tuple[str, ...] | None = Field(None, min_length=1)
+    """Scorer names; the first one selects. Default: r2, roc_auc for two classes, accuracy for more."""
+    trading: Trading | None = None
+    checks: tuple[Check, ...] = ("shuffled", "walk_forward")
+    permutations: int = Field(99, ge=19, le=9999)
+    """Reruns of the search in the permutation check."""
+    sharing: bool = True
+    """False fits every candidate by clone-and-fit."""
+    cluster: Cluster = Cluster()
+    store: str | None = ".backfold"
+    """A path or fsspec URL for finished fits and the ledger; null keeps nothing."""
+    store_limit: ByteSize = ByteSize(2 * 10**9)
+    """The size that the stored fits are pruned to, such as 10GB."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    folder: SkipJsonSchema[Path] = Field(default_factory=Path.cwd, exclude=True)
+    """Where relative paths and the user's modules are looked up."""
+
+    @field_validator("metrics", "checks", mode="before")
+    @classmethod
+    def _listed_once(cls, names: Any) -> Any:
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            return tuple(dict.fromkeys(names))
+        return (names,) if isinstance(names, str) else names
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        data, trading = self.data, self.trading
+        faults = {
+            "`split.inner` has no effect without the nested check. Add `nested` to `checks`.": (
+                self.split.inner and "nested" not in self.checks
+            ),
+            "`permutations` has no effect without the permutation check. Add `permutation` to `checks`.": (
+                "permutations" in self.changed() and "permutation" not in self.checks
+            ),
+            "The causality check examines `data.prepare`, and there is none. Remove the check.": (
+                "causality" in self.checks and data.prepare is None
+            ),
+            "`split.unseen` holds out entities, so it needs `data.entity`.": (
+                self.split.unseen is not None and data.entity is None
+            ),
+            "`trading.position: long_short` ranks entities, so it needs `data.entity`.": (
+                trading and trading.position == "long_short" and data.entity is None
+            ),
+            "`trading.hold` is required, because the horizon is not a positive whole number of steps.": (
+                trading and trading.hold is None and not (data.horizon and data.horizon.unit == "steps")
+            ),
+        }
+        for message, found in faults.items():
+            if found:
+                raise ValueError(message)
+        return self
+
+    def locate(self, path: str) -> str:
+        """A path or URL of the study, made independent of the working directory."""
+        return path if "://" in path else str(self.folder / Path(path).expanduser())
