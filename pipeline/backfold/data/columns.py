@@ -1,0 +1,69 @@
+"""Tables from any library as pandas frames, and their columns by name."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from backfold.errors import InputError, suggest
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas, Polars or Arrow table as a frame with text names and a RangeIndex.
+
+    A named index becomes a column. So does an unnamed index of times, as `index`.
+    """
+    if not isinstance(table, pd.DataFrame):
+        table = _from_arrow(table)
+    names = ["_".join(filter(None, map(str, n))) if isinstance(n, tuple) else str(n) for n in table.columns]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"The table has two columns named {twice!r}. Rename one.")
+    frame = table.set_axis(names, axis="columns").reset_index(drop=True)
+    for level in reversed(range(table.index.nlevels)):
+        values = table.index.get_level_values(level)
+        timed = values.inferred_type in ("datetime64", "datetime", "date", "period")
+        name = "index" if values.name is None else str(values.name)
+        if (values.name is not None or timed) and name not in frame:
+            frame.insert(0, name, values)
+    return frame
+
+
+def _from_arrow(table: Any) -> pd.DataFrame:
+    if not hasattr(table, "__arrow_c_stream__") or isinstance(table, pd.Series):
+        raise InputError(f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}.")
+    table = table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
+    for position, field in enumerate(table.schema):
+        if pa.types.is_decimal(field.type):
+            table = table.set_column(position, field.name, table[position].cast(pa.float64()))
+    return table.to_pandas(date_as_object=False)
+
+
+def matches(name: str, columns: Iterable[str]) -> list[str]:
+    """The column called `name`, or else those that differ from it only in case and padding."""
+    columns = list(columns)
+    if name in columns:
+        return [name]
+    return [column for column in columns if str(column).strip().casefold() == name.strip().casefold()]
+
+
+def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
+    """The column that `name` means. `role` is the study's key, for the message."""
+    found = matches(name, frame.columns)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"`{role}` names {name!r}, which fits {found[0]!r} and {found[1]!r}. Spell it exactly."
+        )
+    raise InputError(f"`{role}` names {name!r}, but there is no such column. {suggest(name, frame.columns)}")
+
+
+def to_read(wanted: Iterable[str] | None, columns: list[str]) -> list[str] | None:
+    """The columns that `wanted` names, in file order, or None for all of them if one is unknown."""
+    found = [matches(name, columns) for name in wanted or ()]
+    if not found or not all(found):
+        return None
+    chosen = {column for group in found for column in group}
+    return [column for column in columns if column in chosen]
