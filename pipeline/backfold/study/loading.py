@@ -5,6 +5,7 @@ from pathlib import Path
 from ruamel.yaml import YAML, YAMLError
 
 from backfold.errors import InputError
+from backfold.study.cluster import Cluster
 from backfold.study.spec import StudySpec
 
 
@@ -29,3 +30,10 @@ def load_study(path: str | Path) -> StudySpec:
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
     return study
+
+
+def with_cluster(study: StudySpec, workers: int | None, scheduler: str | None) -> StudySpec:
+    """The study on the workers or the scheduler that the caller names, if any."""
+    if workers is None and scheduler is None:
+        return study
+    return study.model_copy(update={"cluster": Cluster.checked({"workers": workers, "address": scheduler})})

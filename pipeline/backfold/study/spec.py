@@ -96,10 +96,12 @@ class StudySpec(Section):
     """Scorer names; the first one selects. Default: r2, roc_auc for two classes, accuracy for more."""
     trading: Trading | None = None
     checks: tuple[Check, ...] = ("shuffled", "walk_forward")
-    permutations: int = Field(99, ge=19, le=9999)
+    permutations: int = Field(99, ge=20, le=9999)
     """Reruns of the search in the permutation check."""
     sharing: bool = True
     """False fits every candidate by clone-and-fit."""
+    deploy: bool = True
+    """Refit the selected candidate on all labelled rows, and save it for `predict`."""
     cluster: Cluster = Cluster()
     store: str | None = ".backfold"
     """A path or fsspec URL for finished fits and the ledger; null keeps nothing."""

@@ -1,0 +1,207 @@
+"""Gives each column its role, and builds the Table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.labels import make_label
+from backfold.data.prepare import Prepared, prepare_rows
+from backfold.data.reading import as_frame, check_values, find_column, read_table
+from backfold.data.table import Features, Table
+from backfold.data.timeline import Timeline, distinct, horizon_ends
+from backfold.data.times import parse_times
+from backfold.errors import InputError
+from backfold.study.spec import Data, StudySpec
+from backfold.study.usercode import import_function
+
+MAX_CLASSES = 1000
+MAX_PRICE_CELLS = 200_000_000
+
+
+def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
+    """The table that the caller gave, or else the study's file."""
+    data = study.data
+    if given is not None:
+        return as_frame(given)
+    if data.path is None:
+        raise InputError("`data.path` is required. Add it to the study, or pass a DataFrame.")
+    needed = None
+    if data.features and not data.prepare:
+        times = [data.time] if isinstance(data.time, str) else data.time
+        needed = [*times, *([data.entity] if data.entity else []), *_roles(study).values(), *data.features]
+    return read_table(study.locate(data.path), data.read, needed)
+
+
+def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
+    function = import_function(study.data.prepare, study.folder) if study.data.prepare else None
+    return prepare_rows(frame, study.data, function)
+
+
+def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
+    data, frame = study.data, rows.frame
+    roles = {role: find_column(frame, name, role) for role, name in _roles(study).items()}
+    names = _feature_names(data, rows, roles)
+    measured = [name for role, name in roles.items() if role != "label_end"]
+    check_values(frame[list(dict.fromkeys(names + measured))], data.read)
+
+    time, entity, entities = rows.clock.ticks(rows.times), None, ()
+    if rows.entity_column:
+        entity, found = pd.factorize(np.asarray(rows.column(rows.entity_column)), sort=True)
+        entity, entities = entity.astype(np.int32), tuple(found.tolist())
+    target, end = _labels(data, rows, roles, time, entity)
+    labelled = np.flatnonzero(target.notna())
+    if not len(labelled):
+        raise InputError(f"The target {data.target!r} is missing in every row, so there is nothing to learn.")
+    every_row = Timeline(time, end, distinct(time), rows.clock, entity, entities)
+    values, classes = _encode(target.take(labelled), data.target, classify)
+    return Table(
+        timeline=every_row.take(labelled),
+        features=Features.of(frame[names], rows.order[labelled]),
+        target=values,
+        classes=classes,
+        row=rows.row[labelled],
+        unlabelled=len(time) - len(labelled),
+        weight=_weights(rows.column(roles["weight"]).take(labelled)) if "weight" in roles else None,
+        by_uniqueness=data.weight == "uniqueness",
+        half_life=data.half_life,
+        prices=_prices(rows.column(roles["price"]), every_row) if "price" in roles else None,
+    )
+
+
+def _roles(study: StudySpec) -> dict[str, str]:
+    data = study.data
+    roles = {
+        "target": None if data.label else data.target,
+        "label": data.label.column if data.label else None,
+        "label_end": data.label_end,
+        "weight": None if data.weight == "uniqueness" else data.weight,
+        "price": study.trading.price if study.trading else None,
+    }
+    return {role: name for role, name in roles.items() if name is not None}
+
+
+def _feature_names(data: Data, rows: Prepared, roles: dict[str, str]) -> list[str]:
+    frame = rows.frame
+    if data.label and data.target in frame:
+        raise InputError(
+            f"`label` makes the column {data.target!r}, which the table has. Rename the `target`."
+        )
+    if data.features:
+        names = list(dict.fromkeys(find_column(frame, name, "features") for name in data.features))
+    else:
+        # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
+        taken = {*rows.time_columns, rows.entity_column, *roles.values()}
+        names = [name for name in frame if name not in taken]
+    for role in ("target", "label_end"):
+        if roles.get(role) in names:
+            raise InputError(
+                f"{roles[role]!r} is the {role}, so it cannot be a feature. Remove it from `features`."
+            )
+    if not names:
+        raise InputError("No column is left to be a feature. Add some, or make them in `prepare`.")
+    for name in names:
+        if frame[name].dtype.kind in "Mm":
+            raise InputError(
+                f"The feature {name!r} holds times, which a model cannot read. "
+                "List `features` without it, or turn it into numbers in `prepare`."
+            )
+    for name in data.cleared:
+        find_column(frame[names], name, "cleared")
+    return names
+
+
+def _labels(
+    data: Data, rows: Prepared, roles: dict[str, str], time: np.ndarray, entity: np.ndarray | None
+) -> tuple[pd.Series, np.ndarray]:
+    if data.horizon is None:
+        target = rows.column(roles["target"])
+        return target, _stated_ends(rows, parse_times(rows.column(roles["label_end"]), data.read), target)
+    if data.label is None:
+        return rows.column(roles["target"]), horizon_ends(time, entity, data.horizon, rows.clock)
+    source = _numbers(rows.column(roles["label"]), "label column")
+    made, end = make_label(source, time, entity, data.label, data.horizon, rows.clock)
+    return pd.Series(made), end
+
+
+def _stated_ends(rows: Prepared, ends: pd.Series, target: pd.Series) -> np.ndarray:
+    kinds = [
+        (column.dtype.kind == "M", getattr(column.dtype, "tz", None) is None) for column in (ends, rows.times)
+    ]
+    if kinds[0] != kinds[1]:
+        raise InputError(
+            f"`label_end` holds {ends.dtype} and the time column {rows.times.dtype}. Give both as the same "
+            "kind of time, with a zone on both or on neither."
+        )
+    time, known = rows.clock.ticks(rows.times), ends.notna().to_numpy()
+    end = np.where(known, rows.clock.ticks(ends), time)
+    for fault, found in {"is empty": ~known, "is before the row's time": end < time}.items():
+        if len(bad := np.flatnonzero(found & target.notna().to_numpy())):
+            raise InputError(
+                f"`label_end` {fault} in {len(bad):,} labelled rows, first at {rows.times[bad[0]]}. "
+                "Give each labelled row the time at which its label is known."
+            )
+    return end
+
+
+def _numbers(column: pd.Series, role: str) -> np.ndarray:
+    try:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        hint = "Use a classifier for classes." if role == "target" else "Name a numeric column."
+        raise InputError(
+            f"The {role} {column.name!r} must hold numbers, and holds {column.dropna().iloc[0]!r}. {hint}"
+        ) from None
+
+
+def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    if target.dtype.kind == "f" and (infinite := int(np.isinf(target).sum())):
+        raise InputError(
+            f"The target {name!r} is infinite in {infinite:,} rows. Make them missing to leave them unlabelled."
+        )
+    if not classify:
+        return _numbers(target, "target"), None
+    codes, classes = pd.factorize(np.asarray(target.astype(object).infer_objects()), sort=True)
+    if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
+        raise InputError(
+            f"The models are classifiers, but the target {name!r} has {len(classes):,} distinct values, such "
+            f"as {classes[len(classes) // 2]}. Use regressors, or cut it into at most {MAX_CLASSES} whole classes."
+        )
+    if len(classes) < 2:
+        raise InputError(f"The target {name!r} holds one class only, {classes[0]}. A classifier needs two.")
+    return codes, classes.astype(np.int64) if classes.dtype.kind == "f" else classes
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    weight = _numbers(column, "weight")
+    if not (np.isfinite(weight).all() and (weight >= 0).all() and weight.any()):
+        raise InputError(
+            f"The weights in {column.name!r} must be present, finite and not negative in every labelled row, "
+            "and not all 0."
+        )
+    return weight
+
+
+def _prices(column: pd.Series, rows: Timeline) -> np.ndarray:
+    price, shape = _numbers(column, "price"), (len(rows.steps), max(len(rows.entities), 1))
+    if shape[0] * shape[1] > MAX_PRICE_CELLS:
+        raise InputError(
+            f"Trading {shape[1]:,} entities over {shape[0]:,} time steps passes the limit of "
+            f"{MAX_PRICE_CELLS:,} prices. Put the entities on common, coarser time steps."
+        )
+    cell = rows.step * shape[1] + (0 if rows.entity is None else rows.entity)
+    faults = {
+        "is not a positive number": (np.isinf(price) | (price <= 0), "Correct it, or leave it empty."),
+        "is given twice": (
+            np.r_[False, cell[1:] == cell[:-1]],
+            "Trading needs one row per time and entity: set `data.entity`, or drop the duplicates.",
+        ),
+    }
+    for fault, (found, fix) in faults.items():
+        if found.any():
+            raise InputError(
+                f"The price {column.name!r} {fault} at {rows.describe(rows.time[found][0])}. {fix}"
+            )
+    prices = np.full(shape, np.nan)
+    prices.ravel()[cell] = price
+    return prices

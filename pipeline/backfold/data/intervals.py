@@ -1,0 +1,88 @@
+"""A timeline from the loose arguments that scikit-learn's protocols pass round."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
+from backfold.data.times import parse_times
+from backfold.errors import InputError
+from backfold.study.reading import ReadOptions
+from backfold.study.spans import Span
+
+
+def timeline_of(
+    X: Any, y: Any, time: Any, horizon: Any, label_end: Any, entity: Any
+) -> tuple[Timeline, np.ndarray]:
+    """The timeline of the rows whose `y` is not missing, and each one's position in X.
+
+    `time`, `label_end` and `entity` are column or index names of X, or one value per row, or None.
+    """
+    if (horizon is None) == (label_end is None):
+        raise InputError(
+            "Say how far each label looks ahead, with one of `horizon` (0 is allowed) and `label_end`."
+        )
+    if X is None and (time is None or isinstance(time, str)):
+        raise InputError("These splits depend on the rows' times. Pass X.")
+    rows = len(time) if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
+    times = parse_times(
+        _column(X, _default_time(X, rows) if time is None else time, rows, "time"), ReadOptions()
+    )
+    if times.isna().any():
+        raise InputError("Some rows have no time. Fill them in or remove those rows.")
+    clock, codes, names = Clock(times.dtype), None, ()
+    ticks = clock.ticks(times)
+    if entity is not None:
+        codes, found = pd.factorize(
+            np.asarray(_column(X, entity, rows, "entity")), sort=True, use_na_sentinel=False
+        )
+        names = tuple(found.tolist())
+    order = np.argsort(ticks, kind="stable") if codes is None else np.lexsort((codes, ticks))
+    ticks, codes = ticks[order], None if codes is None else codes[order]
+    labelled = (
+        np.arange(rows) if y is None or np.ndim(y) != 1 else np.flatnonzero(pd.notna(np.asarray(y))[order])
+    )
+    if label_end is None:
+        end = horizon_ends(ticks, codes, Span.parse(horizon), clock)
+    else:
+        ends = parse_times(_column(X, label_end, rows, "label_end"), ReadOptions()).take(order)
+        end = clock.ticks(ends)
+        if Clock(ends.dtype).dated != clock.dated or not (end >= ticks)[labelled].all():
+            raise InputError(
+                "`label_end` must be a time like the row's own, and not before it, in every labelled row."
+            )
+    return Timeline(ticks, end, distinct(ticks), clock, codes, names).take(labelled), order[labelled]
+
+
+def _default_time(X: Any, rows: int) -> Any:
+    index = X.index if isinstance(X, pd.DataFrame | pd.Series) else pd.RangeIndex(rows)
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    return next(
+        (level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)), np.arange(rows)
+    )
+
+
+def _column(X: Any, given: Any, rows: int, role: str) -> pd.Series:
+    if isinstance(given, str):
+        if given in getattr(X, "columns", ()):
+            given = X[given]
+        elif isinstance(X, pd.DataFrame | pd.Series) and given in X.index.names:
+            given = X.index.get_level_values(given)
+        else:
+            raise InputError(
+                f"X has no column or index named {given!r}. Pass a DataFrame, or the `{role}` values."
+            )
+    elif (
+        isinstance(given, pd.Series)
+        and isinstance(X, pd.DataFrame | pd.Series)
+        and not given.index.equals(X.index)
+    ):
+        # A search inside a cross-validation passes only some of the rows.
+        if given.index.is_unique and X.index.isin(given.index).all():
+            given = given.loc[X.index]
+    if len(given) != rows:
+        raise InputError(
+            f"`{role}` has {len(given):,} values and X has {rows:,} rows. Give a column or index name."
+        )
+    return pd.Series(given, name=role).reset_index(drop=True)

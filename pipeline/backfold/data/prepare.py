@@ -1,0 +1,156 @@
+"""Puts the input in time order and runs the user's `prepare` on it."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.ordering import time_order
+from backfold.data.reading import as_frame, find_column
+from backfold.data.timeline import Clock
+from backfold.data.times import join_times, parse_times
+from backfold.errors import InputError
+from backfold.study.spec import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """All rows after `prepare`, sorted by time, entity and content."""
+
+    frame: pd.DataFrame
+    """In any order: `order` sorts it."""
+    order: np.ndarray
+    times: pd.Series
+    """Sorted."""
+    row: np.ndarray
+    """Each sorted row's position in the input; in prepare's output where that made new rows."""
+    time_columns: list[str]
+    entity_column: str | None
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.times.dtype)
+
+    def column(self, name: str) -> pd.Series:
+        return self.frame[name].take(self.order).reset_index(drop=True)
+
+
+def prepare_rows(frame: pd.DataFrame, data: Data, function: Callable[..., Any] | None) -> Prepared:
+    if function is None:
+        return _sort(frame, data)
+    given, before = in_time_order(frame, data)
+    made = call_prepare(function, given)
+    after = _sort(as_frame(made), data)
+    if before is None or not _same_rows(before, after):
+        _check_was_in_order(made, after, made_time=before is None)
+    source = _source_rows(made, given, before, after)
+    return Prepared(after.frame, after.order, after.times, source, after.time_columns, after.entity_column)
+
+
+def in_time_order(frame: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Prepared | None]:
+    """What `prepare` is given. The rows stay as they are where it makes the time column itself."""
+    if not all(_has(frame, name) for name in _time_names(data)):
+        return frame, None
+    has_entity = data.entity is not None and _has(frame, data.entity)
+    before = _sort(frame, data if has_entity else data.model_copy(update={"entity": None}))
+    given = frame.take(before.order).reset_index(drop=True)
+    if len(before.time_columns) == 1:
+        given[before.time_columns[0]] = before.times
+    return given, before
+
+
+def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFrame:
+    try:
+        made = function(frame.copy(deep=False))
+    except Exception as error:
+        file = getattr(getattr(function, "__code__", None), "co_filename", None)
+        lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
+        place = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
+        raise InputError(f"`prepare` failed{place}: {type(error).__name__}: {error}") from error
+    if not isinstance(made, pd.DataFrame):
+        raise InputError(f"`prepare` must return a pandas DataFrame, not {type(made).__name__}.")
+    return made
+
+
+def _time_names(data: Data) -> tuple[str, ...]:
+    return (data.time,) if isinstance(data.time, str) else data.time
+
+
+def _has(frame: pd.DataFrame, name: str) -> bool:
+    try:
+        find_column(frame, name, "time")
+    except InputError:
+        return False
+    return True
+
+
+def _sort(frame: pd.DataFrame, data: Data) -> Prepared:
+    if not len(frame):
+        raise InputError("The table has no rows. Check the data, and what `prepare` drops.")
+    names = [find_column(frame, name, "time") for name in _time_names(data)]
+    parts = [frame[name] for name in names]
+    times = parse_times(parts[0], data.read) if len(parts) == 1 else join_times(parts[0], parts[1], data.read)
+    entity = find_column(frame, data.entity, "entity") if data.entity else None
+    _check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype == float else times, names[0])
+    if entity:
+        _check_complete(frame[entity], entity)
+    content = [name for name in frame if name != entity and name not in names]
+    order = time_order(Clock(times.dtype).ticks(times), frame, [entity, *content] if entity else content)
+    return Prepared(frame, order, times.take(order).reset_index(drop=True), order, names, entity)
+
+
+def _check_complete(values: pd.Series, name: str) -> None:
+    if len(missing := np.flatnonzero(values.isna())):
+        raise InputError(
+            f"Column {name!r} is empty in {len(missing):,} rows, first in data row {missing[0] + 1}. "
+            "Fill them in or remove those rows."
+        )
+
+
+def _same_rows(before: Prepared, after: Prepared) -> bool:
+    return before.times.dtype == after.times.dtype and bool(after.times.isin(before.times).all())
+
+
+def _positions(made: pd.DataFrame) -> np.ndarray:
+    """Where each of prepare's rows stood in what it was given, as far as its index tells."""
+    kept = made.index.dtype.kind == "i" and made.index.is_unique and made.index.name is None
+    return made.index.to_numpy() if kept else np.arange(len(made))
+
+
+def _check_was_in_order(made: pd.DataFrame, after: Prepared, made_time: bool) -> None:
+    as_given = np.argsort(_positions(made)[after.order])
+    ticks = pd.Series(after.clock.ticks(after.times)[as_given])
+    latest = ticks.cummax()
+    if after.entity_column:
+        latest = ticks.groupby(after.column(after.entity_column).to_numpy()[as_given]).cummax()
+    if (ticks < latest).any():
+        raise InputError(
+            f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, and the "
+            "rows it was given were not in that order, so its windows would have read the future. "
+            "Sort the file by time, or name the input's own time column (or [date, hour] pair) in `data.time`."
+        )
+
+
+def _source_rows(
+    made: pd.DataFrame, given: pd.DataFrame, before: Prepared | None, after: Prepared
+) -> np.ndarray:
+    position = _positions(made)[after.order]
+    if before is None:
+        return position if position.max() < len(given) else after.order
+    if before.times.dtype != after.times.dtype or bool(before.entity_column) != bool(after.entity_column):
+        return after.order
+    old, new = _row_keys(before), _row_keys(after)
+    if old.is_unique:
+        position = old.get_indexer(new)
+    found = position.min() >= 0 and position.max() < len(old) and old[position].equals(new)
+    return before.row[position] if found else after.order
+
+
+def _row_keys(rows: Prepared) -> pd.Index:
+    if rows.entity_column is None:
+        return pd.Index(rows.times)
+    return pd.MultiIndex.from_arrays([rows.times, rows.column(rows.entity_column)])

@@ -1,0 +1,160 @@
+"""The sorted, prepared snapshot of the data that every later stage reads."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.timeline import Timeline
+from backfold.data.weights import time_decay, uniqueness
+from backfold.study.spans import Span
+
+Index = np.ndarray | slice
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The feature columns. The numeric ones lie in one matrix, so that slicing rows is one copy."""
+
+    dtypes: dict[str, Any]
+    """Every feature's type, in column order."""
+    numbers: np.ndarray
+    """(rows, numeric features), C-ordered; float32 if every column is, else float64."""
+    others: pd.DataFrame | None = None
+    """The categorical features."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, order: np.ndarray) -> "Features":
+        """The rows of `frame` at `order`. Text becomes categories, and infinities become missing."""
+        numeric = [name for name in frame if pd.api.types.is_numeric_dtype(frame[name])]
+        single = all(frame[name].dtype == np.float32 for name in numeric)
+        numbers = np.empty((len(order), len(numeric)), np.float32 if single else np.float64)
+        columns = frame[numeric]
+        # In slabs, so that no second full copy of the matrix is made.
+        for start in range(0, len(order), 65_536):
+            rows = order[start : start + 65_536]
+            slab = numbers[start : start + len(rows)]
+            slab[:] = columns.take(rows).to_numpy(numbers.dtype, na_value=np.nan)
+            slab[np.isinf(slab)] = np.nan
+        dtypes = {
+            name: dtype if isinstance(dtype, np.dtype) else numbers.dtype
+            for name, dtype in columns.dtypes.items()
+        }
+        others = None
+        if len(numeric) < frame.shape[1]:
+            others = frame.drop(columns=numeric).take(order).reset_index(drop=True)
+            others = others.astype("str").astype("category")
+        return cls({name: dtypes.get(name, "category") for name in frame}, numbers, others)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.dtypes)
+
+    @property
+    def numeric_names(self) -> list[str]:
+        return [name for name in self.dtypes if self.others is None or name not in self.others]
+
+    def like(self, dtypes: dict[str, Any]) -> "Features":
+        """In the types of an earlier table with the same columns, wherever the values fit them."""
+        fitting = {
+            name: dtypes[name]
+            for name, column in zip(self.numeric_names, self.numbers.T, strict=True)
+            if dtypes[name].kind == "f"
+            or (np.isfinite(column).all() and (column.astype(dtypes[name]) == column).all())
+        }
+        single = all(dtypes[name] == np.float32 for name in self.numeric_names)
+        numbers = self.numbers.astype(np.float32) if single else self.numbers
+        return replace(self, dtypes=self.dtypes | fitting, numbers=numbers)
+
+    def take(self, index: Index) -> "Features":
+        others = None if self.others is None else self.others.iloc[index].reset_index(drop=True)
+        return replace(self, numbers=self.matrix(index), others=others)
+
+    def matrix(self, index: Index) -> np.ndarray:
+        return self.numbers[index] if isinstance(index, slice) else self.numbers.take(index, axis=0)
+
+    def frame(self, index: Index) -> pd.DataFrame:
+        """The rows as a DataFrame with the input's column names and types."""
+        rows = self.take(index)
+        frame = pd.DataFrame(rows.numbers, columns=self.numeric_names, copy=isinstance(index, slice))
+        if cast := {name: self.dtypes[name] for name in frame if self.dtypes[name] != self.numbers.dtype}:
+            frame = frame.astype(cast)
+        return frame if rows.others is None else pd.concat([frame, rows.others], axis=1)[self.names]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The labelled rows, sorted by time, entity and content."""
+
+    timeline: Timeline
+    features: Features
+    target: np.ndarray
+    """Floats; for classification, positions in `classes`."""
+    classes: np.ndarray | None
+    row: np.ndarray
+    """Each row's position in the input."""
+    unlabelled: int = 0
+    weight: np.ndarray | None = None
+    by_uniqueness: bool = False
+    half_life: Span | None = None
+    prices: np.ndarray | None = None
+    """With trading: (time steps, entities), NaN where there is no price."""
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "binary" if len(self.classes) == 2 else "multiclass"
+
+    @property
+    def weighted(self) -> bool:
+        return self.weight is not None or self.by_uniqueness or self.half_life is not None
+
+    def labels(self, index: Index) -> np.ndarray:
+        """The target as the user gave it."""
+        return self.target[index] if self.classes is None else self.classes[self.target[index]]
+
+    def scoring_weights(self, index: Index) -> np.ndarray | None:
+        if self.by_uniqueness:
+            return uniqueness(self.timeline.take(index))
+        return None if self.weight is None else self.weight[index]
+
+    def training_weights(self, index: Index) -> np.ndarray | None:
+        """Weights that depend on these rows alone."""
+        weight = self.scoring_weights(index)
+        if self.half_life is None:
+            return weight
+        decay = time_decay(self.timeline.take(index), self.half_life)
+        return decay if weight is None else weight * decay
+
+    def before(self, tick: Any) -> "Table":
+        """What was known before `tick`: no row, label or price reaches it."""
+        index = np.flatnonzero(self.timeline.end < tick)
+        steps = int(np.searchsorted(self.timeline.steps, tick))
+        return replace(
+            self,
+            timeline=replace(self.timeline.take(index), steps=self.timeline.steps[:steps]),
+            features=self.features.take(index),
+            target=self.target[index],
+            row=self.row[index],
+            weight=None if self.weight is None else self.weight[index],
+            prices=None if self.prices is None else self.prices[:steps],
+        )
+
+    def shifted(self, share: float) -> "Table":
+        """The table with each entity's features rotated through time by a share of its rows.
+
+        Features and labels each keep their own dependence, and lose their link with each other.
+        """
+        entity = self.timeline.entity
+        entity = np.zeros(len(self), np.intp) if entity is None else entity
+        by_entity = np.argsort(entity, kind="stable")
+        sizes = np.bincount(entity)
+        size, first = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
+        source = np.empty(len(self), np.intp)
+        source[by_entity] = by_entity[
+            first + (np.arange(len(self)) - first + (size * share).astype(int)) % size
+        ]
+        return replace(self, features=self.features.take(source))
