@@ -1,0 +1,179 @@
+"""Cuts a timeline into folds. A scheme only says where tests lie and how far training reaches."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from backfold.data.timeline import Timeline, distinct, run_starts
+from backfold.errors import InputError
+from backfold.splits.combinations import tested_groups
+from backfold.splits.entities import hold_out
+from backfold.splits.folds import Block, Fold, Folds
+from backfold.splits.purge import touching, zones
+from backfold.splits.rows import Rows
+from backfold.splits.windows import forward_windows
+from backfold.study.scheme import Scheme
+
+# Enough periods to estimate a long-run variance from, few enough to keep for every candidate.
+_PERIODS = 120
+_WINDOW_PERIODS = 24
+# A split that tests one group alone is scored in parts, so that some can choose a candidate for the others.
+_PARTS = 4
+
+
+class Layout(NamedTuple):
+    """Table positions, as (start, stop)."""
+
+    groups: list[tuple[int, int]]
+    tests: list[tuple[int, ...]]
+    """Each split's groups."""
+    reach: list[tuple[int, int]]
+    """Where each split may train."""
+
+
+def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None = None) -> Folds:
+    """The scheme's folds over all rows, or over those `within`."""
+    training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
+    whole = within is None and testing.entities is None
+    steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
+    return fold_up(scheme, timeline, _lay_out(scheme, timeline, steps, seed), training, testing)
+
+
+def _lay_out(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    if scheme.forward:
+        windows = np.searchsorted(timeline.time, np.array(forward_windows(scheme, steps, timeline.clock)))
+        tests: list[tuple[int, ...]] = [(number,) for number in range(len(windows))]
+        return Layout([(start, stop) for _, start, stop in windows], tests, [(w[0], w[1]) for w in windows])
+    combinatorial = scheme.scheme == "cpcv"
+    count = scheme.groups if combinatorial else scheme.splits or 5
+    if count > len(steps):
+        key = "groups" if combinatorial else "splits"
+        raise InputError(f"{len(steps):,} labelled time steps cannot make {count:,} groups. Lower `{key}`.")
+    tests = tested_groups(count, scheme.test_groups if combinatorial else 1, scheme.paths, seed)
+    groups = [
+        (int(np.searchsorted(timeline.time, part[0])), int(np.searchsorted(timeline.time, part[-1], "right")))
+        for part in np.array_split(steps, count)
+    ]
+    return Layout(groups, tests, [(0, len(timeline))] * len(tests))
+
+
+@dataclass(frozen=True)
+class _Group:
+    span: Rows
+    purge: Rows
+    embargo: Rows
+    """The rows that each removes from training, with those of the one before."""
+    blocks: tuple[int, ...]
+
+
+def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, testing: Rows) -> Folds:
+    """Purges a layout. Trains on rows of `training` and tests on rows of `testing`."""
+    alone = scheme.scheme == "holdout" or (not scheme.forward and len(layout.tests[0]) == 1)
+    parts = _PARTS if alone else 1
+    windows = scheme.forward and not alone
+    periods = _WINDOW_PERIODS if windows else -(-_PERIODS // (len(layout.groups) * parts))
+    blocks: list[Block] = []
+    groups, off_path = [], []
+    for number, (start, stop) in enumerate(layout.groups):
+        rows = testing.clip(start, stop)
+        index = rows.index(timeline)
+        purge, embargo = zones(timeline, timeline.time[index[0]], timeline.end[index].max(), scheme)
+        # Where windows overlap, a path takes each row from the latest window that tests it.
+        taken = layout.groups[number + 1][0] if number + 1 < len(layout.groups) else stop
+        edges = [*_even_cuts(timeline, index, parts), stop] if taken >= stop else [start, taken, stop]
+        first_block = len(blocks)
+        for begin, end in pairwise(edges):
+            part = index[np.searchsorted(index, begin) : np.searchsorted(index, end)]
+            if len(part):
+                if begin >= taken:
+                    off_path.append(len(blocks))
+                blocks.append(_block(scheme, timeline, number, rows.clip(begin, end), part, periods))
+        own = tuple(range(first_block, len(blocks)))
+        groups.append(
+            _Group(Rows.between(start, stop), touching(timeline, purge), touching(timeline, embargo), own)
+        )
+
+    folds = tuple(
+        _fold(timeline, split, training.clip(*reach), [groups[group] for group in tested])
+        for split, (tested, reach) in enumerate(zip(layout.tests, layout.reach, strict=True))
+    )
+    givers: list[list[int]] = [[] for _ in blocks]
+    for split, fold in enumerate(folds):
+        for block in fold.blocks:
+            givers[block].append(split)
+    paths = np.array(givers).T
+    paths[:, off_path] = -1
+    return Folds(scheme, timeline, tuple(blocks), folds, paths)
+
+
+def _even_cuts(timeline: Timeline, index: np.ndarray, count: int) -> np.ndarray:
+    """The table positions that cut rows into `count` runs of about equally many whole time steps."""
+    starts = run_starts(timeline.time[index])
+    count = min(count, len(starts))
+    return index[starts[np.arange(count) * len(starts) // count]]
+
+
+def _block(
+    scheme: Scheme, timeline: Timeline, group: int, rows: Rows, index: np.ndarray, periods: int
+) -> Block:
+    first, last = timeline.time[index[0]], timeline.time[index[-1]]
+    zone = zones(timeline, first, timeline.end[index].max(), scheme)[1]
+    return Block(group, rows, len(index), first, last, zone, _even_cuts(timeline, index, periods))
+
+
+def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> Fold:
+    untested = reach.without(*(group.span for group in tested))
+    purged = untested.without(*(group.purge for group in tested))
+    train = purged.without(*(group.embargo for group in tested))
+    sizes = [rows.count(timeline) for rows in (untested, purged, train)]
+    fold = Fold(train, sum((group.blocks for group in tested), ()), sizes[2], *(-np.diff(sizes)).tolist())
+    if not fold.size:
+        first = timeline.describe(timeline.time[tested[0].span.ranges[0, 0]])
+        raise InputError(
+            f"Split {split}, whose test starts at {first}, has no training rows: of {sizes[0]:,}, "
+            f"{fold.purged:,} are purged and {fold.embargoed:,} embargoed. Shorten the horizon, `purge` or "
+            "`embargo`, or leave more of the timeline for training."
+        )
+    return fold
+
+
+def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
+    """The folds that tune a candidate on one outer split's training rows, purged again."""
+    scheme, timeline, train = outer.scheme, outer.timeline, outer.folds[split].train
+    gaps = {"purge": scheme.purge, "embargo": scheme.embargo}
+    try:
+        if inner := scheme.inner:
+            inherited = {key: span for key, span in gaps.items() if key not in inner.model_fields_set}
+            return cut(inner.model_copy(update=inherited), timeline, seed, train)
+        if scheme.forward:
+            return cut(Scheme.checked({"scheme": "expanding", "splits": 3, **gaps}), timeline, seed, train)
+        starts = {block.group: block.first for block in reversed(outer.blocks)}
+        edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]
+        tested = {outer.blocks[block].group for block in outer.folds[split].blocks}
+        groups = [
+            span
+            for group, span in enumerate(pairwise(edges))
+            if group not in tested and train.clip(*span).count(timeline)
+        ]
+        layout = Layout(
+            groups, [(group,) for group in range(len(groups))], [(0, len(timeline))] * len(groups)
+        )
+        return fold_up(scheme, timeline, layout, train, train)
+    except InputError as error:
+        raise InputError(
+            f"Nested tuning inside split {split}: {error} `split.inner` sets the inner scheme."
+        ) from None
+
+
+def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:
+    """Shuffled k-fold. It leaks, and serves only to measure by how much."""
+    scheme, member = Scheme(), np.random.default_rng(seed).permutation(len(timeline)) % splits
+    blocks, folds = [], []
+    for split in range(splits):
+        tested = member == split
+        block = _block(scheme, timeline, split, Rows.where(tested), np.flatnonzero(tested), 1)
+        blocks.append(block)
+        folds.append(Fold(Rows.where(~tested), (split,), len(timeline) - block.size))
+    return Folds(scheme, timeline, tuple(blocks), tuple(folds), np.arange(splits)[None, :])

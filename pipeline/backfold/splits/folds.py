@@ -1,0 +1,129 @@
+"""The folds and paths of a scheme, as values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.timeline import Timeline
+from backfold.splits.purge import Zone, touching
+from backfold.splits.rows import Rows
+from backfold.study.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Test rows that lie together in time: a group, or a part of one."""
+
+    group: int
+    rows: Rows
+    size: int
+    first: Any
+    last: Any
+    zone: Zone
+    """What training must not touch: the block's labels, the purge and the embargo."""
+    periods: np.ndarray
+    """The table position at which each of its periods starts."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: Rows
+    blocks: tuple[int, ...]
+    """The blocks that it tests, in time order."""
+    size: int
+    """Training rows."""
+    purged: int = 0
+    embargoed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A scheme cut on a timeline. A fold's position in `folds` is its split number."""
+
+    scheme: Scheme
+    timeline: Timeline
+    blocks: tuple[Block, ...]
+    folds: tuple[Fold, ...]
+    paths: np.ndarray
+    """(paths, blocks): the split that gives each block to each path; -1 for a block that no path takes."""
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    def test_rows(self, split: int) -> Rows:
+        return Rows.union([self.blocks[block].rows for block in self.folds[split].blocks])
+
+    def choice_rows(self, split: int, block: int) -> Rows:
+        """The rows of a block whose scores may choose a candidate for other blocks.
+
+        They are purged like training rows: against the split's other blocks, or against whatever follows.
+        """
+        own, timeline = self.blocks[block], self.timeline
+        if not self.scheme.forward:
+            others = [self._excluded[other] for other in self.folds[split].blocks if other != block]
+            return own.rows.without(*others)
+        limit = timeline.shift(timeline.shift(own.last, self.scheme.purge, -1), self.scheme.embargo, -1)
+        start, stop = own.rows.ranges[0, 0], own.rows.ranges[-1, 1]
+        settled = own.rows.without(Rows.where(timeline.end[start:stop] > limit, start))
+        # A window shorter than its labels counts whole, but only for windows that its labels do not reach.
+        return settled if 2 * settled.count(timeline) >= own.size else own.rows
+
+    @cached_property
+    def _excluded(self) -> list[Rows]:
+        return [touching(self.timeline, block.zone) for block in self.blocks]
+
+    @cached_property
+    def period_offsets(self) -> np.ndarray:
+        """Where each block's periods begin among those of all blocks."""
+        return np.cumsum([0, *(len(block.periods) for block in self.blocks)])
+
+    @property
+    def path_blocks(self) -> np.ndarray:
+        return np.flatnonzero(self.paths[0] >= 0)
+
+    def path_table(self) -> pd.DataFrame:
+        """The split that gives each group (column) to each path (row)."""
+        columns = {self.blocks[block].group: self.paths[:, block] for block in self.path_blocks}
+        return pd.DataFrame(columns).rename_axis(index="path", columns="group")
+
+    def group_table(self) -> pd.DataFrame:
+        """Each group's first and last time, time steps and rows."""
+        steps = self.timeline.steps
+        parts = pd.DataFrame(
+            [(block.group, block.first, block.last, block.size) for block in self.blocks],
+            columns=["group", "start", "end", "rows"],
+        )
+        groups = parts.groupby("group", as_index=False).agg({"start": "min", "end": "max", "rows": "sum"})
+        groups.insert(
+            3, "steps", np.searchsorted(steps, groups["end"]) - np.searchsorted(steps, groups["start"]) + 1
+        )
+        return self._with_times(groups)
+
+    def split_table(self) -> pd.DataFrame:
+        """Each split's test groups, first and last test time, and its rows by role."""
+        records = []
+        for split, fold in enumerate(self.folds):
+            blocks = [self.blocks[block] for block in fold.blocks]
+            records.append(
+                {
+                    "split": split,
+                    "groups": sorted({block.group for block in blocks}),
+                    "start": blocks[0].first,
+                    "end": blocks[-1].last,
+                    "train": fold.size,
+                    "test": sum(block.size for block in blocks),
+                    "purged": fold.purged,
+                    "embargoed": fold.embargoed,
+                    "trained_on_later": bool(
+                        self.timeline.time[fold.train.ranges[-1, 1] - 1] > blocks[0].first
+                    ),
+                }
+            )
+        return self._with_times(pd.DataFrame(records))
+
+    def _with_times(self, table: pd.DataFrame) -> pd.DataFrame:
+        times = self.timeline.clock.times
+        return table.assign(start=times(table["start"].to_numpy()), end=times(table["end"].to_numpy()))

@@ -1,0 +1,35 @@
+"""The one purge rule."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backfold.data.timeline import Timeline
+from backfold.splits.rows import Rows
+from backfold.study.scheme import Scheme
+
+
+class Zone(NamedTuple):
+    """A closed interval that no training label may touch."""
+
+    first: Any
+    last: Any
+
+
+def zones(timeline: Timeline, first: Any, end: Any, scheme: Scheme) -> tuple[Zone, Zone]:
+    """For a test block from `first` to its latest label `end`: the purge, and the purge with the embargo."""
+    purge = Zone(timeline.shift(first, scheme.purge, -1), timeline.shift(end, scheme.purge, +1))
+    if scheme.forward:
+        return purge, Zone(timeline.shift(purge.first, scheme.embargo, -1), purge.last)
+    return purge, Zone(purge.first, timeline.shift(purge.last, scheme.embargo, +1))
+
+
+def touching(timeline: Timeline, zone: Zone) -> Rows:
+    """The rows whose labels overlap the zone."""
+    start, stop = (
+        np.searchsorted(timeline.time, zone.first),
+        np.searchsorted(timeline.time, zone.last, "right"),
+    )
+    edge = min(int(np.searchsorted(timeline.latest_end, zone.first)), int(start))
+    reaching_in = Rows.where(timeline.end[edge:start] >= zone.first, edge)
+    return Rows.union([reaching_in, Rows.between(int(start), int(stop))])

@@ -1,0 +1,45 @@
+"""Each row's role in each split, as stretches of time to draw."""
+
+import numpy as np
+import pandas as pd
+
+from backfold.splits.folds import Folds
+from backfold.splits.purge import touching, zones
+from backfold.splits.rows import Rows
+
+_RESOLUTION = 2000
+
+
+def role_table(folds: Folds) -> pd.DataFrame:
+    """`split`, `role` (train, test, purged or embargoed), `start`, `end`, and a test block's `path`.
+
+    A stretch ends where the next row begins. Stretches closer than can be drawn are joined.
+    """
+    timeline, scheme = folds.timeline, folds.scheme
+    grain = len(timeline) // _RESOLUTION
+    purges, embargoes = [], []
+    for block in folds.blocks:
+        end = timeline.end[block.rows.index(timeline)].max()
+        purge, embargo = zones(timeline, block.first, end, scheme)
+        purges.append(touching(timeline, purge))
+        embargoes.append(touching(timeline, embargo))
+    records = []
+    for split, fold in enumerate(folds.folds):
+        tests = [folds.blocks[block].rows for block in fold.blocks]
+        purged = Rows.union([purges[block] for block in fold.blocks])
+        embargoed = Rows.union([embargoes[block] for block in fold.blocks]).without(purged)
+        reach = (fold.train.ranges[0, 0], tests[0].ranges[0, 0]) if scheme.forward else (0, len(timeline))
+        stretches = [
+            ("train", fold.train, -1),
+            ("purged", purged.without(*tests).clip(*reach), -1),
+            ("embargoed", embargoed.clip(*reach), -1),
+        ]
+        for block, rows in zip(fold.blocks, tests, strict=True):
+            path = np.flatnonzero(folds.paths[:, block] == split)
+            stretches.append(("test", rows, int(path[0]) if len(path) else -1))
+        for role, rows, path_number in stretches:
+            widening = np.array([0, grain])
+            for start, stop in Rows.union([Rows(rows.ranges + widening)]).ranges - widening:
+                records.append((split, role, start, min(stop, len(timeline) - 1), path_number))
+    table = pd.DataFrame(records, columns=["split", "role", "start", "end", "path"])
+    return table.assign(**{key: timeline.clock.times(timeline.time[table[key]]) for key in ("start", "end")})

@@ -1,0 +1,42 @@
+"""The final period that is kept back until the user opens it."""
+
+from typing import Any
+
+import numpy as np
+
+from backfold.data.timeline import Timeline, distinct
+from backfold.errors import InputError
+from backfold.splits.cutting import Layout, fold_up
+from backfold.splits.entities import hold_out
+from backfold.splits.folds import Folds
+from backfold.splits.rows import Rows
+from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
+
+
+def seal_start(timeline: Timeline, span: Span) -> Any:
+    """The first time of the last `span` of labelled time steps."""
+    steps = distinct(timeline.time)
+    if span.is_duration:
+        first = int(np.searchsorted(steps, timeline.clock.add(steps[-1:], span, -1)[0], "right"))
+    else:
+        first = len(steps) - span.count(len(steps))
+    if first <= 0 or not (timeline.end < steps[first]).any():
+        raise InputError(
+            f"`sealed` ({span}) leaves none of the {len(steps):,} time steps to study. Shorten it."
+        )
+    return steps[first]
+
+
+def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Folds:
+    """One fold that trains on the past and tests the sealed period."""
+    start = int(np.searchsorted(timeline.time, first))
+    holdout = Scheme(scheme="holdout", purge=scheme.purge, embargo=scheme.embargo)
+    # The entities are drawn as the study's own folds drew them.
+    known = hold_out(scheme, timeline, seed, Rows.where(timeline.end < first))
+    training, testing = (Rows(Rows.between(0, len(timeline)).ranges, rows.entities) for rows in known)
+    if not testing.clip(start, len(timeline)).count(timeline):
+        raise InputError("The sealed period holds no rows of the unseen entities. Lengthen `sealed`.")
+    return fold_up(
+        holdout, timeline, Layout([(start, len(timeline))], [(0,)], [(0, start)]), training, testing
+    )

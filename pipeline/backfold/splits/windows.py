@@ -1,0 +1,142 @@
+"""Where the forward schemes put their training and test windows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backfold.data.timeline import Clock
+from backfold.errors import InputError
+from backfold.splits.combinations import check_split_count
+from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
+
+
+class Window(NamedTuple):
+    """Training starts at `reach`; the test runs from `start` up to `stop`. All in ticks."""
+
+    reach: Any
+    start: Any
+    stop: Any
+
+
+@dataclass(frozen=True)
+class _Ruler:
+    """Measures spans between the boundaries of half-open windows."""
+
+    steps: np.ndarray
+    clock: Clock
+
+    @property
+    def end(self) -> Any:
+        last = self.steps[-1]
+        return np.nextafter(last, np.inf) if self.steps.dtype.kind == "f" else last + 1
+
+    def position(self, tick: Any) -> int:
+        return int(np.searchsorted(self.steps, tick))
+
+    def move(self, tick: Any, span: Span, times: int) -> Any:
+        """None where that lies before the data."""
+        if span.is_duration:
+            moved = self.clock.add(np.array([tick]), span, times)[0]
+            if moved >= self.steps[0] or times >= 0:
+                return moved
+            # A window that opens less than one usual step before the data still lacks nothing.
+            usual = np.median(np.diff(self.steps[:1000])) if len(self.steps) > 1 else 0
+            return moved if self.steps[0] - moved < usual else None
+        position = self.position(tick) + times * span.count(len(self.steps))
+        return None if position < 0 else self.steps[position] if position < len(self.steps) else self.end
+
+
+def forward_windows(scheme: Scheme, steps: np.ndarray, clock: Clock) -> list[Window]:
+    if scheme.start is not None:
+        steps = steps[steps >= clock.tick(scheme.start, "start")]
+        if not len(steps):
+            raise InputError(f"`start` ({scheme.start}) is after the last labelled row. Move it earlier.")
+    ruler = _Ruler(steps, clock)
+    if scheme.scheme == "holdout":
+        train = scheme.train or Span.parse("80%")
+        window = Window(steps[0], ruler.move(steps[0], train, 1), ruler.end)
+        if window.start >= ruler.end:
+            raise InputError(
+                f"`train` ({train}) takes all {len(steps):,} time steps, so none is tested. Shorten it."
+            )
+        return [window]
+    if scheme.landmarks and scheme.test:
+        return _between_landmarks(
+            ruler, [clock.tick(mark, "landmarks") for mark in scheme.landmarks], scheme.test
+        )
+    return _walk(scheme, ruler)
+
+
+def _between_landmarks(ruler: _Ruler, marks: list[Any], test: Span) -> list[Window]:
+    if (np.diff(marks) <= 0).any():
+        raise InputError("`landmarks` must be in ascending order, with no repeats.")
+    windows = [Window(marks[i - 1], marks[i], ruler.move(marks[i], test, 1)) for i in range(1, len(marks))]
+    for number, window in enumerate(windows):
+        if ruler.position(window.start) == ruler.position(window.stop):
+            raise InputError(
+                f"Split {number} has no test rows after landmark {number + 1}. Move it earlier, or lengthen `test`."
+            )
+    return windows
+
+
+def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
+    steps, wanted, test = ruler.steps, scheme.splits, scheme.test or scheme.step
+    if test is None:
+        wanted = wanted or 5
+        after_training = len(steps) - ruler.position(ruler.move(steps[0], scheme.train or Span(0), 1))
+        test = Span(after_training // wanted if scheme.train else len(steps) // (wanted + 1))
+    found: list[Window] = []
+    if test:
+        step = scheme.step or test
+        stride = ruler.move(steps[0], step, 1) - steps[0]
+        fitting = (
+            (ruler.end - steps[0]) // stride if step.is_duration else len(steps) // step.count(len(steps))
+        )
+        # Windows that hold no rows are passed over, so a count of them alone does not bound the search.
+        check_split_count(
+            int(fitting) if step.is_duration or not wanted else min(wanted, int(fitting)),
+            "Lengthen `test` or `step`.",
+        )
+        history = scheme.train or (Span(1) if wanted or scheme.anchor is not None else test)
+        found = list(islice(_windows(scheme, ruler, test, step, history), wanted))
+    if len(found) < (wanted or 1):
+        raise InputError(
+            f"{len(steps):,} labelled time steps have room for {len(found)} {scheme.scheme} splits, not "
+            f"{wanted or 1}. Lower `splits`, or shorten `train`, `test` or `step`"
+            + (", or move `anchor` earlier." if scheme.anchor is not None else ".")
+        )
+    return sorted(found)
+
+
+def _windows(scheme: Scheme, ruler: _Ruler, test: Span, step: Span, history: Span) -> Iterator[Window]:
+    """The windows that hold rows and have `history` before them: from the anchor on, or from the end back."""
+    anchored = scheme.anchor is not None
+    if anchored:
+        origin = ruler.clock.tick(scheme.anchor, "anchor")
+    elif test.unit == "months" and ruler.clock.dated:
+        origin = ruler.move(ruler.clock.month_start(ruler.steps[-1]), Span(1, "months"), 1)
+    else:
+        origin = ruler.end
+    if anchored and step.is_duration:
+        lead = (ruler.steps[0] - origin) // (ruler.move(origin, step, 1) - origin)
+        check_split_count(int(lead), "Move `anchor` nearer to the data.")
+    for number in count():
+        if anchored:
+            start = ruler.move(origin, step, number)
+            if start >= ruler.end:
+                return
+            stop = ruler.move(origin, step, number + 1) if step == test else ruler.move(start, test, 1)
+        else:
+            stop = ruler.move(origin, step, -number)
+            if stop is None:
+                return
+            start = ruler.move(origin, step, -number - 1) if step == test else ruler.move(stop, test, -1)
+        reach = None if start is None or start <= ruler.steps[0] else ruler.move(start, history, -1)
+        if reach is None and not anchored:
+            return
+        if reach is not None and ruler.position(start) < ruler.position(stop):
+            yield Window(reach if scheme.scheme in ("rolling", "blocked") else ruler.steps[0], start, stop)
