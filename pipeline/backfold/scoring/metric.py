@@ -1,0 +1,66 @@
+"""The interface of a metric, and the form that most take: a function of sums."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from backfold.scoring.truth import Truth
+
+WHOLE = np.zeros(1, np.intp)
+Sums = list[np.ndarray]
+
+
+class Metric(Protocol):
+    """Scores many candidates' forecasts at once. Greater is better; undefined is NaN."""
+
+    def score(self, truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+        """(candidates,)"""
+
+    def pulls(self, truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and (candidates, periods): how far each period pulls each score.
+
+        Pulls sum to about 0, and the score's sampling error is that of their sum. For a mean, a pull
+        is the period's share of the weight times its own mean's distance from the score.
+        """
+
+
+def jackknife_pulls(score: np.ndarray, without: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Pulls from the scores that are left when each period is taken out."""
+    return np.where(np.isfinite(without), (score[:, None] - without) * (1 - shares), 0)
+
+
+@dataclass(frozen=True)
+class Summed:
+    """A metric that is a function of per-period sums, so that its periods merge exactly."""
+
+    sums: Callable[[Truth, np.ndarray, np.ndarray], Sums]
+    """Arrays whose last axis is the period."""
+    finish: Callable[..., np.ndarray]
+
+    def score(self, truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+        return self._finish(self.sums(truth, forecasts, WHOLE))[:, 0]
+
+    def pulls(self, truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = self.sums(truth, forecasts, starts)
+        totals = [part.sum(axis=-1, keepdims=True) for part in sums]
+        score = self._finish(totals)[:, 0]
+        without = self._finish([total - part for total, part in zip(totals, sums, strict=True)])
+        return score, jackknife_pulls(score, without, truth.shares(starts))
+
+    def _finish(self, sums: Sums) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            value = self.finish(*sums)
+        return np.where(np.isfinite(value), value, np.nan)
+
+
+def mean_of(terms: Callable[[Truth, np.ndarray], np.ndarray], then: Callable[..., np.ndarray]) -> Summed:
+    """A function of the weighted mean of one term per row."""
+    return Summed(
+        lambda truth, forecasts, starts: [
+            truth.sums(terms(truth, forecasts), starts),
+            truth.sums(None, starts),
+        ],
+        lambda total, weight: then(total / weight),
+    )

@@ -1,0 +1,37 @@
+"""Metrics of predicted values."""
+
+import numpy as np
+
+from backfold.scoring.metric import Metric, Summed, Sums, mean_of
+from backfold.scoring.truth import VALUE, Truth
+
+
+def _squared_errors(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+    errors = forecasts[:, VALUE] - truth.target
+    return np.square(errors, out=errors)
+
+
+def _absolute_errors(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+    errors = forecasts[:, VALUE] - truth.target
+    return np.abs(errors, out=errors)
+
+
+def _r2_sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    # Measured from one of its own values, a constant target is exactly 0 and a large one loses no digits.
+    offsets = truth.target - truth.target[0 if truth.weight is None else truth.weight.argmax()]
+    return [
+        truth.sums(terms, starts) for terms in (_squared_errors(truth, forecasts), offsets**2, offsets, None)
+    ]
+
+
+def _r2(errors: np.ndarray, squares: np.ndarray, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    spread = squares - total**2 / weight
+    return 1 - errors / np.where(spread > 1e-12 * squares, spread, np.nan)
+
+
+METRICS: dict[str, Metric] = {
+    "r2": Summed(_r2_sums, _r2),
+    "neg_mean_squared_error": mean_of(_squared_errors, np.negative),
+    "neg_root_mean_squared_error": mean_of(_squared_errors, lambda mean: -np.sqrt(mean)),
+    "neg_mean_absolute_error": mean_of(_absolute_errors, np.negative),
+}

@@ -1,0 +1,145 @@
+"""Scores forecasts on a fold's test rows, in small pieces that the driver can merge."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from backfold.data.table import Table
+from backfold.errors import InputError, suggest
+from backfold.scoring import classification, market, regression
+from backfold.scoring.borrowed import Borrowed
+from backfold.scoring.metric import Metric
+from backfold.scoring.trading import Trader, signal_scale
+from backfold.scoring.truth import PROBABILITIES, Truth, constant_forecast
+from backfold.splits.folds import Folds
+from backfold.splits.rows import Rows
+
+DEFAULT_METRIC = {"regression": "r2", "binary": "roc_auc", "multiclass": "accuracy"}
+_OWN = {"rank_ic": market.RANK_CORRELATION, "net_sharpe": market.NET_SHARPE}
+_FOR_VALUES = re.compile("error|deviance|^r2$|explained_variance|pinball|tweedie")
+
+
+@dataclass(frozen=True, eq=False)
+class Exam:
+    """The rows that a fit is tested on. Without periods and choices, it yields the scores alone."""
+
+    rows: Rows
+    periods: np.ndarray | None = None
+    """The table position at which each period starts."""
+    choices: tuple[Rows, ...] = ()
+    """For each block, the rows that may choose a candidate for other blocks."""
+
+    @classmethod
+    def in_full(cls, folds: Folds, split: int) -> "Exam":
+        blocks = folds.folds[split].blocks
+        periods = np.concatenate([folds.blocks[block].periods for block in blocks])
+        return cls(
+            folds.test_rows(split), periods, tuple(folds.choice_rows(split, block) for block in blocks)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A study's metrics. The first one selects."""
+
+    table: Table
+    names: tuple[str, ...]
+    trader: Trader | None = None
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return [metric_named(name, self.table.task) for name in self.names]
+
+    def truth(self, index: np.ndarray, train: Rows) -> Truth:
+        return Truth.of(self.table, index, self.scale(train), self.trader)
+
+    def scale(self, train: Rows) -> float:
+        return signal_scale(self.table, train.index(self.table.timeline)) if self.trader else 1.0
+
+    def marks(self, exam: Exam, train: Rows, forecasts: np.ndarray) -> np.ndarray:
+        """(candidates, marks): each metric; then the first one on each choice, and in each period."""
+        timeline, first = self.table.timeline, self.metrics[0]
+        index = exam.rows.index(timeline)
+        truth = self.truth(index, train)
+        columns = [metric.score(truth, forecasts) for metric in self.metrics[1:]]
+        for rows in exam.choices:
+            chosen = _positions(index, rows.index(timeline))
+            empty = isinstance(chosen, np.ndarray) and not len(chosen)
+            undefined = np.full(len(forecasts), np.nan)
+            columns.append(undefined if empty else first.score(truth.take(chosen), forecasts[..., chosen]))
+        if exam.periods is None:
+            return np.column_stack([first.score(truth, forecasts), *columns])
+        starts = np.searchsorted(index, exam.periods)
+        with np.errstate(all="ignore"):
+            if isinstance(first, Borrowed):
+                score = first.score(truth, forecasts)
+                local = np.full((len(forecasts), len(starts)), np.nan)
+            else:
+                score, pulls = first.pulls(truth, forecasts, starts)
+                local = score[:, None] + pulls / truth.shares(starts)
+        return np.column_stack([score, *columns, local])
+
+    def check(self, without_probabilities: Sequence[str]) -> None:
+        """Refuses a metric that this table, or the models that are named, cannot be scored by."""
+        table, task = self.table, self.table.task
+        known = [*get_scorer_names(), *_OWN]
+        for name, metric in zip(self.names, self.metrics, strict=True):
+            if name not in known:
+                raise InputError(f"Unknown metric {name!r}. {suggest(name, known)}")
+            if name == "net_sharpe" and self.trader is None:
+                raise InputError("The metric net_sharpe needs a `trading` section.")
+            if name == "rank_ic" and len(table.timeline.entities) < 2:
+                raise InputError("The metric rank_ic ranks entities at each time, so it needs `data.entity`.")
+            if name in _OWN:
+                continue
+            if bool(_FOR_VALUES.search(name)) != (task == "regression"):
+                raise InputError(
+                    f"The metric {name} does not fit {task}. Use one such as {DEFAULT_METRIC[task]}."
+                )
+            truth, forecast = self._probe()
+            if isinstance(metric, Borrowed):
+                try:
+                    metric.call(truth, forecast)
+                except (TypeError, ValueError) as error:
+                    raise InputError(f"The metric {name} cannot score this {task} target: {error}") from None
+            forecast[PROBABILITIES] = np.nan
+            if without_probabilities and np.isnan(metric.score(truth, forecast[None])[0]):
+                raise InputError(
+                    f"The metric {name} needs probabilities, and the model {without_probabilities[0]} has no "
+                    "predict_proba. Wrap it in CalibratedClassifierCV, or use a metric such as accuracy."
+                )
+
+    def _probe(self) -> tuple[Truth, np.ndarray]:
+        """A few rows that span the target's range, with forecasts that are sometimes right."""
+        table = self.table
+        if table.classes is None:
+            target = np.linspace(table.target.min(), table.target.max(), 4)
+            forecast = target[None, [1, 1, 3, 2]]
+        else:
+            count = len(table.classes)
+            target = np.tile(np.arange(count), 3)
+            said = np.r_[target[count:], np.roll(target[:count], 1)]
+            forecast = np.stack(
+                [constant_forecast((np.eye(count)[label] + 1) / (count + 1)) for label in said], 1
+            )
+        ones = np.ones(len(target))
+        weight = None if table.weight is None and not table.by_uniqueness else ones
+        return Truth(target, weight, np.arange(len(target)), ones, ones), forecast
+
+
+def metric_named(name: str, task: str) -> Metric:
+    known = _OWN | regression.METRICS | classification.METRICS
+    return (known | classification.BINARY_METRICS if task == "binary" else known).get(name) or Borrowed(name)
+
+
+def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:
+    """Where the rows `wanted` lie in `index`; a slice where they lie together, which saves a copy."""
+    if len(wanted):
+        first, last = np.searchsorted(index, wanted[[0, -1]])
+        if last - first + 1 == len(wanted):
+            return slice(first, last + 1)
+    return np.searchsorted(index, wanted)
