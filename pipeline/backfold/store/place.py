@@ -1,0 +1,64 @@
+"""A folder on any fsspec file system, written atomically."""
+
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from backfold.errors import InputError
+
+
+@dataclass(frozen=True)
+class Place:
+    files: Any
+    root: str
+
+    @classmethod
+    def at(cls, location: str) -> "Place":
+        try:
+            return cls(*fsspec.core.url_to_fs(location))
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot open the store: {error}") from None
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(self.files, f"{self.root.rstrip('/')}/{name}")
+
+    def sizes(self) -> dict[str, int]:
+        """Every file below, by its path from here."""
+        self.files.invalidate_cache()
+        try:
+            found = self.files.find(self.root, detail=True)
+        except FileNotFoundError:
+            return {}
+        return {path[len(self.root) :].lstrip("/"): info["size"] for path, info in sorted(found.items())}
+
+    def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
+        return self.files.cat_file((self / name).root, start, stop)
+
+    def write(self, name: str, content: bytes) -> None:
+        path = (self / name).root
+        if not isinstance(self.files, LocalFileSystem):
+            # Object stores show an object only once it is whole.
+            self.files.pipe_file(path, content)
+            return
+        self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
+        try:
+            self.files.pipe_file(f"{path}.partial", content)
+            self.files.mv(f"{path}.partial", path)
+        except BaseException:
+            self.remove(f"{name}.partial")
+            raise
+
+    def remove(self, name: str) -> None:
+        try:
+            self.files.rm_file((self / name).root)
+        except FileNotFoundError:
+            return
+
+
+def unique_name() -> str:
+    """Sorts by time, and never collides with another run's."""
+    return f"{time.time_ns():020d}-{uuid.uuid4().hex[:12]}"
