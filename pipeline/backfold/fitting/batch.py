@@ -1,0 +1,205 @@
+"""What a worker is sent, what it does, and what it sends back."""
+
+import threading
+import time
+import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from backfold.data.table import Table
+from backfold.fitting.planner import Family
+from backfold.fitting.ways.interface import Way
+from backfold.fitting.ways.plain import PLAIN
+from backfold.fitting.workbench import Workbench
+from backfold.scoring.scorer import Exam, Scorer
+from backfold.scoring.truth import MARGIN, constant_forecast
+from backfold.splits.rows import Rows
+from backfold.study.scheme import Scheme
+
+# A batch hands back what it has not begun by then, so that finished fits reach the store soon.
+BATCH_SECONDS = 1.5
+_UNSCORED_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that the fits of a run have in common. It reaches each worker once."""
+
+    table: Table
+    estimators: tuple[Any, ...]
+    families: tuple[Family, ...]
+    scorer: Scorer
+    scheme: Scheme
+
+    @cached_property
+    def threads(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    @cached_property
+    def desk(self) -> threading.local:
+        """What a worker's thread keeps between batches."""
+        return threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Context, (self.table, self.estimators, self.families, replace(self.scorer), self.scheme)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One training set, and the exams that its fits take."""
+
+    number: int
+    train: Rows
+    exams: tuple[Exam, ...]
+    shift: float = 0
+    """For the permutation check: the share by which the features are rotated."""
+    keep_above: float = np.inf
+    """Forecasts come back if they cost at least so many seconds a byte."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The members of one family that a job still needs."""
+
+    family: int
+    members: tuple[int, ...]
+
+
+Batch = list[tuple[Job, list[Piece]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Some candidates' results on one job."""
+
+    job: int
+    candidates: np.ndarray
+    marks: list[np.ndarray]
+    """For each exam, (candidates, marks)."""
+    seconds: np.ndarray
+    kept: np.ndarray
+    """Which of the candidates' forecasts came back."""
+    forecasts: list[np.ndarray]
+    """For each exam, (kept, fields, rows)."""
+
+
+@dataclass
+class Delivery:
+    """What came of a batch."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    failures: list[tuple[int, int, str]] = field(default_factory=list)
+    """Job, candidate and cause."""
+    costs: list[tuple[int, int, float]] = field(default_factory=list)
+    """Job, family and seconds, for each piece that was done. The rest of the batch was not begun."""
+    warnings: set[str] = field(default_factory=set)
+
+
+@contextmanager
+def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessage]]:
+    """One thread, so that workers do not crowd each other and sums add up in one order."""
+    with context.threads.limit(limits=1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        warnings.simplefilter("ignore", DeprecationWarning)
+        yield caught
+
+
+def run_batch(context: Context, batch: Batch) -> Delivery:
+    delivery, deadline = Delivery(), time.perf_counter() + BATCH_SECONDS
+    with quiet_single_thread(context) as caught:
+        for job, pieces in batch:
+            _run_job(context, job, pieces, deadline, delivery)
+            if time.perf_counter() > deadline:
+                break
+    delivery.warnings = {
+        f"{note.category.__name__}: {str(note.message).strip().splitlines()[0]}" for note in caught
+    }
+    return delivery
+
+
+def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, delivery: Delivery) -> None:
+    tests = [exam.rows.index(context.table.timeline) for exam in job.exams]
+    bench = _bench(context, job, np.concatenate(tests))
+    unscored: list[tuple[int, np.ndarray, float]] = []
+    for piece in pieces:
+        began = time.perf_counter()
+        made = list(_forecasts(context, context.families[piece.family].way, piece.members, bench))
+        now = time.perf_counter()
+        delivery.costs.append((job.number, piece.family, now - began))
+        for candidate, forecast in zip(piece.members, made, strict=True):
+            if isinstance(forecast, str):
+                delivery.failures.append((job.number, candidate, forecast))
+            else:
+                unscored.append((candidate, forecast, (now - began) / len(made)))
+        last = piece is pieces[-1] or now > deadline
+        if unscored and (last or len(unscored) * unscored[0][1].nbytes > _UNSCORED_BYTES):
+            delivery.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
+            unscored = []
+        if last:
+            return
+
+
+def _bench(context: Context, job: Job, test_index: np.ndarray) -> Workbench:
+    """The last job's workbench, if this job is the same."""
+    desk = context.desk
+    if getattr(desk, "shift", None) != job.shift:
+        lasting: dict[Hashable, Any] = {}
+        desk.bench = desk.table = None
+        desk.table = context.table.shifted(job.shift) if job.shift else context.table
+        desk.shift, desk.lasting = job.shift, lasting
+    last = desk.bench
+    if (
+        last is None
+        or last.train.identity() != job.train.identity()
+        or not np.array_equal(last.test_index, test_index)
+    ):
+        desk.bench = Workbench(desk.table, context.scheme, job.train, test_index, desk.lasting)
+    return desk.bench
+
+
+def _forecasts(
+    context: Context, way: Way, members: tuple[int, ...], bench: Workbench
+) -> Iterator[np.ndarray | str]:
+    """Each member's forecast, or the cause of its failure."""
+    try:
+        made = bench.keep("certain", lambda: _certain_forecast(bench))
+        if made is None:
+            made = way.forecasts([context.estimators[member] for member in members], bench)
+        if not np.isfinite(made[:, : MARGIN + 1]).all():
+            raise ValueError("the predictions hold NaN or infinity")
+    except (Exception, SystemExit) as error:
+        if way.name == PLAIN.name:
+            yield f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        else:
+            for member in members:
+                yield from _forecasts(context, PLAIN, (member,), bench)
+    else:
+        yield from np.broadcast_to(made, (len(members), *made.shape[1:]))
+
+
+def _certain_forecast(bench: Workbench) -> np.ndarray | None:
+    """Training rows of one class can only teach that class, and many classifiers refuse them."""
+    table = bench.table
+    if table.classes is None or np.ptp(seen := table.target[bench.train_index]):
+        return None
+    warnings.warn("A training set holds one class, so every candidate predicts it there.", stacklevel=1)
+    fields = constant_forecast(np.arange(len(table.classes)) == seen[0])
+    return np.repeat(fields[None, :, None].astype(float), len(bench.test_index), axis=2)
+
+
+def _score(
+    context: Context, job: Job, sizes: list[int], unscored: list[tuple[int, np.ndarray, float]]
+) -> Outcome:
+    candidates, made, costs = zip(*unscored, strict=True)
+    seconds, by_exam = np.array(costs), np.split(np.stack(made), np.cumsum(sizes)[:-1], axis=2)
+    marks = [
+        context.scorer.marks(exam, job.train, part) for exam, part in zip(job.exams, by_exam, strict=True)
+    ]
+    kept = seconds / made[0].nbytes >= job.keep_above
+    return Outcome(job.number, np.array(candidates), marks, seconds, kept, [part[kept] for part in by_exam])

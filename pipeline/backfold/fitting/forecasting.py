@@ -1,0 +1,48 @@
+"""Turns what a fitted model says into a forecast, as `scoring.truth` lays it out."""
+
+from typing import Any
+
+import numpy as np
+
+from backfold.scoring.truth import MARGIN, PROBABILITIES, VALUE
+
+
+def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
+    predicted = np.asarray(model.predict(features))
+    rows = features.shape[0]
+    if predicted.size != rows:
+        raise ValueError(
+            f"predict returned shape {predicted.shape} for {rows} rows; one value a row is needed"
+        )
+    if classes is None:
+        return predicted.astype(float).reshape(1, rows)
+    chances = model.predict_proba(features) if hasattr(model, "predict_proba") else None
+    ranks = len(classes) == 2 and hasattr(model, "decision_function")
+    margin = model.decision_function(features) if ranks else None
+    return class_forecast(
+        classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), chances, margin
+    )
+
+
+def class_forecast(
+    classes: np.ndarray,
+    seen: np.ndarray,
+    labels: np.ndarray,
+    chances: np.ndarray | None,
+    margin: np.ndarray | None,
+) -> np.ndarray:
+    """Aligns a model that saw the classes `seen` with the table's. `chances` is (rows, seen)."""
+    forecast = np.full((2 + len(classes), len(labels)), np.nan)
+    position = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    if (classes[position] != labels).any():
+        raise ValueError("predict returned a label that is not one of the target's classes")
+    forecast[VALUE] = position
+    if chances is not None:
+        if not np.isfinite(chances).all():
+            raise ValueError("predict_proba returned NaN or infinity")
+        forecast[PROBABILITIES] = 0
+        forecast[2 + np.searchsorted(classes, seen)] = np.asarray(chances).T
+    forecast[MARGIN] = (
+        np.ravel(margin) if margin is not None else position if chances is None else forecast[-1]
+    )
+    return forecast

@@ -1,0 +1,45 @@
+"""The rows that one fit learns from."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.table import Table
+from backfold.data.timeline import Timeline
+from backfold.study.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows in time order, with their label intervals."""
+
+    features: Any
+    """An array or a DataFrame; after a transformer, whatever that returned."""
+    target: np.ndarray
+    """As the user gave it."""
+    weight: np.ndarray | None
+    timeline: Timeline
+    scheme: Scheme
+    """Whose purge and embargo also hold for any split made inside the fit."""
+
+    @classmethod
+    def of(cls, table: Table, index: np.ndarray, scheme: Scheme, named: bool) -> "Sample":
+        features = table.features.frame(index) if named else table.features.matrix(index)
+        return cls(
+            features, table.labels(index), table.training_weights(index), table.timeline.take(index), scheme
+        )
+
+    def take(self, index: np.ndarray) -> "Sample":
+        features = (
+            self.features.iloc[index] if isinstance(self.features, pd.DataFrame) else self.features[index]
+        )
+        weight = None if self.weight is None else self.weight[index]
+        return replace(
+            self,
+            features=features,
+            target=self.target[index],
+            weight=weight,
+            timeline=self.timeline.take(index),
+        )

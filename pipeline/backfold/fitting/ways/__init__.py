@@ -1,0 +1,1 @@
+"""Ways to get the forecasts of clone-and-fit, one module each."""
