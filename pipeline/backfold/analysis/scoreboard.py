@@ -1,0 +1,75 @@
+"""The merged results of a sweep. Its size does not depend on the number of rows."""
+
+from collections import Counter
+
+import numpy as np
+
+from backfold.errors import BackfoldError
+from backfold.splits.folds import Folds
+
+
+class Scoreboard:
+    def __init__(self, trials: int, candidates: int, metrics: tuple[str, ...], folds: Folds | None) -> None:
+        self.metrics, self.folds = metrics, folds
+        self.scores = np.full((trials, candidates, len(metrics)), np.nan)
+        self.failures: dict[tuple[int, int], str] = {}
+        """The cause, by trial and candidate."""
+        widest = max(len(fold.blocks) for fold in folds.folds) if folds else 0
+        self.choices = np.full((trials, candidates, widest), np.nan)
+        """The first metric on the choice rows of each of a split's blocks."""
+        periods = folds.period_offsets[-1] if folds else 0
+        self._period_sums = np.zeros((candidates, periods))
+        self._period_counts = np.zeros((candidates, periods), np.int32)
+
+    def record(self, trial: int, candidates: np.ndarray, marks: np.ndarray) -> None:
+        """Takes marks as `Scorer.marks` lays them out."""
+        count = len(self.metrics)
+        self.scores[trial, candidates] = marks[:, :count]
+        if self.folds is None:
+            return
+        blocks, offsets = self.folds.folds[trial].blocks, self.folds.period_offsets
+        self.choices[trial, candidates, : len(blocks)] = marks[:, count : count + len(blocks)]
+        cells = np.ix_(candidates, np.concatenate([np.arange(offsets[b], offsets[b + 1]) for b in blocks]))
+        # Rounded to single precision, the terms add up exactly, so the order of arrival does not matter.
+        with np.errstate(over="ignore"):
+            local = marks[:, count + len(blocks) :].astype(np.float32)
+        self._period_sums[cells] += np.where(np.isfinite(local), local, 0)
+        self._period_counts[cells] += np.isfinite(local)
+
+    def period_scores(self) -> np.ndarray:
+        """(candidates, periods): the first metric in each period that lies on the paths, over all paths."""
+        assert self.folds is not None
+        on_path = np.repeat(self.folds.paths[0] >= 0, np.diff(self.folds.period_offsets))
+        counts = self._period_counts[:, on_path]
+        return self._period_sums[:, on_path] / np.where(counts, counts, np.nan)
+
+    def means(self, metric: int = 0) -> np.ndarray:
+        """Each candidate's mean over the trials where it is defined."""
+        return defined_mean(self.scores[:, :, metric], axis=0)
+
+    def eligible(self) -> np.ndarray:
+        """Which candidates have no failed fit."""
+        eligible = np.ones(self.scores.shape[1], bool)
+        eligible[[candidate for _, candidate in self.failures]] = False
+        return eligible
+
+    def selected(self) -> int:
+        eligible = self.eligible()
+        if not eligible.any():
+            cause, count = Counter(sorted(self.failures.values())).most_common(1)[0]
+            raise BackfoldError(
+                f"Every candidate has a failed fit. The commonest cause, in {count:,} fits: {cause}"
+            )
+        return best(self.means(), eligible)
+
+
+def best(scores: np.ndarray, eligible: np.ndarray) -> int:
+    """The first of the eligible candidates with the highest score; the first of them if none has one."""
+    among = np.flatnonzero(eligible)
+    return int(among[np.argmax(np.where(np.isnan(scores[among]), -np.inf, scores[among]))])
+
+
+def defined_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The mean of what is not NaN; NaN, with no warning, where nothing is."""
+    counts = (~np.isnan(values)).sum(axis=axis)
+    return np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)

@@ -1,0 +1,70 @@
+"""The verdict, with its reasons in plain words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from backfold.analysis.chronology import Decay
+from backfold.analysis.evidence import Evidence
+from backfold.analysis.findings import Finding
+from backfold.analysis.inference import LEVEL
+
+
+def judge(
+    evidence: Evidence | None,
+    permutation_p: float | None,
+    findings: Sequence[Finding],
+    decay: Decay,
+    trading: Evidence | None,
+) -> dict[str, Any]:
+    """`verdict`, `p_value` and `reasons`. Skill must pass every test that was run."""
+    leaks = [finding.text for finding in findings if finding.severity == "leak"]
+    p_value = max(evidence.p_value if evidence else 1.0, permutation_p or 0)
+    reasons = [*leaks, *_about_skill(evidence)]
+    if permutation_p is not None:
+        reasons.append(
+            f"Against the whole search rerun with the features moved in time, {_p(permutation_p)}."
+        )
+    if trading and trading is not evidence:
+        shown = "is" if trading.p_value < LEVEL else "is not"
+        reasons.append(
+            f"Traded after costs, the Sharpe ratio is {trading.score.value:.2f}, which {shown} clearly above 0 "
+            f"both as it is and hedged ({_p(trading.p_value)})."
+            if np.isfinite(trading.score.value)
+            else "The traded returns do not vary, so they have no Sharpe ratio."
+        )
+    if decay.found and decay.lost:
+        course = "slid over time" if decay.shape == "slide" else "dropped in the latest period"
+        lost = "all" if decay.lost >= 1 else f"{decay.lost:.0%}"
+        reasons.append(
+            f"The score has {course}, losing {lost} of its earlier lead ({_p(decay.p_value or 0)})."
+        )
+    verdict = "leak_suspected" if leaks else "skill" if p_value < LEVEL else "no_evidence"
+    return {"verdict": verdict, "p_value": p_value, "reasons": reasons}
+
+
+def _about_skill(evidence: Evidence | None) -> list[str]:
+    if evidence is None:
+        return [
+            "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
+        ]
+    baseline, margin = evidence.weakest
+    if not np.isfinite(margin.value):
+        return [f"{evidence.metric} is undefined on these test rows, so nothing can be shown."]
+    if not np.isfinite(margin.error):
+        return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
+    lead = (
+        f"{evidence.metric} is {abs(margin.value):.3g} {'above' if margin.value > 0 else 'below'} {baseline}"
+    )
+    if margin.p_value < LEVEL:
+        first = f"Out of sample, {lead}: more than chance explains ({_p(margin.p_value)})."
+    elif margin.value > 0:
+        first = f"Out of sample, {lead}, which chance could explain ({_p(margin.p_value)})."
+    else:
+        first = f"Out of sample, {lead} ({_p(margin.p_value)})."
+    return [first, f"This much data would show a true lead of {margin.detectable:.2g} four times in five."]
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
