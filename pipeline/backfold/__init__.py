@@ -1,1 +1,39 @@
 """Leak-free backtests of models on time-ordered data."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that the command line starts at once.
+_EXPORTS = {
+    "api.study": ["Study", "backtest"],
+    "api.result": ["Result"],
+    "api.splitters": [
+        "CPCV",
+        "PurgedKFold",
+        "Holdout",
+        "Expanding",
+        "Rolling",
+        "Blocked",
+        "Landmark",
+        "SlidingLandmark",
+        "out_of_fold_predict",
+    ],
+    "splits.combinations": ["choose_groups"],
+    "analysis.sharpe": ["TrackRecord", "minimum_backtest_years"],
+    "analysis.overfitting": ["overfitting_probability"],
+    "errors": ["BackfoldError", "InputError"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

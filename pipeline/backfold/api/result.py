@@ -1,0 +1,77 @@
+"""What a run returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from backfold.errors import InputError, suggest
+from backfold.store.runs import MODEL, Run, read_run
+
+if TYPE_CHECKING:
+    from backfold.stages.deploying import DeployedModel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Run):
+    """A finished run. Each table is an attribute: `result.scores`, `result.predictions` and so on."""
+
+    folder: Path | None = None
+    own: bool = field(default=False, kw_only=True)
+    """Whether this process made the run, so that its model can be trusted."""
+
+    @classmethod
+    def load(cls, folder: str | Path, tables: bool = True) -> "Result":
+        """Reads a run's folder. No code from it is executed."""
+        run = read_run(Path(folder), tables)
+        return cls(run.summary, run.tables, Path(folder).absolute())
+
+    @property
+    def verdict(self) -> str:
+        return self.summary["verdict"]
+
+    @property
+    def headline(self) -> dict[str, Any]:
+        """The score of the whole procedure "pick the best candidate": `value`, `low`, `high`."""
+        return self.summary["headline"]
+
+    @property
+    def selected(self) -> int:
+        return self.summary["selected"]
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        tables = self.__dict__.get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"This run has no table {name!r}. {suggest(name, tables)}")
+        return tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+    def model(self, trust: bool = False) -> "DeployedModel":
+        """The selected candidate, refitted on all labelled rows. A loaded run's needs `trust=True`."""
+        from backfold.stages.deploying import load_model
+
+        if "model" not in self.summary or self.folder is None or not (self.folder / MODEL).is_file():
+            raise InputError("This run saved no model. Run it with `out=` or --out, and `deploy` left on.")
+        if not (trust or self.own):
+            raise InputError(
+                "A saved model is a pickle, and loading it runs whatever code it holds. "
+                "If you trust whoever wrote this folder, add --trust, or `trust=True` in Python."
+            )
+        return load_model(self.summary, (self.folder / MODEL).read_bytes())
+
+    def predict(self, table: Any, trust: bool = False) -> pd.DataFrame:
+        """Scores the rows of a DataFrame or file with `model`."""
+        return self.model(trust).predict(table)
+
+    def save(self, folder: str | Path) -> None:
+        """Writes the tables, summary.json and report.html, and the model if there is one."""
+        from backfold.stages.running import Finished, save
+
+        model = self.folder / MODEL if self.folder else None
+        save(Finished(self, model.read_bytes() if model and model.is_file() else None), Path(folder))
+
+    def __repr__(self) -> str:
+        return f"<Result {self.summary['name']!r}: {self.verdict}, {self.summary['metric']} {self.headline['value']}>"

@@ -1,0 +1,192 @@
+"""Every scheme as a scikit-learn `cv=` object."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+
+from backfold.analysis.paths import prediction_columns
+from backfold.data.intervals import timeline_of
+from backfold.errors import InputError
+from backfold.fitting.forecasting import forecast_with
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_model
+from backfold.splits.combinations import tested_groups
+from backfold.splits.cutting import cut
+from backfold.splits.folds import Folds
+from backfold.splits.sealed import seal_start
+from backfold.study.scheme import Scheme
+
+
+class Splitter:
+    """The keys of the study's `split` section, and for use as `cv=` the rows' times.
+
+    `time`, `label_end` and `entity` are each a column or index name of X, or one value per row.
+    Without `time`, it is X's DatetimeIndex, or else each row is a time step, in order. One of `horizon`
+    and `label_end` is needed to split. Inside `backtest` these come from the call instead.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        horizon: Any = None,
+        time: Any = None,
+        label_end: Any = None,
+        entity: Any = None,
+        inner: "Splitter | None" = None,
+        seed: int = 0,
+        **keys: Any,
+    ) -> None:
+        given = {key: value for key, value in keys.items() if value is not None}
+        self.scheme = Scheme.checked(
+            {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
+        )
+        self.horizon, self.time, self.label_end, self.entity, self.seed = (
+            horizon,
+            time,
+            label_end,
+            entity,
+            seed,
+        )
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each split's training and test positions in X, in time order. `groups` may give the entities."""
+        folds, order = self._cut(X, y, groups)
+        for split, fold in enumerate(folds.folds):
+            yield order[fold.train.index(folds.timeline)], order[folds.test_rows(split).index(folds.timeline)]
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        scheme = self.scheme
+        if scheme.scheme == "cpcv":
+            return len(tested_groups(scheme.groups, scheme.test_groups, scheme.paths, self.seed))
+        known = {"holdout": 1, "purged_kfold": 5, "sliding_landmark": len(scheme.landmarks or ()) - 1}
+        if count := scheme.splits or known.get(scheme.scheme) or 5 * (not (scheme.test or scheme.step)):
+            return count
+        return len(self.folds(X, y, groups))
+
+    def folds(self, X: Any = None, y: Any = None, groups: Any = None) -> Folds:
+        """The folds to inspect, with `split_table()`, `group_table()` and `path_table()`."""
+        return self._cut(X, y, groups)[0]
+
+    def _cut(self, X: Any, y: Any, groups: Any) -> tuple[Folds, np.ndarray]:
+        entity = groups if self.entity is None else self.entity
+        timeline, order = timeline_of(X, y, self.time, self.horizon, self.label_end, entity)
+        if self.scheme.sealed:
+            known = np.flatnonzero(timeline.end < seal_start(timeline, self.scheme.sealed))
+            timeline, order = timeline.take(known), order[known]
+        return cut(self.scheme, timeline, self.seed), order
+
+    def __repr__(self) -> str:
+        shown = {
+            key: getattr(self.scheme, key)
+            for key in Scheme.model_fields
+            if key in self.scheme.model_fields_set
+        }
+        shown |= {} if self.horizon is None else {"horizon": self.horizon}
+        return f"{type(self).__name__}({', '.join(f'{key}={value}' for key, value in shown.items() if key != 'scheme')})"
+
+
+class CPCV(Splitter):
+    """Combinatorial purged cross-validation: every choice of `test_groups` among `groups`.
+
+    >>> train, test = next(CPCV(4, 2, horizon=1, embargo=1).split(np.zeros(12)))
+    >>> train.tolist(), test.tolist()
+    ([8, 9, 10, 11], [0, 1, 2, 3, 4, 5])
+    """
+
+    name = "cpcv"
+
+    def __init__(self, groups: int = 6, test_groups: int = 2, **keys: Any) -> None:
+        super().__init__(groups=groups, test_groups=test_groups, **keys)
+
+
+class PurgedKFold(Splitter):
+    """Contiguous folds, trained on both sides."""
+
+    name = "purged_kfold"
+
+    def __init__(self, splits: int = 5, **keys: Any) -> None:
+        super().__init__(splits=splits, **keys)
+
+
+class Holdout(Splitter):
+    """One cut."""
+
+    name = "holdout"
+
+    def __init__(self, train: Any = "80%", **keys: Any) -> None:
+        super().__init__(train=train, **keys)
+
+
+class Expanding(Splitter):
+    """All history before each test window."""
+
+    name = "expanding"
+
+    def __init__(self, splits: int | None = None, **keys: Any) -> None:
+        super().__init__(splits=splits, **keys)
+
+
+class Rolling(Splitter):
+    """A fixed-length window before each test window."""
+
+    name = "rolling"
+
+    def __init__(self, train: Any, test: Any = None, **keys: Any) -> None:
+        super().__init__(train=train, test=test, **keys)
+
+
+class Blocked(Rolling):
+    """Rolling, with a required `embargo` at the seam."""
+
+    name = "blocked"
+
+
+class Landmark(Splitter):
+    """History since a fixed time."""
+
+    name = "landmark"
+
+    def __init__(self, start: Any, splits: int | None = None, **keys: Any) -> None:
+        super().__init__(start=start, splits=splits, **keys)
+
+
+class SlidingLandmark(Splitter):
+    """Fold i trains from landmark i up to landmark i + 1, and tests the `test` after it."""
+
+    name = "sliding_landmark"
+
+    def __init__(self, landmarks: Sequence[Any], test: Any, **keys: Any) -> None:
+        super().__init__(landmarks=pd.Index(landmarks).tolist(), test=test, **keys)
+
+
+def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: Any = None) -> pd.DataFrame:
+    """Predictions of rows that the model never saw, under any scheme: `row`, `time`, `path`, `split`, `prediction`.
+
+    Rows that no split tests are absent; under CPCV each row comes once for each path.
+    """
+    if not isinstance(cv, Splitter):
+        raise InputError("`cv` must be one of backfold's splitters, such as Expanding(5, horizon=1).")
+    folds, order = cv._cut(X, y, groups)
+    timeline, target, parts = folds.timeline, np.asarray(y)[order], []
+    classes = np.unique(target) if is_classifier(estimator) else None
+    for split, fold in enumerate(folds.folds):
+        train = fold.train.index(timeline)
+        sample = Sample(_safe_indexing(X, order[train]), target[train], None, timeline.take(train), cv.scheme)
+        model = fit_model(clone(estimator), sample)
+        for path, block in np.argwhere(folds.paths == split):
+            test = folds.blocks[block].rows.index(timeline)
+            forecast = forecast_with(model, _safe_indexing(X, order[test]), classes)
+            place = {
+                "row": order[test],
+                "time": timeline.clock.times(timeline.time[test]),
+                "path": path,
+                "split": split,
+            }
+            parts.append(pd.DataFrame(place | prediction_columns(forecast, classes)))
+    return pd.concat(parts).sort_values(["path", "time"], kind="stable", ignore_index=True)

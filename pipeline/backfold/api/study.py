@@ -1,0 +1,115 @@
+"""Runs a study, from a file or from Python objects."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from backfold.api.result import Result
+from backfold.api.splitters import CPCV, Splitter
+from backfold.cluster.progress import visible_progress
+from backfold.errors import InputError
+from backfold.stages.comparing import compare_schemes
+from backfold.stages.loading import load
+from backfold.stages.previewing import Preview, preview
+from backfold.stages.running import run_study
+from backfold.study.loading import load_study, with_cluster
+from backfold.study.spec import Data, StudySpec
+
+
+class Study:
+    """A validated study: from its file, or from a mapping with the file's keys.
+
+    `data` is a pandas, Polars or Arrow table that stands in for `data.path`.
+    """
+
+    def __init__(self, source: str | Path | Mapping[str, Any], data: Any = None) -> None:
+        self.spec = StudySpec.checked(dict(source)) if isinstance(source, Mapping) else load_study(source)
+        self._data = data
+
+    def plan(self) -> Preview:
+        """The folds, the paths, and the fits that are needed and reusable. Fits nothing."""
+        return preview(load(self.spec, self._data))
+
+    def run(
+        self,
+        out: str | Path | None = None,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        open_sealed: bool = False,
+        progress: bool = False,
+    ) -> Result:
+        """Runs it, and with `out` writes the run's folder. `workers=0` fits in this process."""
+        folder = None if out is None else Path(out).absolute()
+        study = with_cluster(self.spec, workers, scheduler)
+        run = run_study(study, folder, self._data, open_sealed, visible_progress() if progress else None).run
+        return Result(run.summary, run.tables, folder, own=True)
+
+    def compare(self, *, workers: int | None = None, scheduler: str | None = None) -> pd.DataFrame:
+        """The study's best candidate under every scheme, beside shuffled k-fold."""
+        return compare_schemes(load(with_cluster(self.spec, workers, scheduler), self._data))
+
+
+def backtest(
+    data: Any,
+    models: Any,
+    cv: Splitter | None = None,
+    *,
+    time: str | tuple[str, str],
+    target: str,
+    horizon: Any = None,
+    grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None = None,
+    random: Mapping[str, Any] | None = None,
+    prepare: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+    store: str | Path | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    open_sealed: bool = False,
+    progress: bool = False,
+    **keys: Any,
+) -> Result:
+    """Backtests estimators on a table or file.
+
+    `models` is one estimator, with `grid` or `random`; or a mapping from names to estimators,
+    (estimator, grid) pairs or {"estimator": ..., "random": ...}. `cv` defaults to `CPCV(6, 2)`.
+    `keys` are any other keys of the study file or of its `data` section, such as `entity`, `label_end`,
+    `features`, `weight`, `metrics`, `trading`, `checks` and `seed`. Nothing is stored without `store`.
+    """
+    cv = CPCV() if cv is None else cv
+    if not isinstance(cv, Splitter):
+        raise InputError(
+            f"`cv` must be one of backfold's splitters, such as CPCV(6, 2), not {type(cv).__name__}: "
+            "others cannot be purged. `audit_splitter` checks a splitter of your own."
+        )
+    if not isinstance(models, Mapping):
+        last = models.steps[-1][1] if hasattr(models, "steps") else models
+        models = {type(last).__name__: {"estimator": models, "grid": grid or {}, "random": random}}
+    elif grid or random:
+        raise InputError("With several models, give each its own grid: {name: (estimator, grid)}.")
+    is_file = isinstance(data, str | Path)
+    columns = {key: keys.pop(key) for key in list(keys) if key in Data.model_fields}
+    if horizon is None and "label_end" not in columns:
+        horizon = cv.horizon
+    elif cv.horizon is not None and str(cv.horizon) != str(horizon):
+        raise InputError(f"The splitter's `horizon` ({cv.horizon}) differs from the call's. Give it once.")
+    section = {"path": str(data) if is_file else None, "time": time, "target": target, "horizon": horizon}
+    study = {
+        "data": section | {"prepare": prepare} | columns,
+        "split": cv.scheme,
+        "models": {name: _model(model) for name, model in models.items()},
+        "store": store and str(store),
+        "seed": cv.seed,
+        **keys,
+    }
+    return Study(study, None if is_file else data).run(
+        out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, progress=progress
+    )
+
+
+def _model(given: Any) -> Any:
+    if isinstance(given, tuple) and len(given) == 2:
+        return {"estimator": given[0], "grid": given[1]}
+    return given if isinstance(given, Mapping) else {"estimator": given}

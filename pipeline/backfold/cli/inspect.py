@@ -1,0 +1,100 @@
+"""`plan`, `compare`, `report` and `predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backfold.cli.options import RunFolder, Scheduler, StudyFile, Workers, study_to_fit
+from backfold.errors import InputError
+
+
+def plan(study: StudyFile) -> None:
+    """Show the folds, the paths, and the fits needed and reusable. Fits nothing."""
+    from backfold.study.loading import load_study
+
+    spec = load_study(study)
+
+    from rich.console import Console
+
+    from backfold.report.plans import print_plan
+    from backfold.stages.loading import load
+    from backfold.stages.previewing import preview
+
+    found = preview(load(spec))
+    print_plan(found.summary, found.plan.folds, found.findings, Console())
+
+
+def compare(
+    study: StudyFile,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write compare.html and compare.parquet here.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score the study's best candidate under every scheme, beside shuffled k-fold."""
+    spec = study_to_fit(study, workers, scheduler)
+
+    from rich.console import Console
+
+    from backfold.cluster.progress import visible_progress
+    from backfold.report.comparison import print_comparison, render_comparison
+    from backfold.stages.comparing import compare_schemes
+    from backfold.stages.loading import load
+    from backfold.store.runs import check_writable, write_files
+
+    if out:
+        check_writable(out, ["compare.html", "compare.parquet"])
+    table = compare_schemes(load(spec), visible_progress())
+    print_comparison(table, Console())
+    if out:
+        write_files(out, {"compare.parquet": table, "compare.html": render_comparison(table).encode()})
+        print(f"Chart: {out / 'compare.html'}")
+
+
+def report(folder: RunFolder) -> None:
+    """Draw a run's report again from its files. Fits nothing."""
+    from rich.console import Console
+
+    from backfold.report.page import render_page
+    from backfold.report.terminal import print_summary
+    from backfold.store.runs import REPORT, read_run, write_files
+
+    run = read_run(folder)
+    write_files(folder, {REPORT: render_page(run).encode()})
+    print_summary(run, Console())
+    print(f"Report: {folder / REPORT}")
+
+
+def predict(
+    folder: RunFolder,
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="The rows to score, laid out as the study's were.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new .csv or .parquet file.")] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")
+    ] = False,
+) -> None:
+    """Score new rows with a run's model. Prints CSV unless --out is given."""
+    if out and (out.exists() or out.suffix not in (".csv", ".parquet") or not out.parent.is_dir()):
+        raise InputError(
+            f"--out must be a new .csv or .parquet file in an existing folder, and {out} is not."
+        )
+
+    from backfold.api.result import Result
+    from backfold.report.spreadsheet import as_csv
+
+    result = Result.load(folder, tables=False)
+    table = result.predict(data, trust)
+    if result.verdict != "skill":
+        print(f"Note: this model's verdict was {result.verdict}.", file=sys.stderr)
+    if out is None:
+        sys.stdout.write(as_csv(table))
+    else:
+        out.write_bytes(as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False))
+        print(
+            f"{len(table):,} rows scored, {table['after_cutoff'].sum():,} of them after the label cut-off: {out}"
+        )

@@ -1,0 +1,31 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from backfold.study.spec import StudySpec
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
+Workers = Annotated[
+    int | None, typer.Option(min=0, help="Single-threaded worker processes; 0 fits in this one.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Dask scheduler.")]
+Prefect = Annotated[
+    bool, typer.Option("--prefect", help="Run as a Prefect flow, on the embedded server if need be.")
+]
+
+
+def study_to_fit(file: Path, workers: int | None, scheduler: str | None) -> "StudySpec":
+    """Reads the study, and begins the workers' imports so that they run beside ours."""
+    from backfold.cluster.forkserver import warm_up
+    from backfold.study.loading import load_study, with_cluster
+
+    study = with_cluster(load_study(file), workers, scheduler)
+    if study.cluster.changed() <= {"workers"} and study.cluster.workers != 0:
+        warm_up()
+    return study

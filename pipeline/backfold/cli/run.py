@@ -1,0 +1,48 @@
+"""`run` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backfold.cli.options import Out, Prefect, Scheduler, StudyFile, Workers, study_to_fit
+
+
+def run(
+    study: StudyFile,
+    out: Out,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    prefect: Prefect = False,
+    open_sealed: Annotated[
+        bool, typer.Option("--open-sealed", help="Test the winner on the sealed period.")
+    ] = False,
+) -> None:
+    """Run a study, and write its results and report."""
+    spec = study_to_fit(study, workers, scheduler)
+
+    from rich.console import Console
+
+    from backfold.cluster.progress import visible_progress
+    from backfold.report.terminal import print_summary
+    from backfold.stages.running import run_study
+    from backfold.store.runs import REPORT
+
+    finished = run_study(spec, out, None, open_sealed, visible_progress()).run
+    print_summary(finished, Console())
+    print(f"Report: {out / REPORT}")
+
+
+def demo(
+    out: Out,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    prefect: Prefect = False,
+    trading: Annotated[
+        bool, typer.Option("--trading", help="Trade index returns, where there is no skill.")
+    ] = False,
+) -> None:
+    """Write an example study with real prices, and run it."""
+    from backfold.stages.demos import write_demo
+
+    run(write_demo(Path(out), "trading" if trading else "volatility"), out, workers, scheduler, prefect)

@@ -1,0 +1,75 @@
+"""The fourth stage: the winner's paths, and those of the whole procedure "pick the best candidate"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from backfold.analysis.choosing import blind_picks, nested_picks
+from backfold.analysis.paths import Paths, Picks, always, cells
+from backfold.analysis.scoreboard import Scoreboard, best, defined_mean
+from backfold.errors import BackfoldError
+from backfold.splits.folds import Folds
+from backfold.stages.engine import Engine
+from backfold.stages.sweep import Sweep, forecasts_of, trials_of
+
+
+@dataclass(frozen=True, eq=False)
+class Assembled:
+    board: Scoreboard
+    selected: int
+    winner: Paths
+    procedure: Paths | None
+    """Each block predicted by a candidate that was chosen without it; None if no block can be."""
+    nested: pd.DataFrame | None = None
+
+
+def assemble(engine: Engine, board: Scoreboard) -> Assembled:
+    """For the study's own folds."""
+    selected = board.selected()
+    if not engine.plan.inner:
+        return assemble_blind(engine, board, selected)
+    nested = _tune_inside(engine, board)
+    folds = engine.plan.folds
+    winner, procedure = paths_of(
+        engine, folds, always(folds, selected), nested_picks(folds, nested["candidate"].to_numpy())
+    )
+    return Assembled(board, selected, winner, procedure, nested)
+
+
+def assemble_blind(engine: Engine, board: Scoreboard, selected: int) -> Assembled:
+    assert board.folds is not None
+    own, blind = always(board.folds, selected), blind_picks(board)
+    winner, procedure = paths_of(engine, board.folds, own, blind)
+    return Assembled(board, selected, winner, winner if blind == own else procedure if blind else None)
+
+
+def paths_of(engine: Engine, folds: Folds, *picks: Picks) -> list[Paths]:
+    sweep = forecasts_of(engine, folds, cells(*picks))
+    for (split, candidate), cause in sweep.board.failures.items():
+        raise BackfoldError(
+            f"Candidate {candidate} failed on split {split} when its predictions were needed: {cause}"
+        )
+    return [Paths(folds, engine.plan.context.scorer, one, sweep.forecasts or {}) for one in picks]
+
+
+def _tune_inside(engine: Engine, outer: Scoreboard) -> pd.DataFrame:
+    """Each split's inner winner. Its refit and its test are a cell of the main sweep."""
+    inner = engine.plan.inner
+    board = Sweep(
+        engine, "Nested tuning", [trial for folds in inner for trial in trials_of(folds)]
+    ).complete()
+    bounds = np.cumsum([0, *map(len, inner)])
+    eligible = np.tile(outer.eligible(), (len(inner), 1))
+    for trial, candidate in board.failures:
+        eligible[np.searchsorted(bounds, trial, "right") - 1, candidate] = False
+    records = []
+    for split in range(len(inner)):
+        if not eligible[split].any():
+            raise BackfoldError(
+                f"Every candidate failed inside split {split}: {min(board.failures.values())}"
+            )
+        means = defined_mean(board.scores[bounds[split] : bounds[split + 1], :, 0], axis=0)
+        winner = best(means, eligible[split])
+        records.append((split, winner, means[winner], outer.scores[split, winner, 0]))
+    return pd.DataFrame(records, columns=["split", "candidate", "inner_score", "score"])

@@ -1,0 +1,78 @@
+"""The first stage: from a study to its candidates and its table."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from sklearn.utils import get_tags
+
+from backfold.data.build import build_table, prepare_input, read_input
+from backfold.data.table import Table
+from backfold.errors import InputError
+from backfold.fitting.inputs import with_encoder
+from backfold.fitting.training import takes_weights
+from backfold.study.candidates import Candidate, build_candidates, final_step, parts
+from backfold.study.spec import StudySpec
+from backfold.study.usercode import forget_user_modules
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    study: StudySpec
+    candidates: tuple[Candidate, ...]
+    table: Table
+    """With the sealed period, if there is one."""
+    source: pd.DataFrame | None
+    """The input as it was read, kept for the causality check."""
+    began: float
+    """When the run began, by `time.time`."""
+    seconds: float
+
+
+def load(study: StudySpec, data: Any = None) -> Loaded:
+    """`data` stands in for the study's file."""
+    began = time.time()
+    forget_user_modules()
+    candidates = build_candidates(study)
+    classify = _are_classifiers(candidates)
+    source = read_input(study, data)
+    table = build_table(study, prepare_input(study, source), classify)
+    for candidate in candidates:
+        _check(candidate, table)
+    candidates = tuple(
+        replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates
+    )
+    kept = source if "causality" in study.checks else None
+    return Loaded(study, candidates, table, kept, began, time.time() - began)
+
+
+def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:
+    by_type = {type(last): (one.model, last) for one in candidates for last in [final_step(one.estimator)]}
+    kinds = {_is_classifier(last): model for model, last in by_type.values()}
+    if len(kinds) > 1:
+        raise InputError(
+            f"The model {kinds[True]} is a classifier and {kinds[False]} is not. Put them in separate studies."
+        )
+    return next(iter(kinds))
+
+
+def _is_classifier(estimator: Any) -> bool:
+    kind = get_tags(estimator).estimator_type if hasattr(estimator, "__sklearn_tags__") else None
+    kind = kind or getattr(estimator, "_estimator_type", None)
+    return kind == "classifier" if kind else hasattr(estimator, "predict_proba")
+
+
+def _check(candidate: Candidate, table: Table) -> None:
+    last = final_step(candidate.estimator)
+    name = f"models.{candidate.model}: {type(last).__name__}"
+    if not (hasattr(last, "fit") and hasattr(last, "predict")):
+        raise InputError(f"{name} cannot fit and predict. End the steps with a regressor or a classifier.")
+    if table.weighted and not takes_weights(candidate.estimator):
+        raise InputError(f"{name} takes no sample weights. Remove the weights from `data`, or this model.")
+    for step in (part for part in parts(candidate.estimator) if hasattr(part, "steps")):
+        for _, early in step.steps[:-1]:
+            if early not in (None, "passthrough") and not hasattr(early, "transform"):
+                raise InputError(
+                    f"models.{candidate.model}: {type(early).__name__} cannot transform, so it can only be the last step."
+                )

@@ -1,0 +1,93 @@
+"""Joins the stages. The Prefect flow calls the same ones, each in a task."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from backfold.analysis.findings import Finding
+from backfold.cluster.progress import Progress
+from backfold.errors import BackfoldError, InputError
+from backfold.stages.assembling import Assembled, assemble
+from backfold.stages.auditing import audit
+from backfold.stages.checks import Checked, run_checks
+from backfold.stages.deploying import deploy
+from backfold.stages.engine import Engine
+from backfold.stages.loading import Loaded, load
+from backfold.stages.planning import Plan, plan
+from backfold.stages.recording import Entry, begin_entry, end_entry, with_history
+from backfold.stages.reducing import reduce
+from backfold.stages.sweep import Sweep
+from backfold.store.runs import MODEL, REPORT, Run, check_writable, write_run
+from backfold.study.spec import StudySpec
+
+
+@dataclass(frozen=True, eq=False)
+class Ready:
+    """A run that has passed every refusal, and has fitted nothing."""
+
+    plan: Plan
+    findings: Sequence[Finding]
+    out: Path | None
+    open_sealed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    run: Run
+    model: bytes | None
+
+
+def run_study(
+    study: StudySpec,
+    out: Path | None = None,
+    data: Any = None,
+    open_sealed: bool = False,
+    progress: Progress | None = None,
+) -> Finished:
+    ready = make_ready(load(study, data), out, open_sealed)
+    entry = begin_entry(ready.plan, open_sealed)
+    with Engine(ready.plan, progress) as engine:
+        sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
+        main = assemble(engine, sweep.complete())
+        finished = conclude(ready, entry, sweep, main, run_checks(engine, main, open_sealed))
+    publish(ready, entry, finished)
+    return finished
+
+
+def make_ready(loaded: Loaded, out: Path | None, open_sealed: bool) -> Ready:
+    if open_sealed and not loaded.study.split.sealed:
+        raise InputError("There is no sealed period to open. Set `split.sealed` first.")
+    if out:
+        check_writable(out)
+    planned = plan(loaded)
+    return Ready(planned, audit(planned), out, open_sealed)
+
+
+def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked: Checked) -> Finished:
+    """Refits the model to deploy, if the run is to be saved, and reduces everything to the run's tables."""
+    card, model = None, None
+    if ready.out and ready.plan.study.deploy:
+        try:
+            card, model = deploy(sweep.engine, entry, main.selected)
+        except BackfoldError as error:
+            checked.notes.append(f"No model was saved, because the refit on all rows failed. {error}")
+    run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))
+    if card:
+        run.summary["model"] = card | {"verdict": run.summary["verdict"]}
+    run.summary["seconds"]["total"] = time.time() - ready.plan.loaded.began
+    return Finished(run, model)
+
+
+def publish(ready: Ready, entry: Entry, finished: Finished) -> None:
+    if ready.out:
+        save(finished, ready.out)
+    end_entry(ready.plan, entry, finished.run, ready.out)
+
+
+def save(finished: Finished, out: Path) -> None:
+    from backfold.report.page import render_page
+
+    extras = {REPORT: render_page(finished.run).encode()}
+    write_run(finished.run, out, extras | ({MODEL: finished.model} if finished.model else {}))

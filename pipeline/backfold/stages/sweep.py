@@ -1,0 +1,203 @@
+"""The third stage: every candidate on every fold, from the store where it can be."""
+
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from backfold.analysis.scoreboard import Scoreboard
+from backfold.cluster.dispatch import dispatch
+from backfold.fitting.batch import Batch, Delivery, Job, Piece, quiet_single_thread
+from backfold.scoring.scorer import Exam
+from backfold.scoring.truth import forecast_fields
+from backfold.splits.folds import Folds
+from backfold.splits.rows import Rows
+from backfold.stages.engine import Engine
+
+# Moving and storing a byte of forecast takes a few nanoseconds, so it must have cost well more to make.
+_WORTH_KEEPING = 3e-8
+_KEEP_ALL_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One training set with one exam."""
+
+    train: Rows
+    exam: Exam
+    shift: float = 0
+
+
+def trials_of(folds: Folds, in_full: bool = False, shift: float = 0) -> list[Trial]:
+    return [
+        Trial(fold.train, Exam.in_full(folds, split) if in_full else Exam(folds.test_rows(split)), shift)
+        for split, fold in enumerate(folds.folds)
+    ]
+
+
+class Sweep:
+    """Fills a scoreboard. `begin`, then `run` for all trials or for parts of them at once, then `end`."""
+
+    def __init__(
+        self, engine: Engine, label: str, trials: Sequence[Trial], folds: Folds | None = None
+    ) -> None:
+        """With `folds`, whose splits the trials are, the board also gathers the pieces that analysis needs."""
+        self.engine, self.label, self.trials = engine, label, trials
+        plan = self._plan = engine.plan
+        self.board = Scoreboard(len(trials), len(plan.candidates), plan.context.scorer.names, folds)
+        self.waiting = np.ones((len(trials), len(plan.candidates)), bool)
+        """Which cells are still to be fitted. Clear some before `begin` to leave them out."""
+        self.reused, self.seconds = 0, 0.0
+        self.forecasts: dict[tuple[int, int], np.ndarray] | None = None
+        """Set to {} before `begin` to collect every cell's forecast, by trial and candidate."""
+        self._lock = threading.Lock()
+        self._jobs: list[list[int]] = []
+
+    @classmethod
+    def over(cls, engine: Engine, label: str, folds: Folds) -> "Sweep":
+        return cls(engine, label, trials_of(folds, in_full=True), folds)
+
+    def complete(self) -> Scoreboard:
+        self.begin()
+        self.run()
+        return self.end()
+
+    def begin(self) -> None:
+        self._began, self._waited = time.perf_counter(), self.engine.waited
+        total = int(self.waiting.sum())
+        self.reuse()
+        if self.forecasts is None or self.waiting.any():
+            self.engine.progress.begin(self.label, total, self.reused)
+
+    def run(self, trials: Iterable[int] | None = None) -> None:
+        """Fits what these trials still lack. It may be called again after a fault, and from many threads."""
+        if work := self._work(range(len(self.trials)) if trials is None else trials):
+            dispatch(self.engine.runner(), work, self.engine.costs, self._receive)
+
+    def end(self) -> Scoreboard:
+        self.engine.store.settle()
+        self.engine.progress.end()
+        self.seconds = time.perf_counter() - self._began - (self.engine.waited - self._waited)
+        return self.board
+
+    @cached_property
+    def _keys(self) -> list[tuple[bytes, bytes]]:
+        keys = self._plan.keys
+        return [(keys.forecast(one.train, one.exam, one.shift), keys.marks(one.exam)) for one in self.trials]
+
+    def reuse(self) -> None:
+        """Takes stored marks, and scores stored forecasts that have none under these metrics."""
+        by_key: dict[bytes, list[int]] = {}
+        for trial, (forecast_key, _) in enumerate(self._keys):
+            by_key.setdefault(forecast_key, []).append(trial)
+        numbers: dict[bytes, list[int]] = {}
+        for candidate, key in enumerate(self._plan.candidate_keys):
+            numbers.setdefault(key, []).append(candidate)
+        before, with_forecasts = int(self.waiting.sum()), set()
+        for entry in self.engine.store.find(set(by_key)):
+            for trial in by_key[entry.forecast_key]:
+                if entry.kept:
+                    with_forecasts.add(trial)
+                if self.forecasts is None and entry.marks_key == self._keys[trial][1]:
+                    keys, marks = entry.marks_by_candidate()
+                    pairs = [(row, number) for row, key in enumerate(keys) for number in numbers.get(key, ())]
+                    rows, candidates = np.array(pairs, int).reshape(-1, 2).T
+                    self._record(trial, candidates, marks[rows])
+        for trial in with_forecasts if self.forecasts is None else range(len(self.trials)):
+            self._reuse_forecasts(trial)
+        self.reused += before - int(self.waiting.sum())
+
+    def _reuse_forecasts(self, trial: int) -> None:
+        plan, store, one = self._plan, self.engine.store, self.trials[trial]
+        for candidate in np.flatnonzero(self.waiting[trial]).tolist():
+            key = plan.candidate_keys[candidate]
+            if (forecast := store.forecast(self._keys[trial][0], key, forecast_fields(plan.table))) is None:
+                continue
+            if self.forecasts is not None:
+                self.forecasts[trial, candidate], self.waiting[trial, candidate] = forecast, False
+                continue
+            with quiet_single_thread(plan.context):
+                marks = plan.context.scorer.marks(one.exam, one.train, forecast[None])
+            self._record(trial, np.array([candidate]), marks)
+            store.put(self._keys[trial], [key], marks)
+
+    def _record(self, trial: int, candidates: np.ndarray, marks: np.ndarray) -> int:
+        with self._lock:
+            new = self.waiting[trial, candidates]
+            self.waiting[trial, candidates] = False
+            self.board.record(trial, candidates[new], marks[new])
+        return int(new.sum())
+
+    @cached_property
+    def _keep_above(self) -> float:
+        if self.forecasts is not None:
+            return 0
+        if self.board.folds is None:
+            return np.inf
+        rows = sum(
+            self.board.folds.blocks[block].size for fold in self.board.folds.folds for block in fold.blocks
+        )
+        candidates = len(self._plan.candidates)
+        small = rows * candidates * forecast_fields(self._plan.table) * 8 <= _KEEP_ALL_BYTES
+        return 0 if small or candidates == 1 else _WORTH_KEEPING
+
+    def _work(self, trials: Iterable[int]) -> Batch:
+        """A job for each distinct training set, so that trials that share one share its fits."""
+        sharing, families = self._plan.study.sharing, self._plan.context.families
+        together: dict[object, list[int]] = {}
+        for trial in trials:
+            if self.waiting[trial].any():
+                one = self.trials[trial]
+                together.setdefault((one.shift, one.train.identity()) if sharing else trial, []).append(trial)
+        everything = [Piece(number, family.members) for number, family in enumerate(families)]
+        work: Batch = []
+        for members in together.values():
+            needed, pieces = self.waiting[members].any(axis=0), everything
+            if not needed.all():
+                lacking = (
+                    replace(piece, members=tuple(m for m in piece.members if needed[m]))
+                    for piece in everything
+                )
+                pieces = [piece for piece in lacking if piece.members]
+            with self._lock:
+                number = len(self._jobs)
+                self._jobs.append(members)
+            first, exams = self.trials[members[0]], tuple(self.trials[member].exam for member in members)
+            work.append((Job(number, first.train, exams, first.shift, self._keep_above), pieces))
+        return work
+
+    def _receive(self, delivery: Delivery) -> None:
+        done = 0
+        for outcome in delivery.outcomes:
+            keys = [self._plan.candidate_keys[candidate] for candidate in outcome.candidates]
+            kept = [key for key, is_kept in zip(keys, outcome.kept, strict=True) if is_kept]
+            seconds = float(outcome.seconds[outcome.kept].sum())
+            for trial, marks, forecasts in zip(
+                self._jobs[outcome.job], outcome.marks, outcome.forecasts, strict=True
+            ):
+                done += self._record(trial, outcome.candidates, marks)
+                self.engine.store.put(self._keys[trial], keys, marks, kept, forecasts, seconds)
+                if self.forecasts is not None:
+                    for candidate, forecast in zip(outcome.candidates.tolist(), forecasts, strict=True):
+                        self.forecasts[trial, candidate] = forecast
+        with self._lock:
+            for job, candidate, cause in delivery.failures:
+                for trial in self._jobs[job]:
+                    if self.waiting[trial, candidate]:
+                        self.waiting[trial, candidate], done = False, done + 1
+                        self.board.failures[trial, candidate] = cause
+            self.engine.warnings |= delivery.warnings
+        self.engine.progress.advance(done)
+
+
+def forecasts_of(engine: Engine, folds: Folds, cells: Iterable[tuple[int, int]]) -> Sweep:
+    """A finished sweep whose `forecasts` has these (split, candidate) cells: kept ones, or else refitted."""
+    sweep = Sweep(engine, "Predictions", trials_of(folds))
+    sweep.forecasts, sweep.waiting[:] = {}, False
+    for cell in cells:
+        sweep.waiting[cell] = True
+    sweep.complete()
+    return sweep
