@@ -12,6 +12,10 @@ class InputError(BackfoldError, ValueError):
     """The study or the data is at fault. The message names the cause and the fix."""
 
 
+class ClusterLost(BackfoldError):
+    """The scheduler or every worker is gone. Another try may succeed, and resumes from the store."""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest of `choices`, or lists them."""
     names = [str(choice) for choice in choices]
