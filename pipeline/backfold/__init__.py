@@ -18,6 +18,7 @@ _EXPORTS = {
         "SlidingLandmark",
         "out_of_fold_predict",
     ],
+    "data.labelling": ["forward_return", "forward_value", "direction", "event_within", "triple_barrier"],
     "splits.combinations": ["choose_groups"],
     "analysis.sharpe": ["TrackRecord", "minimum_backtest_years"],
     "analysis.overfitting": ["overfitting_probability"],

@@ -56,8 +56,8 @@ def advise_embargo(
         correlated, capped = _correlation_length(series, entity, cap)
         if capped:
             reasons.append(
-                f"The series is still autocorrelated after {_steps(correlated)}, {cap:.0%} of its length, so "
-                "the search stops there. A trend or a season does this; predicting changes may suit it better."
+                f"The series is still autocorrelated after {_steps(correlated)}, {cap:.0%} of its length, "
+                "so the search stops there. A trend does this; predicting changes may suit it better."
             )
         else:
             found = (
@@ -120,15 +120,11 @@ def advise_scheme(
             reasons.append(f"The training window is {keys['train']}, {source}.")
         if retrain_every is not None:
             keys["test"] = retrain_every
-            reasons.append(
-                f"The test window and its step are {retrain_every}, as often as production retrains."
-            )
+            reasons.append(f"The test window and its step are {retrain_every}, as production retrains.")
         if overlapping:
             reasons.append("Overlapping labels are purged at each seam.")
     if tuning:
-        reasons.append(
-            "Settings are tuned, so add the nested check: it scores them on rows that did not choose them."
-        )
+        reasons.append("Settings are tuned, so add the nested check, which scores them on unseen rows.")
     return SchemeAdvice(Scheme.checked({"scheme": name, **keys}), tuning, tuple(reasons))
 
 

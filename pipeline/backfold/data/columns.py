@@ -21,6 +21,9 @@ def as_frame(table: Any) -> pd.DataFrame:
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"The table has two columns named {twice!r}. Rename one.")
     frame = table.set_axis(names, axis="columns").reset_index(drop=True)
+    for name in frame.columns[frame.dtypes == "object"]:
+        if pd.api.types.infer_dtype(frame[name]) in ("floating", "integer", "mixed-integer-float", "decimal"):
+            frame[name] = pd.to_numeric(frame[name])
     for level in reversed(range(table.index.nlevels)):
         values = table.index.get_level_values(level)
         timed = values.inferred_type in ("datetime64", "datetime", "date", "period")
@@ -34,9 +37,6 @@ def _from_arrow(table: Any) -> pd.DataFrame:
     if not hasattr(table, "__arrow_c_stream__") or isinstance(table, pd.Series):
         raise InputError(f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}.")
     table = table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
-    for position, field in enumerate(table.schema):
-        if pa.types.is_decimal(field.type):
-            table = table.set_column(position, field.name, table[position].cast(pa.float64()))
     return table.to_pandas(date_as_object=False)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from backfold.data.columns import matches, to_read
-from backfold.data.fixes import needs, quoted
+from backfold.data.fixes import OptionNeeded, needs, quoted
 from backfold.data.layout import Layout, find_layout
 from backfold.data.values import MISSING, tidy
 from backfold.errors import InputError
@@ -40,6 +40,8 @@ def read_delimited(raw: bytes, options: ReadOptions, columns: Sequence[str] | No
             f"has {count} columns named {name!r}. Rename them, or set `header_rows` under `data.read` "
             "if the next line tells them apart."
         )
+    if layout.separator == ";" and not options.decimal:
+        _check_points(layout.sample)
     raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
     chosen = to_read(columns, names)
     frame = _parse(raw, layout, names, chosen, options)
@@ -66,6 +68,18 @@ def _as_utf8(raw: bytes, encoding: str) -> bytes:
         f"line {line} is not {encoding} text. Under `data.read`, set `encoding` (Windows programs write "
         "cp1252 or utf-16), or `format` if this is no text file."
     )
+
+
+def _check_points(sample: list[list[str]]) -> None:
+    """Semicolons come from countries where 1.234 is over a thousand."""
+    dotted = [cell for row in sample for cell in row if re.fullmatch(r"-?\d+\.\d+", cell)]
+    if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        cause, grouped = (
+            f"has numbers such as {dotted[0]}, whose point may group digits.",
+            {"decimal": ",", "thousands": "."},
+        )
+        commas = any(re.fullmatch(r"-?[\d.]+,\d+", cell) for row in sample for cell in row)
+        raise OptionNeeded(cause, grouped, None if commas else {"decimal": "."})
 
 
 def _footer_start(raw: bytes, lines: int, separator: str) -> int:
@@ -95,7 +109,7 @@ def _parse(
     # Arrow would turn offsets into UTC, and take every such date for year-month-day.
     dates = {
         name
-        for name, cell in zip(names, layout.first_row, strict=False)
+        for name, cell in zip(names, layout.sample[0], strict=False)
         if _ISO_DATE.match(cell) and (options.date_format or _UTC_OFFSET.fullmatch(cell))
     }
     try:
@@ -120,12 +134,12 @@ def _parse(
         if not uneven:
             raise InputError(f"is not delimited text: {str(error)[:200]}") from None
     if uneven:
-        raise _uneven_rows(raw, uneven, layout.separator)
+        raise _uneven_rows(raw, uneven, layout.separator, options.skip_footer)
     _check_quotes(raw, table)
     return tidy(_plain_types(table).to_pandas(), options)
 
 
-def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str) -> InputError:
+def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str, skipped: int) -> InputError:
     first = rows[0]
     found = re.search(rb"[\r\n]" + re.escape(first.text.encode()) + rb"(?![^\r\n])", raw)
     start = found.start() + 1 if found else 0
@@ -137,7 +151,7 @@ def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str) -> Inpu
     if len(rows) <= _LONGEST_FOOTER and len(raw) - start < _HEAD_BYTES:
         rest = [text for text in raw[start:].decode().splitlines() if not _is_blank(text, separator)]
         if len(rest) <= _LONGEST_FOOTER and not any(text.lstrip('" ')[:1].isdigit() for text in rest):
-            return needs(f"{cause} It looks like a footer.", skip_footer=len(rest))
+            return needs(f"{cause} It looks like a footer.", skip_footer=skipped + len(rest))
     return InputError(
         f"{cause} Mend the line, or set `separator`, `skip_rows` or `skip_footer` under `data.read`."
     )

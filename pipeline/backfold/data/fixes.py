@@ -7,15 +7,19 @@ from backfold.errors import InputError
 
 
 class OptionNeeded(InputError):
-    """`options` are the keys of `data.read` that mend the fault, where only one reading makes sense."""
+    """`options` of `data.read` mend the fault. Between them and a `rival`, only the user can choose."""
 
-    def __init__(self, message: str, options: dict[str, Any] | None = None) -> None:
-        super().__init__(message)
-        self.options = options or {}
+    def __init__(self, cause: str, options: dict[str, Any], rival: dict[str, Any] | None = None) -> None:
+        super().__init__(cause, options, rival)
+        self.cause, self.options, self.rival = cause, options, rival
+
+    def __str__(self) -> str:
+        choices = " or ".join(spelled(**choice) for choice in (self.options, self.rival) if choice)
+        return f"{self.cause} Set {choices} under `data.read`."
 
 
 def needs(cause: str, **options: Any) -> OptionNeeded:
-    return OptionNeeded(f"{cause} Set {spelled(**options)} under `data.read`.", options)
+    return OptionNeeded(cause, options)
 
 
 def spelled(**options: Any) -> str:

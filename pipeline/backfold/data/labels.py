@@ -83,8 +83,8 @@ def _as_numbers(values: np.ndarray, label: Label) -> np.ndarray:
     )
     if needs_ratio and (numbers <= 0).any():
         raise InputError(
-            f"{label.column!r} holds {numbers[numbers <= 0][0]:g}, and a return needs prices above 0. If it marks "
-            "a gap, list it in `data.read.missing`; else use `forward_value` or `direction`."
+            f"{label.column!r} holds {numbers[numbers <= 0][0]:g}, and a return needs prices above 0. "
+            "If it marks a gap, list it in `data.read.missing`; else use `forward_value` or `direction`."
         )
     return numbers
 

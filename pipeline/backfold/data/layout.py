@@ -13,8 +13,8 @@ from backfold.study.reading import ReadOptions
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 300
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_VALUE = re.compile(rf"(?=.*\d)(?:[\W\d]|(?<=\d)[tezq]|(?<=\d-)q|[ap]m\b|utc|{_MONTH})+", re.IGNORECASE)
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_VALUE = re.compile(rf"(?=.*\d)(?:[\W\d]|(?<=\d)[tezq]|(?<=\d-)q|[ap]m\b|utc|{MONTH})+", re.IGNORECASE)
 TIME_NAME = re.compile(
     r"date|time|period|datum|fecha|\b(?:day|week|month|year|data|ds|dt|ts|t)\b", re.IGNORECASE
 )
@@ -27,7 +27,8 @@ class Layout:
     """One for each field of a row; empty where the header gives none."""
     lines_above: int
     """Lines before the first row of values."""
-    first_row: list[str]
+    sample: list[list[str]]
+    """The first rows of values."""
 
 
 def find_layout(head: str, options: ReadOptions) -> Layout:
@@ -49,7 +50,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
             raise InputError("has a header but no rows.")
         names = _names(rows[top : top + count], rows[top + count :])
     below = top + count
-    return Layout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below])
+    return Layout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below:])
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -77,13 +78,9 @@ def _separator(lines: list[str]) -> str:
         width, count = _usual_width(rows)
         # A separator that only the values hold, as in "a|b", leaves the header in one piece.
         has_header = any(len(row) >= max(width - 1, 2) and not _is_value(row[0]) for row in rows)
-        if width > 1 and 2 * count >= len(rows) and (has_header or not _splits(lines, ",")):
+        if width > 1 and 2 * count >= len(rows) and (has_header or "," not in lines[0]):
             return separator
     return ","
-
-
-def _splits(lines: list[str], separator: str) -> bool:
-    return bool(lines) and separator in lines[0]
 
 
 def _is_value(cell: str) -> bool:

@@ -15,7 +15,8 @@ from fsspec.utils import infer_compression
 
 from backfold.data.columns import as_frame, find_column, to_read
 from backfold.data.delimited import read_delimited
-from backfold.data.fixes import spelled
+from backfold.data.fixes import OptionNeeded, spelled
+from backfold.data.times import with_date
 from backfold.data.values import check_values, tidy
 from backfold.errors import InputError, suggest
 from backfold.study.reading import ReadOptions
@@ -57,9 +58,10 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
             added = _path_columns(path, root, options)
             frame = _read_file(system, path, options, columns and [c for c in columns if c not in added])
             frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
+    except OptionNeeded as error:
+        raise OptionNeeded(f"{shown} {error.cause}", error.options, error.rival) from None
     except InputError as error:
-        error.args = (f"{shown} {error}",)
-        raise error from None
+        raise InputError(f"{shown} {error}") from None
     except MemoryError:
         raise
     except Exception as error:
@@ -69,6 +71,8 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
     frame = _joined(frames, root, options)
     if frame.empty:
         raise InputError(f"{without_secrets(location)} has no rows.")
+    if options.date_parts:
+        frame = with_date(frame, options.date_parts)
     if columns is None:
         for name in options.text:
             find_column(frame, name, "data.read.text")
@@ -192,7 +196,7 @@ def _sheet(file: Any, options: ReadOptions) -> bytes:
         if options.sheet and options.sheet not in book.sheet_names:
             raise InputError(f"has no sheet {options.sheet!r}. {suggest(options.sheet, book.sheet_names)}")
         names = [options.sheet] if options.sheet else book.sheet_names
-        sheets = book.parse(names, header=None, dtype=object, na_filter=False)
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     if len(filled) > 1:
         raise InputError(

@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backfold.data.fixes import needs, quoted, spelled
+from backfold.data.columns import find_column
+from backfold.data.fixes import OptionNeeded, needs, quoted, spelled
 from backfold.errors import InputError
 from backfold.study.reading import ReadOptions
 
+DATE_PARTS = ["year", "month", "day", "hour", "minute", "second"]
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r"\s*(?P<half>[AaPp][Mm])?\s*(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?"
@@ -42,7 +44,7 @@ _ZONES = (
     ),
     *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
 )
-_LONGEST_STRAY = 30
+_TIME_LIKE = r"-?\d|[A-Za-z]{1,9}[-.,/ ]*(?:[A-Za-z]{3,9}[-.,/ ]*)?\d"
 
 
 def parse_times(column: pd.Series, options: ReadOptions) -> pd.Series:
@@ -90,6 +92,19 @@ def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Ser
     return _in_zone(times, options)
 
 
+def with_date(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """Adds `date`, from the columns that hold the first few of `DATE_PARTS`."""
+    if "date" in frame:
+        raise InputError("`data.read.date_parts` makes the column 'date', which the table has. Remove it.")
+    parts = frame[[find_column(frame, name, "data.read.date_parts") for name in names]]
+    numbers = parts.set_axis(DATE_PARTS[: len(names)], axis="columns").apply(pd.to_numeric, errors="coerce")
+    dates = pd.to_datetime(numbers if "day" in numbers else numbers.assign(day=1), errors="coerce")
+    if len(wrong := np.flatnonzero(dates.isna())):
+        found = parts.iloc[wrong[0]].to_dict()
+        raise InputError(f"Row {wrong[0] + 1:,} has {found}, which is no date. Check `data.read.date_parts`.")
+    return frame.assign(date=dates)
+
+
 def _parse(column: pd.Series, options: ReadOptions) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Series(np.asarray(column), column.index, name=column.name)
@@ -109,6 +124,7 @@ def _parse(column: pd.Series, options: ReadOptions) -> pd.Series:
         return _from_numbers(column, options)
     text = column.astype(str).str.strip()
     text = text.mask(text == "")
+    _refuse_surroundings(text, options)
     if not options.date_format:
         figures = text.str.fullmatch(r"-?\d+(\.\d+)?")
         if 2 * figures.sum() > text.count() or not text.count():
@@ -181,10 +197,9 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
         if rival.notna().all() and (rival != dates).any():
             example = distinct[int(np.argmax(rival != dates))]
             mark = re.findall(_MARKS, example)[0]
-            first, second = (spelled(date_format=choice.replace(" ", mark)) for choice in (best, form))
-            raise InputError(
-                f"Every date in column {text.name!r} can be read in two orders, as {quoted(example)} can. "
-                f"Set {first} or {second} under `data.read`."
+            raise OptionNeeded(
+                f"Every date in column {text.name!r} can be read in two orders, as {quoted(example)} can.",
+                *({"date_format": choice.replace(" ", mark)} for choice in (best, form)),
             )
     if "%y" in best and dates.max().year - dates.min().year > 90:
         raise InputError(f"The two-digit years in column {text.name!r} fit two centuries. Write four digits.")
@@ -258,12 +273,30 @@ def _refuse(column: pd.Series, wrong: Any, expected: str) -> None:
     rows = np.flatnonzero(wrong)
     if not len(rows):
         return
-    value, stray = column.iloc[rows[0]], len(rows) <= min(_LONGEST_STRAY, len(column) // 2)
-    cause = f"Column {column.name!r} has {quoted(value)} in row {rows[0] + 1:,}, which is not {expected}."
-    if stray and isinstance(value, str) and not value[:1].isdigit():
-        good = np.flatnonzero(column.notna() & ~np.asarray(wrong))
-        if len(good) and rows[0] > good[-1]:
-            raise needs(f"{cause} It looks like a footer.", skip_footer=int(len(column) - good[-1] - 1))
-        if len(good) and rows[-1] < good[0]:
-            raise needs(f"{cause} It looks like part of the header.", header_rows=int(good[0] + 1))
-    raise InputError(f"{cause} Mend the value, or check `date_format` and `time_unit` under `data.read`.")
+    raise InputError(
+        f"{_cause(column, rows[0], expected)} Mend the value, or check the options under `data.read`."
+    )
+
+
+def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:
+    """Raises if the column begins or ends with words, which are header or footer lines."""
+    if len(text) < 2 or text.iloc[[0, -1]].str.match(_TIME_LIKE).all():
+        return
+    timed = np.flatnonzero(text.str.match(_TIME_LIKE))
+    if 2 * len(timed) < len(text):
+        return
+    if len(words := np.flatnonzero(text.iloc[timed[-1] + 1 :].notna())):
+        cause = _cause(text, timed[-1] + 1 + words[0], "a time")
+        lines = options.skip_footer + len(text) - int(timed[-1]) - 1
+        raise needs(f"{cause} It looks like a footer.", skip_footer=lines)
+    if len(words := np.flatnonzero(text.iloc[: timed[0]].notna())):
+        lines = (options.header_rows or 1) + int(timed[0])
+        raise needs(
+            f"{_cause(text, words[0], 'a time')} It looks like part of the header.", header_rows=lines
+        )
+
+
+def _cause(column: pd.Series, row: int, expected: str) -> str:
+    return (
+        f"Column {column.name!r} has {quoted(column.iloc[row])} in row {row + 1:,}, which is not {expected}."
+    )

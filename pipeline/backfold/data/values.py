@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from backfold.data.columns import matches
-from backfold.data.fixes import needs, quoted, spelled
+from backfold.data.fixes import OptionNeeded, needs, quoted, spelled
 from backfold.errors import InputError
 from backfold.study.reading import ReadOptions
 
@@ -74,9 +74,16 @@ def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
 def check_values(frame: pd.DataFrame, options: ReadOptions) -> None:
     """Raises if a text column is really numbers, which would otherwise be taken for categories."""
     verbatim = _verbatim(frame, options)
+    faults = []
     for name, column in frame.items():
         if name not in verbatim and is_text(column):
-            _check_column(str(name), column.reset_index(drop=True).dropna().astype(str), options)
+            try:
+                _check_column(str(name), column.reset_index(drop=True).dropna().astype(str), options)
+            except InputError as fault:
+                faults.append(fault)
+    if faults:
+        # One column's decimal mark may settle what another leaves open.
+        raise max(faults, key=lambda fault: isinstance(fault, OptionNeeded) and not fault.rival)
 
 
 def _verbatim(frame: pd.DataFrame, options: ReadOptions) -> set[str]:
@@ -149,10 +156,8 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
             raise InputError(f"{cause} Convert it, or set {spelled(**best)} under `data.read`. {keep}")
         raise needs(cause, **strip)
     if best == {"decimal": ","} and {"decimal": ".", "thousands": ","} in fitting:
-        raise InputError(
-            f"{cause} Under `data.read`, set {spelled(thousands=',', **strip)} if the comma groups digits, "
-            f"or {spelled(decimal=',', **strip)} if it is the decimal mark."
-        )
+        cause += " The comma may group digits, or be the decimal mark."
+        raise OptionNeeded(cause, {"thousands": ",", **strip}, {"decimal": ",", **strip})
     raise needs(
         cause, **{key: mark for key, mark in best.items() if (key, mark) != ("decimal", ".")}, **strip
     )

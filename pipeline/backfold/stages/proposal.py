@@ -128,7 +128,8 @@ def _free(name: str, frame: pd.DataFrame) -> str:
 
 
 def _usable(found: Survey, target: str | None, label_end: str | None, talk: Interview) -> list[str]:
-    kept, left_out = [], dict[str, list[str]]()
+    kept: list[str] = []
+    left_out: dict[str, list[str]] = {}
     for name in found.frame:
         if name in (found.time[0], found.entity, label_end):
             continue
@@ -186,7 +187,7 @@ def _holds_classes(column: pd.Series) -> bool:
 def _calendar(found: Survey) -> tuple[str, ...]:
     if found.times.dtype.kind != "M" or len(found.time) > 1:
         return ()
-    parts = (part for part in ("hour", "weekday", "month") if part not in found.frame)
+    parts = (part for part in ("hour", "day_of_week", "month") if part not in found.frame)
     return tuple(part for part in parts if getattr(found.times.dt, part).nunique() > 2)
 
 

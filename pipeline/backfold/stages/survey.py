@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backfold.data.columns import matches
 from backfold.data.fixes import OptionNeeded, spelled
-from backfold.data.layout import TIME_NAME
+from backfold.data.layout import MONTH, TIME_NAME
 from backfold.data.reading import check_values, find_column, read_table
-from backfold.data.times import join_times, parse_times
+from backfold.data.times import DATE_PARTS, join_times, parse_times
 from backfold.data.values import is_text
 from backfold.errors import InputError
 from backfold.study.reading import ReadOptions
@@ -19,7 +21,7 @@ from backfold.study.reading import ReadOptions
 Ask = Callable[[str, str | None], str]
 """Takes a question and a proposed answer, if there is one."""
 
-_DATE = r".*(?:\d[-/. ]\d\d?[-/. ]\d|\d{4}[-/]\d\d|\d{4}-?Q\d|Q\d \d{4}|[A-Za-z]{3}[-., ]+\d{2}|\d\d[A-Za-z]{3}\d{4}).*"
+_DATE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}(?:[-/]\d\d|-?Q\d)$|^Q\d \d{{4}}|(?:^|[^a-z]){MONTH}[-., ]*\d\d"
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
 _ENTITY_NAME = re.compile(
     r"ticker|symbol|entity|asset|device|store|station|sensor|unit|permno|(?:\b|_)id\b", re.I
@@ -72,11 +74,13 @@ def survey(
             break
         except OptionNeeded as fault:
             fix = fault.options
-            if fault.rival and talk.ask:
-                (key,) = fix
-                fix = {key: talk.ask(f"{fault.cause} Which `{key}`: {fix[key]} or {fault.rival[key]}?", None)}
-            elif fault.rival:
-                raise
+            if fault.rival:
+                if not talk.ask:
+                    raise
+                question = f"{fault.cause} Is it (1) {spelled(**fix)} or (2) {spelled(**fault.rival)}?"
+                while (answer := talk.ask(question, None).strip()) not in ("1", "2"):
+                    question = "Type 1 or 2"
+                fix = fix if answer == "1" else fault.rival
             if fix in mended:
                 raise
             mended.append(fix)
@@ -114,17 +118,22 @@ def _numeric_dates(column: pd.Series) -> dict[str, str] | None:
 def holds_times(column: pd.Series) -> bool:
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
-    return is_text(column) and column.head(200).dropna().astype(str).str.fullmatch(_DATE).mean() > 0.8
+    return (
+        is_text(column) and column.head(200).dropna().astype(str).str.contains(_DATE, case=False).mean() > 0.8
+    )
 
 
 def _choose_time(frame: pd.DataFrame, talk: Interview) -> list[str]:
     dated = [name for name in frame if holds_times(frame[name])]
     named = [name for name in frame if TIME_NAME.search(name)]
+    parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
+    if len(parts) > 1 and not dated and not any(_numeric_dates(frame[name]) for name in named):
+        raise OptionNeeded("The date is spread over several columns.", {"date_parts": parts})
     # Of a row's own time and a later one, such as its label's end, the first is the time.
     found = [name for name in dated if name in named] or dated
-    found = found or sorted(
-        (name for name in named if frame[name].dtype.kind in "iuf"), key=lambda name: -frame[name].nunique()
-    )
+    numbered = [name for name in named if frame[name].dtype.kind in "iuf"]
+    # Of several numbers, such as a year and a week, one may well start again, and so order nothing.
+    found = found or [name for name in numbered if len(numbered) == 1 or _numeric_dates(frame[name])]
     time = found[:1]
     if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
         time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]

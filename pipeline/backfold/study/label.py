@@ -23,13 +23,13 @@ class Label(Section):
     """The prices or levels; for event, the column that marks events."""
     log: bool = False
     """forward_return: the logarithmic return, not the simple one."""
-    threshold: float = Field(0, allow_inf_nan=False)
+    threshold: float = Field(default=0, allow_inf_nan=False)
     """direction: the return to exceed. event: the value to exceed."""
-    upper: float | None = Field(None, gt=0, allow_inf_nan=False)
+    upper: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """triple_barrier: the gain that gives 1, such as 0.02."""
-    lower: float | None = Field(None, gt=0, allow_inf_nan=False)
+    lower: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """triple_barrier: the loss that gives -1, as a positive number."""
-    volatility: int | None = Field(None, ge=2)
+    volatility: int | None = Field(default=None, ge=2)
     """triple_barrier: the barriers count standard deviations of this many past one-step returns."""
     at_horizon: Literal["zero", "sign"] = "zero"
     """triple_barrier: the label where neither barrier is touched: 0, or 1 for a gain and else -1."""

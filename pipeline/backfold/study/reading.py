@@ -17,17 +17,17 @@ class ReadOptions(Section):
     format: Format | None = None
     """Default: by the file's suffix, else csv."""
     encoding: str = "utf-8"
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
     """Default: the comma, semicolon, tab, bar or space that splits the lines evenly."""
     sheet: str | None = None
     """The name of a workbook's sheet."""
-    skip_rows: int | None = Field(None, ge=0)
+    skip_rows: int | None = Field(default=None, ge=0)
     """Lines above the header. Default: found from where the values begin."""
-    header_rows: int | None = Field(None, ge=1)
+    header_rows: int | None = Field(default=None, ge=1)
     """Lines that the header takes. Later ones join a name only where the first repeats it."""
-    names: tuple[str, ...] | None = Field(None, min_length=1)
+    names: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Column names, for a file with no header."""
-    skip_footer: int = Field(0, ge=0)
+    skip_footer: int = Field(default=0, ge=0)
     """Lines below the table, blank ones not counted."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Default: a point."""
@@ -41,8 +41,10 @@ class ReadOptions(Section):
     """Columns to keep as written, such as codes with leading zeros."""
     file_column: str | None = None
     """A column to add, which holds the name of each row's file without its suffix."""
-    date_format: str | None = Field(None, pattern="%")
+    date_format: str | None = Field(default=None, pattern="%")
     """As strptime writes it, such as %d/%m/%Y. A time of day after the date needs no mention."""
+    date_parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=6)
+    """The columns for year, month, day, hour and so on, which make the column `date`."""
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     """What numeric times count since 1970, or excel for a spreadsheet's day numbers."""
     timezone: str | None = None

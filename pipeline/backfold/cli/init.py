@@ -1,0 +1,78 @@
+"""The `init` and `schema` commands."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def init(
+    data: Annotated[str, typer.Argument(help="A file, folder, glob or URL.")],
+    out: Annotated[Path, typer.Option(help="The study file to write. It is never overwritten.")] = Path(
+        "study.yaml"
+    ),
+    time: Annotated[str | None, typer.Option(help="The time column, or DATE,HOUR.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The column to predict, or to make --label from.")
+    ] = None,
+    horizon: Annotated[
+        str | None, typer.Option(help="How far a label looks ahead: 5 (steps), 5D or 0.")
+    ] = None,
+    label_end: Annotated[
+        str | None, typer.Option(help="The column that says when each label is known.")
+    ] = None,
+    entity: Annotated[str | None, typer.Option(help="The column that says whose a row is.")] = None,
+    label: Annotated[
+        str | None, typer.Option(help="forward_return, forward_value, direction, event or triple_barrier.")
+    ] = None,
+    read: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A key of data.read. May be repeated.")
+    ] = None,
+) -> None:
+    """Write a first study for a table, and say why it chose that scheme and embargo."""
+    from backfold.stages.starter import write_starter
+
+    path, reasons = write_starter(
+        data,
+        out,
+        time=time,
+        target=target,
+        horizon=horizon,
+        label_end=label_end,
+        entity=entity,
+        label=label,
+        read=dict(map(_key_and_value, read or [])),
+        ask=_prompt if sys.stdin.isatty() else None,
+    )
+    for reason in reasons:
+        typer.echo(f"- {reason}")
+    typer.echo(f"Wrote {path}. Next: backfold run {shlex.quote(str(path))} --out results")
+
+
+def schema() -> None:
+    """Print the JSON Schema of study files, for editors."""
+    from backfold.study.spec import StudySpec
+
+    typer.echo(json.dumps(StudySpec.model_json_schema(), indent=2))
+
+
+def _prompt(question: str, proposal: str | None) -> str:
+    return typer.prompt(question, default=proposal)
+
+
+def _key_and_value(pair: str) -> tuple[str, Any]:
+    """Lists and mappings are written as in YAML; anything else is taken as it stands."""
+    from ruamel.yaml import YAML, YAMLError
+
+    from backfold.errors import InputError
+
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise InputError("--read takes KEY=VALUE, such as --read decimal=,")
+    try:
+        return key, YAML(typ="safe", pure=True).load(value) if value.startswith(("[", "{")) else value
+    except YAMLError:
+        raise InputError(f'--read {key} is not valid YAML. Write a list as ["a", "b"].') from None
