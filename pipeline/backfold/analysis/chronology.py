@@ -16,6 +16,7 @@ from backfold.scoring.scorer import metric_named
 _WINDOWS, _PARTS = 12, 20
 LEAST_DROP = 0.15
 """A fall counts as decay only if it is this share of the earlier lead over the baseline."""
+ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
 
 
@@ -74,6 +75,8 @@ class Decay:
     """`slide` or `cliff`."""
     lost: float | None = None
     """The fall, as a share of the earlier lead over the baseline."""
+    alarm: bool = False
+    """Whether it passes the stricter level that a test needs when it is repeated every night."""
 
 
 def find_decay(sources: list[Evidence]) -> Decay:
@@ -86,7 +89,7 @@ def find_decay(sources: list[Evidence]) -> Decay:
     if p_value == 1:
         return Decay(False, 1.0)
     p_value = min(1.0, p_value * len(falls))
-    return Decay(p_value < LEVEL, p_value, shape, lost)
+    return Decay(p_value < LEVEL, p_value, shape, lost, p_value < ALARM_LEVEL)
 
 
 def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:

@@ -20,6 +20,7 @@ SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
 _MANIFEST = ".backfold-files.json"
 MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
+_RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in MAIN_TABLES))
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
         )
     if names is None:
         details = [f"{_DETAILS}/{path.name}" for path in (folder / _DETAILS).glob("*.parquet")]
-        names = [SUMMARY, REPORT, MODEL, *map(table_file, MAIN_TABLES), *details]
+        names = [*_RUN_FILES, *details]
     own = _own_files(folder)
     foreign = [name for name in names if os.path.lexists(folder / name) and name not in own]
     if foreign := foreign + [_DETAILS] * (folder / _DETAILS).is_file():
@@ -62,7 +63,8 @@ def write_run(run: Run, folder: Path, extras: Mapping[str, bytes]) -> None:
 def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame], replace_run: bool = False) -> None:
     check_writable(folder, files)
     earlier = _own_files(folder)
-    stale = earlier - set(files) if replace_run else set()
+    of_a_run = {name for name in earlier if name in _RUN_FILES or name.startswith(f"{_DETAILS}/")}
+    stale = of_a_run - set(files) if replace_run else set()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as name:
