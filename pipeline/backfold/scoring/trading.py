@@ -169,7 +169,7 @@ def periods_per_year(times: Any) -> float:
     usual = per_day.mode().iloc[-1]
     bars = usual if (per_day == usual).mean() >= 0.5 else per_day.mean()
     seen = 365.25 * (len(days) - 1) / (days[-1] - days[0]).days if len(days) > 1 else 365.0
-    if seen > 225 and (days.dayofweek < 5).all():
+    if seen > 225 and (days.day_of_week < 5).all():
         return float(252 * bars)
     return float(
         bars * next((count for count in (365, 252, 52, 26, 12, 4, 1) if abs(seen / count - 1) < 0.06), seen)
