@@ -239,6 +239,13 @@ def test_partitions_become_columns(tmp_path):
     assert_frame_equal(load(tmp_path / "parts"), table)
 
 
+def test_a_date_in_parts(saved):
+    parts = {"date_parts": ["Y", "M", "D"]}
+    assert load(saved("Y,M,D\n2021,2,28\n"), ["date"], **parts)["date"][0] == pd.Timestamp("2021-02-28")
+    with pytest.raises(InputError, match=r"Row 1.*no date"):
+        load(saved("Y,M,D\n2021,2,30\n"), **parts)
+
+
 def test_urls():
     fsspec.filesystem("memory").pipe("/reading/table.csv", CLEAN.encode())
     assert_frame_equal(load("memory://reading/table.csv"), TABLE)

@@ -68,6 +68,13 @@ def test_useless_and_leaking_columns_are_left_out_and_named(start):
     assert all(repr(name) in reasons for name in ("n", "empty", "one", "part", "rest"))
 
 
+def test_other_labels_are_no_features(start):
+    table = pd.DataFrame({"day": DAYS, "close": walk(0), "next_close": np.roll(walk(0), -1), "y": PLAIN["y"]})
+    data = start(table, horizon=1, label="direction")[0].data
+    assert data.label.column == "close"
+    assert all(name.startswith("close_") for name in data.features)
+
+
 def test_reading_options_are_found(start):
     table = PLAIN.assign(time=PLAIN["time"].dt.strftime("%Y%m%d"))
     read = start(table.to_csv(index=False, sep=";", decimal=",") + "Source: us\n", horizon=1)[0].data.read

@@ -133,7 +133,7 @@ def _steps(count: int) -> str:
 
 
 def _correlation_length(series: Any, entity: Any, cap: float) -> tuple[int, bool]:
-    """The lags before the autocorrelation, pooled over entities, first turns weak; and whether it never does."""
+    """The lags until the entities' pooled autocorrelation turns weak, and whether it never does."""
     from scipy.fft import irfft, next_fast_len, rfft
 
     try:

@@ -20,8 +20,9 @@ from backfold.data.times import with_date
 from backfold.data.values import check_values, tidy
 from backfold.errors import InputError, suggest
 from backfold.study.reading import ReadOptions
+from backfold.study.secrets import HIDDEN, hide_in_text
 
-__all__ = ["as_frame", "check_values", "find_column", "read_table", "without_secrets"]
+__all__ = ["as_frame", "check_values", "find_column", "read_table"]
 
 _FORMATS = {
     suffix: kind
@@ -42,19 +43,19 @@ _IDLE_OPTIONS = {
     "feather": _COLUMNAR,
 }
 _NUMBER_OPTIONS = {"decimal", "thousands", "strip", "missing"}
-_USER_INFO = re.compile(r"(?<=://)[^/@:]*:.*@|(?<=://)[^/@]*@")
+_PASSWORD = re.compile(r"://[^/@:]*:(.*)@")
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
 def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The rows in file order, the files in order of name. `columns` is a hint to read only those."""
-    shown = without_secrets(location)
+    shown = hide_in_text(location)
     try:
         system, root = fsspec.core.url_to_fs(location, **options.storage_options)
         paths = _files(system, root, options)
         frames = {}
         for path in paths:
-            shown = without_secrets(location) if path == root else _name(path)
+            shown = hide_in_text(location) if path == root else _name(path)
             added = _path_columns(path, root, options)
             frame = _read_file(system, path, options, columns and [c for c in columns if c not in added])
             frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
@@ -70,7 +71,7 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
     frame = _joined(frames, root, options)
     if frame.empty:
-        raise InputError(f"{without_secrets(location)} has no rows.")
+        raise InputError(f"{hide_in_text(location)} has no rows.")
     if options.date_parts:
         frame = with_date(frame, options.date_parts)
     if columns is None:
@@ -79,25 +80,21 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
     return frame
 
 
-def without_secrets(location: str) -> str:
-    """A URL without its user, password and query."""
-    return _USER_INFO.sub("", _QUERY.sub("", location)) if "://" in location else location
-
-
 def _scrubbed(text: str, location: str, options: ReadOptions) -> str:
+    """A library may quote a secret on its own, outside any URL."""
+
     def leaves(value: Any) -> Iterator[str]:
         if isinstance(value, dict | list | tuple):
             for item in value.values() if isinstance(value, dict) else value:
                 yield from leaves(item)
-        elif not isinstance(value, bool):
-            yield str(value)
+        elif isinstance(value, str):
+            yield value
 
-    hidden = _USER_INFO.findall(location) + _QUERY.findall(location)
-    parts = [part for piece in hidden for part in re.split(r"[:@]|[?&][^=]*=", piece)]
-    secrets = {*parts, *map(unquote, parts), *leaves(options.storage_options)} - {""}
-    text = re.sub(r"\S+://\S+", lambda url: without_secrets(url[0]), text)
+    parts = _PASSWORD.findall(location) + re.findall(r"[?&][^=]*=([^&]*)", location)
+    secrets = {*parts, *map(unquote, parts), *leaves(options.storage_options)}
+    text = hide_in_text(text)
     for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) > 2 else text
+        text = text.replace(secret, HIDDEN) if len(secret) > 2 else text
     return text
 
 

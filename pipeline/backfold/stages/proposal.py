@@ -14,6 +14,7 @@ from backfold.study.spans import Span
 
 WINDOWS = (1, 5, 20)
 _TARGET_NAME = re.compile(r"y|target|label|class|outcome", re.IGNORECASE)
+_FUTURE_NAME = re.compile(r"(?:^|[\W_])(?:future|fwd|next|target|label)(?:$|[\W\d_])", re.IGNORECASE)
 _PRICE_NAMES = ("adj close", "adj_close", "adjusted_close", "close", "close/last", "price", "last", "mid")
 _MOST_CATEGORIES = 100
 _MOST_CLASSES = 5
@@ -69,7 +70,9 @@ def propose(
         raise InputError("The table has no column to predict, beside its time.")
     prices = [name for name in columns if _moves_like_a_price(frame[name], found)]
     quote = next((n for known in _PRICE_NAMES for n in prices if n.casefold() == known), None)
-    named = next((name for name in columns if _TARGET_NAME.fullmatch(name)), None)
+    labels = [name for name in columns if _TARGET_NAME.fullmatch(name)]
+    labels += [name for name in columns if _FUTURE_NAME.search(name) and name not in labels]
+    named = labels[0] if labels else None
     wide = not (quote or named or found.entity) and _is_wide(frame[columns], prices) and found.times.is_unique
     if wide and target is None and horizon:
         why = f"The {len(columns)} columns look like prices, so each becomes an entity of one panel."
@@ -79,18 +82,24 @@ def propose(
             recipe = Recipe(source, entity, tuple(columns), (source,))
             return _labelled(recipe, kind or "forward_return", horizon, [], frame, talk)
     if target is None:
-        guess = named or quote or columns[-1]
+        guess = (quote if kind not in (None, "event") else None) or named or quote or columns[-1]
         why = f"The target is {guess!r}, " + ("by its name." if named or quote else "the last column.")
         target = talk.choose("Column to predict", guess, "--target", why)
     target = find_column(frame, target, "--target")
-    others = [name for name in columns if name != target]
-    if kind is None and (not others or (horizon and (target == quote or (wide and target in prices)))):
+    if doubtful := [name for name in labels if name != target]:
+        talk.reasons.append(f"Left out as named like labels: {', '.join(map(repr, doubtful))}.")
+    others = [name for name in columns if name != target and name not in doubtful]
+    prices = [name for name in prices if name not in doubtful]
+    bare = not others or (horizon and others == found.time[1:])
+    if kind is None and (bare or (horizon and (target == quote or (wide and target in prices)))):
         kind = "forward_return" if target in prices else "forward_value"
     if kind is None:
         features = _without_leak(frame, target, others, talk)
         return Proposal(target, features, found.entity, _holds_classes(frame[target]))
     if not horizon:
         raise InputError(f"The label is made from the future of {target!r}, so --horizon must be above 0.")
+    if not pd.api.types.is_numeric_dtype(frame[target]):
+        raise InputError(f"A label and features can only be made from numbers, and {target!r} holds text.")
     if target in prices or kind in ("forward_return", "triple_barrier"):
         recipe = Recipe(target, found.entity, prices=tuple(dict.fromkeys([target, *prices])))
     else:
@@ -133,7 +142,7 @@ def _usable(found: Survey, target: str | None, label_end: str | None, talk: Inte
     for name in found.frame:
         if name in (found.time[0], found.entity, label_end):
             continue
-        fault = None if name == target else _fault(found.frame[name], found)
+        fault = None if name == target or _TARGET_NAME.fullmatch(name) else _fault(found.frame[name], found)
         if name in found.time and (name == target or found.frame[name].dtype.kind not in "iu"):
             continue
         (left_out.setdefault(fault, []) if fault else kept).append(name)

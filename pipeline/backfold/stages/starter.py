@@ -9,12 +9,13 @@ import numpy as np
 from backfold.analysis.advice import advise_embargo, advise_scheme
 from backfold.data.build import build_table
 from backfold.data.prepare import prepare_rows
-from backfold.data.reading import find_column, without_secrets
+from backfold.data.reading import find_column
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.stages.proposal import WINDOWS, Proposal, propose
 from backfold.stages.starter_text import comment, flow, models_text, prepare_text, section
 from backfold.stages.survey import Ask, Interview, Survey, split_time, survey
+from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
 
@@ -80,8 +81,9 @@ def write_starter(
     keys = {key: value for key, value in keys.items() if value is not None}
     split, split_reasons = _split(_trial_table(keys, code, found, plan), plan)
     trades = plan.label.get("kind") == "forward_return" and span is not None and span.unit == "steps"
+    name = Path(hide_in_text(location).split("?")[0]).name.split(".")[0].strip("*")
     parts = [
-        f"name: {flow(Path(without_secrets(location)).name.split('.')[0].strip('*') or out.stem)}\n",
+        f"name: {flow(name or out.stem)}\n",
         comment(talk.reasons) + section("data", keys),
         comment(split_reasons) + section("split", split),
         models_text(plan.classify),
@@ -101,7 +103,7 @@ def _trial_table(keys: dict[str, Any], code: str, found: Survey, plan: Proposal)
     study = StudySpec.checked({"data": keys, "models": {"any": {"steps": [{"class": "any"}]}}})
     module: dict[str, Any] = {}
     exec(code, module)
-    table = build_table(study, prepare_rows(found.frame, study.data, module.get("build")), plan.classify)
+    table = build_table(study, prepare_rows(found.as_read, study.data, module.get("build")), plan.classify)
     steps = len(np.unique(table.timeline.time))
     if steps < _FEWEST_STEPS:
         raise InputError(

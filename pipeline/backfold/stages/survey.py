@@ -51,6 +51,7 @@ class Interview:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    as_read: pd.DataFrame
     frame: pd.DataFrame
     """In time order."""
     read: dict[str, Any]
@@ -86,11 +87,13 @@ def survey(
             mended.append(fix)
             read |= fix
             talk.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
-    order = times.sort_values(kind="stable").index
+    as_read, order = frame, times.sort_values(kind="stable").index
     frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
     if entity is None and not times.is_unique:
         entity = _choose_entity(frame.drop(columns=time), times, talk)
-    return Survey(frame, read, time, times, find_column(frame, entity, "--entity") if entity else None)
+    return Survey(
+        as_read, frame, read, time, times, find_column(frame, entity, "--entity") if entity else None
+    )
 
 
 def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
