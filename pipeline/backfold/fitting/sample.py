@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import _safe_indexing
 
 from backfold.data.table import Table
 from backfold.data.timeline import Timeline
@@ -31,14 +32,24 @@ class Sample:
             features, table.labels(index), table.training_weights(index), table.timeline.take(index), scheme
         )
 
+    def __len__(self) -> int:
+        return len(self.timeline)
+
+    def weighting(self) -> dict[str, Any]:
+        """The weights as a fit's keyword, if there are any."""
+        return {} if self.weight is None else {"sample_weight": self.weight}
+
+    def intervals(self) -> pd.DataFrame:
+        """Each row's `time`, `label_end` and, if there is one, `entity`, in the input's types."""
+        line = self.timeline
+        frame = pd.DataFrame({"time": line.clock.times(line.time), "label_end": line.clock.times(line.end)})
+        return frame if line.entity is None else frame.assign(entity=pd.Index(line.entities)[line.entity])
+
     def take(self, index: np.ndarray) -> "Sample":
-        features = (
-            self.features.iloc[index] if isinstance(self.features, pd.DataFrame) else self.features[index]
-        )
         weight = None if self.weight is None else self.weight[index]
         return replace(
             self,
-            features=features,
+            features=_safe_indexing(self.features, index),
             target=self.target[index],
             weight=weight,
             timeline=self.timeline.take(index),

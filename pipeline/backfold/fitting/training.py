@@ -1,36 +1,146 @@
-"""Fits one estimator on one sample."""
+"""Fits one estimator on one sample, and makes in time any split that it would make inside."""
 
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
+from backfold.fitting.inner import inner_folds
+from backfold.fitting.nesting import intercepted
+from backfold.fitting.overriding import overridden
+from backfold.fitting.relabelling import accept_labels
 from backfold.fitting.sample import Sample
-from backfold.study.candidates import final_step
+from backfold.fitting.stopping import fit_stopping_early
+from backfold.fitting.traits import (
+    children,
+    is_a,
+    needs_guard,
+    own_cv,
+    resamples,
+    stopper,
+    takes_weights,
+    traits,
+    unguarded,
+)
+
+__all__ = ["fit_model", "fit_transformer", "needs_guard", "takes_weights", "unguarded"]
 
 
 def fit_model(estimator: Any, sample: Sample) -> Any:
-    """Fits an unfitted estimator, which it may change, and returns the model. Weights go to the last step."""
-    params = {} if sample.weight is None else {_weight_parameter(estimator): sample.weight}
-    estimator.fit(sample.features, sample.target, **params)
+    """Fits an unfitted estimator in place, and returns it. Weights go to the last step."""
+    _fit(estimator, "fit", sample)
     return estimator
 
 
-def takes_weights(estimator: Any) -> bool:
-    return has_fit_parameter(final_step(estimator), "sample_weight")
+def fit_transformer(step: Any, sample: Sample) -> tuple[Any, Any]:
+    """Fits an unfitted step in place, as a pipeline would: without weights. Also returns its output."""
+    if step is None or isinstance(step, str):
+        return step, sample.features
+    unweighted = sample if sample.weight is None else replace(sample, weight=None)
+    return step, _fit(step, "fit_transform", unweighted)
 
 
-def needs_guard(estimator: Any, rows: int) -> bool:
-    """Whether fitting it on so many rows involves a split of its own, which `fit_model` must make in time."""
-    return False
+def _fit(estimator: Any, method: str, sample: Sample) -> Any:
+    if method == "fit_transform" and not hasattr(estimator, method):
+        return fit_model(estimator, sample).transform(sample.features)
+    if not _needs_help(estimator, len(sample), sample.weight is not None):
+        return _call(estimator, method, sample.features, sample.target, sample.weight)
+    if type(estimator).fit is Pipeline.fit:
+        return _fit_steps(estimator, method, sample)
+    if traits(type(estimator)).takes_sample:
+        return estimator.fit_sample(sample)
+    if is_a(estimator, "XGBClassifier"):
+        accept_labels(estimator, sample.target)
+    if kind := stopper(estimator, len(sample)):
+        fit_stopping_early(estimator, kind, sample)
+        return estimator if method == "fit" else estimator.transform(sample.features)
+    return _fit_with_folds(estimator, method, sample)
 
 
-def unguarded(estimator: Any) -> list[str]:
-    """Sentences for the report on shuffling inside the estimator that cannot be replaced."""
-    return []
+def _needs_help(estimator: Any, rows: int, weighted: bool) -> bool:
+    return needs_guard(estimator, rows) or _needs_translation(estimator, weighted)
+
+
+def _needs_translation(estimator: Any, weighted: bool) -> bool:
+    """XGBoost needs its labels encoded, and a pipeline inside a meta-estimator needs its weights renamed."""
+    return is_a(estimator, "XGBClassifier") or any(
+        (weighted and isinstance(child, Pipeline)) or _needs_translation(child, weighted)
+        for child in children(estimator)
+    )
+
+
+def _call(estimator: Any, method: str, X: Any, y: Any, weight: Any, **params: Any) -> Any:
+    if weight is not None:
+        params[_weight_parameter(estimator)] = weight
+    return getattr(estimator, method)(X, y, **params)
 
 
 def _weight_parameter(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
         return f"{estimator.steps[-1][0]}__{_weight_parameter(estimator.steps[-1][1])}"
     return "sample_weight"
+
+
+def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
+    *early, last = (step for _, step in pipeline.steps)
+    for step in early:
+        sample = replace(sample, features=fit_transformer(step, sample)[1])
+    if method == "fit_transform":
+        return fit_transformer(last, sample)[1]
+    if last not in (None, "passthrough"):
+        fit_model(last, sample)
+    return pipeline
+
+
+def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
+    """Gives it its inner folds and intervals, and guards the estimators inside it."""
+    params = {"intervals": sample.intervals()} if traits(type(estimator)).takes_intervals else {}
+    with ExitStack() as changes:
+        if own_cv(estimator) == "open":
+            changes.enter_context(overridden(estimator, cv=inner_folds(estimator, sample)))
+        if is_a(estimator, "StackingRegressor") and estimator.final_estimator is None:
+            from sklearn.linear_model import RidgeCV
+
+            # Its default, named so that it is guarded too.
+            changes.enter_context(overridden(estimator, final_estimator=RidgeCV()))
+        if parts := _parts_to_help(estimator, sample):
+            subsets = _training_sets(estimator, sample)
+            changes.enter_context(intercepted(estimator, parts, sample, subsets, _fit, _fit_untimed))
+        return _call(estimator, method, sample.features, sample.target, sample.weight, **params)
+
+
+def _parts_to_help(parent: Any, sample: Sample) -> list[Any]:
+    weighted = sample.weight is not None
+    return [
+        part
+        for part in children(parent)
+        # A search may set parameters that need a guard.
+        if is_a(parent, "BaseSearchCV")
+        or (weighted and isinstance(part, Pipeline) and not isinstance(parent, Pipeline))
+        or _needs_help(part, len(sample), weighted)
+    ]
+
+
+def _training_sets(parent: Any, sample: Sample) -> list[np.ndarray]:
+    if resamples(parent) or not own_cv(parent) or parent.cv is None:
+        return []
+    from sklearn.model_selection import check_cv
+
+    folds = check_cv(parent.cv, sample.target, classifier=is_classifier(parent))
+    return [np.sort(train) for train, _ in folds.split(sample.features, sample.target)]
+
+
+def _fit_untimed(part: Any, method: str, X: Any, y: Any, weight: Any, **params: Any) -> Any:
+    if needs_guard(part, X.shape[0] if hasattr(X, "shape") else len(X)):
+        warnings.warn(
+            f"{type(part).__name__} was handed rows whose times are unknown, so the splits inside it are "
+            "not purged.",
+            stacklevel=1,
+        )
+    if is_a(part, "XGBClassifier"):
+        accept_labels(part, y)
+    return _call(part, method, X, y, weight, **params)
