@@ -1,9 +1,86 @@
 """The summary in a terminal."""
 
-from rich.console import Console
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from backfold.report import wording as say
+from backfold.report.bars import Scale
+from backfold.report.story import Score, tell
+from backfold.report.tables import failure_causes
 from backfold.store.runs import Run
+
+_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
+_MOST_CAUSES = 3
 
 
 def print_summary(run: Run, console: Console) -> None:
-    console.out(run.summary["verdict"], run.summary["headline"], *run.summary["reasons"], sep="\n")
+    story, summary = tell(run.summary), run.summary
+    heading(console, f"{story.name}: {story.verdict}", _STYLES[story.tone])
+    line(console, story.scope, "dim")
+    console.print()
+    bullets(console, story.reasons)
+    console.print()
+    print_scores(console, story.metric, story.scores, story.baseline)
+    if story.baseline_text:
+        line(console, f"{story.baseline_text[:-1]} (|).", "dim")
+    console.print()
+    flags = grid(2)
+    for flag in story.flags:
+        state = text(flag.state, _STYLES[flag.tone])
+        flags.add_row(text(flag.label, "bold"), state + text(f". {flag.detail}."))
+    console.print(flags)
+    causes = failure_causes(run)[:_MOST_CAUSES] if summary["fits"]["failed"] else []
+    failures = [f"{say.counted(one.fits, 'fit')} failed: {say.clipped(one.cause, 300)}" for one in causes]
+    if notes := [*failures, *story.notes]:
+        console.print()
+        bullets(console, notes)
+    fits, seconds = summary["fits"], summary["seconds"]
+    took = say.duration(seconds.get("total", seconds["sweep"]))
+    console.print()
+    line(
+        console, f"{say.counted(fits['requested'], 'fit')}, {fits['reused']:,} reused; {took} in all.", "dim"
+    )
+
+
+def print_scores(console: Console, metric: str, scores: Sequence[Score], baseline: float | None) -> None:
+    rows = [("", metric, "95% interval"), *((one.label, one.shown, one.shown_interval) for one in scores)]
+    room = console.width - sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
+    scale, table = Scale.around(scores, baseline), grid(4, right=[1, 2])
+    table.add_row(*(text(name, "bold") for name in rows[0]))
+    for score, row in zip(scores, rows[1:], strict=True):
+        bar = scale.text_bar(score, baseline, min(room, 40)) if room >= 12 else ""
+        table.add_row(*map(text, row), text(bar, "yellow" if score.flattered else "cyan"))
+    console.print(table)
+
+
+def text(words: Any, style: str = "") -> Text:
+    """Rich reads no markup in a Text, so users' names stay as they are."""
+    return Text(say.printable(words), style=style)
+
+
+def line(console: Console, words: str, style: str = "") -> None:
+    console.print(text(words, style))
+
+
+def heading(console: Console, words: str, style: str = "") -> None:
+    console.print()
+    line(console, words, f"bold {style}")
+
+
+def grid(columns: int, right: Iterable[int] = ()) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for column in range(columns):
+        table.add_column(justify="right" if column in right else "left", overflow="fold")
+    return table
+
+
+def bullets(console: Console, sentences: Iterable[str]) -> None:
+    table = grid(2)
+    table.padding = (0, 1)
+    for sentence in sentences:
+        table.add_row("-", text(sentence))
+    console.print(table)

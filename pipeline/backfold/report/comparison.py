@@ -1,0 +1,50 @@
+"""One candidate under every scheme, in a terminal and as a page."""
+
+import pandas as pd
+from rich.console import Console
+
+from backfold.report import wording as say
+from backfold.report.story import Score, score_of
+from backfold.report.terminal import bullets, heading, line, print_scores
+
+_READING = (
+    "Each scheme tests different rows, so scores whose intervals overlap do not disagree. "
+    "Shuffled k-fold lets the model see each test row's neighbours: any lead it has is a leak."
+)
+
+
+def print_comparison(table: pd.DataFrame, console: Console) -> None:
+    heading(console, f"{table.attrs['name']}: {_subject(table)} under every scheme")
+    console.print()
+    print_scores(console, say.metric_name(table.attrs["metric"]), _scores(table), None)
+    console.print()
+    line(console, _READING, "dim")
+    bullets(console, _notes(table))
+
+
+def render_comparison(table: pd.DataFrame) -> str:
+    return table.to_html()
+
+
+def _subject(table: pd.DataFrame) -> str:
+    return say.candidate_name(table.attrs["model"], table.attrs["params"])
+
+
+def _scores(table: pd.DataFrame) -> list[Score]:
+    rows = table.to_dict("records")
+    each = sorted(places for row in rows if (places := say.places_for(row)) is not None)
+    places = each[len(each) // 2] if each else None
+    return [
+        score_of(
+            row["scheme"],
+            say.counted(row["splits"], "split") if row["splits"] else "Could not be run",
+            row,
+            places,
+            flattered=row["scheme"] not in say.SCHEMES,
+        )
+        for row in rows
+    ]
+
+
+def _notes(table: pd.DataFrame) -> list[str]:
+    return [f"{row.scheme}: {row.note}" for row in table.itertuples() if row.note]

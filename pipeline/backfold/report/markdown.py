@@ -1,0 +1,40 @@
+"""The summary as Markdown, for a Prefect artifact."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from backfold.report import wording as say
+from backfold.report.story import tell
+from backfold.store.runs import Run
+
+# Markup, and the marks by which a bare address would become a link.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )", re.IGNORECASE)
+
+
+def render_markdown(run: Run) -> str:
+    story = tell(run.summary)
+    scores = [(one.label, one.shown, one.shown_interval, one.meaning) for one in story.scores]
+    blocks = [
+        f"# {escaped(story.name)}: {story.verdict}",
+        escaped(story.scope),
+        _bullets(story.reasons),
+        _table(("Score", story.metric, "95% interval", "What it is"), scores),
+        escaped(story.baseline_text),
+        _table(("Check", "Result", "Detail"), [(one.label, one.state, one.detail) for one in story.flags]),
+        _bullets(story.notes),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def escaped(text: str) -> str:
+    """Text that Markdown shows as it is, on one line."""
+    return _ACTIVE.sub(lambda mark: f"\\{mark[0]}", say.printable(text).strip())
+
+
+def _bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {escaped(sentence)}" for sentence in sentences)
+
+
+def _table(names: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [map(escaped, names), ["---"] * len(names), *(map(escaped, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

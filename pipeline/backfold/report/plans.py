@@ -1,0 +1,107 @@
+"""What `backfold plan` prints."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal
+
+from backfold.analysis.findings import Finding
+from backfold.report import wording as say
+from backfold.report.story import Summary, scope_of
+from backfold.report.terminal import bullets, grid, heading, line, text
+from backfold.splits.folds import Folds
+
+_MOST_ROWS, _MOST_PATH_COLUMNS, _SKETCH_WIDTH = 20, 16, 24
+
+
+def print_plan(summary: Summary, folds: Folds, findings: Sequence[Finding], console: Console) -> None:
+    heading(console, f"Plan for {summary['study'].get('name', 'the study')}")
+    line(console, scope_of(summary, folds.scheme.scheme))
+    if unlabelled := summary["data"]["unlabelled"]:
+        line(console, f"Left out for want of a label: {say.counted(unlabelled, 'row')}.")
+    if not folds.scheme.forward:
+        _print_groups(console, folds)
+    _print_splits(console, folds)
+    if len(folds.paths) > 1 and len(folds.path_blocks) <= _MOST_PATH_COLUMNS:
+        paths = folds.path_table()
+        heading(console, "Paths: the split that gives each group to each path")
+        _print_rows(console, ["path", *(f"g{group}" for group in paths)], list(paths.itertuples()), "paths")
+    _print_fits(console, summary)
+    notes = [f"{say.capital(one.severity)}: {one.text}" for one in findings] + summary["notes"]
+    if notes:
+        heading(console, "Notes")
+        bullets(console, notes)
+
+
+def _print_groups(console: Console, folds: Folds) -> None:
+    rows = [
+        (one.group, say.moment(one.start), say.moment(one.end), f"{one.steps:,}", f"{one.rows:,}")
+        for one in folds.group_table().itertuples()
+    ]
+    heading(console, "Groups")
+    _print_rows(console, ["group", "from", "to", "time steps", "rows"], rows, "groups")
+
+
+def _print_splits(console: Console, folds: Folds) -> None:
+    splits, roles, forward = (
+        folds.split_table(),
+        ["train", "test", "purged", "embargoed"],
+        folds.scheme.forward,
+    )
+    rows = [
+        [
+            one["split"],
+            say.moment(one["start"]) if forward else say.clipped(",".join(map(str, one["groups"])), 15),
+            *(f"{one[role]:,}" for role in roles),
+            _sketch(folds, one["split"])
+            if one["split"] < _MOST_ROWS or one["split"] == len(folds) - 1
+            else "",
+        ]
+        for one in splits.to_dict("records")
+    ]
+    heading(console, "Splits: rows by role")
+    names = ["split", "tests from" if forward else "groups", *roles, "= train, # test"]
+    _print_rows(console, names, rows, "splits")
+    if len(splits) > _MOST_ROWS:
+        spreads = [f"{role} {splits[role].min():,} to {splits[role].max():,}" for role in roles]
+        line(console, f"Over all splits: {'; '.join(spreads)}.")
+
+
+def _sketch(folds: Folds, split: int) -> str:
+    cells, size = ["."] * _SKETCH_WIDTH, len(folds.timeline)
+    for rows, mark in ((folds.folds[split].train, "="), (folds.test_rows(split), "#")):
+        for first, last in (rows.ranges * _SKETCH_WIDTH / size).round().astype(int):
+            first = min(first, _SKETCH_WIDTH - 1)
+            last = max(last, first + 1)
+            cells[first:last] = mark * (last - first)
+    return "".join(cells)
+
+
+def _print_fits(console: Console, summary: Summary) -> None:
+    requested, reusable = summary["fits"]["requested"], summary["fits"]["reusable"]
+    heading(console, f"Fits: {requested - reusable:,} needed, {reusable:,} reusable, {requested:,} in all")
+    ways = [
+        f"{way['model']}, {say.counted(way['candidates'], 'candidate')}: {way['way']} ({way['reason']})"
+        for way in summary["ways"]
+    ]
+    bullets(console, ways[:_MOST_ROWS] + [f"and {len(ways) - _MOST_ROWS:,} more"] * (len(ways) > _MOST_ROWS))
+    if estimate := summary.get("estimate"):
+        line(
+            console,
+            f"Estimate, from {say.counted(estimate['sampled_fits'], 'sampled fit')}: "
+            f"about {say.duration(estimate['seconds'])} on {say.counted(max(1, estimate['workers']), 'worker')}, "
+            f"with {decimal(int(estimate['worker_bytes']))} of memory each.",
+        )
+
+
+def _print_rows(console: Console, names: Sequence[str], rows: Sequence[Sequence[Any]], noun: str) -> None:
+    """The first rows and the last, where there are many."""
+    table = grid(len(names), right=range(len(names)))
+    table.add_row(*(text(name, "dim") for name in names))
+    shown = rows if len(rows) <= _MOST_ROWS else [*rows[:7], ["..."], rows[-1]]
+    for row in shown:
+        table.add_row(*map(text, row))
+    console.print(table)
+    if shown is not rows:
+        line(console, f"{len(shown) - 1} of {len(rows):,} {noun} are shown.", "dim")

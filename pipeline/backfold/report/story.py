@@ -1,0 +1,209 @@
+"""What a run found, in the words that the page, the terminal and the Markdown all use."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from backfold.report import wording as say
+
+Summary = dict[str, Any]
+Tone = Literal["good", "bad", "warn", "plain"]
+
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "skill": ("The model shows skill", "good"),
+    "no_evidence": ("No evidence of skill", "plain"),
+    "leak_suspected": ("A leak is suspected", "bad"),
+}
+_HONEST = {
+    "single": "Out of sample, with no choice of candidate to flatter it",
+    "blind": "Each period's candidate was chosen without that period",
+    "nested": "Each split's candidate was tuned on its training rows",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    label: str
+    meaning: str
+    value: float | None
+    low: float | None
+    high: float | None
+    shown: str
+    shown_interval: str
+    flattered: bool
+
+
+@dataclass(frozen=True)
+class Flag:
+    label: str
+    state: str
+    detail: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Story:
+    name: str
+    verdict: str
+    tone: Tone
+    scope: str
+    reasons: list[str]
+    metric: str
+    scores: list[Score]
+    """The honest one is first."""
+    baseline: float | None
+    baseline_text: str
+    flags: list[Flag]
+    notes: list[str]
+
+
+def tell(summary: Summary) -> Story:
+    verdict, tone = _VERDICTS[summary["verdict"]]
+    headline, metric = summary["headline"], say.metric_name(summary["metric"])
+    places, baseline = say.places_for(headline), headline.get("baseline")
+    # Rounding leaves the R² of the mean a hair off 0.
+    if baseline is not None and summary["metric"] == "r2":
+        baseline = round(baseline, 9)
+    flags = (flag(summary) for flag in (_selected, _decay, _audit, _trading, _sealed, _failures, _looks))
+    warnings = [finding["text"] for finding in summary["audit"] if finding["severity"] == "warning"]
+    return Story(
+        name=summary["name"],
+        verdict=verdict,
+        tone=tone,
+        scope=scope_of(summary, summary["study"]["split"]["scheme"]),
+        reasons=[
+            reason.replace(f" {summary['metric']} is ", f" {metric} is ") for reason in summary["reasons"]
+        ],
+        metric=metric,
+        scores=_scores(summary, places),
+        baseline=baseline,
+        baseline_text=""
+        if baseline is None
+        else f"A forecast with no skill scores {_level(baseline, places)}.",
+        flags=[flag for flag in flags if flag],
+        notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
+    )
+
+
+def scope_of(summary: Summary, scheme: str) -> str:
+    data = summary["data"]
+    entities = f" of {data['entities']:,} entities" if data["entities"] > 1 else ""
+    paths = f", {summary['paths']:,} paths" if summary["paths"] > 1 else ""
+    return (
+        f"{say.counted(data['labelled'], 'labelled row')}{entities}, {data['start']} to {data['end']}. "
+        f"{say.capital(say.SCHEMES[scheme])}: {say.counted(summary['splits'], 'split')}{paths}, "
+        f"{say.counted(summary['candidates'], 'candidate')}."
+    )
+
+
+def score_of(label: str, meaning: str, found: Any, places: int | None, flattered: bool = False) -> Score:
+    value, low, high = (
+        found.get(key) if say.known(found.get(key)) else None for key in ("value", "low", "high")
+    )
+    return Score(
+        label, meaning, value, low, high, say.number(value, places), say.interval(found, places), flattered
+    )
+
+
+def _level(value: float, places: int | None) -> str:
+    return f"{value:zg}" if value in (0, 0.5) else say.number(value, places)
+
+
+def _scores(summary: Summary, places: int | None) -> list[Score]:
+    headline, sealed = summary["headline"], summary.get("sealed", {})
+    scores = [score_of("Honest score", _HONEST[headline["method"]], headline, places)]
+    if forward := summary.get("walk_forward"):
+        scores.append(score_of("Walk-forward", "Trained on the past only", forward, places))
+    if sealed.get("opened"):
+        scores.append(
+            score_of("Sealed period", f"The winner, on rows from {sealed['start']}", sealed, places)
+        )
+    if headline["method"] != "single":
+        meaning = "Flattered: chosen on the rows that score it"
+        scores.append(score_of("Naive winner", meaning, summary["winner"], places, flattered=True))
+    if shuffled := summary.get("shuffled"):
+        meaning = "Leaks: the winner, with time order ignored"
+        scores.append(score_of("Shuffled k-fold", meaning, shuffled, places, flattered=True))
+    return scores
+
+
+def _selected(summary: Summary) -> Flag:
+    winner, ties, count = summary["winner"], len(summary["ties"]), summary["candidates"]
+    detail = f"The best of {count:,}" if count > 1 else "The only candidate"
+    if ties:
+        detail += f"; {say.counted(ties, 'other')} cannot be told from it"
+    return Flag(
+        "Selected", say.clipped(say.candidate_name(winner["model"], winner["params"]), 120), detail, "plain"
+    )
+
+
+def _decay(summary: Summary) -> Flag:
+    test = summary["decay_test"]
+    if summary["decay"] is None:
+        return Flag("Decay", "Cannot tell", "Too little data to test for it", "plain")
+    if not summary["decay"]:
+        skilled = summary["verdict"] == "skill"
+        return Flag("Decay", "None found", "No clear slide, and no late drop", "good" if skilled else "plain")
+    shape = "A steady slide" if test["shape"] == "slide" else "A drop in the latest period"
+    return Flag("Decay", "Found", f"{shape} ({say.p_value(test['p_value'])})", "bad")
+
+
+def _audit(summary: Summary) -> Flag:
+    grades: tuple[tuple[str, str, Tone], ...] = (
+        ("leak", "suspected leak", "bad"),
+        ("warning", "warning", "warn"),
+    )
+    for severity, noun, tone in grades:
+        if found := [finding for finding in summary["audit"] if finding["severity"] == severity]:
+            names = list(dict.fromkeys(say.clipped(name, 40) for one in found for name in one["features"]))
+            detail = f"In {say.listed(names)}" if names else "In the data or the splits"
+            return Flag("Leak audit", say.counted(len(found), noun), detail, tone)
+    features = say.counted(len(summary["data"]["features"]), "feature")
+    return Flag("Leak audit", "Nothing found", f"{features} examined", "good")
+
+
+def _trading(summary: Summary) -> Flag | None:
+    if not (trading := summary.get("trading")):
+        return None
+    honest = trading["headline"]
+    places = say.places_for(honest)
+    unit = "a year" if trading["periods_per_year"] else "a step"
+    detail = f"{say.capital(unit)}, after costs of {trading['cost_bps']:g} bp"
+    if bounds := say.interval(honest, places):
+        detail += f"; 95% interval {bounds}"
+    if say.known(shuffled := summary.get("shuffled", {}).get("sharpe")):
+        detail += f"; shuffled {say.number(shuffled, places)}"
+    return Flag("Trading", f"Sharpe {say.number(honest['value'], places)}", detail, "plain")
+
+
+def _sealed(summary: Summary) -> Flag | None:
+    if not (sealed := summary.get("sealed")):
+        return None
+    looks = summary.get("history", {}).get("sealed_looks", 0)
+    if looks > sealed["opened"]:
+        return Flag(
+            "Sealed period", f"Opened {say.counted(looks, 'time')}", "It is no longer a fresh test", "warn"
+        )
+    if sealed["opened"]:
+        return Flag("Sealed period", "Opened", f"Against no skill, {say.p_value(sealed['p_value'])}", "plain")
+    return Flag("Sealed period", "Not opened", f"Rows from {sealed['start']} took no part", "plain")
+
+
+def _failures(summary: Summary) -> Flag | None:
+    fits = summary["fits"]
+    if not fits["failed"]:
+        return None
+    state = f"{fits['failed']:,} of {fits['requested']:,}"
+    return Flag("Failed fits", state, "Their candidates could not be selected", "warn")
+
+
+def _looks(summary: Summary) -> Flag | None:
+    looks = summary.get("history", {}).get("looks", 1)
+    if looks < 2:
+        return None
+    detail = f"{say.counted(summary['trials'], 'candidate')} tried in all; the verdict counts only this run's"
+    return Flag(
+        "Looks at this data",
+        f"{looks:,} runs",
+        detail,
+        "warn" if summary["trials"] > summary["candidates"] else "plain",
+    )

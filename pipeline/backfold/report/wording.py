@@ -1,0 +1,145 @@
+"""Numbers and names as people read them."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+MISSING = "n/a"
+_METRICS = {
+    "r2": "R²",
+    "roc_auc": "ROC AUC",
+    "rank_ic": "rank IC",
+    "net_sharpe": "net Sharpe ratio",
+    "f1": "F1",
+    "matthews_corrcoef": "Matthews correlation",
+}
+SCHEMES = {
+    "cpcv": "CPCV",
+    "purged_kfold": "purged k-fold",
+    "holdout": "holdout",
+    "expanding": "expanding window",
+    "rolling": "rolling window",
+    "blocked": "blocked window",
+    "landmark": "landmark window",
+    "sliding_landmark": "sliding landmark",
+}
+# Control characters could drive a terminal, and direction marks could reorder the text around a name.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+
+
+def known(*values: Any) -> bool:
+    return all(not pd.isna(value) and math.isfinite(value) for value in values)
+
+
+def number(value: Any, places: int | None = None) -> str:
+    """To `places` decimals, or else to three significant figures."""
+    if not known(value):
+        return MISSING
+    if places is None:
+        if abs(value) < 1e-30:
+            return "0"
+        places = max(0, 2 - math.floor(math.log10(abs(value))))
+    if places > 6 or abs(value) >= 1e9:
+        return f"{value:.2e}"
+    return f"{value:z,.{places}f}"
+
+
+def places_for(score: Mapping[str, Any]) -> int | None:
+    """The decimals that show two figures of the interval's width: more would be noise."""
+    low, high = score.get("low"), score.get("high")
+    if low is None or high is None or not known(low, high) or high - low < 1e-6 * abs(high) or high == low:
+        return None
+    return max(0, 1 - math.floor(math.log10((high - low) / 2)))
+
+
+def interval(score: Mapping[str, Any], places: int | None) -> str:
+    low, high = score.get("low"), score.get("high")
+    return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
+
+
+def percent(value: Any, places: int = 1) -> str:
+    return f"{value:z,.{places}%}" if known(value) else MISSING
+
+
+def chance(value: Any) -> str:
+    """A probability, never rounded to a certainty."""
+    if known(value) and not 0.01 <= value <= 0.99:
+        return "under 1%" if value < 0.01 else "over 99%"
+    return percent(value, 0)
+
+
+def p_value(value: Any) -> str:
+    if not known(value):
+        return "no p-value"
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def span(given: Any) -> str:
+    """A span of the study."""
+    if isinstance(given, int):
+        return counted(given, "time step")
+    return f"{given} of the timeline" if str(given).endswith("%") else str(given)
+
+
+def moment(time: Any) -> str:
+    if isinstance(time, pd.Timestamp):
+        return str(time.tz_localize(None)).removesuffix(":00").removesuffix(" 00:00")
+    return f"{time:.10g}" if isinstance(time, float) else str(time)
+
+
+def listed(names: Sequence[Any], most: int = 4) -> str:
+    shown = [str(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def printable(text: Any) -> str:
+    return _UNPRINTABLE.sub(" ", str(text))
+
+
+def clipped(text: Any, most: int) -> str:
+    """Cut in the middle, since long names often differ only at their end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def metric_name(metric: str) -> str:
+    if metric.startswith("neg_"):
+        return "negative " + metric.removeprefix("neg_").replace("_", " ")
+    return _METRICS.get(metric) or metric.replace("roc_auc", "ROC AUC").replace("f1", "F1").replace("_", " ")
+
+
+def setting(value: Any) -> str:
+    """One value of a grid."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def settings(params: str) -> str:
+    """A grid point, without the names of pipeline steps where they tell nothing apart."""
+    point = json.loads(params)
+    short = [key.rpartition("__")[2] for key in point]
+    names = short if len(set(short)) == len(short) else list(point)
+    return ", ".join(f"{name}={setting(value)}" for name, value in zip(names, point.values(), strict=True))
+
+
+def candidate_name(model: str, params: str) -> str:
+    return f"{model} ({point})" if (point := settings(params)) else model
