@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from backfold.cli import init, inspect, run
+from backfold.cli import init, inspect, run, serve, store
 from backfold.errors import BackfoldError, InputError
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ for command in (
     inspect.compare,
     inspect.report,
     inspect.predict,
+    serve.serve,
+    store.history,
+    store.prune,
 ):
     app.command()(command)
 

@@ -27,9 +27,15 @@ def run(
     from backfold.report.terminal import print_summary
     from backfold.stages.running import run_study
     from backfold.store.runs import REPORT
+    from backfold_flows.connecting import api_is_configured
 
-    finished = run_study(spec, out, None, open_sealed, visible_progress()).run
-    print_summary(finished, Console())
+    if (configured := api_is_configured()) or prefect:
+        from backfold_flows.launching import run_as_flow
+
+        finished = run_as_flow(study, spec, out, open_sealed, visible_progress(), embedded=not configured)
+    else:
+        finished = run_study(spec, out, None, open_sealed, visible_progress())
+    print_summary(finished.run, Console())
     print(f"Report: {out / REPORT}")
 
 

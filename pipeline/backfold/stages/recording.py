@@ -1,31 +1,191 @@
 """Enters a run in the ledger, and tells it what went before."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from backfold.analysis.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
+from backfold.errors import InputError
+from backfold.stages.history import finished_runs, related_runs, store_of, study_id, study_marks
 from backfold.stages.planning import Plan
-from backfold.store.runs import Run
+from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.ledger import Ledger
+from backfold.store.place import Place, unique_name
+from backfold.store.prints import Prints, PrintShelf
+from backfold.store.runs import Run, plain
+from backfold.study.secrets import hide_in_text, public_study
+
+_SECTIONS = ("data", "split", "models", "metrics", "trading", "checks", "seed")
+_FIRST_ROWS = 100
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """A run that has begun."""
 
+    plan: Plan
     trials: int
     """Distinct candidates ever tried for this study or on its data, this run's included."""
     earlier: tuple[dict[str, Any], ...] = ()
     """The ledger's earlier runs of this study or its data, oldest first."""
+    store: Place | None = None
+    run: str = ""
+    began: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def prints(self) -> Prints:
+        return Prints.of(self.plan.loaded.table)
+
+    @cached_property
+    def previous(self) -> dict[str, Any] | None:
+        """The study's last finished run."""
+        return next(reversed(finished_runs(self.earlier, self.plan.study)), None)
 
 
-def begin_entry(plan: Plan, open_sealed: bool) -> Entry:
-    return Entry(len(plan.candidates))
+def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
+    """Records every candidate before any fit, so that a run that is abandoned still counts."""
+    study, names, shown = plan.study, Fingerprints(code=False), public_study(plan.study)
+    if not study.store:
+        return Entry(plan, len(plan.candidates))
+    store, run, table = store_of(study), unique_name(), plan.loaded.table
+    tried = {names.of(one.estimator).hex(): (one.model, hide_in_text(one.params)) for one in plan.candidates}
+    # The first labels name the data whatever its file or features, and however many rows are appended.
+    first = slice(_FIRST_ROWS)
+    opening = digest(table.timeline.time[first].tolist(), table.labels(first).tolist()).hex()
+    began = {
+        "began": _now(),
+        "name": study.name,
+        "study": study_id(study),
+        "marks": [*study_marks(study), opening],
+        "candidates": len(plan.candidates),
+        "sealed": open_sealed,
+        "flow": flow,
+        "sections": {key: digest(shown.get(key)).hex() for key in _SECTIONS},
+    }
+    ledger = Ledger(store)
+    try:
+        began["tried"] = ledger.write_candidates(tried)
+        ledger.write(run, "began", began)
+        earlier = [one for one in related_runs(ledger.runs(), began["marks"]) if one["run"] != run]
+        known = ledger.candidate_keys({one["tried"] for one in earlier} - {began["tried"]})
+    except Exception as error:
+        raise InputError(
+            f"Cannot write to the store {hide_in_text(str(study.store))}: {_cause(error)}. "
+            "Make it writable, or choose another `store`; `store: null` keeps nothing."
+        ) from None
+    return Entry(plan, len(known | tried.keys()), tuple(earlier), store, run, began)
 
 
 def with_history(entry: Entry, run: Run) -> Run:
-    """The run, with `history` in its summary."""
-    return run
+    """The run, with `history` in its summary if the study has a store."""
+    if entry.store is None:
+        return run
+    before = entry.previous
+    history = {
+        "looks": len(entry.earlier) + 1,
+        "sealed_looks": sum(one["sealed"] for one in (*entry.earlier, entry.began)),
+        "previous": before and {key: before[key] for key in ("began", "verdict", "headline", "winner")},
+        **_since(entry, entry.store),
+    }
+    changes = describe_changes(before, _record(entry, run.summary, history)) if before else []
+    return Run(run.summary | {"history": plain(history | {"changes": changes})}, run.tables)
 
 
-def end_entry(plan: Plan, entry: Entry, run: Run, out: Path | None) -> None:
+def alerts_of(entry: Entry, run: Run) -> dict[str, str]:
+    """Against the study's last flow run, so that a run by hand in between swallows none."""
+    told = [one for one in finished_runs(entry.earlier, entry.plan.study) if one["flow"]]
+    return alerts(told[-1] if told else None, _record(entry, run.summary, run.summary.get("history", {})))
+
+
+def end_entry(entry: Entry, run: Run, out: Path | None) -> None:
     """Records how it ended, with `folder` (absolute) and the summary's `model`."""
+    if entry.store is None:
+        return
+    history = run.summary["history"]
+    ending = {
+        "status": "finished",
+        **_record(entry, run.summary, history),
+        "trials": entry.trials,
+        "prints": entry.prints.name,
+        "folder": out and str(out.absolute()),
+        "model": run.summary.get("model"),
+    }
+    with _spare_the_run():
+        _write_ending(entry, ending)
+        PrintShelf(entry.store, entry.began["study"]).keep(entry.prints)
+
+
+@contextmanager
+def failure_recorded(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        status = "failed" if isinstance(error, Exception) else "interrupted"
+        with _spare_the_run():
+            _write_ending(
+                entry, {"status": status, "error": hide_in_text(str(error)) or type(error).__name__}
+            )
+        raise
+
+
+def _extent(entry: Entry) -> dict[str, Any]:
+    table = entry.plan.loaded.table
+    timeline, roles = table.timeline, (table.weight is None, table.prices is None, table.classes is None)
+    return {
+        "rows": len(table) + table.unlabelled,
+        "end": timeline.describe(timeline.steps[-1]),
+        "last_tick": timeline.steps[-1],
+        "columns": digest(
+            table.features.names, roles, str(timeline.clock.times(timeline.steps[:1]).dtype)
+        ).hex(),
+    }
+
+
+def _since(entry: Entry, store: Place) -> dict[str, Any]:
+    """What has happened to the rows since the last run. Null counts mean that it cannot be told."""
+    before, table, now = entry.previous, entry.plan.loaded.table, _extent(entry)
+    found: dict[str, Any] = dict.fromkeys(("appended", "dropped", "revised", "revised_span"))
+    if before is None or before["columns"] != now["columns"]:
+        return found | {"stale": False}
+    found["stale"] = bool(now["last_tick"] <= before["last_tick"]) and is_overdue(table.timeline)
+    old: Prints | None = entry.prints
+    if before["prints"] != entry.prints.name:
+        old = None
+        with _spare_the_run():
+            old = PrintShelf(store, before["study"]).find(before["prints"])
+    return found | (compare_rows(before, old, entry.prints, table) if old else {})
+
+
+def _record(entry: Entry, summary: dict[str, Any], history: dict[str, Any]) -> dict[str, Any]:
+    found = {key: value for key, value in history.items() if key != "previous"}
+    return {"sections": entry.began.get("sections"), **outcome_of(summary), **_extent(entry), **found}
+
+
+def _write_ending(entry: Entry, facts: dict[str, Any]) -> None:
+    if entry.store:
+        Ledger(entry.store).write(entry.run, "ended", plain(facts | {"ended": _now()}))
+
+
+@contextmanager
+def _spare_the_run() -> Iterator[None]:
+    """Once fits are done, no fault of the storage is worth their loss."""
+    try:
+        yield
+    except Exception as error:
+        _log.warning(
+            "The ledger could not be kept up (%s). This run's candidates still count.", _cause(error)
+        )
+
+
+def _cause(error: Exception) -> str:
+    return hide_in_text(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -16,7 +16,7 @@ from backfold.stages.deploying import deploy
 from backfold.stages.engine import Engine
 from backfold.stages.loading import Loaded, load
 from backfold.stages.planning import Plan, plan
-from backfold.stages.recording import Entry, begin_entry, end_entry, with_history
+from backfold.stages.recording import Entry, begin_entry, end_entry, failure_recorded, with_history
 from backfold.stages.reducing import reduce
 from backfold.stages.sweep import Sweep
 from backfold.store.runs import MODEL, REPORT, Run, check_writable, write_run
@@ -48,11 +48,12 @@ def run_study(
 ) -> Finished:
     ready = make_ready(load(study, data), out, open_sealed)
     entry = begin_entry(ready.plan, open_sealed)
-    with Engine(ready.plan, progress) as engine:
-        sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
-        main = assemble(engine, sweep.complete())
-        finished = conclude(ready, entry, sweep, main, run_checks(engine, main, open_sealed))
-    publish(ready, entry, finished)
+    with failure_recorded(entry):
+        with Engine(ready.plan, progress) as engine:
+            sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
+            main = assemble(engine, sweep.complete())
+            finished = conclude(ready, entry, sweep, main, run_checks(engine, main, open_sealed))
+        publish(ready, entry, finished)
     return finished
 
 
@@ -83,7 +84,7 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
 def publish(ready: Ready, entry: Entry, finished: Finished) -> None:
     if ready.out:
         save(finished, ready.out)
-    end_entry(ready.plan, entry, finished.run, ready.out)
+    end_entry(entry, finished.run, ready.out)
 
 
 def save(finished: Finished, out: Path) -> None:

@@ -63,23 +63,15 @@ class Keys:
         return digest(self._scoring, periods, prices, *(self.rows(rows) for rows in exam.choices))
 
 
-def stretch_digests(table: Table, cuts: np.ndarray) -> list[str]:
-    """A digest of the rows between each two table positions, for noticing revised history."""
-    running = np.r_[np.uint64(0), np.cumsum(_row_hashes(table))]
-    return [f"{value:016x}" for value in np.diff(running[cuts]).tolist()]
-
-
 def _row_hashes(table: Table) -> np.ndarray:
-    timeline, numbers = table.timeline, table.features.numbers
+    timeline = table.timeline
     place_in_step = np.arange(len(table)) - np.searchsorted(timeline.time, timeline.time)
-    columns = [
-        timeline.time,
-        timeline.end,
-        timeline.step,
-        place_in_step,
-        table.target,
-        _matrix_hashes(numbers),
-    ]
+    return hash_rows(table, [timeline.time, timeline.end, timeline.step, place_in_step, table.target])
+
+
+def hash_rows(table: Table, columns: list[np.ndarray]) -> np.ndarray:
+    """A hash of each row's features, weight and entity, and of its values in `columns`."""
+    timeline, columns = table.timeline, [*columns, _matrix_hashes(table.features.numbers)]
     if table.weight is not None:
         columns.append(table.weight)
     if timeline.entity is not None:

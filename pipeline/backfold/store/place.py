@@ -38,6 +38,11 @@ class Place:
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
         return self.files.cat_file((self / name).root, start, stop)
 
+    def read_many(self, names: list[str]) -> list[Any]:
+        """Each file's bytes, or the error that reading it raised. Remote files are fetched together."""
+        paths = [(self / name).root for name in names]
+        return self.files.cat_ranges(paths, None, None, on_error="return") if paths else []
+
     def write(self, name: str, content: bytes) -> None:
         path = (self / name).root
         if not isinstance(self.files, LocalFileSystem):
@@ -45,11 +50,13 @@ class Place:
             self.files.pipe_file(path, content)
             return
         self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
+        # Two runs may write the same file at once.
+        partial = f".{uuid.uuid4().hex[:12]}.partial"
         try:
-            self.files.pipe_file(f"{path}.partial", content)
-            self.files.mv(f"{path}.partial", path)
+            self.files.pipe_file(path + partial, content)
+            self.files.mv(path + partial, path)
         except BaseException:
-            self.remove(f"{name}.partial")
+            self.remove(name + partial)
             raise
 
     def remove(self, name: str) -> None:

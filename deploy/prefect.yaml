@@ -1,0 +1,26 @@
+# A nightly backtest on a work pool. docs/scheduling.md has the commands.
+name: backfold
+
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      # The folder that holds the study, as the worker sees it.
+      directory: "{{ $BACKFOLD_STUDY_FOLDER }}"
+
+deployments:
+  - name: nightly
+    entrypoint: backfold_flows.flow.backtest
+    parameters:
+      study: study.yaml
+      out: runs
+    schedules:
+      - cron: "0 2 * * *"
+        timezone: UTC
+    # A run that falls due during another is cancelled. The default would queue it.
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
+    work_pool:
+      name: backfold
+      job_variables:
+        env:
+          DO_NOT_TRACK: "1"

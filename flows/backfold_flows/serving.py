@@ -1,0 +1,78 @@
+"""`backfold serve`: a scheduled deployment whose runs are started by this process."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from backfold.errors import InputError
+from backfold.stages.loading import load
+from backfold.stages.running import make_ready
+from backfold.study.loading import load_study, with_cluster
+from backfold.study.secrets import hide_in_text
+from backfold.study.spans import Span
+from backfold_flows.connecting import api_is_configured, check_api, stop_telemetry
+
+_SECONDS = {"steps": 1, "seconds": 1, "days": 86_400}
+
+
+def serve_study(
+    file: Path,
+    out: Path | None,
+    cron: str | None,
+    interval: str | None,
+    timezone: str,
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Whatever can be refused is refused now, while someone is watching. Each run reads the study afresh."""
+    study, file = with_cluster(load_study(file), workers, scheduler), file.expanduser().absolute()
+    if scheduler and hide_in_text(scheduler) != scheduler:
+        raise InputError(
+            "--scheduler holds credentials, which Prefect would show. Put it in the study's `cluster`."
+        )
+    stop_telemetry()
+    schedule = _schedule(cron, interval, timezone)
+    out = out.absolute() if out else file.parent / "runs"
+    make_ready(load(study), out / "next", open_sealed=False)
+    if not api_is_configured():
+        raise InputError(
+            "A schedule needs a Prefect server. Start one with `prefect server start`, "
+            "and set PREFECT_API_URL=http://127.0.0.1:4200/api."
+        )
+    check_api()
+
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+    from prefect.types.entrypoint import EntrypointType
+
+    from backfold_flows.flow import backtest
+    from backfold_flows.telling import slug
+
+    backtest.serve(
+        name=slug(study.name),
+        schedule=schedule,
+        parameters={"study": str(file), "out": str(out), "workers": workers, "scheduler": scheduler},
+        # The default would queue, without end, the runs that fall due during a long one.
+        global_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+def _schedule(cron: str | None, interval: str | None, timezone: str) -> Any:
+    from prefect.client.schemas.schedules import CronSchedule
+    from prefect.schedules import Cron, Interval
+
+    try:
+        CronSchedule(cron="* * * * *", timezone=timezone)
+    except ValueError:
+        raise InputError(f"--timezone takes a zone such as America/New_York, not {timezone!r}.") from None
+    try:
+        if cron is not None:
+            return Cron(cron, timezone=timezone)
+        span = Span.parse(interval)
+        if span:
+            return Interval(timedelta(seconds=span.amount * _SECONDS[span.unit]), timezone=timezone)
+    except (ValueError, KeyError, OverflowError):
+        pass
+    if cron is not None:
+        raise InputError(f"--cron takes five fields, such as '0 6 * * 1-5', not {cron!r}.")
+    raise InputError(f"--interval takes seconds, or a duration such as 90min or 1D, not {interval!r}.")
