@@ -3,8 +3,8 @@
 import threading
 import time
 import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,8 +13,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
-from backfold.fitting.planner import Family
-from backfold.fitting.ways.interface import Way
+from backfold.fitting.planner import Family, forks
+from backfold.fitting.recipe import Recipe
 from backfold.fitting.ways.plain import PLAIN
 from backfold.fitting.workbench import Workbench
 from backfold.scoring.scorer import Exam, Scorer
@@ -40,6 +40,10 @@ class Context:
     @cached_property
     def threads(self) -> ThreadpoolController:
         return ThreadpoolController()
+
+    @cached_property
+    def forks(self) -> frozenset[bytes]:
+        return forks(self.families)
 
     @cached_property
     def desk(self) -> threading.local:
@@ -129,7 +133,7 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
     unscored: list[tuple[int, np.ndarray, float]] = []
     for piece in pieces:
         began = time.perf_counter()
-        made = list(_forecasts(context, context.families[piece.family].way, piece.members, bench))
+        made = _forecasts(context.families[piece.family], piece.members, bench)
         now = time.perf_counter()
         delivery.costs.append((job.number, piece.family, now - began))
         for candidate, forecast in zip(piece.members, made, strict=True):
@@ -159,28 +163,38 @@ def _bench(context: Context, job: Job, test_index: np.ndarray) -> Workbench:
         or last.train.identity() != job.train.identity()
         or not np.array_equal(last.test_index, test_index)
     ):
-        desk.bench = Workbench(desk.table, context.scheme, job.train, test_index, desk.lasting)
+        desk.bench = Workbench(desk.table, context.scheme, job.train, test_index, desk.lasting, context.forks)
     return desk.bench
 
 
-def _forecasts(
-    context: Context, way: Way, members: tuple[int, ...], bench: Workbench
-) -> Iterator[np.ndarray | str]:
+def _forecasts(family: Family, members: tuple[int, ...], bench: Workbench) -> list[np.ndarray | str]:
     """Each member's forecast, or the cause of its failure."""
+    if (certain := bench.keep("certain", lambda: _certain_forecast(bench))) is not None:
+        return [certain] * len(members)
+    recipes = [family.recipes[member] for member in members]
+    made: Sequence[np.ndarray | None] = [None] * len(members)
+    if family.way.name != PLAIN.name:
+        # Whatever went wrong, clone-and-fit has the answer or the message that counts.
+        with suppress(Exception, SystemExit):
+            made = family.way.forecasts(recipes, bench)
+    return [
+        forecast if forecast is not None and _is_finite(forecast) else _plain_forecast(recipe, bench)
+        for recipe, forecast in zip(recipes, made, strict=True)
+    ]
+
+
+def _plain_forecast(recipe: Recipe, bench: Workbench) -> np.ndarray | str:
     try:
-        made = bench.keep("certain", lambda: _certain_forecast(bench))
-        if made is None:
-            made = way.forecasts([context.estimators[member] for member in members], bench)
-        if not np.isfinite(made[:, : MARGIN + 1]).all():
+        (forecast,) = PLAIN.forecasts([recipe], bench)
+        if not _is_finite(forecast):
             raise ValueError("the predictions hold NaN or infinity")
     except (Exception, SystemExit) as error:
-        if way.name == PLAIN.name:
-            yield f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-        else:
-            for member in members:
-                yield from _forecasts(context, PLAIN, (member,), bench)
-    else:
-        yield from np.broadcast_to(made, (len(members), *made.shape[1:]))
+        return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    return forecast
+
+
+def _is_finite(forecast: np.ndarray) -> bool:
+    return bool(np.isfinite(forecast[: MARGIN + 1]).all())
 
 
 def _certain_forecast(bench: Workbench) -> np.ndarray | None:
@@ -190,7 +204,7 @@ def _certain_forecast(bench: Workbench) -> np.ndarray | None:
         return None
     warnings.warn("A training set holds one class, so every candidate predicts it there.", stacklevel=1)
     fields = constant_forecast(np.arange(len(table.classes)) == seen[0])
-    return np.repeat(fields[None, :, None].astype(float), len(bench.test_index), axis=2)
+    return np.repeat(fields[:, None].astype(float), len(bench.test_index), axis=1)
 
 
 def _score(

@@ -46,3 +46,19 @@ def class_forecast(
         np.ravel(margin) if margin is not None else position if chances is None else forecast[-1]
     )
     return forecast
+
+
+def margin_forecast(
+    classes: int, seen: np.ndarray, margins: np.ndarray, chances: np.ndarray | None
+) -> np.ndarray:
+    """A linear classifier's forecast. `seen` holds positions, and `chances` is (seen, rows).
+
+    `margins` has a row for each class seen, or for two of them only the greater's.
+    """
+    forecast = np.empty((2 + classes, margins.shape[1]))
+    forecast[VALUE] = seen[(margins[0] > 0).view(np.int8) if len(seen) == 2 else margins.argmax(axis=0)]
+    forecast[PROBABILITIES] = np.nan if chances is None else 0
+    if chances is not None:
+        forecast[2 + seen] = chances
+    forecast[MARGIN] = margins[0] if classes == 2 else forecast[VALUE if chances is None else -1]
+    return forecast

@@ -1,31 +1,76 @@
 """Chooses a way for each candidate, and gathers the candidates that are fitted together."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from backfold.data.table import Table
-from backfold.fitting.ways.interface import Way
+from backfold.fitting.recipe import Recipe
+from backfold.fitting.ways.interface import Declined, Way
 from backfold.fitting.ways.plain import PLAIN
+from backfold.fitting.ways.ridge import RidgeWay
+from backfold.store.fingerprint import Fingerprints
 
-WAYS: tuple[Way, ...] = ()
+WAYS: tuple[Way, ...] = (RidgeWay(),)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
-    """Candidates that one call fits. It is never divided, so that batching cannot change a number."""
+    """Candidates with the same stages that one call fits."""
 
     way: Way
-    members: tuple[int, ...]
+    recipes: dict[int, Recipe]
+    """By candidate."""
     reason: str
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        return tuple(self.recipes)
+
+    @property
+    def keys(self) -> tuple[bytes, ...]:
+        return next(iter(self.recipes.values())).keys
 
 
 def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tuple[Family, ...]:
-    """The families, in the order in which a training set should meet them."""
-    found: dict[tuple[Way, Hashable], list[int]] = {}
-    for number, estimator in enumerate(estimators):
-        for way in (*WAYS, PLAIN) if sharing else (PLAIN,):
-            if (key := way.family(estimator, table)) is not None:
-                found.setdefault((way, key), []).append(number)
-                break
-    return tuple(Family(way, tuple(members), way.reason) for (way, _), members in found.items())
+    """The families, in the order in which a training set should meet them: equal stages side by side."""
+    if not sharing:
+        return tuple(
+            Family(PLAIN, {number: Recipe.whole(estimator, table.features)}, "sharing is off")
+            for number, estimator in enumerate(estimators)
+        )
+    fingerprints = Fingerprints()
+    recipes = [Recipe.apart(estimator, table.features, fingerprints) for estimator in estimators]
+    uses = Counter(key for recipe in recipes for key in recipe.keys)
+    found: dict[tuple[Way, Hashable], Family] = {}
+    for number, recipe in enumerate(recipes):
+        way, key, reason = _choose(recipe, table)
+        if way is PLAIN and recipe.stages and uses[recipe.keys[0]] > 1:
+            reason += "; the steps that candidates have in common are fitted once"
+        found.setdefault((way, key), Family(way, {}, reason)).recipes[number] = recipe
+    first_met = {key: place for place, key in enumerate(uses)}
+    return tuple(sorted(found.values(), key=lambda family: [first_met[key] for key in family.keys]))
+
+
+def forks(families: Sequence[Family]) -> frozenset[bytes]:
+    """The keys of the stages whose output goes on to more than one step."""
+    chains = [family.keys for family in families]
+    uses = Counter(key for keys in chains for key in keys)
+    return frozenset(
+        key
+        for keys in chains
+        for depth, key in enumerate(keys, 1)
+        if uses[key] > (uses[keys[depth]] if depth < len(keys) else 1)
+    )
+
+
+def _choose(recipe: Recipe, table: Table) -> tuple[Way, Hashable, str]:
+    reason = PLAIN.reason
+    for way in WAYS:
+        try:
+            if (key := way.family(recipe, table)) is not None:
+                return way, key, way.reason
+        except Declined as declined:
+            reason = str(declined)
+    return PLAIN, PLAIN.family(recipe, table), reason

@@ -1,18 +1,45 @@
-"""One training set and the rows to predict, sliced once for all candidates."""
+"""One training set and the rows to predict, sliced and transformed once for all candidates."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import clone
 
 from backfold.data.table import Table
+from backfold.fitting.recipe import Stage
 from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_transformer
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
 
 Value = TypeVar("Value")
+
+# Above this, rows are sliced anew for each fit: a spare copy would cost much memory and save little time.
+_SPARE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """What a step is fitted on, and what it is then applied to."""
+
+    sample: Sample
+    test: Any
+
+    def copy(self) -> "Material":
+        sample = self.sample
+        features, test = _copy(sample.features), _copy(self.test)
+        return Material(
+            replace(sample, features=features, target=sample.target.copy(), weight=_copy(sample.weight)), test
+        )
+
+    def after(self, step: Any) -> "Material":
+        """The step may write into this material."""
+        fitted, features = fit_transformer(clone(step), self.sample)
+        return Material(replace(self.sample, features=features), fitted.transform(self.test))
 
 
 @dataclass(eq=False)
@@ -24,7 +51,10 @@ class Workbench:
     """The table positions to predict."""
     lasting: dict[Hashable, Any]
     """Kept on this worker for as long as the table is: what other training sets can use too."""
+    forks: frozenset[bytes] = frozenset()
+    """The keys of the stages after which families part ways, and whose output is thus worth keeping."""
     _kept: dict[Hashable, Any] = field(default_factory=dict)
+    _outputs: dict[bytes, Material] = field(default_factory=dict)
 
     @cached_property
     def train_index(self) -> np.ndarray:
@@ -36,13 +66,31 @@ class Workbench:
             self._kept[key] = make()
         return self._kept[key]
 
-    def sample(self, named: bool) -> Sample:
-        return self.keep(
-            ("sample", named), lambda: Sample.of(self.table, self.train_index, self.scheme, named)
-        )
+    def material(self, stages: Sequence[Stage], named: bool) -> Material:
+        """The rows after these stages, in a copy of the caller's own: estimators may write into their input.
 
-    def test_features(self, named: bool) -> Any:
-        features = self.table.features
-        return self.keep(
-            ("test", named), lambda: (features.frame if named else features.matrix)(self.test_index)
-        )
+        Families come sorted by their stages, so only the outputs on the way to these are still of use.
+        """
+        keys = [stage.key for stage in stages]
+        self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
+        done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
+        material = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
+        for stage in stages[done:]:
+            material = material.after(stage.step)
+            if stage.key in self.forks:
+                self._outputs[stage.key], material = material, material.copy()
+        return material
+
+    def _rows(self, named: bool) -> Material:
+        def slice_rows() -> Material:
+            features = self.table.features
+            test = (features.frame if named else features.matrix)(self.test_index)
+            return Material(Sample.of(self.table, self.train_index, self.scheme, named), test)
+
+        if self.table.features.numbers.nbytes > _SPARE_BYTES:
+            return slice_rows()
+        return self.keep(("rows", named), slice_rows).copy()
+
+
+def _copy(value: Any) -> Any:
+    return value.copy("K") if isinstance(value, np.ndarray) else deepcopy(value)

@@ -1,12 +1,18 @@
 """The one interface of the ways to share work."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 
 from backfold.data.table import Table
+from backfold.fitting.recipe import Recipe
 from backfold.fitting.workbench import Workbench
+
+
+class Declined(Exception):
+    """A way knows this kind of model, but could not give clone-and-fit's answer. The text says why."""
 
 
 class Way(Protocol):
@@ -15,8 +21,43 @@ class Way(Protocol):
     reason: str
     """What it shares, in a few words."""
 
-    def family(self, estimator: Any, table: Table) -> Hashable | None:
-        """Equal for estimators that it fits together; None for one that it cannot reproduce."""
+    def family(self, recipe: Recipe, table: Table) -> Hashable | None:
+        """Equal for recipes that it fits together; None for a kind of model that it does not know.
 
-    def forecasts(self, estimators: Sequence[Any], bench: Workbench) -> np.ndarray:
-        """(estimators, fields, test rows) for members of one family. If it raises, each is fitted plainly."""
+        It may raise Declined.
+        """
+
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> Sequence[np.ndarray | None]:
+        """(fields, test rows) for each of some members of one family, or None to have it fitted plainly.
+
+        If it raises, all are fitted plainly. A member's answer must not depend on which others are there.
+        """
+
+
+def is_exactly(model: Any, *kinds: type) -> bool:
+    """Declines a subclass, but for scikit-learn's own, which are models of another kind."""
+    kind = type(model)
+    if kind not in kinds and isinstance(model, kinds) and not kind.__module__.startswith("sklearn."):
+        raise Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
+    return kind in kinds
+
+
+def check_params(model: Any, understood: Collection[str]) -> None:
+    """Declines invalid parameters, and any that is set but not understood, such as a later version's."""
+    for name, default in _defaults(type(model)).items():
+        value = getattr(model, name)
+        if name not in understood and not (np.ndim(value) == 0 and value == default):
+            raise Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+    check_valid(model)
+
+
+def check_valid(model: Any) -> None:
+    try:
+        model._validate_params()
+    except ValueError:
+        raise Declined(f"a parameter of {type(model).__name__} is invalid") from None
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return kind().get_params(deep=False)

@@ -1,40 +1,29 @@
 """Clone-and-fit: the reference that every other way is held to."""
 
 from collections.abc import Hashable, Sequence
-from copy import deepcopy
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from backfold.data.table import Table
 from backfold.fitting.forecasting import forecast_with
-from backfold.fitting.inputs import needs_names
+from backfold.fitting.recipe import Recipe
 from backfold.fitting.training import fit_model
 from backfold.fitting.workbench import Workbench
 
 
 class Plain:
     name = "plain"
-    reason = "each candidate is cloned and fitted"
+    reason = "no faster way is known for this kind of model"
 
-    def family(self, estimator: Any, table: Table) -> Hashable:
-        return id(estimator)
+    def family(self, recipe: Recipe, table: Table) -> Hashable:
+        return id(recipe)
 
-    def forecasts(self, estimators: Sequence[Any], bench: Workbench) -> np.ndarray:
-        (estimator,) = estimators
-        named = needs_names(estimator, bench.table.features)
-        # Copies, because an estimator may write into what it is given.
-        sample = bench.sample(named)
-        own = replace(
-            sample,
-            features=sample.features.copy(),
-            target=sample.target.copy(),
-            weight=deepcopy(sample.weight),
-        )
-        model = fit_model(clone(estimator), own)
-        return forecast_with(model, bench.test_features(named).copy(), bench.table.classes)[None]
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray]:
+        (recipe,) = recipes
+        material = bench.material(recipe.stages, recipe.named)
+        model = fit_model(clone(recipe.model), material.sample)
+        return [forecast_with(model, material.test, bench.table.classes)]
 
 
 PLAIN = Plain()
