@@ -1,6 +1,7 @@
 """Holds backtest paths against what needs no skill."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from backfold.analysis.scoreboard import defined_mean
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.scoring.market import HEDGED_SHARPE
+from backfold.scoring.metric import WHOLE, mean_of
 from backfold.scoring.scorer import metric_named
-from backfold.scoring.truth import Truth, constant_forecast
+from backfold.scoring.truth import PROBABILITIES, Truth, constant_forecast
 
+# Found by simulation: at 2, a search over loosely related candidates passed too much noise.
+_WAVERING_INFLATION = 2.5
 _FROM_ZERO = ("accuracy", "roc_auc", "f1", "precision", "recall", "average_precision", "jaccard")
 
 
@@ -43,16 +47,18 @@ class Evidence:
     """The best constant forecast for these very rows; 0 for a Sharpe ratio or a rank correlation."""
     shares: np.ndarray
     score: Estimate
-    margins: dict[str, Estimate]
-    """The score's lead over each baseline. Skill must show against all of them."""
-
-    @property
-    def weakest(self) -> tuple[str, Estimate]:
-        return max(self.margins.items(), key=lambda item: item[1].p_value)
+    baseline: str
+    lead: Estimate
+    """The score's lead over the baseline."""
+    link: Estimate | None
+    """What a forecast that ignores the features cannot have: a covariance with the outcomes, or for a
+    Sharpe ratio, a profit once the market is hedged out."""
 
     @property
     def p_value(self) -> float:
-        return self.weakest[1].p_value
+        """Skill must show in every test, and a score that a constant matches is none."""
+        beats_constant = self.score.value > self.constant.value
+        return max(self.lead.p_value, self.link.p_value if self.link else 0, 0 if beats_constant else 0.5)
 
     def interval(self) -> dict[str, float]:
         return self.score.interval(*metric_range(self.metric))
@@ -73,55 +79,84 @@ def weigh(paths: Paths, name: str) -> Evidence:
     """
     table, starts = paths.scorer.table, paths.periods
     metric, first = metric_named(name, table.task), paths.truth(0)
-    levels = None if name in ("net_sharpe", "rank_ic") else _training_levels(paths)
-    own, rival = [], []
+    levels = _training_levels(paths) if _rewards_level(name) else None
+    own, trained, linked = [], [], []
     for path, (truth, forecast) in enumerate(paths):
         own.append(metric.pulls(truth, forecast[None], starts))
         if name == "net_sharpe":
-            rival.append(HEDGED_SHARPE.pulls(truth, forecast[None], starts))
+            linked.append(HEDGED_SHARPE.pulls(truth, forecast[None], starts))
         elif levels is not None:
-            rival.append(metric.pulls(truth, paths.by_row(path, levels)[None], starts))
+            trained.append(metric.pulls(truth, paths.by_row(path, levels)[None], starts))
+            linked.append(_COVARIANCE.pulls(truth, forecast[None], starts))
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
-    if levels is None:
-        leads = {"a score of 0": trace}
-        if rival:
-            leads["a score of 0 once the market is hedged out"] = _joined(rival)
-    else:
+    if name not in ("net_sharpe", "rank_ic"):
         guesses = _constants(table, first)
         guess = guesses[[int(np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf)))]]
-        constant = _joined([metric.pulls(first, guess, starts)])
-        leads = {"the best constant forecast": trace - constant}
-        if np.isfinite((trained := _joined(rival)).value):
-            leads["the training rows' average"] = trace - trained
+        scores, pulls = metric.pulls(first, guess, starts)
+        constant = Trace(np.nan_to_num(scores), np.nan_to_num(pulls))
     degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, name))
-    margins = {baseline: _estimate(paths, lead, degrees) for baseline, lead in leads.items()}
-    return Evidence(name, trace, constant, first.shares(starts), _estimate(paths, trace, degrees), margins)
+    # A choice that wavers adds chance that the paths do not show; a loss pays for such chance by itself.
+    wavering = len(set(paths.picks.values())) > 1 and levels is None
+    found = partial(_estimate, paths, degrees, wavering)
+    lead = trace - (_joined(trained) if trained else constant)
+    # The pulls add up to the jackknife's estimate of a curved metric's bias, with the sign reversed.
+    lead = replace(lead, scores=lead.scores + min(0, lead.pulls.sum(axis=1).mean()))
+    return Evidence(
+        metric=name,
+        trace=trace,
+        constant=constant,
+        shares=first.shares(starts),
+        score=found(trace),
+        baseline="the training rows' average" if trained else "chance",
+        lead=found(lead),
+        link=found(_joined(linked)) if linked else None,
+    )
+
+
+def _rewards_level(name: str) -> bool:
+    """Whether a forecast can gain by getting the target's general level right. Other metrics have a
+    fixed score for chance."""
+    return name in ("r2", "accuracy") or name.startswith(("neg_", "d2_"))
 
 
 def overlap(paths: Paths, name: str) -> int:
     """The steps over which the design itself ties one step's result to the next."""
-    trader = paths.scorer.trader
-    return max(label_steps(paths.folds.timeline), trader.hold if trader and name == "net_sharpe" else 1)
+    return 1 if name == "net_sharpe" else label_steps(paths.folds.timeline)
 
 
-def _estimate(paths: Paths, trace: Trace, degrees: int) -> Estimate:
-    plain = estimate(trace.value, trace.pulls.mean(axis=0), degrees)
-    if paths.folds.scheme.forward or not plain.error > 0:
-        return plain
-    return replace(plain, error=plain.error * np.sqrt(1 + _chance_share(paths, trace, plain)))
+def _estimate(paths: Paths, degrees: int, wavering: bool, trace: Trace) -> Estimate:
+    """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
-
-def _chance_share(paths: Paths, trace: Trace, plain: Estimate) -> float:
-    """The share of the variance that counts twice, because group A trains B's model and B trains A's.
-
-    That is the share owed to chance in the training rows, which a jackknife over the paths measures.
-    It is taken to be all of it where the paths are few, or where the choice of candidate wavers.
+    Only the part of the variance that comes from chance in the training rows does. A jackknife over the
+    paths measures that part; with few paths, all of it is taken to.
     """
-    scheme = paths.folds.scheme
-    if len(paths) < 4 or len(set(paths.picks.values())) > 1:
-        return 1.0
-    spread = variance_of_sum(trace.pulls - trace.pulls.mean(axis=0), plain.degrees).mean()
-    return min(1.0, spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1) / plain.error**2)
+    plain, scheme = estimate(trace.value, trace.pulls.mean(axis=0), degrees), paths.folds.scheme
+    if scheme.forward or not plain.error > 0:
+        return plain
+    inflation = _WAVERING_INFLATION if wavering else 2.0
+    if len(paths) >= 4 and not wavering:
+        spread = variance_of_sum(trace.pulls - trace.pulls.mean(axis=0), plain.degrees).mean()
+        by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
+        inflation = 1 + min(1.0, by_chance / plain.error**2)
+    return replace(plain, error=plain.error * np.sqrt(inflation))
+
+
+def _comovement(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+    said, seen = forecasts[:, :1], truth.target[None]
+    if forecasts.shape[1] > 1:
+        classes = np.arange(forecasts.shape[1] - 2)[:, None]
+        chances = forecasts[:, PROBABILITIES]
+        said, seen = said == classes if np.isnan(chances).any() else chances, seen == classes
+    return (_centred(said, truth) * _centred(seen, truth)).sum(axis=1)
+
+
+def _centred(values: np.ndarray, truth: Truth) -> np.ndarray:
+    # From one of its own values first, so that a constant is exactly 0.
+    offsets = np.subtract(values, values[..., :1], dtype=float)
+    return offsets - truth.sums(offsets, WHOLE) / truth.sums(None, WHOLE)
+
+
+_COVARIANCE = mean_of(_comovement, np.positive)
 
 
 def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:

@@ -9,7 +9,7 @@ from scipy.fft import dct
 from backfold.data.timeline import Timeline
 
 LEVEL = 0.05
-_MOST_DEGREES = 24
+_MOST_DEGREES = 48
 
 
 def label_steps(timeline: Timeline) -> int:
@@ -23,7 +23,14 @@ def label_steps(timeline: Timeline) -> int:
 
 def degrees_of_freedom(periods: int, steps: int, overlap: int) -> int:
     """How many slow waves the data holds that are far longer than its labels. Below 2, too few to tell."""
-    return min(_MOST_DEGREES, periods // 2, steps // (3 * overlap))
+    return min(_MOST_DEGREES, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * overlap))
+
+
+def _supported(pulls: np.ndarray, degrees: int) -> int:
+    """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains."""
+    centred = pulls - pulls.mean()
+    likeness = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
+    return min(degrees, max(2, int(0.75 * len(pulls) * (1 - likeness) / (1 + likeness))))
 
 
 def variance_of_sum(pulls: np.ndarray, degrees: int) -> np.ndarray:
@@ -62,7 +69,8 @@ class Estimate:
         return {"value": self.value, "low": float(low), "high": float(high)}
 
 
-def estimate(value: float, pulls: np.ndarray, degrees: int, inflation: float = 1) -> Estimate:
+def estimate(value: float, pulls: np.ndarray, degrees: int) -> Estimate:
     if degrees < 2:
         return Estimate(float(value), np.nan, 1)
-    return Estimate(float(value), float(np.sqrt(variance_of_sum(pulls, degrees) * inflation)), degrees)
+    degrees = _supported(pulls, degrees)
+    return Estimate(float(value), float(np.sqrt(variance_of_sum(pulls, degrees))), degrees)

@@ -49,21 +49,25 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [
             "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
         ]
-    baseline, margin = evidence.weakest
-    if not np.isfinite(margin.value):
-        return [f"{evidence.metric} is undefined on these test rows, so nothing can be shown."]
-    if not np.isfinite(margin.error):
+    metric, lead = evidence.metric, evidence.lead
+    if not np.isfinite(lead.value):
+        return [f"{metric} is undefined on these test rows, so nothing can be shown."]
+    if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
-    lead = (
-        f"{evidence.metric} is {abs(margin.value):.3g} {'above' if margin.value > 0 else 'below'} {baseline}"
-    )
-    if margin.p_value < LEVEL:
-        first = f"Out of sample, {lead}: more than chance explains ({_p(margin.p_value)})."
-    elif margin.value > 0:
-        first = f"Out of sample, {lead}, which chance could explain ({_p(margin.p_value)})."
-    else:
-        first = f"Out of sample, {lead} ({_p(margin.p_value)})."
-    return [first, f"This much data would show a true lead of {margin.detectable:.2g} four times in five."]
+    rival = "no skill would score" if evidence.baseline == "chance" else f"{evidence.baseline} scores"
+    side = "above" if lead.value > 0 else "below"
+    meaning = ": more than chance explains" if lead.p_value < LEVEL else ", which chance could explain" * (lead.value > 0)
+    reasons = [f"Out of sample, {metric} is {abs(lead.value):.3g} {side} what {rival}{meaning} ({_p(lead.p_value)})."]
+    if lead.p_value < LEVEL and evidence.link and evidence.link.p_value >= LEVEL:
+        lacking = (
+            "once the market is hedged out, the profit could be chance"
+            if metric == "net_sharpe"
+            else "the forecasts do not clearly move with the outcomes, so a constant could have done it"
+        )
+        reasons.append(f"But {lacking} ({_p(evidence.link.p_value)}).")
+    elif lead.p_value < LEVEL <= evidence.p_value:
+        reasons.append(f"But the best constant forecast does as well, with {evidence.constant.value:.3g}.")
+    return [*reasons, f"This much data would show a true lead of {lead.detectable:.2g} four times in five."]
 
 
 def _p(value: float) -> str:

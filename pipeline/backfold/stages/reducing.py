@@ -130,14 +130,13 @@ def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
     method = "nested" if main.nested is not None else "blind" if main.board.eligible().sum() > 1 else "single"
     if honest is None:
         return _tested(None) | {"method": method}
-    baseline, margin = honest.weakest
     return _tested(honest) | {
         "method": method,
         "baseline": honest.constant.value,
-        "hardest_baseline": baseline,
-        "lead": margin.value,
-        "detectable": margin.detectable,
-        "degrees": margin.degrees,
+        "tested_against": honest.baseline,
+        "lead": honest.lead.value,
+        "detectable": honest.lead.detectable,
+        "degrees": honest.lead.degrees,
     }
 
 
