@@ -10,6 +10,8 @@ from backfold.errors import InputError, suggest
 from backfold.store.runs import MODEL, Run, read_run
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
     from backfold.stages.deploying import DeployedModel
 
 
@@ -72,6 +74,24 @@ class Result(Run):
 
         model = self.folder / MODEL if self.folder else None
         save(Finished(self, model.read_bytes() if model and model.is_file() else None), Path(folder))
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes for this run."""
+        from backfold.report.charts.catalogue import chart_names
+
+        return chart_names(self)
+
+    def plot(self, name: str = "paths") -> "Figure":
+        """One of the report's charts, as a Plotly figure. `figures` lists them."""
+        from backfold.report.charts.catalogue import chart_named
+
+        return chart_named(self, name).to_plotly()
+
+    def _repr_html_(self) -> str:
+        from backfold.report.page import render_card
+
+        return render_card(self)
 
     def __repr__(self) -> str:
         return f"<Result {self.summary['name']!r}: {self.verdict}, {self.summary['metric']} {self.headline['value']}>"

@@ -1,7 +1,7 @@
 """Every scheme as a scikit-learn `cv=` object."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,12 @@ from backfold.fitting.training import fit_model
 from backfold.splits.combinations import tested_groups
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
+from backfold.splits.roles import role_table
 from backfold.splits.sealed import seal_start
 from backfold.study.scheme import Scheme
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 class Splitter:
@@ -72,6 +76,13 @@ class Splitter:
     def folds(self, X: Any = None, y: Any = None, groups: Any = None) -> Folds:
         """The folds to inspect, with `split_table()`, `group_table()` and `path_table()`."""
         return self._cut(X, y, groups)[0]
+
+    def plot(self, X: Any = None, y: Any = None, groups: Any = None) -> "Figure":
+        """The split map, as a Plotly figure: each row's role in each split, and the path that each block feeds."""
+        from backfold.report.charts.split_map import split_map
+
+        folds = self.folds(X, y, groups)
+        return split_map(role_table(folds), len(folds)).to_plotly()
 
     def _cut(self, X: Any, y: Any, groups: Any) -> tuple[Folds, np.ndarray]:
         entity = groups if self.entity is None else self.entity

@@ -4,12 +4,13 @@ import pandas as pd
 from rich.console import Console
 
 from backfold.report import wording as say
+from backfold.report.markup import render
 from backfold.report.story import Score, score_of
 from backfold.report.terminal import bullets, heading, line, print_scores
 
 _READING = (
-    "Each scheme tests different rows, so scores whose intervals overlap do not disagree. "
-    "Shuffled k-fold lets the model see each test row's neighbours: any lead it has is a leak."
+    "The schemes train and test on different rows, so expect their scores to differ within the intervals. "
+    "Shuffled k-fold trains on each test row's neighbours: where it stands clear of the rest, that is the leak."
 )
 
 
@@ -23,7 +24,15 @@ def print_comparison(table: pd.DataFrame, console: Console) -> None:
 
 
 def render_comparison(table: pd.DataFrame) -> str:
-    return table.to_html()
+    return render(
+        "comparison.html",
+        name=table.attrs["name"],
+        subject=_subject(table),
+        metric=say.metric_name(table.attrs["metric"]),
+        scores=_scores(table),
+        reading=_READING,
+        notes=_notes(table),
+    )
 
 
 def _subject(table: pd.DataFrame) -> str:

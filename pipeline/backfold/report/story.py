@@ -78,7 +78,7 @@ def tell(summary: Summary) -> Story:
         baseline=baseline,
         baseline_text=""
         if baseline is None
-        else f"A forecast with no skill scores {_level(baseline, places)}.",
+        else f"With no skill, the best constant forecast scores {_level(baseline, places)}.",
         flags=[flag for flag in flags if flag],
         notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
     )

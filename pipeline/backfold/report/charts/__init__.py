@@ -1,0 +1,1 @@
+"""The charts, as the plain dictionaries that Plotly draws."""

@@ -1,0 +1,64 @@
+"""Each row's role in each split."""
+
+import numpy as np
+import pandas as pd
+
+from backfold.report.charts import kit
+from backfold.report.charts.kit import Chart
+from backfold.store.runs import Run
+
+MOST_SPLITS = 200
+_MOST_LABELLED = 30
+_COLOURS = {"train": kit.PALE, "test": kit.BLUE, "embargoed": kit.AMBER, "purged": kit.RED}
+
+
+def split_chart(run: Run) -> Chart:
+    return split_map(run.tables["roles"], run.summary["splits"])
+
+
+def split_map(roles: pd.DataFrame, splits: int) -> Chart:
+    shown = kit.evenly(splits, MOST_SPLITS)
+    roles, few = roles[roles["split"].isin(shown)], len(shown) <= _MOST_LABELLED
+    labelled = few and roles["path"].max() > 0
+    traces = []
+    for role, colour in _COLOURS.items():
+        if (rows := roles[roles["role"] == role]).empty:
+            continue
+        start, end = kit.clock(rows["start"]), kit.clock(rows["end"])
+        length = (end - start) / (np.timedelta64(1, "ms") if kit.is_dated(rows["start"]) else 1)
+        texts = [
+            f"Split {split}: {role}{f' for path {path}' * (path >= 0)}, {period}"
+            for split, path, period in zip(rows["split"], rows["path"], kit.periods(rows), strict=True)
+        ]
+        trace = kit.bars(
+            role.capitalize(), length.tolist(), np.searchsorted(shown, rows["split"]).tolist(), colour
+        )
+        trace |= {"orientation": "h", "base": kit.times(start), **kit.hover("%{hovertext}", texts)}
+        if role in ("purged", "embargoed"):
+            # An outline keeps a gap of a few rows in sight.
+            trace["marker"]["line"] = {"width": 1, "color": colour}
+        if role == "test" and labelled:
+            trace |= {
+                "text": [str(path) if path >= 0 else "" for path in rows["path"]],
+                "textposition": "inside",
+                "insidetextanchor": "middle",
+                "textangle": 0,
+                "textfont": {"color": kit.PAPER, "size": 11},
+            }
+        traces.append(trace)
+    ticks = np.arange(0, len(shown), 1 if few else 5 if len(shown) <= 100 else 10)
+    y = kit.named_axis(shown.tolist(), "Split") | {
+        "tickvals": ticks.tolist(),
+        "ticktext": list(map(str, shown[ticks])),
+    }
+    reading = (
+        "Each line is one split. Purged rows have labels that overlap the test rows, and embargoed rows "
+        "lie in a further gap; neither are trained on. Thin gaps are widened to stay in sight."
+        + " The number on a test block is the path that it feeds." * bool(labelled)
+        + f" {len(shown)} of the {splits:,} splits are drawn." * (len(shown) < splits)
+    )
+    height = min(kit.rows_height(len(shown)) + 30, 780)
+    panel = kit.panel(
+        traces, kit.time_axis(roles["start"]), y, height, barmode="overlay", bargap=0.25 if few else 0.1
+    )
+    return Chart("Split map", reading, [panel])
