@@ -214,13 +214,14 @@ def test_early_stopping_trains_before_the_gap_and_validates_after_it(estimator, 
     time = sample.timeline.time
     sample = replace(sample, features=sample.features / [100, 1, 1])
     trained, kind = [], type(estimator)
-    for name in {"fit", "partial_fit"} & set(dir(kind)):
+    name = "partial_fit" if hasattr(kind, "partial_fit") else "fit"
+    method = getattr(kind, name)
 
-        def noting(self, X, *args, method=getattr(kind, name), **params):
-            trained.append(np.round(X[:, 0] * 100))
-            return method(self, X, *args, **params)
+    def noting(self, X, *args, **params):
+        trained.append(np.round(X[:, 0] * 100))
+        return method(self, X, *args, **params)
 
-        monkeypatch.setattr(kind, name, noting)
+    monkeypatch.setattr(kind, name, noting)
     model = fit_model(clone(estimator), sample)
     last = 90 - EMBARGO - PURGE - HORIZON - 1
     assert trained
@@ -400,6 +401,16 @@ def test_models_that_would_drop_or_refuse_weights_are_known(estimator):
 def test_what_cannot_be_guarded_is_named(estimator, words):
     (sentence,) = unguarded(estimator)
     assert words in sentence
+
+
+def test_an_estimator_whose_cv_is_only_a_count_is_fitted_and_warned_of():
+    class Counting(SelfChecking):
+        def fit(self, X, y):
+            self.folds_ = KFold(self.cv).get_n_splits()
+            return self
+
+    with pytest.warns(UserWarning, match="takes no splitter"):
+        assert fit_model(Counting(), panel()).folds_ == 3
 
 
 def test_what_is_guarded_is_not_named():

@@ -25,4 +25,4 @@ def _set(estimator: Any, params: dict[str, Any]) -> None:
 
 def subclass(kind: type, **members: Any) -> type:
     """A subclass under the same name. Unlike a wrapper, it keeps the parameters, tags and attributes."""
-    return type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **members})  # type: ignore[misc]
+    return type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **members})

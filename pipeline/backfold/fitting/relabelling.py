@@ -12,7 +12,7 @@ def accept_labels(classifier: Any, labels: np.ndarray) -> None:
     classes = np.unique(labels)
     ready = classes.dtype.kind in "iu" and np.array_equal(classes, np.arange(len(classes)))
     if not ready and not hasattr(classifier, "takes_any_labels"):
-        classifier.__class__ = _relabelling(type(classifier))
+        classifier.__class__ = _relabelling(classifier.__class__)
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from backfold.errors import InputError
 from backfold.fitting.inner import inner_folds
 from backfold.fitting.nesting import intercepted
 from backfold.fitting.overriding import overridden
@@ -51,14 +52,28 @@ def _fit(estimator: Any, method: str, sample: Sample) -> Any:
         return _call(estimator, method, sample.features, sample.target, sample.weight)
     if type(estimator).fit is Pipeline.fit:
         return _fit_steps(estimator, method, sample)
-    if traits(type(estimator)).takes_sample:
+    if traits(estimator).takes_sample:
         return estimator.fit_sample(sample)
     if is_a(estimator, "XGBClassifier"):
         accept_labels(estimator, sample.target)
     if kind := stopper(estimator, len(sample)):
         fit_stopping_early(estimator, kind, sample)
         return estimator if method == "fit" else estimator.transform(sample.features)
-    return _fit_with_folds(estimator, method, sample)
+    try:
+        return _fit_with_folds(estimator, method, sample)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError) or not _may_take_only_a_count(estimator):
+            raise
+    fitted = _call(estimator, method, sample.features, sample.target, sample.weight)
+    warnings.warn(
+        f"{type(estimator).__name__} takes no splitter as its `cv`, so its inner folds are not purged.",
+        stacklevel=1,
+    )
+    return fitted
+
+
+def _may_take_only_a_count(estimator: Any) -> bool:
+    return own_cv(estimator) == "open" and not type(estimator).__module__.startswith("sklearn.")
 
 
 def _needs_help(estimator: Any, rows: int, weighted: bool) -> bool:
@@ -98,7 +113,7 @@ def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
 
 def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
     """Gives it its inner folds and intervals, and guards the estimators inside it."""
-    params = {"intervals": sample.intervals()} if traits(type(estimator)).takes_intervals else {}
+    params = {"intervals": sample.intervals()} if traits(estimator).takes_intervals else {}
     with ExitStack() as changes:
         if own_cv(estimator) == "open":
             changes.enter_context(overridden(estimator, cv=inner_folds(estimator, sample)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from inspect import Parameter, signature
-from numbers import Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
@@ -45,8 +45,13 @@ class Traits(NamedTuple):
     """Whether it is one of ours, with a `fit_sample` that guards its own parts."""
 
 
+def traits(estimator: object) -> Traits:
+    kind: type = type(estimator)
+    return _class_traits(kind)
+
+
 @lru_cache(maxsize=512)
-def traits(kind: type) -> Traits:
+def _class_traits(kind: type) -> Traits:
     lineage = frozenset(base.__name__ for base in kind.__mro__)
     stopper = next((name for base, name in _STOPPERS.items() if base in lineage), None)
     return Traits(lineage, stopper, "intervals" in _fit_parameters(kind), hasattr(kind, "fit_sample"))
@@ -54,7 +59,7 @@ def traits(kind: type) -> Traits:
 
 def is_a(estimator: Any, *names: str) -> bool:
     """`isinstance` by class name, which imports no library."""
-    return not traits(type(estimator)).lineage.isdisjoint(names)
+    return not traits(estimator).lineage.isdisjoint(names)
 
 
 def children(estimator: Any) -> list[Any]:
@@ -80,7 +85,7 @@ def _estimators_in(values: Any) -> Iterator[Any]:
 
 def stopper(estimator: Any, rows: int) -> str | None:
     """The kind of early stopping for which it needs validation rows, if any."""
-    kind = traits(type(estimator)).stopper
+    kind = traits(estimator).stopper
     if kind == "histogram":
         asked = estimator.early_stopping
         on = rows > _AUTO_STOPPING_ROWS if asked == "auto" else asked
@@ -106,12 +111,14 @@ def own_cv(estimator: Any) -> str | None:
         return None
     if cv is None and is_a(estimator, "_BaseChain"):
         return None
+    if isinstance(cv, float) and not is_a(estimator, "TunedThresholdClassifierCV"):
+        return None
     if is_a(estimator, "CalibratedClassifierCV") and is_a(estimator.estimator, "FrozenEstimator"):
         return None
     if cv is None and getattr(estimator, "store_cv_results", False):
         return "given"
     ours = isinstance(getattr(cv, "scheme", None), Scheme)
-    return "open" if cv is None or isinstance(cv, Real) or ours else "given"
+    return "open" if cv is None or isinstance(cv, Integral | float) or ours else "given"
 
 
 def resamples(estimator: Any) -> bool:
@@ -120,7 +127,7 @@ def resamples(estimator: Any) -> bool:
 
 def needs_guard(estimator: Any, rows: int) -> bool:
     """Whether fitting it on so many rows involves time: a split of its own, or the label intervals."""
-    own = traits(type(estimator))
+    own = traits(estimator)
     return bool(
         own.takes_intervals
         or own.takes_sample

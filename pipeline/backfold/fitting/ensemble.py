@@ -1,0 +1,169 @@
+"""One model on several overlapping time windows, blended."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from backfold.data.intervals import timeline_of
+from backfold.data.timeline import run_starts
+from backfold.errors import InputError, suggest
+from backfold.fitting.inner import purged_tail
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_model
+from backfold.study.scheme import Scheme
+
+_WEIGHTINGS = ("uniform", "recency", "performance")
+
+
+class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
+    """Fits `estimator` on overlapping windows of time and blends the predictions.
+
+    It is a classifier if `estimator` is one, and else a regressor.
+
+    windows: how many. They are evenly spaced; the last one ends at the newest row.
+    size: each window's share of the training time steps.
+    weights: "uniform"; "recency", where a window weighs `decay` times the next newer one; or "performance",
+        the inverse of its squared error on a purged tail that holds `validation_fraction` of the rows.
+    horizon: how far the labels look ahead, for use outside backfold's runs, which pass their own intervals.
+
+    After a fit, `estimators_`, `weights_` and `windows_` describe the windows, oldest first.
+
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.arange(40.0)[:, None]
+    >>> TemporalEnsemble(Ridge(), windows=3, weights="recency").fit(X, X[:, 0]).windows_.round(2)
+       start  end  rows  weight
+    0      0   19    20    0.14
+    1     10   29    20    0.29
+    2     20   39    20    0.57
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        windows: int = 5,
+        size: float = 0.5,
+        weights: str = "uniform",
+        decay: float = 0.5,
+        validation_fraction: float = 0.2,
+        horizon: Any = 0,
+    ) -> None:
+        self.estimator, self.windows, self.size, self.weights = estimator, windows, size, weights
+        self.decay, self.validation_fraction, self.horizon = decay, validation_fraction, horizon
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type, tags.input_tags = inner.estimator_type, inner.input_tags
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, intervals: Any = None) -> Self:
+        """Times come from `intervals` (columns `time` and `label_end`), X's DatetimeIndex, or row order."""
+        X, y, sample_weight = indexable(X, column_or_1d(y, warn=True), sample_weight)
+        if intervals is None:
+            timeline, order = timeline_of(X, y, None, self.horizon, None, None)
+        else:
+            indexable(X, intervals)
+            timeline, order = timeline_of(intervals, y, "time", None, "label_end", None)
+        weight = None if sample_weight is None else np.asarray(sample_weight)[order]
+        return self.fit_sample(
+            Sample(_safe_indexing(X, order), y[order], weight, timeline, Scheme.checked({}))
+        )
+
+    def fit_sample(self, sample: Sample) -> Self:
+        """How `fit_model` fits it."""
+        self.check_parameters()
+        if not len(sample):
+            raise InputError("TemporalEnsemble was given no labelled rows.")
+        validate_data(self, sample.features, skip_check_array=True)
+        if is_classifier(self):
+            self.classes_ = np.unique(sample.target)
+        weights = self._weights(sample)
+        self.weights_, self.estimators_ = weights / weights.sum(), self._fit_windows(sample)
+        (start, stop), line = self._bounds(sample).T, sample.timeline
+        first, last = line.clock.times(line.time[start]), line.clock.times(line.time[stop - 1])
+        self.windows_ = pd.DataFrame(
+            {"start": first, "end": last, "rows": stop - start, "weight": self.weights_}
+        )
+        return self
+
+    def check_parameters(self) -> None:
+        if self.weights not in _WEIGHTINGS:
+            raise InputError(
+                f"TemporalEnsemble has no `weights` {self.weights!r}. {suggest(self.weights, _WEIGHTINGS)}"
+            )
+        if not isinstance(self.windows, Integral) or not 1 <= int(self.windows) <= 1000:
+            raise InputError(f"TemporalEnsemble's `windows` must be from 1 to 1000, not {self.windows!r}.")
+        for name in ("size", "decay", "validation_fraction"):
+            share = getattr(self, name)
+            if not isinstance(share, int | float) or not 0 < share <= 1:
+                raise InputError(f"TemporalEnsemble's `{name}` must be above 0 and at most 1, not {share!r}.")
+
+    def predict(self, X: Any) -> np.ndarray:
+        blend = self._blend(X)
+        return self.classes_[blend.argmax(axis=1)] if is_classifier(self) else blend
+
+    @available_if(lambda self: is_classifier(self) and hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._blend(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or R²."""
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    def _bounds(self, sample: Sample) -> np.ndarray:
+        """(windows, 2): each one's first row, and the row after its last."""
+        edges = np.r_[run_starts(sample.timeline.time), len(sample)]
+        length = max(1, round(self.size * (len(edges) - 1)))
+        stops = np.linspace(len(edges) - 1, length, self.windows).round().astype(int)[::-1]
+        return edges[np.column_stack([stops - length, stops])]
+
+    def _fit_windows(self, sample: Sample) -> list[Any]:
+        models = []
+        for start, stop in self._bounds(sample):
+            window = sample.take(np.arange(start, stop))
+            # Many classifiers refuse a window of one class, which can only teach that class.
+            certain = is_classifier(self) and len(np.unique(window.target)) == 1
+            models.append(fit_model(DummyClassifier() if certain else clone(self.estimator), window))
+        return models
+
+    def _weights(self, sample: Sample) -> np.ndarray:
+        if self.weights != "performance":
+            return float(self.decay if self.weights == "recency" else 1) ** np.arange(self.windows)[::-1]
+        try:
+            head, tail = map(sample.take, purged_tail(sample, float(self.validation_fraction)))
+        except InputError as error:
+            raise InputError(
+                f"TemporalEnsemble has no room for its validation tail. Lower `validation_fraction`. {error}"
+            ) from None
+        truth = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
+        errors = np.array(
+            [
+                np.average((self._output(model, tail.features) - truth) ** 2, 0, tail.weight).sum()
+                for model in self._fit_windows(head)
+            ]
+        )
+        return errors.min() / errors if errors.min() else (errors == 0).astype(float)
+
+    def _blend(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        pairs = zip(self.weights_, self.estimators_, strict=True)
+        return np.asarray(sum(weight * self._output(model, X) for weight, model in pairs))
+
+    def _output(self, model: Any, X: Any) -> np.ndarray:
+        """Values; or the probabilities of all classes, which a model without them gives as a vote."""
+        if not is_classifier(self):
+            return np.ravel(model.predict(X))
+        if not hasattr(model, "predict_proba"):
+            return (np.ravel(model.predict(X))[:, None] == self.classes_).astype(float)
+        return model.predict_proba(X) @ (np.asarray(model.classes_)[:, None] == self.classes_)
