@@ -1,5 +1,6 @@
 """What the leak audit can find."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,9 +8,15 @@ from typing import Literal
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    """Such as gives_target, counter, clock, ties, duplicates, long_labels or looks_ahead."""
+    """Such as gives_target, counter or long_labels. docs/audit.md lists them all."""
     severity: Literal["leak", "warning", "note"]
     """A leak makes the verdict `leak_suspected`."""
     text: str
     """The cause and the fix, in plain words."""
     features: tuple[str, ...] = ()
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a sentence: 'a', 'b' and 'c'."""
+    words = [repr(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

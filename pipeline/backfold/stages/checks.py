@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from backfold.analysis.overlap import OverlapCheck
 from backfold.analysis.paths import Paths, always
 from backfold.analysis.scoreboard import defined_mean
 from backfold.errors import BackfoldError
@@ -47,10 +48,14 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
             checked.walk_forward = assemble_blind(engine, board, main.selected)
     if "permutation" in checks:
         checked.null = _null_scores(engine, main)
-    if "importance" in checks:
-        checked.importance = importance_table(engine, main.selected)
+    try:
+        if "importance" in checks:
+            checked.importance = importance_table(engine, main.selected)
+    except BackfoldError as error:
+        checked.notes.append(f"The importance check was left out. {error}")
     if open_sealed:
         opened = plan(engine.plan.loaded, opening=True)
+        OverlapCheck(opened.table.timeline).check(opened.folds, "Sealed split")
         with Engine(opened, engine.progress) as own:
             (checked.sealed,) = paths_of(own, opened.folds, always(opened.folds, main.selected))
     return checked

@@ -1,0 +1,60 @@
+"""A seeded sample of a table's rows, which keeps the audit quick on any size of table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from backfold.data.table import Table
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 20_000, 500, 1_000_000
+_ROWS_OF_A_RARE_CLASS = 200
+
+
+def sampled_rows(table: Table) -> np.ndarray:
+    """Ascending positions: every row of a small table."""
+    count = int(np.clip(_MOST_CELLS // len(table.features.dtypes), _FEWEST_ROWS, _MOST_ROWS))
+    if len(table) <= count:
+        return np.arange(len(table))
+    return np.sort(np.random.default_rng(0).choice(len(table), count, replace=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    table: Table
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The sampled rows, with enough of each class."""
+        table, index = self.table, sampled_rows(self.table)
+        if table.classes is None or len(index) == len(table):
+            return index
+        counts = np.bincount(table.target)
+        rare = np.flatnonzero((counts * len(index) < _ROWS_OF_A_RARE_CLASS * len(table))[table.target])
+        chances = min(_ROWS_OF_A_RARE_CLASS, len(index) / len(counts)) / counts[table.target[rare]]
+        return np.union1d(index, rare[np.random.default_rng(0).random(len(rare)) < chances])
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return self.table.features.matrix(self.index).astype(float, copy=False)
+
+    @cached_property
+    def by_entity(self) -> np.ndarray:
+        """All table positions, by entity and then time."""
+        timeline = self.table.timeline
+        if timeline.entity is None:
+            return np.arange(len(timeline))
+        # NumPy sorts narrow integers in linear time.
+        return np.argsort(timeline.entity.astype(np.min_scalar_type(len(timeline.entities))), kind="stable")
+
+    @cached_property
+    def previous(self) -> np.ndarray:
+        """For every row of the table, its entity's row before; -1 for a first row."""
+        entity, order = self.table.timeline.entity, self.by_entity
+        if entity is None:
+            return order - 1
+        previous = np.empty_like(order)
+        previous[order[1:]] = order[:-1]
+        sizes = np.bincount(entity)
+        previous[order[(np.cumsum(sizes) - sizes)[sizes > 0]]] = -1
+        return previous
