@@ -102,8 +102,8 @@ def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
     )
     lead, pulls = trace.value - constant.value, trace.pulls.mean(axis=0)
     # A loss is judged against its baseline's, so that a noisier time alone is no decay.
-    relative = evidence.metric.startswith("neg_") and constant.value < 0
-    pulls = pulls - constant.pulls[0] * (trace.value / constant.value if relative else 1)
+    if evidence.metric.startswith("neg_") and constant.value < 0:
+        pulls = pulls - constant.pulls[0] * trace.value / constant.value
     pulls = pulls - pulls.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)
     falls = []

@@ -10,10 +10,10 @@ from backfold.analysis.paths import Paths
 from backfold.analysis.scoreboard import defined_mean
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
+from backfold.scoring.correlation import CORRELATION
 from backfold.scoring.market import HEDGED_SHARPE
-from backfold.scoring.metric import WHOLE, mean_of
 from backfold.scoring.scorer import metric_named
-from backfold.scoring.truth import PROBABILITIES, Truth, constant_forecast
+from backfold.scoring.truth import Truth, constant_forecast
 
 # Found by simulation: at 2, a search over loosely related candidates passed too much noise.
 _WAVERING_INFLATION = 2.5
@@ -50,15 +50,20 @@ class Evidence:
     baseline: str
     lead: Estimate
     """The score's lead over the baseline."""
-    link: Estimate | None
-    """What a forecast that ignores the features cannot have: a covariance with the outcomes, or for a
-    Sharpe ratio, a profit once the market is hedged out."""
+    test: Estimate
+    """What shows skill: the lead over chance or, where the baseline is learned, the forecasts' correlation
+    with the outcomes. A test of that lead would be far too strict, since fitting noise makes it negative."""
+    hedged: Estimate | None
+    """For a Sharpe ratio: the same once the market is hedged out."""
+
+    @property
+    def ahead(self) -> bool:
+        """Whether the score is above the baseline's, and above every constant forecast's."""
+        return self.lead.value > 0 and self.score.value > self.constant.value
 
     @property
     def p_value(self) -> float:
-        """Skill must show in every test, and a score that a constant matches is none."""
-        beats_constant = self.score.value > self.constant.value
-        return max(self.lead.p_value, self.link.p_value if self.link else 0, 0 if beats_constant else 0.5)
+        return max(self.test.p_value, self.hedged.p_value if self.hedged else 0, 0 if self.ahead else 0.5)
 
     def interval(self) -> dict[str, float]:
         return self.score.interval(*metric_range(self.metric))
@@ -80,14 +85,14 @@ def weigh(paths: Paths, name: str) -> Evidence:
     table, starts = paths.scorer.table, paths.periods
     metric, first = metric_named(name, table.task), paths.truth(0)
     levels = _training_levels(paths) if _rewards_level(name) else None
-    own, trained, linked = [], [], []
+    own, trained, linked, hedged = [], [], [], []
     for path, (truth, forecast) in enumerate(paths):
         own.append(metric.pulls(truth, forecast[None], starts))
         if name == "net_sharpe":
-            linked.append(HEDGED_SHARPE.pulls(truth, forecast[None], starts))
+            hedged.append(HEDGED_SHARPE.pulls(truth, forecast[None], starts))
         elif levels is not None:
             trained.append(metric.pulls(truth, paths.by_row(path, levels)[None], starts))
-            linked.append(_COVARIANCE.pulls(truth, forecast[None], starts))
+            linked.append(CORRELATION.pulls(truth, forecast[None], starts))
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
     if name not in ("net_sharpe", "rank_ic"):
         guesses = _constants(table, first)
@@ -95,9 +100,7 @@ def weigh(paths: Paths, name: str) -> Evidence:
         scores, pulls = metric.pulls(first, guess, starts)
         constant = Trace(np.nan_to_num(scores), np.nan_to_num(pulls))
     degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, name))
-    # A choice that wavers adds chance that the paths do not show; a loss pays for such chance by itself.
-    wavering = len(set(paths.picks.values())) > 1 and levels is None
-    found = partial(_estimate, paths, degrees, wavering)
+    found = partial(_estimate, paths, degrees)
     lead = trace - (_joined(trained) if trained else constant)
     # The pulls add up to the jackknife's estimate of a curved metric's bias, with the sign reversed.
     lead = replace(lead, scores=lead.scores + min(0, lead.pulls.sum(axis=1).mean()))
@@ -109,7 +112,8 @@ def weigh(paths: Paths, name: str) -> Evidence:
         score=found(trace),
         baseline="the training rows' average" if trained else "chance",
         lead=found(lead),
-        link=found(_joined(linked)) if linked else None,
+        test=found(_joined(linked) if linked else lead),
+        hedged=found(_joined(hedged)) if hedged else None,
     )
 
 
@@ -124,7 +128,7 @@ def overlap(paths: Paths, name: str) -> int:
     return 1 if name == "net_sharpe" else label_steps(paths.folds.timeline)
 
 
-def _estimate(paths: Paths, degrees: int, wavering: bool, trace: Trace) -> Estimate:
+def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
     """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
@@ -133,30 +137,14 @@ def _estimate(paths: Paths, degrees: int, wavering: bool, trace: Trace) -> Estim
     plain, scheme = estimate(trace.value, trace.pulls.mean(axis=0), degrees), paths.folds.scheme
     if scheme.forward or not plain.error > 0:
         return plain
+    # A choice of candidate that wavers adds chance that the paths do not show.
+    wavering = len(set(paths.picks.values())) > 1
     inflation = _WAVERING_INFLATION if wavering else 2.0
     if len(paths) >= 4 and not wavering:
         spread = variance_of_sum(trace.pulls - trace.pulls.mean(axis=0), plain.degrees).mean()
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
         inflation = 1 + min(1.0, by_chance / plain.error**2)
     return replace(plain, error=plain.error * np.sqrt(inflation))
-
-
-def _comovement(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
-    said, seen = forecasts[:, :1], truth.target[None]
-    if forecasts.shape[1] > 1:
-        classes = np.arange(forecasts.shape[1] - 2)[:, None]
-        chances = forecasts[:, PROBABILITIES]
-        said, seen = said == classes if np.isnan(chances).any() else chances, seen == classes
-    return (_centred(said, truth) * _centred(seen, truth)).sum(axis=1)
-
-
-def _centred(values: np.ndarray, truth: Truth) -> np.ndarray:
-    # From one of its own values first, so that a constant is exactly 0.
-    offsets = np.subtract(values, values[..., :1], dtype=float)
-    return offsets - truth.sums(offsets, WHOLE) / truth.sums(None, WHOLE)
-
-
-_COVARIANCE = mean_of(_comovement, np.positive)
 
 
 def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:

@@ -49,25 +49,28 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [
             "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
         ]
-    metric, lead = evidence.metric, evidence.lead
+    metric, lead, test = evidence.metric, evidence.lead, evidence.test
     if not np.isfinite(lead.value):
         return [f"{metric} is undefined on these test rows, so nothing can be shown."]
     if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
-    rival = "no skill would score" if evidence.baseline == "chance" else f"{evidence.baseline} scores"
-    side = "above" if lead.value > 0 else "below"
-    meaning = ": more than chance explains" if lead.p_value < LEVEL else ", which chance could explain" * (lead.value > 0)
-    reasons = [f"Out of sample, {metric} is {abs(lead.value):.3g} {side} what {rival}{meaning} ({_p(lead.p_value)})."]
-    if lead.p_value < LEVEL and evidence.link and evidence.link.p_value >= LEVEL:
-        lacking = (
-            "once the market is hedged out, the profit could be chance"
-            if metric == "net_sharpe"
-            else "the forecasts do not clearly move with the outcomes, so a constant could have done it"
-        )
-        reasons.append(f"But {lacking} ({_p(evidence.link.p_value)}).")
-    elif lead.p_value < LEVEL <= evidence.p_value:
-        reasons.append(f"But the best constant forecast does as well, with {evidence.constant.value:.3g}.")
-    return [*reasons, f"This much data would show a true lead of {lead.detectable:.2g} four times in five."]
+    by_chance = evidence.baseline == "chance"
+    rival = "no skill would score" if by_chance else f"{evidence.baseline} scores"
+    standing = f"Out of sample, {metric} is {abs(lead.value):.3g} {'above' if lead.value > 0 else 'below'} what {rival}"
+    meaning = "more than chance explains" if test.p_value < LEVEL else "which chance could explain"
+    if not np.isfinite(test.value):
+        return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
+    if by_chance:
+        reasons = [f"{standing}, {meaning} ({_p(test.p_value)})." if lead.value > 0 else f"{standing}."]
+    else:
+        link = f"The forecasts' correlation with the outcomes is {test.value:.2g}"
+        reasons = [f"{standing}.", f"{link}, {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}."]
+    if test.p_value < LEVEL and not evidence.ahead:
+        reasons.append(f"But a constant forecast does at least as well: the best scores {round(evidence.constant.value, 9):.3g}.")
+    elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
+        reasons.append(f"But with the market hedged out, the profit could be chance ({_p(evidence.hedged.p_value)}).")
+    effect = "lead" if by_chance else "correlation"
+    return [*reasons, f"This much data would show a true {effect} of {test.detectable:.2g} four times in five."]
 
 
 def _p(value: float) -> str:

@@ -26,6 +26,7 @@ from backfold.stages.describing import describe
 from backfold.stages.planning import Plan
 from backfold.stages.sweep import Sweep
 from backfold.store.runs import FORMAT, Run, plain
+from backfold.study.secrets import hide_in_text
 
 _OVERFIT_BLOCKS = 10
 
@@ -106,7 +107,7 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         },
         **extras,
         "audit": [asdict(finding) for finding in findings],
-        "notes": [*plan.notes, *checked.notes, *sweep.engine.notes()],
+        "notes": [hide_in_text(note) for note in (*plan.notes, *checked.notes, *sweep.engine.notes())],
         **describe(plan),
         "tables": list(tables),
     }
@@ -135,8 +136,9 @@ def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
         "baseline": honest.constant.value,
         "tested_against": honest.baseline,
         "lead": honest.lead.value,
-        "detectable": honest.lead.detectable,
-        "degrees": honest.lead.degrees,
+        "test": "lead" if honest.baseline == "chance" else "correlation",
+        "detectable": honest.test.detectable,
+        "degrees": honest.score.degrees,
     }
 
 

@@ -1,0 +1,26 @@
+"""How closely forecasts move with the outcomes, whatever their level and scale."""
+
+import numpy as np
+
+from backfold.scoring.metric import WHOLE, Summed, Sums
+from backfold.scoring.truth import PROBABILITIES, Truth
+
+
+def _sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    """For classes, over each one's probability and its indicator together."""
+    said, seen = forecasts[:, :1], truth.target[None]
+    if forecasts.shape[1] > 1:
+        classes = np.arange(forecasts.shape[1] - 2)[:, None]
+        chances = forecasts[:, PROBABILITIES]
+        said, seen = said == classes if np.isnan(chances).any() else chances, seen == classes
+    said, seen = _centred(said, truth), _centred(seen, truth)
+    return [truth.sums(terms.sum(axis=-2), starts) for terms in (said * seen, said**2, seen**2)]
+
+
+def _centred(values: np.ndarray, truth: Truth) -> np.ndarray:
+    # From one of its own values first, so that a constant is exactly 0.
+    offsets = np.subtract(values, values[..., :1], dtype=float)
+    return offsets - truth.sums(offsets, WHOLE) / truth.sums(None, WHOLE)
+
+
+CORRELATION = Summed(_sums, lambda both, said, seen: both / np.sqrt(said * seen))
