@@ -25,6 +25,7 @@ for command in (
     serve.serve,
     store.history,
     store.prune,
+    init.schema,
 ):
     app.command()(command)
 

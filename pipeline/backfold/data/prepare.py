@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.ordering import time_order
-from backfold.data.reading import as_frame, find_column
+from backfold.data.reading import as_frame, check_values, find_column
 from backfold.data.timeline import Clock
 from backfold.data.times import join_times, parse_times
 from backfold.errors import InputError
@@ -43,7 +43,10 @@ def prepare_rows(frame: pd.DataFrame, data: Data, function: Callable[..., Any] |
     if function is None:
         return _sort(frame, data)
     given, before = in_time_order(frame, data)
-    made = call_prepare(function, given)
+    try:
+        made = call_prepare(function, given)
+    except InputError as failure:
+        raise InputError(f"{failure}{_misread_numbers(given, data)}") from failure.__cause__
     after = _sort(as_frame(made), data)
     if before is None or not _same_rows(before, after):
         _check_was_in_order(made, after, made_time=before is None)
@@ -74,6 +77,14 @@ def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFr
     if not isinstance(made, pd.DataFrame):
         raise InputError(f"`prepare` must return a pandas DataFrame, not {type(made).__name__}.")
     return made
+
+
+def _misread_numbers(frame: pd.DataFrame, data: Data) -> str:
+    try:
+        check_values(frame, data.read)
+    except InputError as error:
+        return f". This may be why: {error}"
+    return ""
 
 
 def _time_names(data: Data) -> tuple[str, ...]:

@@ -4,15 +4,17 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
 from backfold.data.build import build_table, prepare_input, read_input
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.fitting.inputs import with_encoder
+from backfold.fitting.inputs import ENCODER_STEP, with_encoder
 from backfold.fitting.training import takes_weights
 from backfold.study.candidates import Candidate, build_candidates, final_step, parts
+from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
 from backfold.study.usercode import forget_user_modules
 
@@ -33,6 +35,7 @@ class Loaded:
 def load(study: StudySpec, data: Any = None) -> Loaded:
     """`data` stands in for the study's file."""
     began = time.time()
+    remember_secrets(study)
     forget_user_modules()
     candidates = build_candidates(study)
     classify = _are_classifiers(candidates)
@@ -43,6 +46,7 @@ def load(study: StudySpec, data: Any = None) -> Loaded:
     candidates = tuple(
         replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates
     )
+    _check_gaps(candidates, table)
     kept = source if "causality" in study.checks else None
     return Loaded(study, candidates, table, kept, began, time.time() - began)
 
@@ -61,6 +65,34 @@ def _is_classifier(estimator: Any) -> bool:
     kind = get_tags(estimator).estimator_type if hasattr(estimator, "__sklearn_tags__") else None
     kind = kind or getattr(estimator, "_estimator_type", None)
     return kind == "classifier" if kind else hasattr(estimator, "predict_proba")
+
+
+def _check_gaps(candidates: tuple[Candidate, ...], table: Table) -> None:
+    """Refuses missing feature values where no candidate could be fitted on them."""
+    features = table.features
+    gappy = np.flatnonzero(np.isnan(features.numbers.sum(axis=0)))
+    if len(gappy) and all(_refuses_gaps(candidate.estimator) for candidate in candidates):
+        rows = np.flatnonzero(np.isnan(features.numbers[:, gappy[0]]))
+        raise InputError(
+            f"The feature {features.numeric_names[gappy[0]]!r} is missing or infinite in {len(rows):,} labelled "
+            f"rows, first at {table.timeline.describe(table.timeline.time[rows[0]])}, and no model takes that. "
+            "Put sklearn.impute.SimpleImputer first in the steps, or drop those rows in `prepare`."
+        )
+
+
+def _refuses_gaps(estimator: Any) -> bool:
+    """True only where scikit-learn's own tags say so."""
+    for name, step in getattr(estimator, "steps", [("", estimator)]):
+        module = type(step).__module__
+        if name == ENCODER_STEP:
+            continue
+        if not module.startswith("sklearn.") or module.startswith("sklearn.impute") or len(list(parts(step))) > 1:
+            return False
+        if not get_tags(step).input_tags.allow_nan:
+            return get_tags(step).requires_fit
+        if not type(step).__name__.endswith("Scaler"):
+            return False
+    return False
 
 
 def _check(candidate: Candidate, table: Table) -> None:

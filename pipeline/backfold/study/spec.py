@@ -128,6 +128,9 @@ class StudySpec(Section):
             "`permutations` has no effect without the permutation check. Add `permutation` to `checks`.": (
                 "permutations" in self.changed() and "permutation" not in self.checks
             ),
+            "`store_limit` has no effect without a `store`. Remove it.": (
+                "store_limit" in self.changed() and not self.store
+            ),
             "The causality check examines `data.prepare`, and there is none. Remove the check.": (
                 "causality" in self.checks and data.prepare is None
             ),
