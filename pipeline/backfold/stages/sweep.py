@@ -16,6 +16,7 @@ from backfold.scoring.truth import forecast_fields
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
 from backfold.stages.engine import Engine
+from backfold.study.secrets import hide_in_text
 
 # Moving and storing a byte of forecast takes a few nanoseconds, so it must have cost well more to make.
 _WORTH_KEEPING = 3e-8
@@ -188,7 +189,7 @@ class Sweep:
                 for trial in self._jobs[job]:
                     if self.waiting[trial, candidate]:
                         self.waiting[trial, candidate], done = False, done + 1
-                        self.board.failures[trial, candidate] = cause
+                        self.board.failures[trial, candidate] = hide_in_text(cause)
             self.engine.warnings |= delivery.warnings
         self.engine.progress.advance(done)
 

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from backfold.errors import InputError, suggest
 from backfold.study.models import Distribution, Model, Step
+from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
 from backfold.study.usercode import import_object
 
@@ -54,7 +55,7 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
             estimator = clone(template)
             _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
             _complete(estimator, study.seed)
-            candidates.append(Candidate(name, json.dumps(point, default=_plain), estimator))
+            candidates.append(Candidate(name, public_point(json.dumps(point, default=_plain)), estimator))
     return tuple(candidates)
 
 
