@@ -1,6 +1,7 @@
 """Keeps every test on loopback, with telemetry and cloud look-ups off."""
 
 import os
+import tempfile
 
 os.environ.update(
     DO_NOT_TRACK="1",
@@ -8,5 +9,8 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     OMP_NUM_THREADS="1",
 )
+# A profile of the developer's own would turn each `backfold run` into a flow run on their server.
+_prefect_home = tempfile.TemporaryDirectory()
+os.environ["PREFECT_HOME"] = _prefect_home.name
 for name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
     os.environ.pop(name, None)

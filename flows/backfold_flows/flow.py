@@ -25,7 +25,7 @@ MOST_SPLIT_TASKS = 16
 
 @flow(
     name="backfold",
-    task_runner=ThreadPoolTaskRunner(max_workers=MOST_SPLIT_TASKS),  # type: ignore[arg-type]
+    task_runner=ThreadPoolTaskRunner(max_workers=MOST_SPLIT_TASKS),
     persist_result=False,
     retries=0,
     on_failure=[tell_failure],
@@ -91,7 +91,7 @@ def _fit_splits(sweep: Sweep, progress: ArtifactProgress, planned: tasks.Held[An
         sweep.begin()
         # From this thread, which is the one that a signal interrupts.
         if sweep.waiting.any():
-            sweep.engine.runner()
+            tasks.cluster(sweep, planned)
     except BaseException:
         progress.stop()
         raise

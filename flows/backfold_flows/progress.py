@@ -3,7 +3,7 @@
 import contextvars
 import logging
 import threading
-from typing import Self
+from typing import Self, cast
 from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -74,7 +74,7 @@ class ArtifactProgress(Progress):
     def _show(self, percent: float, text: str) -> None:
         try:
             if self._artifact is None:
-                self._artifact = create_progress_artifact(percent, description=text)
+                self._artifact = cast(UUID, create_progress_artifact(percent, description=text))
             elif text != self._shown:
                 update_progress_artifact(self._artifact, percent, text)
             self._shown = text

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from backfold.errors import InputError
 from backfold.stages.loading import load
@@ -41,20 +41,26 @@ def serve_study(
         )
     check_api()
 
+    from prefect import serve
     from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+    from prefect.deployments.runner import RunnerDeployment
     from prefect.types.entrypoint import EntrypointType
 
     from backfold_flows.flow import backtest
     from backfold_flows.telling import slug
 
-    backtest.serve(
+    deployment = backtest.to_deployment(
         name=slug(study.name),
         schedule=schedule,
         parameters={"study": str(file), "out": str(out), "workers": workers, "scheduler": scheduler},
         # The default would queue, without end, the runs that fall due during a long one.
-        global_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+        concurrency_limit=ConcurrencyLimitConfig(
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+        ),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    # A run that is fetched before it is due would be cancelled for one that ends in time.
+    serve(cast(RunnerDeployment, deployment), prefetch_seconds=0)
 
 
 def _schedule(cron: str | None, interval: str | None, timezone: str) -> Any:

@@ -112,6 +112,11 @@ def plan(loaded: Held[Loaded], out: Path, open_sealed: bool) -> Held[tuple[Ready
 
 
 @stage
+def cluster(sweep: Sweep, planned: Held[Any]) -> None:
+    sweep.engine.runner()
+
+
+@stage
 def fit(gate: Gate, first: int, last: int, progress: ArtifactProgress, planned: Held[Any]) -> None:
     """Submits and owns these splits' batches. A retry submits only what is still missing."""
     with gate.passage():

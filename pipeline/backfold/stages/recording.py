@@ -37,6 +37,8 @@ class Entry:
     store: Place | None = None
     run: str = ""
     began: dict[str, Any] = field(default_factory=dict)
+    ending: dict[str, Any] = field(default_factory=dict)
+    """Filled once: a fault after the run was saved does not make it a failure."""
 
     @cached_property
     def prints(self) -> Prints:
@@ -168,8 +170,9 @@ def _record(entry: Entry, summary: dict[str, Any], history: dict[str, Any]) -> d
 
 
 def _write_ending(entry: Entry, facts: dict[str, Any]) -> None:
-    if entry.store:
-        Ledger(entry.store).write(entry.run, "ended", plain(facts | {"ended": _now()}))
+    if entry.store and not entry.ending:
+        entry.ending.update(plain(facts), ended=_now())
+        Ledger(entry.store).write(entry.run, "ended", entry.ending)
 
 
 @contextmanager
