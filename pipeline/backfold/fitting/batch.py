@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -108,7 +109,11 @@ class Delivery:
 @contextmanager
 def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessage]]:
     """One thread, so that workers do not crowd each other and sums add up in one order."""
-    with context.threads.limit(limits=1), warnings.catch_warnings(record=True) as caught:
+    with (
+        context.threads.limit(limits=1),
+        joblib.parallel_config(backend="sequential"),
+        warnings.catch_warnings(record=True) as caught,
+    ):
         warnings.simplefilter("default")
         warnings.simplefilter("ignore", DeprecationWarning)
         yield caught

@@ -49,14 +49,21 @@ def class_forecast(
 
 
 def margin_forecast(
-    classes: int, seen: np.ndarray, margins: np.ndarray, chances: np.ndarray | None
+    classes: int,
+    seen: np.ndarray,
+    margins: np.ndarray,
+    chances: np.ndarray | None,
+    greater_at_zero: bool = False,
 ) -> np.ndarray:
-    """A linear classifier's forecast. `seen` holds positions, and `chances` is (seen, rows).
+    """The forecast of a classifier that goes by margins. `seen` holds positions, and `chances` is (seen, rows).
 
     `margins` has a row for each class seen, or for two of them only the greater's.
     """
     forecast = np.empty((2 + classes, margins.shape[1]))
-    forecast[VALUE] = seen[(margins[0] > 0).view(np.int8) if len(seen) == 2 else margins.argmax(axis=0)]
+    if len(seen) == 2:
+        forecast[VALUE] = seen[0] + (margins[0] >= 0 if greater_at_zero else margins[0] > 0) * np.ptp(seen)
+    else:
+        forecast[VALUE] = seen[margins.argmax(axis=0)]
     forecast[PROBABILITIES] = np.nan if chances is None else 0
     if chances is not None:
         forecast[2 + seen] = chances

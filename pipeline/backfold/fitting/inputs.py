@@ -10,6 +10,7 @@ from backfold.data.table import Features
 from backfold.study.candidates import parts
 
 MAX_CATEGORIES = 64
+ENCODER_STEP = "encode_text"
 _NAME_BLIND = ("sklearn.", "lightgbm.", "xgboost.")
 _READ_NAMES = {"ColumnTransformer", "FunctionTransformer"}
 _NAMING_PARAMS = ("categorical_features", "monotonic_cst", "monotone_constraints", "interaction_constraints")
@@ -46,4 +47,4 @@ def with_encoder(estimator: Any, features: Features) -> Any:
         return estimator
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
     encoder = ColumnTransformer([("text", one_hot, list(features.others))], remainder="passthrough")
-    return Pipeline([("encode_text", encoder), *steps])
+    return Pipeline([(ENCODER_STEP, encoder), *steps])

@@ -7,12 +7,15 @@ from typing import Any
 
 from backfold.data.table import Table
 from backfold.fitting.recipe import Recipe
+from backfold.fitting.ways.elastic import ElasticWay
 from backfold.fitting.ways.interface import Declined, Way
+from backfold.fitting.ways.logistic import LogisticWay
 from backfold.fitting.ways.plain import PLAIN
 from backfold.fitting.ways.ridge import RidgeWay
+from backfold.fitting.ways.sizes import SizesWay
 from backfold.store.fingerprint import Fingerprints
 
-WAYS: tuple[Way, ...] = (RidgeWay(),)
+WAYS: tuple[Way, ...] = (RidgeWay(), ElasticWay(), LogisticWay(), SizesWay())
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,11 @@ class Family:
     @property
     def members(self) -> tuple[int, ...]:
         return tuple(self.recipes)
+
+    @property
+    def method(self) -> str:
+        """Part of a stored fit's key."""
+        return PLAIN.name if self.way.exact else self.way.name
 
     @property
     def keys(self) -> tuple[bytes, ...]:
@@ -44,8 +52,11 @@ def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tup
     recipes = [Recipe.apart(estimator, table.features, fingerprints) for estimator in estimators]
     uses = Counter(key for recipe in recipes for key in recipe.keys)
     found: dict[tuple[Way, Hashable], Family] = {}
-    for number, recipe in enumerate(recipes):
-        way, key, reason = _choose(recipe, table)
+    choices = [_choose(recipe, table) for recipe in recipes]
+    sizes = Counter(choice[:2] for choice in choices)
+    for number, (recipe, (way, key, reason)) in enumerate(zip(recipes, choices, strict=True)):
+        if isinstance(way, SizesWay) and sizes[way, key] == 1:
+            way, reason = PLAIN, "no other candidate differs from it in size alone"
         if way is PLAIN and recipe.stages and uses[recipe.keys[0]] > 1:
             reason += "; the steps that candidates have in common are fitted once"
         found.setdefault((way, key), Family(way, {}, reason)).recipes[number] = recipe

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from backfold.data.table import Features
 from backfold.fitting.inputs import needs_names
+from backfold.fitting.traits import is_a
 from backfold.store.fingerprint import Fingerprints, digest
+from backfold.study.candidates import parts
+
+_THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +34,12 @@ class Recipe:
 
     @classmethod
     def whole(cls, estimator: Any, features: Features) -> "Recipe":
-        return cls((), estimator, needs_names(estimator, features))
+        return cls((), _single_threaded(estimator), needs_names(estimator, features))
 
     @classmethod
     def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "Recipe":
         named = needs_names(estimator, features)
-        *early, model = _steps(estimator)
+        *early, model = _steps(_single_threaded(estimator))
         stages, key = [], digest(named)
         for step in early:
             if step is not None and step != "passthrough":
@@ -45,6 +50,24 @@ class Recipe:
     @property
     def keys(self) -> tuple[bytes, ...]:
         return tuple(stage.key for stage in self.stages)
+
+
+def _single_threaded(estimator: Any) -> Any:
+    """Each worker has one core, and an estimator's own thread count would override the worker's limit."""
+    if any(map(_thread_counts, parts(estimator))):
+        estimator = clone(estimator)
+        for part in parts(estimator):
+            if counts := _thread_counts(part):
+                part.set_params(**dict.fromkeys(counts, 1))
+    return estimator
+
+
+def _thread_counts(part: Any) -> list[str]:
+    asked = [name for name in _THREAD_COUNTS if getattr(part, name, None) not in (None, 1)]
+    # Left unset, LightGBM takes every core.
+    if is_a(part, "LGBMModel"):
+        asked.append("n_jobs")
+    return [name for name in asked if name in part.get_params(deep=False)]
 
 
 def _steps(estimator: Any) -> list[Any]:

@@ -92,7 +92,7 @@ def plan(loaded: Loaded, opening: bool = False) -> Plan:
     estimators = tuple(candidate.estimator for candidate in loaded.candidates)
     families = plan_families(estimators, table, study.sharing)
     fingerprints = Fingerprints()
-    ways = {member: family.way.name for family in families for member in family.members}
+    ways = {member: family.method for family in families for member in family.members}
     return Plan(
         loaded=loaded,
         context=Context(table, estimators, families, scorer, scheme),

@@ -17,9 +17,11 @@ class Declined(Exception):
 
 class Way(Protocol):
     name: str
-    """Part of a stored fit's key, and shown by `plan`."""
+    """Shown by `plan`."""
     reason: str
     """What it shares, in a few words."""
+    exact: bool
+    """Whether it fits the very model that clone-and-fit does, so that stored fits serve for both."""
 
     def family(self, recipe: Recipe, table: Table) -> Hashable | None:
         """Equal for recipes that it fits together; None for a kind of model that it does not know.

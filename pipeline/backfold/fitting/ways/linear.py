@@ -85,6 +85,8 @@ class Design:
             self._apply(scaler, moments if self.weight is None else self._moments(None, True))
         self._far = self._remoteness(moments) > _NEAR_ZERO
         scatter, self.level = moments.scatter, np.zeros(len(moments.offset) - width)
+        self.column_means = (moments.mean[:width] - self.centre) / self.scale
+        """As the model gets the columns: after the scaler, if there is one."""
         if self.intercept:
             self.centre, self.level = moments.mean[:width], moments.mean[width:]
         else:

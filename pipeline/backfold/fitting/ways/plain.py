@@ -15,6 +15,7 @@ from backfold.fitting.workbench import Workbench
 class Plain:
     name = "plain"
     reason = "no faster way is known for this kind of model"
+    exact = True
 
     def family(self, recipe: Recipe, table: Table) -> Hashable:
         return id(recipe)

@@ -25,6 +25,7 @@ _NOTHING = 1e-14
 class RidgeWay:
     name = "moments"
     reason = "rows are summed once, and one decomposition for each split solves every alpha"
+    exact = False
 
     def family(self, recipe: Recipe, table: Table) -> Hashable | None:
         model = recipe.model
