@@ -26,7 +26,10 @@ CLASSES = "accuracy neg_log_loss neg_brier_score balanced_accuracy f1_macro matt
 
 def brute_splits(table, groups=4, tested=2, horizon=2, embargo=1, target="y"):
     times = table["t"].tolist()
-    ends, rows = brute.label_ends(times, table["e"].tolist(), horizon), set(np.flatnonzero(table[target].notna()))
+    ends, rows = (
+        brute.label_ends(times, table["e"].tolist(), horizon),
+        set(np.flatnonzero(table[target].notna())),
+    )
     found = brute.combinatorial(times, ends, rows, rows, groups, tested, 0, embargo)
     return [(sorted(train), sorted(test)) for train, test in found]
 
@@ -46,7 +49,9 @@ def test_both_paths_equal_a_plain_loop(workers):
     models = {"ridge": (ridge, {"ridge__alpha": [0.1, 300]}), "tree": tree}
     result = run(table, models, bf.CPCV(4, 2, embargo=1), workers=workers)
     loop = [clone(ridge).set_params(ridge__alpha=alpha) for alpha in (0.1, 300)] + [tree]
-    expected = np.array([[loop_score(model, table, *split) for split in brute_splits(table)] for model in loop])
+    expected = np.array(
+        [[loop_score(model, table, *split) for split in brute_splits(table)] for model in loop]
+    )
     assert scores(result) == pytest.approx(expected, abs=1e-6)
     assert result.selected == expected.mean(axis=1).argmax()
     assert len({way["way"] for way in result.summary["ways"]}) == 2
@@ -69,7 +74,9 @@ def test_metrics_equal_scikit_learn(model, target, metrics, weight):
     cv = bf.CPCV(3, 1, embargo=1)
     result = run(table, model, cv, target=target, metrics=metrics.split(), weight=weight, sharing=False)
     for metric in metrics.split():
-        expected = [loop_score(model, table, *split, target, metric, weight) for split in brute_splits(table, 3, 1)]
+        expected = [
+            loop_score(model, table, *split, target, metric, weight) for split in brute_splits(table, 3, 1)
+        ]
         assert scores(result, metric)[0] == pytest.approx(expected, abs=1e-9), metric
 
 
@@ -93,7 +100,9 @@ def test_input_order_never_matters():
 
 
 def test_a_fixed_seed_gives_equal_predictions_on_one_and_four_workers():
-    one, four = (run(panel(), RandomForestRegressor(5), grid={"max_depth": [2, 4]}, workers=n) for n in (1, 4))
+    one, four = (
+        run(panel(), RandomForestRegressor(5), grid={"max_depth": [2, 4]}, workers=n) for n in (1, 4)
+    )
     pd.testing.assert_frame_equal(one.predictions, four.predictions, check_exact=True)
     assert one.headline == four.headline
 
@@ -165,17 +174,25 @@ def test_nested_results_equal_a_double_loop():
     models, expected = [clone(tree).set_params(max_depth=depth) for depth in depths], []
     for train, test in brute_splits(table, 5, 2):
         tests = [group & set(train) for group in groups if group & set(train)]
-        inner = [(sorted(brute.training_rows(times, ends, train, [rows], 0, 1)), sorted(rows)) for rows in tests]
+        inner = [
+            (sorted(brute.training_rows(times, ends, train, [rows], 0, 1)), sorted(rows)) for rows in tests
+        ]
         means = [np.mean([loop_score(model, table, *split) for split in inner]) for model in models]
-        expected.append([np.argmax(means), max(means), loop_score(models[np.argmax(means)], table, train, test)])
-    assert result.nested[["candidate", "inner_score", "score"]].to_numpy() == pytest.approx(np.array(expected))
+        expected.append(
+            [np.argmax(means), max(means), loop_score(models[np.argmax(means)], table, train, test)]
+        )
+    assert result.nested[["candidate", "inner_score", "score"]].to_numpy() == pytest.approx(
+        np.array(expected)
+    )
     assert result.headline["method"] == "nested"
     assert result.summary["nested"]["winners"] == len({row[0] for row in expected}) > 1
 
 
 def test_random_search_is_seeded_and_stays_in_range():
     search = {"samples": 6, "params": {"alpha": {"distribution": "loguniform", "low": 0.1, "high": 10}}}
-    drawn = [run(panel(), Ridge(), random=search, seed=seed).candidates["params"].tolist() for seed in (0, 0, 1)]
+    drawn = [
+        run(panel(), Ridge(), random=search, seed=seed).candidates["params"].tolist() for seed in (0, 0, 1)
+    ]
     assert drawn[0] == drawn[1] != drawn[2]
     assert len(set(drawn[0])) == 6
     assert all(0.1 <= json.loads(point)["alpha"] <= 10 for point in drawn[0])
@@ -197,9 +214,14 @@ def test_nothing_depends_on_the_sealed_period_until_it_is_opened():
 
 def test_compare_shows_what_shuffling_adds():
     random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(700, 3)).cumsum(axis=0), columns=["a", "b", "level"]).assign(t=range(700))
+    table = pd.DataFrame(random.normal(size=(700, 3)).cumsum(axis=0), columns=["a", "b", "level"]).assign(
+        t=range(700)
+    )
     table["y"] = table.pop("level").diff(20).shift(-20)
-    study = {"data": {"time": "t", "target": "y", "horizon": 20}, "models": {"tree": {"estimator": DecisionTreeRegressor()}}}
+    study = {
+        "data": {"time": "t", "target": "y", "horizon": 20},
+        "models": {"tree": {"estimator": DecisionTreeRegressor()}},
+    }
     found = bf.Study(study | {"store": None}, table).compare(workers=0).set_index("scheme")
     assert len(found) == 9
     assert found["value"].drop("shuffled k-fold").max() < 0 < found.loc["shuffled k-fold", "low"]

@@ -3,20 +3,28 @@
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from backfold.errors import InputError, suggest
 
-_imported: set[str] = set()
+# For each study folder on the path, the modules that were imported before it was put there.
+_folders: dict[Path, set[str]] = {}
 
 
 def forget_user_modules() -> None:
     """Makes the next import read the files again: they may have changed, or be another study's."""
-    for name in _imported:
-        sys.modules.pop(name, None)
-    _imported.clear()
+    for folder, before in _folders.items():
+        for name in set(sys.modules) - before:
+            module = sys.modules[name]
+            if is_user_module(module) and Path(module.__file__ or "").is_relative_to(folder):
+                del sys.modules[name]
+                # Cached bytecode is trusted by size and whole seconds, so a quick edit could run the old code.
+                with suppress(OSError, TypeError):
+                    Path(getattr(module.__spec__, "cached", "")).unlink()
+    _folders.clear()
     importlib.invalidate_caches()
 
 
@@ -70,11 +78,10 @@ def _import(name: str, folder: Path) -> ModuleType:
         return importlib.import_module(name)
     # The folder stays on the path for imports inside the user's functions.
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    # Cached bytecode is trusted by size and whole seconds, so a quick edit could run the old code.
-    before, wrote = set(sys.modules), sys.dont_write_bytecode
+    _folders.setdefault(folder, set(sys.modules))
+    wrote = sys.dont_write_bytecode
     sys.dont_write_bytecode = True
     try:
         return importlib.import_module(name)
     finally:
         sys.dont_write_bytecode = wrote
-        _imported.update(new for new in set(sys.modules) - before if is_user_module(sys.modules.get(new)))

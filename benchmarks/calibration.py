@@ -1,0 +1,191 @@
+"""How often the verdict calls noise skill or decay, and how often it finds a planted signal.
+
+python -m benchmarks.calibration [--noise 400] [--signal 200] [--only TEXT] [--jobs 2]
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+from backfold.scoring.truth import MARGIN, VALUE
+from backfold.stages.assembling import assemble
+from backfold.stages.checks import run_checks
+from backfold.stages.engine import Engine
+from backfold.stages.loading import load
+from backfold.stages.recording import begin_entry
+from backfold.stages.running import conclude, make_ready
+from backfold.stages.sweep import Sweep
+from backfold.study.spec import StudySpec
+from benchmarks.markets import FEATURES, SubsetRidge, market
+
+SUBSETS = [list(columns) for size in (1, 2, 3) for columns in combinations(range(5), size)][:24]
+ALPHAS = np.geomspace(1, 1e5, 24).tolist()
+MODELS = {
+    "ridge": {"estimator": Ridge()},
+    "shrunk ridge": {"estimator": Ridge(alpha=1e4)},
+    "shrunk ridge, no intercept": {"estimator": Ridge(alpha=1e4, fit_intercept=False)},
+    "24 ridges": {"estimator": Ridge(), "grid": {"alpha": ALPHAS}},
+    "24 subsets": {"estimator": SubsetRidge(), "grid": {"columns": SUBSETS}},
+    "logistic": {"estimator": LogisticRegression()},
+    "24 ridge classifiers": {"estimator": RidgeClassifier(), "grid": {"alpha": ALPHAS}},
+    "boosted": {"estimator": HistGradientBoostingRegressor(max_iter=15, max_depth=3, max_bins=32)},
+}
+SCHEMES = {
+    "CPCV(6,2)": {"scheme": "cpcv", "groups": 6},
+    "CPCV(10,2)": {"scheme": "cpcv", "groups": 10},
+    "walk-forward": {"scheme": "expanding", "splits": 5},
+    "purged 5-fold": {"scheme": "purged_kfold", "splits": 5},
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    entities: int
+    horizon: int
+    metric: str
+    scheme: str
+    model: str
+    strength: float
+    """Of the planted signal; chosen so that power is far from both 0 and 1."""
+
+    def __str__(self):
+        rows = "series" if self.entities == 1 else f"panel of {self.entities}"
+        return f"{rows}, horizon {self.horizon}, {self.metric}, {self.scheme}, {self.model}"
+
+
+SETTINGS = [
+    Setting(1, 1, "r2", "CPCV(6,2)", "ridge", 0.15),
+    Setting(1, 5, "r2", "CPCV(6,2)", "shrunk ridge", 0.12),
+    Setting(1, 5, "r2", "CPCV(6,2)", "24 subsets", 0.17),
+    Setting(1, 20, "r2", "CPCV(10,2)", "24 ridges", 0.22),
+    Setting(1, 5, "r2", "walk-forward", "24 ridges", 0.17),
+    Setting(1, 5, "r2", "purged 5-fold", "24 ridges", 0.17),
+    Setting(5, 5, "r2", "CPCV(10,2)", "ridge", 0.08),
+    Setting(5, 20, "rank_ic", "CPCV(6,2)", "ridge", 0.05),
+    Setting(1, 1, "roc_auc", "CPCV(6,2)", "logistic", 0.1),
+    Setting(1, 20, "roc_auc", "CPCV(6,2)", "24 ridge classifiers", 0.17),
+    Setting(1, 20, "roc_auc", "walk-forward", "logistic", 0.17),
+    Setting(5, 5, "accuracy", "CPCV(6,2)", "logistic", 0.07),
+    Setting(1, 5, "net_sharpe", "CPCV(6,2)", "ridge", 0.14),
+    Setting(1, 1, "net_sharpe", "CPCV(10,2)", "ridge", 0.14),
+    Setting(1, 5, "net_sharpe", "CPCV(6,2)", "24 subsets", 0.14),
+    Setting(1, 20, "net_sharpe", "walk-forward", "ridge", 0.22),
+    Setting(5, 5, "net_sharpe", "CPCV(6,2)", "ridge", 0.07),
+    Setting(1, 5, "net_sharpe", "CPCV(6,2)", "boosted", 0.17),
+    Setting(1, 5, "r2", "CPCV(6,2)", "shrunk ridge, no intercept", 0.12),
+    Setting(1, 5, "average_precision", "walk-forward", "logistic", 0.14),
+    Setting(5, 5, "rank_ic", "CPCV(6,2)", "24 subsets", 0.05),
+]
+
+
+def study_of(setting, split=None):
+    classify = setting.metric in ("roc_auc", "accuracy", "average_precision")
+    data = {"time": "time", "entity": "entity", "target": "up" if classify else "y", "features": FEATURES}
+    return StudySpec.checked(
+        {
+            "data": data | {"horizon": setting.horizon},
+            "split": split or SCHEMES[setting.scheme],
+            "models": {"model": MODELS[setting.model]},
+            "metrics": [setting.metric],
+            "trading": {"price": "price"} if setting.metric == "net_sharpe" else None,
+            "checks": ["walk_forward"],
+            "cluster": {"workers": 0},
+            "store": None,
+        }
+    )
+
+
+def run(study, table):
+    """The run's summary, and the paths of its walk-forward procedure."""
+    ready = make_ready(load(study, table), None, open_sealed=False)
+    with Engine(ready.plan) as engine:
+        sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
+        main = assemble(engine, sweep.complete())
+        checked = run_checks(engine, main)
+        summary = conclude(ready, begin_entry(ready.plan, False), sweep, main, checked).run.summary
+    return summary, (checked.walk_forward or main).procedure
+
+
+def newey_west_p(paths, setting):
+    """The peer: a one-sided Newey-West test of the walk-forward gain at each step."""
+    truth, forecast = next(iter(paths))
+    table, target = paths.scorer.table, truth.target
+    means = np.array([table.target[fold.train.index(table.timeline)].mean() for fold in paths.folds.folds])
+    usual = paths.by_row(0, means)
+    if setting.metric == "net_sharpe":
+        gains = truth.trader.trade(truth, forecast).net
+    else:
+        if setting.metric == "r2":
+            rows = (target - usual) ** 2 - (target - forecast[VALUE]) ** 2
+        elif setting.metric == "accuracy":
+            rows = 1.0 * (forecast[VALUE] == target) - ((usual > 0.5) == target)
+        elif setting.metric == "rank_ic":
+            ranks = pd.DataFrame({"said": forecast[VALUE], "was": target}).groupby(truth.step).rank()
+            rows = (ranks - (setting.entities + 1) / 2).prod(axis=1)
+        else:
+            rows = (pd.Series(forecast[MARGIN]).rank(pct=True) - 0.5) * (target - target.mean())
+        gains = pd.Series(rows).groupby(truth.step).mean().to_numpy()
+    lags = max(2 * setting.horizon, int(4 * (len(gains) / 100) ** (2 / 9)))
+    variance = S_hac_simple(gains - gains.mean(), nlags=lags)[0, 0]
+    return float(norm.sf(gains.sum() / np.sqrt(variance))) if variance > 0 else 1.0
+
+
+def trial(setting, strength, seed):
+    table = market(seed, entities=setting.entities, horizon=setting.horizon, strength=strength)
+    summary, forward = run(study_of(setting), table)
+    return {
+        "skill": summary["verdict"] == "skill",
+        "leak": summary["verdict"] == "leak_suspected",
+        "decay": bool(summary["decay"]),
+        "peer_p": newey_west_p(forward, setting),
+    }
+
+
+def calibrate(setting, noise_tables, signal_tables, spread=map):
+    """Rates on noise and on a steady signal. The peer's threshold is set so that its own level is 5%."""
+    first = 100_000 * (SETTINGS.index(setting) + 1)
+    noise = pd.DataFrame(spread(partial(trial, setting, 0.0), range(first, first + noise_tables)))
+    planted = range(first + 50_000, first + 50_000 + signal_tables)
+    signal = pd.DataFrame(spread(partial(trial, setting, setting.strength), planted))
+    return {
+        "false skill": noise["skill"].mean(),
+        "false decay": noise["decay"].mean(),
+        "false decay, steady signal": signal["decay"].mean(),
+        "false leak": pd.concat([noise, signal])["leak"].mean(),
+        "power": signal["skill"].mean(),
+        "peer's power": (signal["peer_p"] < min(0.05, noise["peer_p"].quantile(0.05))).mean(),
+        "peer's false skill": (noise["peer_p"] < 0.05).mean(),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--noise", type=int, default=400, help="noise tables a setting; half for the boosted one"
+    )
+    parser.add_argument("--signal", type=int, default=200)
+    parser.add_argument("--only", default="", help="only the settings whose names hold this text")
+    parser.add_argument("--jobs", type=int, default=2)
+    given = parser.parse_args()
+    with ProcessPoolExecutor(given.jobs) as pool:
+        for number, setting in enumerate(one for one in SETTINGS if given.only in str(one)):
+            share = 2 if setting.model == "boosted" else 1
+            rates = calibrate(
+                setting, given.noise // share, given.signal // share, partial(pool.map, chunksize=10)
+            )
+            if not number:
+                print(f"| setting | {' | '.join(rates)} |\n|---|{'---:|' * len(rates)}")
+            print(f"| {setting} | {' | '.join(f'{rate:.1%}' for rate in rates.values())} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
