@@ -4,7 +4,7 @@ from io import StringIO
 from typing import Any
 
 import pandas as pd
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, CommentedSeq
 
 from backfold.report import wording as say
 from backfold.report.story import Summary
@@ -174,9 +174,7 @@ def _range(column: pd.Series) -> str:
 
 
 def study_text(summary: Summary) -> str:
-    yaml, text = YAML(typ="safe", pure=True), StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.width = 90
+    yaml, text = YAML(), StringIO()
     yaml.dump(_shortened(summary["study"]), text)
     return text.getvalue()
 
@@ -186,16 +184,21 @@ def _shortened(value: Any) -> Any:
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list):
         rest = [f"and {len(value) - _MOST_ITEMS} more in summary.json"] * (len(value) > _MOST_ITEMS)
-        return [*map(_shortened, value[:_MOST_ITEMS]), *rest]
+        items = CommentedSeq([*map(_shortened, value[:_MOST_ITEMS]), *rest])
+        if not any(isinstance(item, dict | list) for item in items):
+            items.fa.set_flow_style()
+        return items
     return value
 
 
 def record(summary: Summary) -> dict[str, str]:
     data, fits = summary["data"], summary["fits"]
     classes = f"; classes {say.listed(data['classes'], 12)}" if data["classes"] else ""
+    held = summary["rows"] - data["labelled"] - data["unlabelled"]
     facts = {
         "Data fingerprint": data["fingerprint"],
-        "Rows": f"{summary['rows']:,} read, {data['labelled']:,} used, {data['unlabelled']:,} without a label",
+        "Rows": f"{summary['rows']:,} read, {data['labelled']:,} used, {data['unlabelled']:,} without a label"
+        + f", {held:,} held back by the seal" * (held > 0),
         "Task": say.capital(data["task"]) + classes,
         "Features": say.listed(data["features"], _MOST_ITEMS),
         "Fits": f"{fits['requested']:,} requested, {fits['reused']:,} reused, {fits['failed']:,} failed",

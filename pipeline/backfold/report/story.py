@@ -63,6 +63,11 @@ def tell(summary: Summary) -> Story:
     # Rounding leaves the R² of the mean a hair off 0.
     if baseline is not None and summary["metric"] == "r2":
         baseline = round(baseline, 9)
+    rival = (
+        "A forecast with no skill"
+        if headline.get("tested_against") == "chance"
+        else "The best constant forecast"
+    )
     flags = (flag(summary) for flag in (_selected, _decay, _audit, _trading, _sealed, _failures, _looks))
     warnings = [finding["text"] for finding in summary["audit"] if finding["severity"] == "warning"]
     return Story(
@@ -76,9 +81,7 @@ def tell(summary: Summary) -> Story:
         metric=metric,
         scores=_scores(summary, places),
         baseline=baseline,
-        baseline_text=""
-        if baseline is None
-        else f"With no skill, the best constant forecast scores {_level(baseline, places)}.",
+        baseline_text="" if baseline is None else f"{rival} scores {_level(baseline, places)}.",
         flags=[flag for flag in flags if flag],
         notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
     )
@@ -110,12 +113,19 @@ def _level(value: float, places: int | None) -> str:
 
 def _scores(summary: Summary, places: int | None) -> list[Score]:
     headline, sealed = summary["headline"], summary.get("sealed", {})
-    scores = [score_of("Honest score", _HONEST[headline["method"]], headline, places)]
+    leaky = summary["verdict"] == "leak_suspected"
+    meaning = "Not to be trusted until the leak is ruled out" if leaky else _HONEST[headline["method"]]
+    scores = [score_of("Honest score", meaning, headline, places)]
     if forward := summary.get("walk_forward"):
         scores.append(score_of("Walk-forward", "Trained on the past only", forward, places))
     if sealed.get("opened"):
         scores.append(
-            score_of("Sealed period", f"The winner, on rows from {sealed['start']}", sealed, places)
+            score_of(
+                "Sealed period",
+                f"The winner, on rows from {sealed['start']} ({say.p_value(sealed['p_value'])})",
+                sealed,
+                places,
+            )
         )
     if headline["method"] != "single":
         meaning = "Flattered: chosen on the rows that score it"
@@ -166,8 +176,8 @@ def _trading(summary: Summary) -> Flag | None:
         return None
     honest = trading["headline"]
     places = say.places_for(honest)
-    unit = "a year" if trading["periods_per_year"] else "a step"
-    detail = f"{say.capital(unit)}, after costs of {trading['cost_bps']:g} bp"
+    unit = "Annual" if trading["periods_per_year"] else "Per step"
+    detail = f"{unit}, after costs of {trading['cost_bps']:g} bp"
     if bounds := say.interval(honest, places):
         detail += f"; 95% interval {bounds}"
     if say.known(shuffled := summary.get("shuffled", {}).get("sharpe")):
@@ -184,7 +194,7 @@ def _sealed(summary: Summary) -> Flag | None:
             "Sealed period", f"Opened {say.counted(looks, 'time')}", "It is no longer a fresh test", "warn"
         )
     if sealed["opened"]:
-        return Flag("Sealed period", "Opened", f"Against no skill, {say.p_value(sealed['p_value'])}", "plain")
+        return None
     return Flag("Sealed period", "Not opened", f"Rows from {sealed['start']} took no part", "plain")
 
 

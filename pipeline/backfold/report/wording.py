@@ -39,7 +39,7 @@ def number(value: Any, places: int | None = None) -> str:
     """To `places` decimals, or else to three significant figures."""
     if not known(value):
         return MISSING
-    if places is None:
+    if places is None or places > 6:
         if abs(value) < 1e-30:
             return "0"
         places = max(0, 2 - math.floor(math.log10(abs(value))))
@@ -53,7 +53,8 @@ def places_for(score: Mapping[str, Any]) -> int | None:
     low, high = score.get("low"), score.get("high")
     if low is None or high is None or not known(low, high) or high - low < 1e-6 * abs(high) or high == low:
         return None
-    return max(0, 1 - math.floor(math.log10((high - low) / 2)))
+    half = (high - low) / 2
+    return max(2 if half < 5 else 0, 1 - math.floor(math.log10(half)))
 
 
 def interval(score: Mapping[str, Any], places: int | None) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from backfold.data.timeline import Timeline
 from backfold.splits.folds import Folds
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
@@ -40,6 +41,15 @@ def role_table(folds: Folds) -> pd.DataFrame:
         for role, rows, path_number in stretches:
             widening = np.array([0, grain])
             for start, stop in Rows.union([Rows(rows.ranges + widening)]).ranges - widening:
-                records.append((split, role, start, min(stop, len(timeline) - 1), path_number))
+                records.append((split, role, start, stop, path_number))
     table = pd.DataFrame(records, columns=["split", "role", "start", "end", "path"])
-    return table.assign(**{key: timeline.clock.times(timeline.time[table[key]]) for key in ("start", "end")})
+    return table.assign(
+        **{key: timeline.clock.times(_edges(timeline)[table[key]]) for key in ("start", "end")}
+    )
+
+
+def _edges(timeline: Timeline) -> np.ndarray:
+    """Each row's time, and an end for the last row, which is drawn as wide as the step before it."""
+    last = timeline.time[-1]
+    before = timeline.time[max(0, np.searchsorted(timeline.time, last) - 1)]
+    return np.append(timeline.time, last + (last - before))

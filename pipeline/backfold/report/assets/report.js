@@ -45,7 +45,7 @@ async function drawAll() {
     if (own !== round) return;
     await draw(plot, place).catch(console.error);
   }
-  root.dataset.drawn = "";
+  root.dataset.drawn = Math.round(performance.now());
 }
 
 function sortBy(heading) {

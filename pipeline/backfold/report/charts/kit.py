@@ -21,7 +21,7 @@ IN_THE_DARK = {
     GREEN: "#2fc79b",
     AMBER: "#f0c04a",
     RED: "#f0703c",
-    FAINT_BLUE: "rgba(86,180,233,0.4)",
+    FAINT_BLUE: "rgba(86,180,233,0.5)",
     BAND: "rgba(86,180,233,0.17)",
     INK: "#e6eaf0",
     GREY: "#9ba6b5",
@@ -34,7 +34,7 @@ _AXIS = {
     "linecolor": PALE,
     "zeroline": False,
     "automargin": True,
-    "title": {"standoff": 10},
+    "title": {"standoff": 10, "font": {"size": 12}},
     "exponentformat": "e",
 }
 _LOOK = {
@@ -42,12 +42,12 @@ _LOOK = {
     "paper_bgcolor": PAPER,
     "plot_bgcolor": PAPER,
     "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
-    "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1.02, "yanchor": "bottom"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     "hovermode": "closest",
     "hoverlabel": {"bgcolor": PAPER, "bordercolor": PALE, "font": {"color": INK}},
     "modebar": {"bgcolor": PAPER, "color": PALE, "activecolor": GREY},
     "xaxis": _AXIS | {"showgrid": False, "showline": True, "ticks": "outside", "tickcolor": PALE},
-    "yaxis": _AXIS | {"ticklabelstandoff": 4},
+    "yaxis": _AXIS | {"ticklabelstandoff": 4, "ticks": ""},
 }
 TEMPLATE = {"layout": _LOOK}
 

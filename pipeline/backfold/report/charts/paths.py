@@ -93,9 +93,7 @@ def cost_chart(run: Run) -> Chart | None:
     )
     ending = f"It breaks even at {say.number(even)} bp." if even > 0 else "It loses money even with no costs."
     reading = f"The {_median_name(run)}'s Sharpe ratio if trading cost more, or less. {ending}"
-    return Chart(
-        "Costs", reading, [kit.panel(traces, kit.axis("Cost, in basis points of the amount traded"), y, 300)]
-    )
+    return Chart("Costs", reading, [kit.panel(traces, kit.axis("Cost of a trade, in basis points"), y, 300)])
 
 
 def exposure_chart(run: Run) -> Chart | None:

@@ -31,8 +31,8 @@ def parameter_chart(run: Run) -> Chart | None:
     if not varied:
         return None
     reading = (
-        "Each dot is a candidate's mean score over the splits. A broad plateau is safer than a sharp peak, "
-        "and a best value at the edge calls for a wider grid."
+        "Each mark is a candidate's mean score over the splits: ★ selected, ● tied with it, ○ behind. "
+        "A broad plateau is safer than a sharp peak, and a best value at the edge calls for a wider grid."
     )
     if len(varied) > _MOST_PANELS:
         reading += (
@@ -71,7 +71,7 @@ def _parameter_panel(run: Run, title: str, rows: pd.DataFrame) -> Spec:
                 | kit.hover("%{hovertext}<br>%{y:.4g}", names)
             )
     y = kit.axis(say.capital(say.metric_name(run.summary["metric"])))
-    return kit.panel(traces, kit.axis(title, **x), y, 270, showlegend=True)
+    return kit.panel(traces, kit.axis(title, **x), y, 250, showlegend=False)
 
 
 def _placed(values: list[Any]) -> tuple[list[Any], Spec]:
@@ -129,10 +129,10 @@ def nested_chart(run: Run) -> Chart | None:
     ]
     reading = (
         "Each split chose its own candidate on its training rows. "
-        f"The commonest choice won {say.percent(run.summary['nested']['stability'], 0)} of the splits. "
+        f"The commonest choice, {say.clipped(names[common[0]], 80)}, won {wins.iloc[0]:,} of {wins.sum():,}. "
         "Inner scores far above the test scores mean that tuning fits noise."
     )
-    return Chart("Nested winners by split", reading, panels)
+    return Chart("Nested winners by split", reading, panels if len(wins) > 1 else panels[1:])
 
 
 def null_chart(run: Run) -> Chart | None:
@@ -161,7 +161,9 @@ def null_chart(run: Run) -> Chart | None:
             **kit.hover("%{x:.4g}"),
         ),
     ]
-    x = kit.axis(f"Best candidate's mean {say.metric_name(run.summary['metric'])}")
+    least, most = min(edges[0], found["observed"]), max(edges[-1], found["observed"])
+    view = [float(least - 0.05 * (most - least)), float(most + 0.05 * (most - least))]
+    x = kit.axis(f"Best mean {say.metric_name(run.summary['metric'])}", range=view)
     reading = (
         f"The whole search was rerun {found['reruns']:,} times with the features moved in time, which leaves "
         f"nothing to find. A real result lies to the right of those reruns. Here {say.p_value(found['p_value'])}."

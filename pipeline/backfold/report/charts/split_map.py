@@ -58,7 +58,7 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
         + f" {len(shown)} of the {splits:,} splits are drawn." * (len(shown) < splits)
     )
     height = min(kit.rows_height(len(shown)) + 30, 780)
-    panel = kit.panel(
-        traces, kit.time_axis(roles["start"]), y, height, barmode="overlay", bargap=0.25 if few else 0.1
-    )
+    whole = np.array([kit.clock(roles["start"]).min(), kit.clock(roles["end"]).max()])
+    x = kit.time_axis(roles["start"]) | {"range": kit.times(whole)}
+    panel = kit.panel(traces, x, y, height, barmode="overlay", bargap=0.25 if few else 0.1)
     return Chart("Split map", reading, [panel])

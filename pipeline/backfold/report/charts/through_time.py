@@ -42,14 +42,22 @@ def time_chart(run: Run) -> Chart | None:
     if forward is not None:
         bars = {"error_y": kit.error_bars(forward, kit.GREEN)}
         traces.append(_windows("Walk-forward", forward, kit.GREEN, "diamond") | bars)
-        reading += f" Walk-forward trains on the past only; {say.SCHEMES[run.summary['study']['split']['scheme']]} also trains on later rows."
+        reading += " Walk-forward trains on the past only; the main scheme also trains on later rows."
     if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2:
         when = (middles - ends[0]) / (ends[1] - ends[0])
         trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
         traces.append(kit.line("Trend", kit.times(ends), trend, kit.INK, 1.5, "dot", hoverinfo="skip"))
     if story.baseline is not None:
         traces.append(
-            kit.line("No skill", kit.times(ends), [story.baseline] * 2, kit.GREY, 1, "dash", hoverinfo="skip")
+            kit.line(
+                "No skill, overall",
+                kit.times(ends),
+                [story.baseline] * 2,
+                kit.GREY,
+                1,
+                "dash",
+                hoverinfo="skip",
+            )
         )
     reading += " Short periods are noisy, and need not average to the whole run's score."
     y = kit.axis(say.capital(story.metric), range=_view(pd.concat([table, forward]), story.baseline))
@@ -65,13 +73,15 @@ def drift_chart(run: Run) -> Chart | None:
     drifted = [say.clipped(name, 40) for name in features.index[features["drifted"]]]
     reading = (
         "How far each feature's distribution lies from that of the first period: 0 is the same, 1 is wholly apart. "
-        + (f"Drifted, and marked ▲: {say.listed(drifted, 6)}." if drifted else "No feature drifted.")
+        + (
+            f"Drifted, and marked ▲: {say.listed(drifted, 6)}."
+            if drifted
+            else "No feature moved far, beyond its usual swings."
+        )
         + (f" The {len(shown)} that moved most are shown." if len(shown) < len(features) else "")
     )
     names = [f"{name} ▲" if marked else name for name, marked in shown["drifted"].items()]
-    colours = {"colorscale": [[0, kit.GRID], [0.5, kit.AMBER], [1, kit.RED]], "zmin": 0, "zmax": 1}
-    panel = _heatmap(table, "distance", shown.index, names, colours, "Distance")
-    return Chart("Feature drift", reading, [panel])
+    return Chart("Feature drift", reading, [_heatmap(table, shown.index, names)])
 
 
 def importance_chart(run: Run) -> Chart | None:
@@ -154,11 +164,9 @@ def _view(table: pd.DataFrame, baseline: float | None) -> list[float] | None:
     return [float(min(marks) - margin), float(max(marks) + margin)]
 
 
-def _heatmap(
-    table: pd.DataFrame, column: str, features: pd.Index, names: list[str], colours: Spec, unit: str
-) -> Spec:
+def _heatmap(table: pd.DataFrame, features: pd.Index, names: list[str]) -> Spec:
     windows = table.drop_duplicates("start").sort_values("start")
-    grid = table.pivot(index="feature", columns="start", values=column).loc[features]
+    grid = table.pivot(index="feature", columns="start", values="distance").loc[features]
     trace = {
         "type": "heatmap",
         "x": kit.times(np.r_[kit.clock(windows["start"]), kit.clock(windows["end"])[-1:]]),
@@ -169,8 +177,15 @@ def _heatmap(
         ],
         "xgap": 2,
         "ygap": 2,
-        "colorbar": {"title": {"text": unit, "side": "right"}, "thickness": 8, "outlinewidth": 0, "xpad": 4},
-        **colours,
+        "colorbar": {
+            "title": {"text": "Distance", "side": "right", "font": {"size": 12}},
+            "thickness": 8,
+            "outlinewidth": 0,
+            "xpad": 4,
+        },
+        "colorscale": [[0, kit.GRID], [1, kit.BLUE]],
+        "zmin": 0,
+        "zmax": 1,
         **kit.hover("%{hovertext}: %{z:.2f}"),
     }
     return kit.panel(
