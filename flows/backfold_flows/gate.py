@@ -21,6 +21,8 @@ class Gate:
         self._arrivals, self._lock = threading.Semaphore(0), threading.Lock()
         self._open, self._over = threading.Event(), threading.Event()
         self._opened_at = 0.0
+        # Without workers each task would queue a batch for this process, and an interrupt wait for them all.
+        self._turns = threading.Semaphore(1 if sweep.engine.plan.study.cluster.workers == 0 else tasks)
 
     def gather(self) -> None:
         """Waits for the tasks, but not for one that Prefect holds back."""
@@ -37,7 +39,8 @@ class Gate:
         """A task may come again after a fault. The last one through ends the sweep."""
         self._arrivals.release()
         self._open.wait()
-        yield
+        with self._turns:
+            yield
         with self._lock:
             self._through += 1
             if self._through == self._tasks:

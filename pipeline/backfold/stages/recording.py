@@ -56,7 +56,7 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
     if not study.store:
         return Entry(plan, len(plan.candidates))
     store, run, table = store_of(study), unique_name(), plan.loaded.table
-    tried = {names.of(one.estimator).hex(): (one.model, hide_in_text(one.params)) for one in plan.candidates}
+    tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
     # The first labels name the data whatever its file or features, and however many rows are appended.
     first = slice(_FIRST_ROWS)
     opening = digest(table.timeline.time[first].tolist(), table.labels(first).tolist()).hex()
