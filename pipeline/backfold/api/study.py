@@ -14,6 +14,7 @@ from backfold.stages.comparing import compare_schemes
 from backfold.stages.loading import load
 from backfold.stages.previewing import Preview, preview
 from backfold.stages.running import run_study
+from backfold.study.cluster import Unspecified
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.spec import Data, StudySpec
 
@@ -43,13 +44,17 @@ class Study:
     ) -> Result:
         """Runs it, and with `out` writes the run's folder. `workers=0` fits in this process."""
         folder = None if out is None else Path(out).absolute()
-        study = with_cluster(self.spec, workers, scheduler)
+        study = self._on(workers, scheduler)
         run = run_study(study, folder, self._data, open_sealed, visible_progress() if progress else None).run
         return Result(run.summary, run.tables, folder, own=True)
 
     def compare(self, *, workers: int | None = None, scheduler: str | None = None) -> pd.DataFrame:
         """The study's best candidate under every scheme, beside shuffled k-fold."""
-        return compare_schemes(load(with_cluster(self.spec, workers, scheduler), self._data))
+        return compare_schemes(load(self._on(workers, scheduler), self._data))
+
+    def _on(self, workers: int | None, scheduler: str | None) -> StudySpec:
+        study = with_cluster(self.spec, workers, scheduler)
+        return study if study.cluster.changed() else study.model_copy(update={"cluster": Unspecified()})
 
 
 def backtest(

@@ -26,6 +26,6 @@ def study_to_fit(file: Path, workers: int | None, scheduler: str | None) -> "Stu
     from backfold.study.loading import load_study, with_cluster
 
     study = with_cluster(load_study(file), workers, scheduler)
-    if study.cluster.changed() <= {"workers"} and study.cluster.workers != 0:
+    if study.cluster.is_local:
         warm_up()
     return study

@@ -1,110 +1,184 @@
-"""Runs calls on a `distributed` cluster."""
+"""Runs calls on a `distributed` cluster, and notices when that is lost."""
 
-import logging
-import os
-import tempfile
+import asyncio
+import operator
+import pickle
+import pkgutil
 import threading
+import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any
 
-import dask
+import cloudpickle
 import distributed
-from dask.system import CPU_COUNT
+from dask.task_spec import Task
 
-from backfold.cluster import forkserver
+from backfold.cluster.faults import WORKER_LOST
 from backfold.cluster.parcel import Parcel
-from backfold.errors import BackfoldError
+from backfold.cluster.runner import Runner
+from backfold.errors import BackfoldError, ClusterLost
 from backfold.fitting.batch import Context
 from backfold.study.spec import StudySpec
 
+_POLL_SECONDS = 0.5
+_SILENCE_SECONDS = 300
 
-class DaskRunner:
+
+class DaskRunner(Runner):
+    """Each call is a coroutine on the client's event loop."""
+
     def __init__(self, study: StudySpec, context: Context) -> None:
         self._study, self._context = study, context
-        self._exits, self._lock = ExitStack(), threading.RLock()
+        self._exits, self._lock, self._closed = ExitStack(), threading.RLock(), False
         self._client: Any = None
-        self._parcel: Any = None
-        self._scratch: Path | None = None
+        self._parcel: Parcel
+        self._threads, self._supplied, self._turns = 0, False, _Turns()
+        self._heard = self._staffed = time.monotonic()
+
+    @abstractmethod
+    def _connect(self) -> None:
+        """Sets the client, by `_open_client`, and puts all that must be undone on the exit stack."""
+
+    @abstractmethod
+    def _supply(self) -> None:
+        """Puts the parcel where workers can get it."""
+
+    @abstractmethod
+    async def _call(self, call: bytes) -> Any:
+        """The pickled result, or a `Death`."""
 
     def start(self) -> None:
         with self._lock:
-            if self._client is not None:
-                return
-            target = self._study.cluster.address
-            if target is None:
-                self._scratch = Path(
-                    self._exits.enter_context(tempfile.TemporaryDirectory(prefix="backfold-"))
-                )
-                target = self._exits.enter_context(_local_cluster(self._study.cluster.workers, self._scratch))
-            try:
-                self._client = distributed.Client(target, set_as_default=False)
-            except OSError as error:
-                raise BackfoldError(f"Cannot reach the Dask scheduler: {error}") from error
-            self._exits.callback(self._client.close)
-            self._client.wait_for_workers(1)
+            self._parcel = Parcel.pack(self._context)
+            self._refuse_if_closed()
+            self._connect()
+            self._count_threads(self._client.nthreads())
+            self._exits.callback(self._on_loop(self._watch()).cancel)
 
     def slots(self) -> int:
-        return max(1, sum(self._client.nthreads().values()))
+        self._require_cluster()
+        return max(1, self._threads)
 
-    def submit(self, function: Callable[..., Any], *args: Any) -> Any:
+    def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
+        call = cloudpickle.dumps((function, args))
         with self._lock:
-            if self._parcel is None:
-                # Through a task, not scattered: scattered data dies with its worker.
-                parcel = Parcel.pack(self._context, self._scratch and self._scratch / "snapshot")
-                self._parcel = self._client.submit(
-                    _Call(_deliver, (parcel,)), key=f"snapshot-{uuid.uuid4().hex}"
-                )
-        key = f"{function.__name__}-{uuid.uuid4().hex}"
-        return self._client.submit(_Call(_with_context, (function, args)), self._parcel, key=key)
+            self._require_cluster()
+            if not self._supplied:
+                self._supply()
+                self._supplied = True
+            return self._on_loop(self._answer(call, alone))
 
     def close(self) -> None:
+        self._closed = True
         with self._lock:
-            self._client = self._parcel = None
             self._exits.close()
 
+    def _open_client(self, target: Any, **options: Any) -> None:
+        self._client = distributed.Client(target, set_as_default=False, **options)
+        self._heard = self._staffed = time.monotonic()
+        self._exits.callback(self._close_client)
 
-class _Call:
-    """Hides arguments from Dask, which would walk through every one of them."""
+    def _close_client(self) -> None:
+        with suppress(OSError):
+            self._client.close(timeout=5)
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.function, self.args = function, args
+    def _on_loop(self, coroutine: Any) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
 
-    def __call__(self, *inputs: Any) -> Any:
-        return self.function(*self.args, *inputs)
+    async def _task(self, name: str, *args: Any, **options: Any) -> Any:
+        """Runs a function of `site`. It goes by name, so that the scheduler needs no backfold."""
+        function = Task(None, pkgutil.resolve_name, f"backfold.cluster.site:{name}")
+        future = self._client.submit(operator.call, function, *args, key=new_key("fits"), **options)
+        try:
+            return await future
+        except (distributed.KilledWorker, CancelledError):
+            return WORKER_LOST
+        finally:
+            future.release()
+
+    async def _answer(self, call: bytes, alone: bool) -> Any:
+        async with self._turns.take(alone):
+            try:
+                answer = await self._call(call)
+            except OSError as error:
+                if isinstance(error, distributed.comm.CommClosedError):
+                    self.lost = True
+                self._require_cluster()
+                raise BackfoldError(f"A worker failed: {error}") from error
+            except Exception:
+                self._require_cluster()
+                raise
+        if not isinstance(answer, bytes):
+            self._require_cluster()
+            return answer
+        if isinstance(result := pickle.loads(answer), Exception):
+            raise result
+        return result
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            with suppress(OSError):
+                self._count_threads(await self._client.scheduler.ncores())
+
+    def _count_threads(self, by_worker: dict[str, int]) -> None:
+        self._threads, self._heard = sum(by_worker.values()), time.monotonic()
+        # An adaptive cluster has no workers while there is no work, and that is no fault.
+        if self._threads or not self._turns.taken:
+            self._staffed = self._heard
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise (ClusterLost if self.lost else BackfoldError)("The run's cluster has been closed.")
+
+    def _require_cluster(self) -> None:
+        self._refuse_if_closed()
+        patience = self._study.cluster.worker_timeout
+        if self._heard - self._staffed > patience:
+            fault = f"The cluster has had no worker for {patience:g} s (`cluster.worker_timeout`)."
+        elif (
+            self.lost or self._client.status != "running" or time.monotonic() - self._heard > _SILENCE_SECONDS
+        ):
+            fault = "The connection to the Dask scheduler was lost."
+        else:
+            return
+        self.lost = True
+        raise ClusterLost(f"{fault} Run the study again: what was stored will be reused.")
 
 
-def _deliver(parcel: Parcel) -> Parcel:
-    return parcel
+def new_key(kind: str) -> str:
+    return f"backfold-{kind}-{uuid.uuid4().hex}"
 
 
-def _with_context(function: Callable[..., Any], args: tuple[Any, ...], parcel: Parcel) -> Any:
-    return function(parcel.open(), *args)
+class _Turns:
+    """Lets calls run together, or one alone."""
 
+    def __init__(self) -> None:
+        self.taken = 0
+        self._door, self._empty = asyncio.Lock(), asyncio.Event()
+        self._empty.set()
 
-@contextmanager
-def _local_cluster(workers: int | None, scratch: Path) -> Iterator[Any]:
-    environment = dict(os.environ)
-    settings = {"distributed.worker.multiprocessing-method": forkserver.METHOD}
-    try:
-        with dask.config.set(settings), forkserver.main_not_rerun():
-            forkserver.warm_up()
-            with distributed.LocalCluster(
-                n_workers=workers or CPU_COUNT,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                local_directory=str(scratch),
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            ) as cluster:
-                yield cluster
-    finally:
-        # The nanny leaves its thread limits in our environment.
-        for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
-            os.environ.pop(name, None)
-            if name in environment:
-                os.environ[name] = environment[name]
+    @asynccontextmanager
+    async def take(self, alone: bool) -> AsyncIterator[None]:
+        if alone:
+            async with self._door:
+                await self._empty.wait()
+                self.taken += 1
+                try:
+                    yield
+                finally:
+                    self.taken -= 1
+            return
+        async with self._door:
+            self.taken += 1
+            self._empty.clear()
+        try:
+            yield
+        finally:
+            self.taken -= 1
+            if not self.taken:
+                self._empty.set()

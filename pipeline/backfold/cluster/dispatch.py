@@ -1,50 +1,159 @@
-"""Keeps the workers fed until the work is done."""
+"""Keeps the workers fed until the work is done, and finds the fit to blame when a process dies."""
 
 import queue
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
 from typing import Any
 
 from backfold.cluster.batching import Backlog, Costs
+from backfold.cluster.faults import Death
 from backfold.cluster.runner import Runner
-from backfold.fitting.batch import Batch, Delivery, run_batch
+from backfold.errors import BackfoldError, ClusterLost
+from backfold.fitting.batch import Batch, Delivery, Job, Piece, run_batch
+
+_LOOK_UP_SECONDS = 0.25
+# Workers are lost for many reasons, so work is taken for a bystander at first. After so many deaths it
+# runs with nothing beside it, and two more convict it.
+_ALONE_AFTER = 2
+_GUILTY_AFTER = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    batch: Batch
+    deaths: int = 0
+    accused: bool = False
+    """Whether it is one fit, during which a process has died before."""
 
 
 def dispatch(runner: Runner, work: Batch, costs: Costs, receive: Callable[[Delivery], None]) -> None:
     """Runs every piece, and hands each delivery to `receive`. It owns its futures, and leaves none behind."""
-    backlog, slots = Backlog(work, costs), runner.slots()
-    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    flying: dict[Any, Batch] = {}
-    try:
-        while backlog or flying:
-            while backlog and len(flying) < backlog.depth(slots):
-                batch = backlog.take(slots)
-                future = runner.submit(run_batch, batch)
-                flying[future] = batch
-                future.add_done_callback(finished.put)
-            future = finished.get()
-            batch, delivery = flying.pop(future), future.result()
-            costs.learn(delivery)
-            backlog.give_back(_not_begun(batch, len(delivery.costs)))
-            receive(delivery)
-    finally:
-        for future in flying:
-            future.cancel()
+    _Dispatch(runner, work, costs, receive).run()
+
+
+class _Dispatch:
+    def __init__(
+        self, runner: Runner, work: Batch, costs: Costs, receive: Callable[[Delivery], None]
+    ) -> None:
+        self._runner, self._costs, self._receive = runner, costs, receive
+        self._backlog, self._again = Backlog(work, costs), deque[Attempt]()
+        self._flying: dict[Future[Any], Attempt] = {}
+        self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._pieces_left = sum(len(pieces) for _, pieces in work)
+
+    def run(self) -> None:
+        try:
+            while self._backlog or self._again or self._flying:
+                self._fill()
+                try:
+                    future = self._finished.get(timeout=_LOOK_UP_SECONDS)
+                except queue.Empty:
+                    continue
+                attempt, result = self._flying.pop(future), _result(self._runner, future)
+                if isinstance(result, Death):
+                    self._inquire(attempt, result)
+                else:
+                    self._accept(attempt.batch, result)
+        finally:
+            for future in self._flying:
+                future.cancel()
+
+    def _fill(self) -> None:
+        slots = self._runner.slots()
+        while (self._again or self._backlog) and len(self._flying) < self._backlog.depth(slots):
+            attempt = self._again.popleft() if self._again else Attempt(self._backlog.take(slots))
+            future = self._runner.submit(run_batch, attempt.batch, alone=attempt.deaths >= _ALONE_AFTER)
+            self._flying[future] = attempt
+            future.add_done_callback(self._finished.put)
+            # It ran in this process. Its result must not wait for the next to be stored.
+            if future.done():
+                return
+
+    def _accept(self, batch: Batch, delivery: Delivery) -> None:
+        self._costs.learn(delivery)
+        self._backlog.give_back(_after(batch, len(delivery.costs)))
+        self._receive(delivery)
+        self._pieces_left -= len(delivery.costs)
+        if self._backlog:
+            self._runner.expect(self._pieces_left * (self._costs.mean or 0))
+
+    def _inquire(self, attempt: Attempt, death: Death) -> None:
+        fits = [(job, piece) for job, pieces in attempt.batch for piece in pieces]
+        names = [(job.number, piece.members) for job, piece in fits]
+        if death.during in names:
+            job, piece = fits.pop(names.index(death.during))
+            self._backlog.give_back(_batch_of(fits))
+            if len(piece.members) > 1:
+                singles = [[(job, [replace(piece, members=(member,))])] for member in piece.members]
+                self._again.extend(map(Attempt, singles))
+            elif death.overdue or attempt.accused:
+                self._fail(job, piece, death)
+            else:
+                self._again.append(Attempt([(job, [piece])], accused=True))
+        elif attempt.deaths >= _ALONE_AFTER and (halves := _halves(fits)):
+            self._again.extend(Attempt(half, _ALONE_AFTER) for half in halves)
+        elif attempt.deaths + 1 >= _GUILTY_AFTER:
+            self._fail(*fits[0], death)
+        else:
+            self._again.append(replace(attempt, deaths=attempt.deaths + 1))
+
+    def _fail(self, job: Job, piece: Piece, death: Death) -> None:
+        self._receive(Delivery(failures=[(job.number, piece.members[0], death.cause)]))
 
 
 def call_each(runner: Runner, function: Callable[..., Any], items: Iterable[Any]) -> list[Any]:
-    """function(context, item) for each of a few items, in their order."""
+    """function(context, item) for each of a few items, in their order. One that keeps dying is an error."""
+    items = list(items)
     futures = [runner.submit(function, item) for item in items]
     try:
+        for number, item in enumerate(items):
+            deaths = 0
+            while isinstance(result := _result(runner, futures[number]), Death):
+                deaths += 1
+                if result.overdue or deaths >= _GUILTY_AFTER:
+                    raise BackfoldError(f"{result.cause}.")
+                futures[number] = runner.submit(function, item, alone=deaths >= _ALONE_AFTER)
         return [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()
 
 
-def _not_begun(batch: Batch, done: int) -> Batch:
+def _result(runner: Runner, future: Future[Any]) -> Any:
+    # Closing a cluster cancels its calls. Asking for slots then raises, and says why.
+    while future.cancelled() or not wait([future], _LOOK_UP_SECONDS).done:
+        runner.slots()
+        if future.cancelled():
+            raise ClusterLost("The cluster was closed while it had work. Run the study again.")
+    return future.result()
+
+
+def _after(batch: Batch, done: int) -> Batch:
     rest = []
     for job, pieces in batch:
         if done < len(pieces):
             rest.append((job, pieces[done:]))
         done = max(0, done - len(pieces))
     return rest
+
+
+def _batch_of(fits: list[tuple[Job, Piece]]) -> Batch:
+    by_job: dict[Job, list[Piece]] = {}
+    for job, piece in fits:
+        by_job.setdefault(job, []).append(piece)
+    return list(by_job.items())
+
+
+def _halves(fits: list[tuple[Job, Piece]]) -> list[Batch]:
+    """None for one candidate on one training set."""
+    if len(fits) == 1:
+        job, piece = fits[0]
+        middle = len(piece.members) // 2
+        if not middle:
+            return []
+        fits = [
+            (job, replace(piece, members=part)) for part in (piece.members[:middle], piece.members[middle:])
+        ]
+    return [_batch_of(fits[: len(fits) // 2]), _batch_of(fits[len(fits) // 2 :])]

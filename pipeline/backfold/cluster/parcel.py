@@ -1,75 +1,91 @@
-"""Carries a run's context to the workers, once each."""
+"""A run's context as a folder on a worker's own disk, whose arrays all processes there map and so share."""
 
 import mmap
 import pickle
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import cloudpickle
+from backfold.cluster.shipping import Pickled, pickled
+from backfold.errors import InputError
 
-from backfold.fitting.batch import Context
-from backfold.study.usercode import is_user_module
+if TYPE_CHECKING:
+    from backfold.fitting.batch import Context
 
+HEAD, ARRAYS, CODE = "head", "arrays", "code"
 _ALIGNMENT = 64
-_opening = threading.Lock()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Parcel:
-    """A pickled context. Its arrays travel with it, or lie in a file that workers map and so share."""
+    """A pickled context, with the arrays that have a row for each of the table's kept apart, uncopied."""
 
-    head: bytes
-    buffers: list[Any]
-    """The arrays' bytes; with `file`, each one's offset and size."""
-    file: Path | None = None
-    _context: Context | None = None
+    head: Pickled
+    arrays: list[memoryview]
 
     @classmethod
-    def pack(cls, context: Context, file: Path | None = None) -> "Parcel":
-        arrays: list[pickle.PickleBuffer] = []
-        head = dumps_with_user_code(context, arrays.append)
-        if file is None:
-            return cls(head, [array.raw().tobytes() for array in arrays])
-        places = []
-        with file.open("wb") as sink:
-            for array in arrays:
-                sink.write(bytes(_ALIGNMENT - sink.tell() % _ALIGNMENT))
-                places.append((sink.tell(), sink.write(array.raw())))
-        return cls(head, places, file)
+    def pack(cls, context: "Context") -> "Parcel":
+        arrays: list[memoryview] = []
 
-    def open(self) -> Context:
-        with _opening:
-            if self._context is None:
-                buffers = self.buffers
-                if self.file:
-                    with self.file.open("rb") as source:
-                        whole = memoryview(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ))
-                    buffers = [whole[offset : offset + size] for offset, size in self.buffers]
-                self._context = pickle.loads(self.head, buffers=buffers)
-            return self._context
+        def stays_in_head(buffer: pickle.PickleBuffer) -> bool:
+            view = memoryview(buffer)
+            by_row = view.ndim in (1, 2) and view.shape[:1] == (len(context.table),)  # type: ignore[index]
+            if apart := by_row and view.c_contiguous and view.nbytes and len(view.format) == 1:
+                arrays.append(view)
+            return not apart
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self.head, self.buffers, self.file)
+        try:
+            return cls(pickled(context, stays_in_head), arrays)
+        except Exception as error:
+            raise InputError(
+                f"{_culprit(context)} cannot be sent to the workers, because it cannot be pickled ({error}). "
+                "Make locks, files and connections inside `fit`, or fit in this process with `workers: 0`."
+            ) from error
+
+    def write(self, folder: Path) -> None:
+        write_head(folder, self.head.content, [array.nbytes for array in self.arrays])
+        write_arrays(folder, self.arrays)
 
 
-def dumps_with_user_code(
-    value: Any, take_buffer: Callable[[pickle.PickleBuffer], None] | None = None
-) -> bytes:
-    """The user's classes and functions go by value, so that workers need none of the user's files."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    own = [
-        module
-        for name, module in list(sys.modules.items())
-        if name not in registered and is_user_module(module) and module.__name__ == name
-    ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(value, protocol=5, buffer_callback=take_buffer)
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
+def offsets(sizes: Sequence[int]) -> list[int]:
+    """Where each array begins in the file."""
+    return list(accumulate((size + -size % _ALIGNMENT for size in sizes[:-1]), initial=0))
+
+
+def write_head(folder: Path, head: bytes, sizes: list[int]) -> None:
+    (folder / HEAD).write_bytes(pickle.dumps((head, sizes)))
+
+
+def write_arrays(folder: Path, arrays: Sequence[Any]) -> None:
+    with (folder / ARRAYS).open("wb") as sink:
+        for offset, array in zip(offsets([memoryview(one).nbytes for one in arrays]), arrays, strict=True):
+            sink.seek(offset)
+            sink.write(array)
+
+
+def open_context(folder: Path) -> "Context":
+    if (folder / CODE).is_dir():
+        sys.path.insert(0, str(folder / CODE))
+    head, sizes = pickle.loads((folder / HEAD).read_bytes())
+    with (folder / ARRAYS).open("rb") as source:
+        whole = memoryview(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ))
+    places = zip(offsets(sizes), sizes, strict=True)
+    return pickle.loads(head, buffers=[whole[offset : offset + size] for offset, size in places])
+
+
+def dumps_with_user_code(value: Any) -> bytes:
+    return pickled(value).content
+
+
+def _culprit(context: "Context") -> str:
+    from backfold.study.candidates import final_step
+
+    for number, estimator in enumerate(context.estimators):
+        try:
+            pickled(estimator)
+        except Exception:
+            return f"Candidate {number} ({type(final_step(estimator)).__name__})"
+    return "A function of the study"

@@ -1,53 +1,50 @@
 """Where functions of a run's context are called."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any
 
 from backfold.fitting.batch import Context
-from backfold.study.spec import StudySpec
 
 
-class Runner(Protocol):
-    def start(self) -> None:
-        """Returns once workers are ready. Safe to call again, and from any thread."""
+class Runner(ABC):
+    """Safe across threads. `close` may come at any moment, even during `start`."""
 
-    def slots(self) -> int:
-        """How many calls can run at once, now."""
-
-    def submit(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Calls function(context, *args). The future has `add_done_callback`, `result` and `cancel`."""
-
-    def close(self) -> None: ...
-
-
-class InProcess:
-    """Runs each call at once in the caller, for notebooks, debugging and simulations."""
-
-    def __init__(self, context: Context) -> None:
-        self._context, self._lock = context, threading.Lock()
+    lost = False
+    """Whether its cluster is gone for good."""
+    waited = 0.0
+    """Seconds that it has spent on starting workers since `start` returned."""
 
     def start(self) -> None:
+        """Returns once workers are ready."""
         return
 
     def slots(self) -> int:
+        """How many calls can run at once, now. Raises `ClusterLost` if none ever will."""
         return 1
 
-    def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        with self._lock:
-            future.set_result(function(self._context, *args))
-        return future
+    def expect(self, seconds: float) -> None:
+        """Hears how much fitting is known to lie ahead."""
+        return
+
+    @abstractmethod
+    def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
+        """Calls function(context, *args); with `alone`, while no other call runs. The result may be a `Death`."""
 
     def close(self) -> None:
         return
 
 
-def make_runner(study: StudySpec, context: Context) -> Runner:
-    """A runner that has started nothing yet."""
-    if study.cluster.workers == 0:
-        return InProcess(context)
-    from backfold.cluster.dask_runner import DaskRunner
+class InProcess(Runner):
+    """Runs each call at once in the caller, for notebooks, debugging and simulations."""
 
-    return DaskRunner(study, context)
+    def __init__(self, context: Context) -> None:
+        self._context, self._lock = context, threading.Lock()
+
+    def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
+        future: Future[Any] = Future()
+        with self._lock:
+            future.set_result(function(self._context, *args))
+        return future

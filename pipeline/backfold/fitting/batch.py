@@ -137,6 +137,9 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
     bench = _bench(context, job, np.concatenate(tests))
     unscored: list[tuple[int, np.ndarray, float]] = []
     for piece in pieces:
+        # A sandbox listens, to time each fit and to know which one killed it.
+        if announce := getattr(context.desk, "announce", None):
+            announce((job.number, piece.members))
         began = time.perf_counter()
         made = _forecasts(context.families[piece.family], piece.members, bench)
         now = time.perf_counter()

@@ -4,11 +4,14 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from backfold.cluster.batching import Costs
+from backfold.cluster.choosing import make_runner
 from backfold.cluster.progress import Progress
-from backfold.cluster.runner import Runner, make_runner
+from backfold.cluster.runner import Runner
+from backfold.cluster.stopping import unwinding_on_sigterm
+from backfold.errors import BackfoldError
 from backfold.stages.planning import Plan
 from backfold.store.fits import FitStore
 from backfold.store.place import Place
@@ -24,9 +27,8 @@ class Engine:
         self.plan, self.progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
-        self.waited = 0.0
-        """Seconds that fits have waited for the cluster to start."""
         self._runner: Runner | None = None
+        self._waited, self._closed = 0.0, False
         self._starting, self._exits = threading.Lock(), ExitStack()
 
     def __enter__(self) -> Self:
@@ -42,10 +44,17 @@ class Engine:
         )
         self._exits.callback(self.store.close)
         self._exits.callback(self.progress.end)
+        self._exits.callback(self._close_runner)
+        self._exits.enter_context(unwinding_on_sigterm())
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
+    def __exit__(self, *fault: Any) -> None:
+        self._exits.__exit__(*fault)
+
+    @property
+    def waited(self) -> float:
+        """Seconds that fits have waited for the cluster to start."""
+        return self._waited + (self._runner.waited if self._runner else 0)
 
     def notes(self) -> list[str]:
         """What the report should say about the fitting and the storing."""
@@ -53,12 +62,27 @@ class Engine:
         return [*warned, self.store.fault] if self.store.fault else warned
 
     def runner(self) -> Runner:
-        """The running cluster."""
+        """The running cluster. If the last one was lost, it connects or launches anew."""
         with self._starting:
-            if self._runner is None:
-                began = time.perf_counter()
-                runner = make_runner(self.plan.study, self.plan.context)
-                self._exits.callback(runner.close)
+            if self._runner and not self._runner.lost:
+                return self._runner
+            began = time.perf_counter()
+            if self._runner:
+                self._runner.close()
+            runner = self._runner = make_runner(self.plan.study, self.plan.context)
+            try:
+                # After the assignment, so that an exit in another thread either sees the runner or is seen.
+                if self._closed:
+                    raise BackfoldError("The run has ended.")
                 runner.start()
-                self._runner, self.waited = runner, time.perf_counter() - began
-            return self._runner
+            except BaseException:
+                self._runner = None
+                runner.close()
+                raise
+            self._waited += time.perf_counter() - began
+            return runner
+
+    def _close_runner(self) -> None:
+        self._closed = True
+        if runner := self._runner:
+            runner.close()

@@ -59,6 +59,12 @@ class Place:
             self.remove(name + partial)
             raise
 
+    def writing(self, name: str) -> Any:
+        """An open file, for content too large to hold twice. Readers must wait until it is closed."""
+        if isinstance(self.files, LocalFileSystem):
+            self.files.makedirs(self.root, exist_ok=True)
+        return self.files.open((self / name).root, "wb")
+
     def remove(self, name: str) -> None:
         try:
             self.files.rm_file((self / name).root)

@@ -1,22 +1,120 @@
 """The `cluster` section."""
 
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from backfold.study.base import Section
+
+
+def _seconds(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    from dask.utils import parse_timedelta
+
+    try:
+        return parse_timedelta(given)
+    except (KeyError, ValueError, IndexError, TypeError):
+        raise ValueError(
+            f"{given!r} is no duration. Give seconds, or such as 90s, 10minutes or 2h."
+        ) from None
+
+
+Seconds = Annotated[
+    float,
+    Field(gt=0, le=2e6, allow_inf_nan=False),
+    BeforeValidator(_seconds, json_schema_input_type=float | str),
+]
+
+
+class Tls(Section):
+    """PEM files for mutual TLS, relative to the study file."""
+
+    ca_file: str
+    cert: str
+    key: str | None = None
+    """Not needed if `cert` holds the key too."""
+
+
+class Adapt(Section):
+    """The number of workers follows the work, within these limits."""
+
+    minimum: int = Field(0, ge=0)
+    maximum: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.minimum > self.maximum:
+            raise ValueError("`minimum` must not be above `maximum`.")
+        return self
 
 
 class Cluster(Section):
     """Where the fits run."""
 
     workers: int | None = Field(None, ge=0)
-    """Single-threaded worker processes on this machine. Default: one per core. 0 fits in this process."""
+    """Single-threaded worker processes on this machine. Default: one per core. 0 fits in this process.
+    With `class`, the number of workers to launch."""
     address: str | None = None
     """The address of a running Dask scheduler."""
+    tls: Tls | None = None
+    launcher: str | None = Field(None, alias="class")
+    """The import path of a Dask cluster class, which the run launches and closes."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """The arguments of `class`."""
+    adapt: Adapt | None = None
+    idle_timeout: Seconds = 600
+    """A launched cluster shuts itself down after so long without work."""
+    worker_timeout: Seconds = 1800
+    """A run gives up after so long without a worker."""
+    fit_timeout: Seconds | None = None
+    """A fit that takes longer is stopped, and fails."""
+    staging: str | None = None
+    """A path or fsspec URL that remote workers read large data from. Default: the store, if it is a URL."""
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _keys_agree(self) -> Self:
+        if self.address and self.launcher:
+            raise ValueError("give `address` or `class`, not both.")
         if self.address and self.workers is not None:
             raise ValueError("`workers` has no effect beside `address`. Keep one of them.")
+        if self.adapt and self.workers is not None:
+            raise ValueError("give `workers` or `adapt`, not both.")
+        if self.launcher and self.workers == 0:
+            raise ValueError("`workers: 0` fits in this process, so `class` has no effect. Remove one.")
+        for key in sorted(self.changed() - self._keys_with_effect()):
+            raise ValueError(f"`{key}` has no effect without {_NEEDS[key]}.")
+        if self.tls and "://" in str(self.address) and not str(self.address).startswith(("tls:", "wss:")):
+            raise ValueError("`tls` needs an address that begins with tls://.")
         return self
+
+    def _keys_with_effect(self) -> set[str]:
+        if self.workers == 0:
+            return {"workers"}
+        keys = {"workers", "worker_timeout", "fit_timeout"}
+        if self.launcher:
+            return keys | {"launcher", "params", "adapt", "idle_timeout", "staging"}
+        return keys | {"address", "tls", "staging"} if self.address else keys
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the run starts worker processes on this machine."""
+        return not (self.address or self.launcher or self.workers == 0)
+
+    def moved(self, workers: int | None, address: str | None) -> "Cluster":
+        """On these local workers or this scheduler, with the settings that still apply there."""
+        place = {"workers": workers, "address": address}
+        kept = self.changed() & Cluster.checked(place)._keys_with_effect()
+        return Cluster.checked({key: getattr(self, key) for key in kept} | place)
+
+
+class Unspecified(Cluster):
+    """No choice was made, so worker processes start only if the fits turn out to be worth it."""
+
+
+_NEEDS = {
+    "tls": "`address`",
+    "staging": "`address` or `class`",
+    **dict.fromkeys(("params", "adapt", "idle_timeout"), "`class`"),
+    **dict.fromkeys(("fit_timeout", "worker_timeout"), "worker processes"),
+}

@@ -5,7 +5,6 @@ from pathlib import Path
 from ruamel.yaml import YAML, YAMLError
 
 from backfold.errors import InputError
-from backfold.study.cluster import Cluster
 from backfold.study.spec import StudySpec
 
 
@@ -36,4 +35,4 @@ def with_cluster(study: StudySpec, workers: int | None, scheduler: str | None) -
     """The study on the workers or the scheduler that the caller names, if any."""
     if workers is None and scheduler is None:
         return study
-    return study.model_copy(update={"cluster": Cluster.checked({"workers": workers, "address": scheduler})})
+    return study.model_copy(update={"cluster": study.cluster.moved(workers, scheduler)})

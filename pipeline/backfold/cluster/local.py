@@ -1,0 +1,121 @@
+"""Worker processes on this machine, reachable on loopback only."""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+import psutil
+from dask.system import CPU_COUNT
+
+from backfold.cluster import forkserver
+from backfold.cluster.dask_runner import DaskRunner
+from backfold.cluster.faults import Death
+from backfold.errors import BackfoldError
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+_SETTINGS = {
+    "distributed.worker.multiprocessing-method": forkserver.METHOD,
+    # The nanny would leave these in our own environment.
+    "distributed.nanny.pre-spawn-environ": {},
+    # A fit that holds the GIL silences its worker, and the nanny notices a real death anyway.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.tick.interval": "500ms",
+}
+_settings = forkserver.shared(lambda: dask.config.set(_SETTINGS))
+_JANITOR = "import shutil, sys; sys.stdin.readline(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+
+
+class LocalRunner(DaskRunner):
+    """Fits run in the workers themselves until one dies, and from then on in sandboxes."""
+
+    _wary = False
+
+    def _connect(self) -> None:
+        self._folder = self._exits.enter_context(_scratch())
+        self._exits.enter_context(_settings())
+        self._exits.enter_context(forkserver.main_not_rerun())
+        cluster = distributed.LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            # Dask would try a deadly batch on three more workers before telling us.
+            scheduler_kwargs={"dashboard": False, "allowed_failures": 0},
+            local_directory=str(self._folder),
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            env={**os.environ, **forkserver.ONE_THREAD},
+            **LOOPBACK,
+        )
+        self._exits.callback(_close, cluster)
+        self._open_client(cluster)
+        cluster.scale(self._study.cluster.workers or CPU_COUNT)
+        try:
+            cluster.sync(_started, cluster)
+        except Exception as error:
+            raise BackfoldError(f"Cannot start the worker processes: {error.__cause__ or error}") from error
+
+    def _supply(self) -> None:
+        try:
+            self._parcel.write(self._folder)
+        except OSError as error:
+            raise BackfoldError(
+                f"Cannot write the workers' copy of the data in {self._folder.parent}: {error.strerror}. "
+                "Free some space, or set TMPDIR to another folder."
+            ) from error
+
+    async def _call(self, call: bytes) -> Any:
+        timeout = self._study.cluster.fit_timeout
+        if self._wary or timeout:
+            return await self._task("call_locally", str(self._folder), call, timeout)
+        answer = await self._task("call_directly", str(self._folder), call)
+        self._wary |= isinstance(answer, Death)
+        return answer
+
+
+async def _started(cluster: Any) -> None:
+    await cluster
+
+
+def _close(cluster: Any) -> None:
+    try:
+        cluster.sync(_kill_workers, cluster)
+    finally:
+        cluster.close()
+
+
+async def _kill_workers(cluster: Any) -> None:
+    """They hold nothing of value, and asking would wait for their fits."""
+    for nanny in list(cluster._created):
+        if nanny.status == distributed.Status.running:
+            nanny.close_gracefully()
+        with suppress(psutil.Error):
+            if nanny.pid:
+                worker = psutil.Process(nanny.pid)
+                for process in (worker, *worker.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        process.kill()
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """A private folder. Another process deletes it, so that it goes even if this one is killed."""
+    folder = tempfile.mkdtemp(prefix="backfold-")
+    command = [sys.executable, "-I", "-S", "-c", _JANITOR, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as janitor:
+        try:
+            yield Path(folder)
+        finally:
+            # A line, since a fork of this process may hold the pipe open.
+            janitor.communicate(b"\n")

@@ -1,0 +1,23 @@
+"""Imported only by the fork server, to make it the template of every process that fits."""
+
+import atexit
+import gc
+import os
+import signal
+from importlib import import_module
+
+from backfold.cluster.forkserver import ONE_THREAD
+
+# Ctrl-C reaches the whole process group. The driver alone acts on it, and ends the others.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+os.environ.update(ONE_THREAD)
+
+gc.disable()
+for _name in ("distributed", "backfold.cluster.site", "backfold.fitting.batch"):
+    import_module(_name)
+# Otherwise each child's first collection would touch, and so copy, every page.
+gc.freeze()
+gc.enable()
+
+# Unloading the libraries takes time, during which the driver's output pipes would stay open.
+atexit.register(os._exit, 0)
