@@ -106,3 +106,9 @@ def test_it_is_a_model_of_a_study(estimator):
 def test_bad_parameters_are_refused(params, words):
     with pytest.raises(InputError, match=words):
         TemporalEnsemble(Ridge(), **params).fit(X, Y)
+
+
+def test_a_study_refuses_bad_parameters_before_any_fit():
+    frame, model = pd.DataFrame({"t": range(200), "x": X[:, 0], "y": Y}), TemporalEnsemble(Ridge(), windows=0)
+    with pytest.raises(InputError, match="`windows`"):
+        backfold.backtest(frame, model, time="t", target="y", horizon=0, workers=0)

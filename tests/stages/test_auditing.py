@@ -181,7 +181,8 @@ def test_ties_and_duplicates_are_counted():
     twice, copied = found(pd.concat([frame, frame[:7], frame[:5].assign(t=range(5000, 5005))]), "duplicates")
     assert (twice.severity, twice.text[:10], copied.text[:10]) == ("warning", "7 of 1,212", "5 of 1,212")
     panel = frame.assign(t=frame["t"] // 3, e=frame["t"] % 3)
-    assert found(panel, "ties")[0].text.startswith("800 rows")
+    (tied,) = found(panel)
+    assert (tied.kind, tied.text[:8]) == ("ties", "800 rows")
     assert found(panel, entity="e") == []
 
 

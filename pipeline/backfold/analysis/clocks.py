@@ -17,19 +17,20 @@ _WHY = (
 
 def clocks(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
     table, index, values = excerpt.table, excerpt.index, excerpt.numbers
-    time, matrix = table.timeline.time, table.features.matrix
-    # Through the whole table, or through each entity: a file sorted by entity counts only that way.
-    steady = _one_way(np.diff(values, axis=0)[np.diff(time[index]) > 0])
-    before = excerpt.previous[index]
-    moves = (values - matrix(before))[before >= 0]
-    if table.timeline.entity is not None:
-        steady |= _one_way(moves[(time[index] > time[before])[before >= 0]])
+    time, entity = table.timeline.time[index], table.timeline.entity
+    steady = _one_way(values, time, np.zeros(len(index), int))
+    if entity is not None:
+        # A file that was sorted by entity counts only within each.
+        order = np.argsort(entity[index], kind="stable")
+        steady |= _one_way(values[order], time[order], entity[index][order])
     findings = []
     for column in np.flatnonzero(steady):
         if (name := table.features.numeric_names[column]) in cleared:
             continue
-        by_row = values[1:, column] - table.features.numbers[index[1:] - 1, column]
-        counts = any((np.abs(steps) == 1).mean() > 0.5 for steps in (moves[:, column], by_row))
+        counts = any(
+            (np.abs(values[:, column] - table.features.numbers[before, column]) == 1).mean() > 0.5
+            for before in (index - 1, excerpt.previous[index])
+        )
         what = "counts the rows" if counts else "only ever moves one way, like a clock"
         findings.append(
             Finding("counter" if counts else "clock", "warning", f"{name!r} {what}. {_WHY}", (name,))
@@ -37,6 +38,10 @@ def clocks(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
     return findings
 
 
-def _one_way(moves: np.ndarray) -> np.ndarray:
+def _one_way(values: np.ndarray, time: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """For each column, whether it only rises, or only falls, from each time of a series to the next."""
+    # Rows of one time are sorted by content, so only their first rows compare fairly.
+    firsts = np.r_[True, (time[1:] != time[:-1]) | (series[1:] != series[:-1])]
+    moves = np.diff(values[firsts], axis=0)[np.diff(series[firsts]) == 0]
     up, down = (moves > 0).sum(axis=0), (moves < 0).sum(axis=0)
     return (np.maximum(up, down) >= _FEWEST_TICKS) & (np.minimum(up, down) <= 0.002 * (up + down))

@@ -97,6 +97,7 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def check_parameters(self) -> None:
+        """A study calls this before any fit."""
         if self.weights not in _WEIGHTINGS:
             raise InputError(
                 f"TemporalEnsemble has no `weights` {self.weights!r}. {suggest(self.weights, _WEIGHTINGS)}"

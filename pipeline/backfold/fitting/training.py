@@ -52,7 +52,7 @@ def _fit(estimator: Any, method: str, sample: Sample) -> Any:
         return _call(estimator, method, sample.features, sample.target, sample.weight)
     if type(estimator).fit is Pipeline.fit:
         return _fit_steps(estimator, method, sample)
-    if traits(estimator).takes_sample:
+    if traits(type(estimator)).takes_sample:
         return estimator.fit_sample(sample)
     if is_a(estimator, "XGBClassifier"):
         accept_labels(estimator, sample.target)
@@ -113,7 +113,7 @@ def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
 
 def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
     """Gives it its inner folds and intervals, and guards the estimators inside it."""
-    params = {"intervals": sample.intervals()} if traits(estimator).takes_intervals else {}
+    params = {"intervals": sample.intervals()} if traits(type(estimator)).takes_intervals else {}
     with ExitStack() as changes:
         if own_cv(estimator) == "open":
             changes.enter_context(overridden(estimator, cv=inner_folds(estimator, sample)))

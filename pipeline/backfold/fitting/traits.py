@@ -45,8 +45,8 @@ class Traits(NamedTuple):
     """Whether it is one of ours, with a `fit_sample` that guards its own parts."""
 
 
-def traits(estimator: object) -> Traits:
-    kind: type = type(estimator)
+def traits(kind: type) -> Traits:
+    # Apart from the cache, because mypy does not know that a class is hashable.
     return _class_traits(kind)
 
 
@@ -59,7 +59,7 @@ def _class_traits(kind: type) -> Traits:
 
 def is_a(estimator: Any, *names: str) -> bool:
     """`isinstance` by class name, which imports no library."""
-    return not traits(estimator).lineage.isdisjoint(names)
+    return not traits(type(estimator)).lineage.isdisjoint(names)
 
 
 def children(estimator: Any) -> list[Any]:
@@ -85,7 +85,7 @@ def _estimators_in(values: Any) -> Iterator[Any]:
 
 def stopper(estimator: Any, rows: int) -> str | None:
     """The kind of early stopping for which it needs validation rows, if any."""
-    kind = traits(estimator).stopper
+    kind = traits(type(estimator)).stopper
     if kind == "histogram":
         asked = estimator.early_stopping
         on = rows > _AUTO_STOPPING_ROWS if asked == "auto" else asked
@@ -127,7 +127,7 @@ def resamples(estimator: Any) -> bool:
 
 def needs_guard(estimator: Any, rows: int) -> bool:
     """Whether fitting it on so many rows involves time: a split of its own, or the label intervals."""
-    own = traits(estimator)
+    own = traits(type(estimator))
     return bool(
         own.takes_intervals
         or own.takes_sample

@@ -13,6 +13,7 @@ from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.inputs import ENCODER_STEP, with_encoder
 from backfold.fitting.training import takes_weights
+from backfold.fitting.traits import is_a
 from backfold.study.candidates import Candidate, build_candidates, final_step, parts
 from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
@@ -100,6 +101,8 @@ def _check(candidate: Candidate, table: Table) -> None:
     name = f"models.{candidate.model}: {type(last).__name__}"
     if not (hasattr(last, "fit") and hasattr(last, "predict")):
         raise InputError(f"{name} cannot fit and predict. End the steps with a regressor or a classifier.")
+    if is_a(last, "TemporalEnsemble") and hasattr(last, "check_parameters"):
+        last.check_parameters()
     if table.weighted and not takes_weights(candidate.estimator):
         raise InputError(f"{name} takes no sample weights. Remove the weights from `data`, or this model.")
     for step in (part for part in parts(candidate.estimator) if hasattr(part, "steps")):
