@@ -25,6 +25,7 @@ from backfold.study.scheme import Scheme
 
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.
 BATCH_SECONDS = 1.5
+_LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
 _UNSCORED_BYTES = 32 * 2**20
 
 
@@ -104,6 +105,13 @@ class Delivery:
     costs: list[tuple[int, int, float]] = field(default_factory=list)
     """Job, family and seconds, for each piece that was done. The rest of the batch was not begun."""
     warnings: set[str] = field(default_factory=set)
+    preparing: float = 0
+    """The most seconds that a job spent on stages that its families share."""
+
+
+def patience(preparing: float) -> float:
+    """How long a job may go on before it is cut, so that preparing the rest again wastes little."""
+    return min(_LONGEST_PATIENCE, preparing / _TOLERATED_WASTE)
 
 
 @contextmanager
@@ -149,7 +157,8 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
                 delivery.failures.append((job.number, candidate, forecast))
             else:
                 unscored.append((candidate, forecast, (now - began) / len(made)))
-        last = piece is pieces[-1] or now > deadline
+        delivery.preparing = max(delivery.preparing, bench.preparing)
+        last = piece is pieces[-1] or now > deadline + patience(bench.preparing)
         if unscored and (last or len(unscored) * unscored[0][1].nbytes > _UNSCORED_BYTES):
             delivery.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
             unscored = []

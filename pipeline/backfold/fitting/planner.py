@@ -13,9 +13,10 @@ from backfold.fitting.ways.logistic import LogisticWay
 from backfold.fitting.ways.plain import PLAIN
 from backfold.fitting.ways.ridge import RidgeWay
 from backfold.fitting.ways.sizes import SizesWay
+from backfold.fitting.ways.trees import TreesWay
 from backfold.store.fingerprint import Fingerprints
 
-WAYS: tuple[Way, ...] = (RidgeWay(), ElasticWay(), LogisticWay(), SizesWay())
+WAYS: tuple[Way, ...] = (RidgeWay(), ElasticWay(), LogisticWay(), SizesWay(), TreesWay())
 
 
 @dataclass(frozen=True, eq=False)

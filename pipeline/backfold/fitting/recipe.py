@@ -1,8 +1,13 @@
 """A candidate taken apart once, so that its many fits need not look it over again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -12,6 +17,7 @@ from backfold.fitting.traits import is_a
 from backfold.store.fingerprint import Fingerprints, digest
 from backfold.study.candidates import parts
 
+_UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
 _THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
 
 
@@ -50,6 +56,40 @@ class Recipe:
     @property
     def keys(self) -> tuple[bytes, ...]:
         return tuple(stage.key for stage in self.stages)
+
+    @contextmanager
+    def unfitted(self) -> Iterator[Any]:
+        """A clone of the model, to fit inside the block.
+
+        Cloning and checking parameters take a third of a tiny fit, so a simple model has both done once.
+        """
+        if self._state is None:
+            yield clone(self.model)
+            return
+        model = object.__new__(type(self.model))
+        vars(model).update(self._state)
+        with config_context(skip_parameter_validation=True):
+            yield model
+
+    @cached_property
+    def _state(self) -> dict[str, Any] | None:
+        """A clone's attributes, if it is scikit-learn's own, they are valid, and no fit can write into them."""
+        kind = type(self.model)
+        if not (kind.__module__.startswith("sklearn.") and hasattr(kind, "_parameter_constraints")):
+            return None
+        if not all(isinstance(value, _UNCHANGING) for value in vars(self.model).values()):
+            return None
+        model = clone(self.model)
+        return vars(model) if is_valid(model) else None
+
+
+def is_valid(model: Any) -> bool:
+    """Whether the parameters of one of scikit-learn's models pass the checks that its `fit` begins with."""
+    try:
+        model._validate_params()
+    except ValueError:
+        return False
+    return True
 
 
 def _single_threaded(estimator: Any) -> Any:

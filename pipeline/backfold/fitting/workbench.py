@@ -1,5 +1,6 @@
 """One training set and the rows to predict, sliced and transformed once for all candidates."""
 
+import time
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -53,6 +54,8 @@ class Workbench:
     """Kept on this worker for as long as the table is: what other training sets can use too."""
     forks: frozenset[bytes] = frozenset()
     """The keys of the stages after which families part ways, and whose output is thus worth keeping."""
+    preparing: float = 0
+    """The most seconds spent on stages whose output was then kept for other families."""
     _kept: dict[Hashable, Any] = field(default_factory=dict)
     _outputs: dict[bytes, Material] = field(default_factory=dict)
 
@@ -71,7 +74,7 @@ class Workbench:
 
         Families come sorted by their stages, so only the outputs on the way to these are still of use.
         """
-        keys = [stage.key for stage in stages]
+        began, keys = time.perf_counter(), [stage.key for stage in stages]
         self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
         done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
         material = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
@@ -79,6 +82,7 @@ class Workbench:
             material = material.after(stage.step)
             if stage.key in self.forks:
                 self._outputs[stage.key], material = material, material.copy()
+                self.preparing = max(self.preparing, time.perf_counter() - began)
         return material
 
     def _rows(self, named: bool) -> Material:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.fitting.recipe import Recipe
+from backfold.fitting.recipe import Recipe, is_valid
 from backfold.fitting.workbench import Workbench
 
 
@@ -54,10 +54,8 @@ def check_params(model: Any, understood: Collection[str]) -> None:
 
 
 def check_valid(model: Any) -> None:
-    try:
-        model._validate_params()
-    except ValueError:
-        raise Declined(f"a parameter of {type(model).__name__} is invalid") from None
+    if not is_valid(model):
+        raise Declined(f"a parameter of {type(model).__name__} is invalid")
 
 
 @cache

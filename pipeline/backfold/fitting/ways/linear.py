@@ -136,11 +136,21 @@ class Design:
         """The positions of the classes that the training rows hold."""
         return np.flatnonzero(np.bincount(self.target))
 
-    def margins(self, matrix: Matrix, coefficients: np.ndarray, intercepts: np.ndarray) -> "Margins":
-        """For each slab of rows: where it lies, its values, and (models, rows) of margins."""
+    @property
+    def _subtracted(self) -> np.ndarray | None:
+        return self.centre if self._far else None
+
+    def _for_values(self, coefficients: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same models on the features as they lie in the table, so that no scaled copy is needed."""
         raw = coefficients / self.scale
-        shifts = (intercepts if self._far else intercepts - raw @ self.centre)[:, None]
-        for place, values in matrix.slabs(self.centre if self._far else None):
+        return raw, (intercepts if self._far else intercepts - raw @ self.centre)[:, None]
+
+    def margins(
+        self, coefficients: np.ndarray, intercepts: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """For each slab of training rows: where it lies, its values, and (models, rows) of margins."""
+        raw, shifts = self._for_values(coefficients, intercepts)
+        for place, values in self.train.slabs(self._subtracted):
             margins = raw @ values.T
             margins += shifts
             yield place, values, margins
@@ -154,13 +164,12 @@ class Design:
 
     def predict(self, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """(models, test rows), from coefficients (models, features)."""
+        raw, shifts = self._for_values(coefficients, intercepts)
         predicted = np.empty((len(coefficients), len(self.test.index)))
-        for place, _, margins in self.margins(self.test, coefficients, intercepts):
-            predicted[:, place] = margins
+        for place, values in self.test.slabs(self._subtracted):
+            np.matmul(raw, values.T, out=predicted[:, place])
+        predicted += shifts
         return predicted
-
-
-Margins = Iterator[tuple[slice, np.ndarray, np.ndarray]]
 
 
 def _matrices(stages: tuple[Stage, ...], named: bool, bench: Workbench) -> tuple[Matrix, Matrix]:

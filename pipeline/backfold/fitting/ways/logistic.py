@@ -150,7 +150,7 @@ class _Loss:
         design, outputs = self.design, len(self._base)
         products = np.zeros((len(points) * outputs, len(design.gram)))
         sums = np.zeros(len(products))
-        for place, values, margins in design.margins(design.train, *self._models(points)):
+        for place, values, margins in design.margins(*self._models(points)):
             errors = _chances(margins.reshape(len(points), outputs, -1))
             errors -= self._start[:, None]
             errors = errors.reshape(len(products), -1)

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from sklearn.base import clone
 
 from backfold.data.table import Table
 from backfold.fitting.forecasting import forecast_with
@@ -23,7 +22,8 @@ class Plain:
     def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray]:
         (recipe,) = recipes
         material = bench.material(recipe.stages, recipe.named)
-        model = fit_model(clone(recipe.model), material.sample)
+        with recipe.unfitted() as model:
+            fit_model(model, material.sample)
         return [forecast_with(model, material.test, bench.table.classes)]
 
 

@@ -1,0 +1,68 @@
+"""The backlog, driven by a simulated clock."""
+
+import heapq
+from collections import Counter, deque
+
+import pytest
+
+from backfold.cluster.batching import Backlog, Costs
+from backfold.fitting.batch import Delivery, Piece
+
+
+def simulate(jobs, seconds, slots, preparing=0.0):
+    """Returns the time taken, the batches, and how often each job was prepared."""
+    pieces = [Piece(family, (family,)) for family in range(len(seconds))]
+    costs = Costs()
+    backlog = Backlog([(job, pieces) for job in range(jobs)], costs)
+    now, queued, running, batches, prepared = 0.0, deque(), [], [], Counter()
+    idle, desks = list(range(slots)), {}
+    while backlog or queued or running:
+        while backlog and len(queued) + len(running) < backlog.depth(slots):
+            batches.append(backlog.take(slots))
+            queued.append(batches[-1])
+        while idle and queued:
+            slot, delivery = idle.pop(), Delivery(preparing=preparing)
+            for job, part in queued.popleft():
+                for piece in part:
+                    new, desks[slot] = desks.get(slot) != job, job
+                    prepared[job] += new
+                    delivery.costs.append((job, piece.family, seconds[piece.family] + new * preparing))
+            heapq.heappush(running, (now + sum(cost for *_, cost in delivery.costs), slot, delivery))
+        now, slot, delivery = heapq.heappop(running)
+        idle.append(slot)
+        costs.learn(delivery)
+    done = Counter((job, piece.family) for batch in batches for job, part in batch for piece in part)
+    assert done == Counter((job, family) for job in range(jobs) for family in range(len(seconds)))
+    return now, batches, prepared
+
+
+@pytest.mark.parametrize(
+    ("jobs", "seconds", "slots"),
+    [
+        (15, [0.1, 0.2, 0.3, 0.45], 2),
+        (15, [1, 2, 4, 8], 2),
+        (44, [0.01, 0.01, 5], 4),
+        (45, [0.0003] * 240, 2),
+        (45, [0.03], 2),
+        (165, [0.02] * 4, 8),
+    ],
+)
+def test_no_core_idles_for_long(jobs, seconds, slots):
+    taken, _, _ = simulate(jobs, seconds, slots)
+    assert taken < 1.05 * jobs * sum(seconds) / slots
+
+
+def test_one_job_is_spread_over_all_slots():
+    taken, _, _ = simulate(1, [1] * 64, 8)
+    assert taken == 8
+
+
+def test_tiny_fits_travel_in_few_batches():
+    _, batches, _ = simulate(45, [0.0003] * 2400, 2)
+    assert len(batches) < 100
+
+
+@pytest.mark.parametrize("slots", [1, 2, 4])
+def test_a_training_set_with_costly_steps_stays_on_one_worker(slots):
+    _, _, prepared = simulate(45, [0.2] * 20, slots, preparing=3)
+    assert set(prepared.values()) == {1}
