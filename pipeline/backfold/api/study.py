@@ -29,9 +29,12 @@ class Study:
         self.spec = StudySpec.checked(dict(source)) if isinstance(source, Mapping) else load_study(source)
         self._data = data
 
-    def plan(self) -> Preview:
-        """The folds, the paths, and the fits that are needed and reusable. Fits nothing."""
-        return preview(load(self.spec, self._data))
+    def plan(self, estimate: int | None = None) -> Preview:
+        """The folds, the paths, and the fits that are needed and reusable. Fits nothing.
+
+        With `estimate`, a number of workers, it makes a few sample fits to foretell time and memory.
+        """
+        return preview(load(self.spec, self._data), estimate)
 
     def run(
         self,

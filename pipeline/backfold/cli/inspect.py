@@ -10,7 +10,13 @@ from backfold.cli.options import RunFolder, Scheduler, StudyFile, Workers, study
 from backfold.errors import InputError
 
 
-def plan(study: StudyFile) -> None:
+def plan(
+    study: StudyFile,
+    estimate: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Make a few sample fits, to estimate the sweep on N workers."),
+    ] = None,
+) -> None:
     """Show the folds, the paths, and the fits needed and reusable. Fits nothing."""
     from backfold.study.loading import load_study
 
@@ -22,7 +28,7 @@ def plan(study: StudyFile) -> None:
     from backfold.stages.loading import load
     from backfold.stages.previewing import preview
 
-    found = preview(load(spec))
+    found = preview(load(spec), estimate)
     print_plan(found.summary, found.plan.folds, found.findings, Console())
 
 

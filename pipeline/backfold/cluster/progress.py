@@ -62,8 +62,8 @@ class Lines(Progress):
             if fits and (now - self._shown >= _LINE_SECONDS or self._done == self._total):
                 self._shown = now
                 left = (now - self._began) * (self._total - self._done) / (self._done - self._reused)
-                line = f"{self._label}: {self._done:,}/{self._total:,} fits, {timedelta(seconds=round(left))} left"
-                self._console.out(line, highlight=False)
+                line = f"{self._label}: {self._done:,}/{self._total:,} fits"
+                self._console.out(f"{line}, {timedelta(seconds=round(left))} left", highlight=False)
 
 
 def visible_progress() -> Progress:

@@ -173,8 +173,8 @@ def _security(study: StudySpec) -> Any:
         security.get_connection_args("client")
     except OSError as error:
         raise InputError(
-            f"cluster.tls: cannot load the certificates ({error.strerror}). Give PEM files, by paths relative "
-            "to the study file."
+            f"cluster.tls: cannot load the certificates ({error.strerror}). Give PEM files, by paths "
+            "relative to the study file."
         ) from error
     return security
 

@@ -31,7 +31,7 @@ class Runner(ABC):
 
     @abstractmethod
     def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
-        """Calls function(context, *args); with `alone`, while no other call runs. The result may be a `Death`."""
+        """function(context, *args), or a `Death`. With `alone`, no other call runs beside it."""
 
     def close(self) -> None:
         return

@@ -43,7 +43,7 @@ class Staged:
         return cls(location, name, shapes, [zlib.crc32(array) for array in arrays])
 
     def fetch(self, folder: Path) -> None:
-        """Writes a parcel's arrays, one row group at a time. Raises unless they are the driver's, bit for bit."""
+        """Writes a parcel's arrays, a row group at a time, and checks them against the driver's."""
         place = _folder(self.location)
         places, checksums = offsets([size for _, size in self.shapes]), [0] * len(self.shapes)
         with place.files.open((place / self.name).root) as source, (folder / ARRAYS).open("wb") as sink:

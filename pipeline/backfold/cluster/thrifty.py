@@ -28,7 +28,7 @@ class Thrifty(Runner):
 
     def expect(self, seconds: float) -> None:
         with self._lock:
-            # Time already spent counts, since it is the best sign of the later stages, which are not known yet.
+            # Time already spent counts: it is the best sign of the later stages, which are not known yet.
             if self._workers or (self._spent + seconds) * self._saving < START_SECONDS:
                 return
             began = time.perf_counter()

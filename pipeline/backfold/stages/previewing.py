@@ -8,6 +8,7 @@ import pandas as pd
 from backfold.analysis.findings import Finding
 from backfold.stages.describing import describe
 from backfold.stages.engine import Engine
+from backfold.stages.estimating import estimate
 from backfold.stages.loading import Loaded
 from backfold.stages.planning import Plan
 from backfold.stages.running import make_ready
@@ -25,7 +26,8 @@ class Preview:
     plan: Plan
 
 
-def preview(loaded: Loaded) -> Preview:
+def preview(loaded: Loaded, workers: int | None = None) -> Preview:
+    """With `workers`, the summary also has an `estimate` for so many, from a few sample fits."""
     ready = make_ready(loaded, None, open_sealed=False)
     plan, folds = ready.plan, ready.plan.folds
     with Engine(plan) as engine:
@@ -45,6 +47,8 @@ def preview(loaded: Loaded) -> Preview:
         "notes": notes,
         **describe(plan),
     }
+    if workers is not None:
+        summary["estimate"] = estimate(plan, sweep.work(range(len(folds))), workers)
     return Preview(
         summary, folds.group_table(), folds.split_table(), folds.path_table(), list(ready.findings), plan
     )

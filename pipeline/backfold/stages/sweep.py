@@ -75,7 +75,7 @@ class Sweep:
 
     def run(self, trials: Iterable[int] | None = None) -> None:
         """Fits what these trials still lack. It may be called again after a fault, and from many threads."""
-        if work := self._work(range(len(self.trials)) if trials is None else trials):
+        if work := self.work(range(len(self.trials)) if trials is None else trials):
             dispatch(self.engine.runner(), work, self.engine.costs, self._receive)
 
     def end(self) -> Scoreboard:
@@ -145,7 +145,7 @@ class Sweep:
         small = rows * candidates * forecast_fields(self._plan.table) * 8 <= _KEEP_ALL_BYTES
         return 0 if small or candidates == 1 else _WORTH_KEEPING
 
-    def _work(self, trials: Iterable[int]) -> Batch:
+    def work(self, trials: Iterable[int]) -> Batch:
         """A job for each distinct training set, so that trials that share one share its fits."""
         sharing, families = self._plan.study.sharing, self._plan.context.families
         together: dict[object, list[int]] = {}
