@@ -15,18 +15,21 @@ from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
 from backfold.fitting.planner import Family, forks
+from backfold.fitting.process import reuse_freed_memory, thread_pools
 from backfold.fitting.recipe import Recipe
 from backfold.fitting.ways.plain import PLAIN
 from backfold.fitting.workbench import Workbench
 from backfold.scoring.scorer import Exam, Scorer
-from backfold.scoring.truth import MARGIN, constant_forecast
+from backfold.scoring.truth import MARGIN, constant_forecast, forecast_fields
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
 
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.
 BATCH_SECONDS = 1.5
 _LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
-_UNSCORED_BYTES = 32 * 2**20
+_UNSCORED_BYTES = 30 * 2**20
+# A family whose forecasts would take more memory is fitted in parts, but never in parts smaller than this.
+_FAMILY_BYTES, _FEWEST_MEMBERS = 128 * 2**20, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class Context:
 
     @cached_property
     def threads(self) -> ThreadpoolController:
-        return ThreadpoolController()
+        return thread_pools()
 
     @cached_property
     def forks(self) -> frozenset[bytes]:
@@ -129,13 +132,14 @@ def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessa
 
 def run_batch(context: Context, batch: Batch) -> Delivery:
     delivery, deadline = Delivery(), time.perf_counter() + BATCH_SECONDS
+    reuse_freed_memory()
     with quiet_single_thread(context) as caught:
         for job, pieces in batch:
             _run_job(context, job, pieces, deadline, delivery)
             if time.perf_counter() > deadline:
                 break
     delivery.warnings = {
-        f"{note.category.__name__}: {str(note.message).strip().splitlines()[0]}" for note in caught
+        f"{note.category.__name__}: {str(note.message).strip()}".splitlines()[0] for note in caught
     }
     return delivery
 
@@ -143,27 +147,37 @@ def run_batch(context: Context, batch: Batch) -> Delivery:
 def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, delivery: Delivery) -> None:
     tests = [exam.rows.index(context.table.timeline) for exam in job.exams]
     bench = _bench(context, job, np.concatenate(tests))
+    forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(bench.test_index))
+    at_once = max(_FEWEST_MEMBERS, _FAMILY_BYTES // forecast_bytes)
     unscored: list[tuple[int, np.ndarray, float]] = []
+
+    def score() -> None:
+        if unscored:
+            delivery.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
+            unscored.clear()
+
     for piece in pieces:
         # A sandbox listens, to time each fit and to know which one killed it.
         if announce := getattr(context.desk, "announce", None):
             announce((job.number, piece.members))
         began = time.perf_counter()
-        made = _forecasts(context.families[piece.family], piece.members, bench)
+        for first in range(0, len(piece.members), at_once):
+            members, part_began = piece.members[first : first + at_once], time.perf_counter()
+            made = _forecasts(context.families[piece.family], members, bench)
+            each = (time.perf_counter() - part_began) / len(members)
+            for candidate, forecast in zip(members, made, strict=True):
+                if isinstance(forecast, str):
+                    delivery.failures.append((job.number, candidate, forecast))
+                else:
+                    unscored.append((candidate, forecast, each))
+                if len(unscored) * forecast_bytes > _UNSCORED_BYTES:
+                    score()
         now = time.perf_counter()
         delivery.costs.append((job.number, piece.family, now - began))
-        for candidate, forecast in zip(piece.members, made, strict=True):
-            if isinstance(forecast, str):
-                delivery.failures.append((job.number, candidate, forecast))
-            else:
-                unscored.append((candidate, forecast, (now - began) / len(made)))
         delivery.preparing = max(delivery.preparing, bench.preparing)
-        last = piece is pieces[-1] or now > deadline + patience(bench.preparing)
-        if unscored and (last or len(unscored) * unscored[0][1].nbytes > _UNSCORED_BYTES):
-            delivery.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
-            unscored = []
-        if last:
-            return
+        if now > deadline + patience(bench.preparing):
+            break
+    score()
 
 
 def _bench(context: Context, job: Job, test_index: np.ndarray) -> Workbench:

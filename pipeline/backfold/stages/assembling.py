@@ -22,6 +22,7 @@ class Assembled:
     procedure: Paths | None
     """Each block predicted by a candidate that was chosen without it; None if no block can be."""
     nested: pd.DataFrame | None = None
+    nested_seconds: float | None = None
 
 
 def assemble(engine: Engine, board: Scoreboard) -> Assembled:
@@ -29,12 +30,12 @@ def assemble(engine: Engine, board: Scoreboard) -> Assembled:
     selected = board.selected()
     if not engine.plan.inner:
         return assemble_blind(engine, board, selected)
-    nested = _tune_inside(engine, board)
+    nested, seconds = _tune_inside(engine, board)
     folds = engine.plan.folds
     winner, procedure = paths_of(
         engine, folds, always(folds, selected), nested_picks(folds, nested["candidate"].to_numpy())
     )
-    return Assembled(board, selected, winner, procedure, nested)
+    return Assembled(board, selected, winner, procedure, nested, seconds)
 
 
 def assemble_blind(engine: Engine, board: Scoreboard, selected: int) -> Assembled:
@@ -53,12 +54,11 @@ def paths_of(engine: Engine, folds: Folds, *picks: Picks) -> list[Paths]:
     return [Paths(folds, engine.plan.context.scorer, one, sweep.forecasts or {}) for one in picks]
 
 
-def _tune_inside(engine: Engine, outer: Scoreboard) -> pd.DataFrame:
-    """Each split's inner winner. Its refit and its test are a cell of the main sweep."""
+def _tune_inside(engine: Engine, outer: Scoreboard) -> tuple[pd.DataFrame, float]:
+    """Each split's inner winner, and the seconds taken. Its refit and its test are a cell of the main sweep."""
     inner = engine.plan.inner
-    board = Sweep(
-        engine, "Nested tuning", [trial for folds in inner for trial in trials_of(folds)]
-    ).complete()
+    sweep = Sweep(engine, "Nested tuning", [trial for folds in inner for trial in trials_of(folds)])
+    board = sweep.complete()
     bounds = np.cumsum([0, *map(len, inner)])
     eligible = np.tile(outer.eligible(), (len(inner), 1))
     for trial, candidate in board.failures:
@@ -72,4 +72,4 @@ def _tune_inside(engine: Engine, outer: Scoreboard) -> pd.DataFrame:
         means = defined_mean(board.scores[bounds[split] : bounds[split + 1], :, 0], axis=0)
         winner = best(means, eligible[split])
         records.append((split, winner, means[winner], outer.scores[split, winner, 0]))
-    return pd.DataFrame(records, columns=["split", "candidate", "inner_score", "score"])
+    return pd.DataFrame(records, columns=["split", "candidate", "inner_score", "score"]), sweep.seconds

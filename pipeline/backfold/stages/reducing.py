@@ -104,6 +104,7 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
             "plan": plan.seconds,
             "cluster": sweep.engine.waited,
             "sweep": sweep.seconds,
+            **({} if main.nested_seconds is None else {"nested": main.nested_seconds}),
         },
         **extras,
         "audit": [asdict(finding) for finding in findings],

@@ -1,8 +1,8 @@
 """Centred moments of rows, in pieces that merge."""
 
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -100,8 +100,8 @@ class MomentCache:
         self._columns, self._weight = columns, weight
         rows, width = len(columns.target), columns.features.shape[1] + columns.classes + 1
         self._chunk = max(1024, 16 * width, -(-rows // _MOST_CHUNKS))
-        room = max(_CACHE_BYTES, columns.features.nbytes // 4) // (8 * width * (width + 2) + 1000)
-        self._range = lru_cache(room)(self._measure)
+        self._room = max(_CACHE_BYTES, columns.features.nbytes // 4) // (8 * width * (width + 2) + 1000)
+        self._known: OrderedDict[tuple[int, int], Moments] = OrderedDict()
 
     def of(self, rows: Rows) -> Moments:
         long = rows.ranges[:, 1] - rows.ranges[:, 0] >= self._chunk
@@ -110,6 +110,14 @@ class MomentCache:
             loose = [np.arange(start, stop) for start, stop in rows.ranges[~long].tolist()]
             parts.append(self._direct(np.concatenate(loose)))
         return Moments.merged(parts)
+
+    def _range(self, start: int, stop: int) -> Moments:
+        # Not `lru_cache` on a method: its cycle would keep a finished table alive.
+        moments = self._known.pop((start, stop), None) or self._measure(start, stop)
+        self._known[start, stop] = moments
+        if len(self._known) > self._room:
+            self._known.popitem(last=False)
+        return moments
 
     def _measure(self, start: int, stop: int) -> Moments:
         cuts = [start, *range((start // self._chunk + 1) * self._chunk, stop, self._chunk), stop]
