@@ -9,8 +9,9 @@ from backfold.report.story import Score, score_of
 from backfold.report.terminal import bullets, heading, line, print_scores
 
 _READING = (
-    "The schemes train and test on different rows, so expect their scores to differ within the intervals. "
-    "Shuffled k-fold trains on each test row's neighbours: where it stands clear of the rest, that is the leak."
+    "The schemes train and test on different rows, so their scores differ by chance too. "
+    "Shuffled k-fold trains on each test row's neighbours, which leaks; "
+    "its bar is the spread of its folds, which is too narrow."
 )
 
 
@@ -56,4 +57,4 @@ def _scores(table: pd.DataFrame) -> list[Score]:
 
 
 def _notes(table: pd.DataFrame) -> list[str]:
-    return [f"{row.scheme}: {row.note}" for row in table.itertuples() if row.note]
+    return [f"{row.scheme}: {row.note}" for row in table.itertuples() if not row.splits]

@@ -8,7 +8,8 @@ from backfold.report.story import tell
 from backfold.store.runs import Run
 
 # Markup, and the marks by which a bare address would become a link.
-_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )", re.IGNORECASE)
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!@]|:(?=//)|(?<=www)\.|^[-+](?![\d.])", re.IGNORECASE)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def render_markdown(run: Run) -> str:
@@ -28,7 +29,7 @@ def render_markdown(run: Run) -> str:
 
 def escaped(text: str) -> str:
     """Text that Markdown shows as it is, on one line."""
-    return _ACTIVE.sub(lambda mark: f"\\{mark[0]}", say.printable(text).strip())
+    return _LIST_NUMBER.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", say.printable(text).strip()))
 
 
 def _bullets(sentences: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ def render(template: str, **values: Any) -> str:
 
 def _prose(text: str) -> Markup:
     """Escaped, with the `study.keys` of a message set as code."""
-    return Markup(re.sub(r"`([a-z_.: ]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([a-z_.: ]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache

@@ -12,15 +12,11 @@ from backfold.store.runs import Run
 from backfold.study.scheme import Scheme
 
 _MOST_ITEMS = 60
-_FURTHER_TEST = {
-    "net_sharpe": ", both as traded and with the market hedged out.",
-    "level": "; the forecasts also had to covary with the outcomes, and to score above the best constant.",
-}
 _CHOICES = {
-    "nested": "in each split, the candidate was chosen by an inner, purged validation on the training rows alone",
+    "nested": "each split's candidate was chosen by an inner, purged validation on its training rows alone",
     "blind": (
-        "the candidate for each test group was chosen by scores on the other test groups, "
-        "from models that never saw that group and on rows purged against it"
+        "the candidate for each test block was chosen by scores on other test blocks, "
+        "from models that never saw that block and on rows purged against it"
     ),
     "forward": (
         "the candidate for each test window was chosen by scores on earlier windows, "
@@ -44,7 +40,8 @@ def method_paragraph(run: Run) -> str:
         _choice(summary, forward),
         *_inference(summary, forward),
         _trading(summary),
-        f"The analysis used backfold {summary['versions']['backfold']}, with seed {summary['study'].get('seed', 0)}.",
+        f"The analysis used backfold {summary['versions']['backfold']}, "
+        f"with seed {summary['study'].get('seed', 0)}.",
     ]
     return " ".join(filter(None, sentences))
 
@@ -63,8 +60,9 @@ def _data(summary: Summary) -> str:
     weights = f" Rows were weighted by “{given['weight']}”." if "weight" in given else ""
     return (
         f"We predicted “{given['target']}” from {say.counted(len(data['features']), 'feature')} on "
-        f"{data['labelled']:,} labelled rows{entities}, at {data['steps']:,} time steps from {data['start']} "
-        f"to {data['end']}; {reach}.{weights}"
+        f"{data['labelled']:,} labelled rows{entities}, at {data['steps']:,} time steps "
+        f"from {say.moment(data['start'])} "
+        f"to {say.moment(data['end'])}; {reach}.{weights}"
     )
 
 
@@ -97,23 +95,25 @@ def _scheme(summary: Summary, split: dict[str, Any], splits: pd.DataFrame) -> st
             else f"walk-forward validation ({say.SCHEMES[name]}, {count})"
         )
         design += f", with {say.listed(windows, 5)}" * bool(windows)
-    return f"We used {design}. A split trained on {_range(splits['train'])} rows and tested {_range(splits['test'])}."
+    train, test = _range(splits["train"]), _range(splits["test"])
+    return f"We used {design}. A split trained on {train} rows and tested {test}."
 
 
 def _gaps(split: dict[str, Any], splits: pd.DataFrame, forward: bool) -> str:
     widened = f", widened by {say.span(split['purge'])} on each side," if split.get("purge") else ""
-    purge = f"Training rows whose labels overlapped a test block{widened} were purged ({_range(splits['purged'])} rows a split)"
+    purged, embargoed = _range(splits["purged"]), _range(splits["embargoed"])
+    purge = f"Training rows whose labels overlapped a test block{widened} were purged ({purged} a split)"
     if not split.get("embargo"):
         return f"{purge}; there was no embargo."
     where = "before each test window" if forward else "after each block"
-    return f"{purge}, and an embargo of {say.span(split['embargo'])} {where} removed {_range(splits['embargoed'])} more."
+    return f"{purge}, and an embargo of {say.span(split['embargo'])} {where} removed {embargoed} more."
 
 
 def _held_back(summary: Summary, split: dict[str, Any]) -> list[str]:
     sentences = ["The entities that were tested on were never trained on."] * ("unseen" in split)
     if sealed := summary.get("sealed"):
         use = "used only to test the selected candidate" if sealed["opened"] else "not used"
-        sentences.append(f"Rows from {sealed['start']} were sealed, and {use}.")
+        sentences.append(f"Rows from {say.moment(sealed['start'])} were sealed, and {use}.")
     return sentences
 
 
@@ -127,7 +127,10 @@ def _choice(summary: Summary, forward: bool) -> str:
     if method == "single":
         return f"The reported score is {score}."
     how = _CHOICES["forward" if forward and method == "blind" else method]
-    return f"We compared {summary['candidates']:,} candidates. So that this choice does not bias the reported score ({score}), {how}."
+    return (
+        f"We compared {summary['candidates']:,} candidates. "
+        f"So that the choice among them does not bias the reported score ({score}), {how}."
+    )
 
 
 def _inference(summary: Summary, forward: bool) -> list[str]:
@@ -140,20 +143,26 @@ def _inference(summary: Summary, forward: bool) -> list[str]:
         + (
             "."
             if forward
-            else "; the variance was raised by a factor of up to 2.5, because groups train each other's models."
+            else "; the variance was raised, by up to 2.5 times, since groups train each other's models."
         )
     )
-    sentences.append(
-        f"Skill was tested one-sidedly at the 5% level against {headline['tested_against']}"
-        + _FURTHER_TEST.get(summary["metric"] if headline["tested_against"] == "chance" else "level", ".")
-    )
+    if headline["tested_against"] == "chance":
+        hedged = ", both as traded and with the market hedged out" * (summary["metric"] == "net_sharpe")
+        sentences.append(f"Skill required a score above chance in a one-sided test at the 5% level{hedged}.")
+    else:
+        sentences.append(
+            "Skill required a positive correlation of forecasts and outcomes in a one-sided test at the 5% "
+            "level, and a score above those of the training rows' average and the best constant forecast."
+        )
     if permutation := summary.get("permutation"):
         sentences.append(
-            f"It also had to beat {permutation['reruns']:,} reruns of the whole search with the features shifted in time."
+            f"The winner also had to stand out among {permutation['reruns']:,} reruns of the whole search "
+            "with the features shifted in time."
         )
     if summary["decay"] is not None:
         sentences.append(
-            "Decay was tested as a linear slide and as a drop in the last quarter or tenth, with Bonferroni's correction."
+            "Decay was tested as a linear slide and as a drop in the last quarter or tenth, "
+            "with Bonferroni's correction."
         )
     return sentences
 
@@ -162,9 +171,10 @@ def _trading(summary: Summary) -> str:
     if not (trading := summary.get("trading")):
         return ""
     per_year, rule = trading["periods_per_year"], summary["study"]["trading"].get("position", "sign")
+    lag, hold = (say.counted(trading[key], "step") for key in ("lag", "hold"))
     return (
-        f"Predictions became positions by the rule “{rule}”, traded {say.counted(trading['lag'], 'step')} later "
-        f"and held for {say.counted(trading['hold'], 'step')}, at {trading['cost_bps']:g} basis points of the amount traded; "
+        f"Predictions became positions by the rule “{rule}”, traded with a lag of {lag} and held for {hold}, "
+        f"at {trading['cost_bps']:g} bp of the amount traded; "
         + (f"ratios are annualised at {per_year:,g} periods a year." if per_year else "ratios are per step.")
     )
 
@@ -202,9 +212,7 @@ def record(summary: Summary) -> dict[str, str]:
         "Task": say.capital(data["task"]) + classes,
         "Features": say.listed(data["features"], _MOST_ITEMS),
         "Fits": f"{fits['requested']:,} requested, {fits['reused']:,} reused, {fits['failed']:,} failed",
-        "Fitted by": say.listed(
-            [f"{way['model']}: {way['way']} ({way['reason']})" for way in summary["ways"]], 12
-        ),
+        "Fitted by": "; ".join(map(say.way, summary["ways"][:_MOST_ITEMS])),
         "Timings": ", ".join(
             f"{name} {say.duration(took)}" for name, took in summary["seconds"].items() if say.known(took)
         ),

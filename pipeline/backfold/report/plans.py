@@ -81,16 +81,14 @@ def _sketch(folds: Folds, split: int) -> str:
 def _print_fits(console: Console, summary: Summary) -> None:
     requested, reusable = summary["fits"]["requested"], summary["fits"]["reusable"]
     heading(console, f"Fits: {requested - reusable:,} needed, {reusable:,} reusable, {requested:,} in all")
-    ways = [
-        f"{way['model']}, {say.counted(way['candidates'], 'candidate')}: {way['way']} ({way['reason']})"
-        for way in summary["ways"]
-    ]
+    ways = list(map(say.way, summary["ways"]))
     bullets(console, ways[:_MOST_ROWS] + [f"and {len(ways) - _MOST_ROWS:,} more"] * (len(ways) > _MOST_ROWS))
     if estimate := summary.get("estimate"):
         line(
             console,
             f"Estimate, from {say.counted(estimate['sampled_fits'], 'sampled fit')}: "
-            f"about {say.duration(estimate['seconds'])} on {say.counted(max(1, estimate['workers']), 'worker')}, "
+            f"about {say.duration(estimate['seconds'])} "
+            f"on {say.counted(max(1, estimate['workers']), 'worker')}, "
             f"with {decimal(int(estimate['worker_bytes']))} of memory each.",
         )
 

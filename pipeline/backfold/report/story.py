@@ -63,11 +63,6 @@ def tell(summary: Summary) -> Story:
     # Rounding leaves the R² of the mean a hair off 0.
     if baseline is not None and summary["metric"] == "r2":
         baseline = round(baseline, 9)
-    rival = (
-        "A forecast with no skill"
-        if headline.get("tested_against") == "chance"
-        else "The best constant forecast"
-    )
     flags = (flag(summary) for flag in (_selected, _decay, _audit, _trading, _sealed, _failures, _looks))
     warnings = [finding["text"] for finding in summary["audit"] if finding["severity"] == "warning"]
     return Story(
@@ -81,7 +76,7 @@ def tell(summary: Summary) -> Story:
         metric=metric,
         scores=_scores(summary, places),
         baseline=baseline,
-        baseline_text="" if baseline is None else f"{rival} scores {_level(baseline, places)}.",
+        baseline_text="" if baseline is None else _about_baseline(summary, baseline, places),
         flags=[flag for flag in flags if flag],
         notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
     )
@@ -92,7 +87,8 @@ def scope_of(summary: Summary, scheme: str) -> str:
     entities = f" of {data['entities']:,} entities" if data["entities"] > 1 else ""
     paths = f", {summary['paths']:,} paths" if summary["paths"] > 1 else ""
     return (
-        f"{say.counted(data['labelled'], 'labelled row')}{entities}, {data['start']} to {data['end']}. "
+        f"{say.counted(data['labelled'], 'labelled row')}{entities} "
+        f"from {say.moment(data['start'])} to {say.moment(data['end'])}. "
         f"{say.capital(say.SCHEMES[scheme])}: {say.counted(summary['splits'], 'split')}{paths}, "
         f"{say.counted(summary['candidates'], 'candidate')}."
     )
@@ -107,8 +103,15 @@ def score_of(label: str, meaning: str, found: Any, places: int | None, flattered
     )
 
 
-def _level(value: float, places: int | None) -> str:
-    return f"{value:zg}" if value in (0, 0.5) else say.number(value, places)
+def _about_baseline(summary: Summary, baseline: float, places: int | None) -> str:
+    headline = summary["headline"]
+    rival = (
+        "A forecast with no skill" if headline["tested_against"] == "chance" else "The best constant forecast"
+    )
+    text = f"{rival} scores {f'{baseline:zg}' if baseline in (0, 0.5) else say.number(baseline, places)}."
+    if summary["verdict"] == "skill" and headline["low"] is not None and headline["low"] <= baseline:
+        text += " The interval reaches that: the one-sided test finds a signal, but its gain may be slight."
+    return text
 
 
 def _scores(summary: Summary, places: int | None) -> list[Score]:
@@ -122,7 +125,7 @@ def _scores(summary: Summary, places: int | None) -> list[Score]:
         scores.append(
             score_of(
                 "Sealed period",
-                f"The winner, on rows from {sealed['start']} ({say.p_value(sealed['p_value'])})",
+                f"The winner, on rows from {say.moment(sealed['start'])} ({say.p_value(sealed['p_value'])})",
                 sealed,
                 places,
             )
@@ -195,7 +198,9 @@ def _sealed(summary: Summary) -> Flag | None:
         )
     if sealed["opened"]:
         return None
-    return Flag("Sealed period", "Not opened", f"Rows from {sealed['start']} took no part", "plain")
+    return Flag(
+        "Sealed period", "Not opened", f"Rows from {say.moment(sealed['start'])} took no part", "plain"
+    )
 
 
 def _failures(summary: Summary) -> Flag | None:

@@ -63,32 +63,41 @@ def failure_sheet(run: Run) -> Sheet | None:
         [
             say.clipped(one.cause, 600),
             f"{one.fits:,}",
-            say.listed(one.candidates, 6),
+            _candidates(run, one.candidates),
             _splits(run, one.splits),
         ]
         for one in causes[:_MOST_CAUSES]
     ]
-    reading = "A candidate with a failed fit cannot be selected. Messages that differ only in their numbers count as one."
+    reading = "A candidate with a failed fit cannot be selected. Causes that differ only in numbers are one."
     if len(causes) > len(rows):
         reading += f" details/failures.parquet has the {len(causes) - len(rows):,} rarer causes too."
     return Sheet("Failed fits", reading, ["Cause", "Fits", "Candidates", "Splits"], rows, [1])
+
+
+def _candidates(run: Run, numbers: list[int]) -> str:
+    first = run.tables["candidates"].set_index("candidate").loc[numbers[0]]
+    name = say.clipped(say.candidate_name(first["model"], first["params"]), 100)
+    return name + f" and {len(numbers) - 1:,} more" * (len(numbers) > 1)
 
 
 def _splits(run: Run, splits: list[int]) -> str:
     return "All" if len(splits) == run.summary["splits"] else say.listed(splits, 6)
 
 
-def ranking_sheet(run: Run) -> Sheet:
+def ranking_sheet(run: Run) -> Sheet | None:
     summary, scores = run.summary, run.tables["scores"]
     table = run.tables["candidates"].sort_values("rank", kind="stable").head(_MOST_CANDIDATES)
     metrics = list(summary["winner"]["split_means"])
+    if summary["candidates"] == len(metrics) == 1:
+        return None
     figures = {say.capital(say.metric_name(metrics[0])): table["mean"]}
     if summary["splits"] > 1:
         figures["Spread"] = table["spread"]
     for metric in metrics[1:]:
         means = scores[scores["metric"] == metric].groupby("candidate")["value"].mean()
         figures[say.capital(say.metric_name(metric))] = means.reindex(table["candidate"])
-    rows, marks = [], {}
+    rows: list[list[Cell | str]] = []
+    marks = {}
     for place, (one, *cells) in enumerate(
         zip(table.itertuples(), *map(_cells, figures.values()), strict=True)
     ):
@@ -126,8 +135,8 @@ def _cells(column: pd.Series) -> list[Cell]:
     """With the same decimals all the way down."""
     values = column.to_numpy(float)
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    places = max(0, 3 - int(np.floor(np.log10(np.median(sizes))))) if len(sizes) else 0
-    places = min(places, 5) if places <= 6 else places
+    size = int(np.floor(np.log10(np.median(sizes)))) if len(sizes) else 0
+    places = max(0, (3 if size > -2 else 2) - size)
     return [Cell(say.number(value, places), value if say.known(value) else None) for value in values.tolist()]
 
 
@@ -165,36 +174,67 @@ def trading_sheet(run: Run) -> Sheet | None:
 
 
 def overfitting_sheet(run: Run) -> Sheet | None:
-    trading, rows = run.summary.get("trading", {}), []
-    if given := trading.get("inputs"):
-        per, unit = ("annual", "year") if trading["periods_per_year"] else ("per-step", "step")
-        record = (
-            f"Path {given['path']}: {per} Sharpe ratio {say.number(given['annual_sharpe'], 2)}, "
-            f"{given['observations']:,} returns, {given['periods_per_year']:g} a {unit}, "
-            f"skew {say.number(given['skew'], 2)}, kurtosis {say.number(given['kurtosis'], 2)}"
-        )
-        trials = say.counted(given["trials"], "candidate")
-        search = f"The same, and {trials} ever tried; variance of Sharpe ratios {say.number(given['annual_variance'])}"
-        lengths = [
-            f"{say.number(length)} {unit}s" if say.known(length) else say.MISSING
-            for length in (trading["minimum_track_record_years"], trading["minimum_backtest_years"])
-        ]
-        rows += [
-            ["Probabilistic Sharpe ratio", say.chance(trading["probabilistic_sharpe"]), "Confidence that the true ratio is above 0", record],
-            ["Deflated Sharpe ratio", say.chance(trading["deflated_sharpe"]), "Confidence that it beats the luckiest of all trials; look for 95%", search],
-            ["Minimum track record", lengths[0], "Needed to show a ratio above 0 with 95% confidence", "As for the probabilistic ratio"],
-            ["Minimum backtest length", lengths[1], "With less, the luckiest trial is expected to match this ratio", f"The Sharpe ratio, and {trials}"],
-        ]  # fmt: skip
-    if found := run.summary.get("overfitting"):
-        inputs = f"{found['candidates']:,} candidates, {found['periods']:,} walk-forward periods in {found['blocks']} blocks"
-        meaning = "How often one half's winner is below the median on the other half; noise gives about 50%"
-        rows.append(["Probability of overfitting", say.chance(found["probability"]), meaning, inputs])
-    if not rows:
-        return None
-    reading = "These inform; none of them decides the verdict. Candidates that are much alike raise the probability of overfitting without harm."
-    if given:
+    trading = run.summary.get("trading", {})
+    rows = _sharpe_tests(trading) if "inputs" in trading else []
+    reading = "Nothing here decides the verdict."
+    if rows:
         reading += " The deflated ratio is that of Bailey and López de Prado (2014)."
-    return Sheet("Could the search explain it?", reading, ["Test", "Result", "Meaning", "Inputs"], rows, [1])
+    if found := run.summary.get("overfitting"):
+        rows.append(
+            [
+                "Probability of overfitting",
+                say.chance(found["probability"]),
+                "How often one half's winner is below the median on the other half; noise gives about 50%",
+                f"{found['candidates']:,} candidates, "
+                f"{found['periods']:,} walk-forward periods in {found['blocks']} blocks",
+            ]
+        )
+        reading += " Candidates that are much alike raise the probability of overfitting without harm."
+    columns = ["Test", "Result", "Meaning", "Inputs"]
+    return Sheet("Could the search explain it?", reading, columns, rows, [1]) if rows else None
+
+
+def _sharpe_tests(trading: dict[str, Any]) -> list[list[str]]:
+    given, per_year = trading["inputs"], trading["periods_per_year"]
+    trials = say.counted(given["trials"], "candidate")
+    sharpe, skew, kurtosis = (say.number(given[key], 2) for key in ("annual_sharpe", "skew", "kurtosis"))
+    pace = f"at {per_year:,g} a year" if per_year else "not annualised"
+    return [
+        [
+            "Probabilistic Sharpe ratio",
+            say.chance(trading["probabilistic_sharpe"]),
+            "Confidence that the true ratio is above 0",
+            f"Path {given['path']}: Sharpe ratio {sharpe} from {given['observations']:,} returns, {pace}; "
+            f"skew {skew}, kurtosis {kurtosis}",
+        ],
+        [
+            "Deflated Sharpe ratio",
+            say.chance(trading["deflated_sharpe"]),
+            "Confidence that it beats the luckiest of all trials; look for 95%",
+            f"The same, with {trials} ever tried, "
+            f"and a variance of Sharpe ratios of {say.number(given['annual_variance'])}",
+        ],
+        [
+            "Minimum track record",
+            _length(trading["minimum_track_record_years"], per_year),
+            "Needed to show a ratio above 0 with 95% confidence",
+            "As for the probabilistic ratio",
+        ],
+        [
+            "Minimum backtest length",
+            _length(trading["minimum_backtest_years"], per_year),
+            "With less, the luckiest trial is expected to match this ratio",
+            f"The Sharpe ratio, and {trials}",
+        ],
+    ]
+
+
+def _length(years: float | None, per_year: float | None) -> str:
+    if years is None:
+        return say.MISSING
+    if per_year and years >= 1:
+        return f"{years:,.1f} years" if years < 1000 else "over 1,000 years"
+    return say.counted(int(np.ceil(years * (per_year or 1))), "step")
 
 
 def route_sheet(run: Run) -> Sheet | None:
@@ -210,7 +250,7 @@ def route_sheet(run: Run) -> Sheet | None:
     ]
     reading = "A path is one whole backtest: each group of rows, as predicted by the split named here."
     if routes.shape != (paths, len(groups)):
-        reading += f" The first {len(routes)} of {paths:,} paths and {routes.shape[1]} of {len(groups):,} groups are shown."
+        reading += f" Shown: {len(routes)} of {paths:,} paths, {routes.shape[1]} of {len(groups):,} groups."
     columns = ["Group", *map(str, routes.columns)]
     return Sheet("Which split feeds which path", reading, columns, rows, range(1, len(columns)))
 

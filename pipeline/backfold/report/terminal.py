@@ -26,7 +26,7 @@ def print_summary(run: Run, console: Console) -> None:
     console.print()
     print_scores(console, story.metric, story.scores, story.baseline)
     if story.baseline_text:
-        line(console, f"{story.baseline_text[:-1]} (|).", "dim")
+        line(console, f"| marks no skill. {story.baseline_text}", "dim")
     console.print()
     flags = grid(2)
     for flag in story.flags:

@@ -97,9 +97,10 @@ def span(given: Any) -> str:
 
 
 def moment(time: Any) -> str:
-    if isinstance(time, pd.Timestamp):
-        return str(time.tz_localize(None)).removesuffix(":00").removesuffix(" 00:00")
-    return f"{time:.10g}" if isinstance(time, float) else str(time)
+    """A time or its text, without its zone, or seconds and hours of 0."""
+    if isinstance(time, float):
+        return f"{time:.12g}"
+    return re.sub(r"(?<=\d:\d\d)[+-]\d\d:\d\d$", "", str(time)).removesuffix(":00").removesuffix(" 00:00")
 
 
 def listed(names: Sequence[Any], most: int = 4) -> str:
@@ -140,6 +141,12 @@ def settings(params: str) -> str:
     short = [key.rpartition("__")[2] for key in point]
     names = short if len(set(short)) == len(short) else list(point)
     return ", ".join(f"{name}={setting(value)}" for name, value in zip(names, point.values(), strict=True))
+
+
+def way(fitted: Mapping[str, Any]) -> str:
+    """How some of a model's candidates are fitted."""
+    members = counted(fitted["candidates"], "candidate")
+    return f"{fitted['model']}, {members}: {fitted['way']} ({fitted['reason']})"
 
 
 def candidate_name(model: str, params: str) -> str:

@@ -1,5 +1,7 @@
 """Each row's role in each split, as stretches of time to draw."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -35,9 +37,11 @@ def role_table(folds: Folds) -> pd.DataFrame:
             ("purged", purged.without(*tests).clip(*reach), -1),
             ("embargoed", embargoed.clip(*reach), -1),
         ]
-        for block, rows in zip(fold.blocks, tests, strict=True):
-            path = np.flatnonzero(folds.paths[:, block] == split)
-            stretches.append(("test", rows, int(path[0]) if len(path) else -1))
+        by_group = defaultdict(list)
+        for number, rows in zip(fold.blocks, tests, strict=True):
+            path = np.flatnonzero(folds.paths[:, number] == split)
+            by_group[folds.blocks[number].group, int(path[0]) if len(path) else -1].append(rows)
+        stretches += [("test", Rows.union(parts), path) for (_, path), parts in by_group.items()]
         for role, rows, path_number in stretches:
             widening = np.array([0, grain])
             for start, stop in Rows.union([Rows(rows.ranges + widening)]).ranges - widening:

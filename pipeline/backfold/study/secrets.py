@@ -105,7 +105,7 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
             key: HIDDEN if path in _OPAQUE or _names_a_secret(place) else _public(item, place)
             for (key, place), item in zip(places.items(), value.values(), strict=True)
         }
-    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
         return [_public(item, path) for item in value]
     if isinstance(value, Span):
         return int(value.amount) if value.unit == "steps" else str(value)

@@ -65,7 +65,7 @@ def _equity_chart(run: Run) -> Chart:
     below = kit.axis("Drawdown", domain=[0, 0.27], tickformat=".1~%", nticks=4)
     panel = kit.panel(traces, kit.time_axis(table["time"]) | {"anchor": "y2"}, y, 460, yaxis2=below)
     reading = (
-        "What 1 grew to by trading the selected candidate after costs, and below, the loss since its last peak. "
+        "What 1 grew to by trading the selected candidate, after costs; below, the loss since its peak. "
         "Buy and hold is the market, equally weighted."
     )
     return Chart("Equity and drawdown", reading + _about_spread(shown, len(figures)), [panel])

@@ -58,19 +58,23 @@ def _parameter_panel(run: Run, title: str, rows: pd.DataFrame) -> Spec:
         )
     rows = rows.iloc[kit.evenly(len(rows), _MOST_DOTS)]
     selected, size = rows["candidate"] == run.summary["selected"], 8 if len(rows) < 60 else 5
-    kinds = {
+    kinds: dict[str, tuple[pd.Series, str, int, str]] = {
         "Behind": (~rows["tied"] & ~selected, kit.GREY, size, "circle-open"),
         "Tied": (rows["tied"] & ~selected, kit.BLUE, size, "circle"),
         "Selected": (selected, kit.AMBER, 14, "star"),
     }
-    for name, (among, *look) in kinds.items():
+    for name, (among, colour, width, symbol) in kinds.items():
         if len(some := rows[among]):
             names = list(map(say.candidate_name, some["model"], some["params"]))
             traces.append(
-                kit.dots(name, some["x"].tolist(), some["mean"], *look)
+                kit.dots(name, some["x"].tolist(), some["mean"], colour, width, symbol)
                 | kit.hover("%{hovertext}<br>%{y:.4g}", names)
             )
     y = kit.axis(say.capital(say.metric_name(run.summary["metric"])))
+    # A scale finer than the score's own error would make nothing look like something.
+    winner, least, most = run.summary["winner"], rows["mean"].min(), rows["mean"].max()
+    if winner["low"] is not None and most - least < (error := (winner["high"] - winner["low"]) / 2):
+        y["range"] = [float(least + most) / 2 + side * 0.6 * error for side in (-1, 1)]
     return kit.panel(traces, kit.axis(title, **x), y, 250, showlegend=False)
 
 
@@ -80,8 +84,8 @@ def _placed(values: list[Any]) -> tuple[list[Any], Spec]:
         distinct = sorted(set(values))
         wide = 0 < 30 * distinct[0] <= distinct[-1]
         if distinct[0] > 0 or len(distinct) > _MOST_TICKS:
-            ticks = {"tickvals": distinct} if len(distinct) <= _MOST_TICKS else {"nticks": 6}
-            return values, {"type": "log" if wide else "linear", "tickformat": "~g", **ticks}
+            marks = {"tickvals": distinct} if len(distinct) <= _MOST_TICKS else {"nticks": 6}
+            return values, {"type": "log" if wide else "linear", "tickformat": "~g", **marks}
     names = [say.setting(value) for value in values]
     places = {name: place for place, name in enumerate(dict.fromkeys(names))}
     ticks = {"tickvals": list(places.values()), "ticktext": [kit.label(name, 18) for name in places]}
@@ -166,7 +170,7 @@ def null_chart(run: Run) -> Chart | None:
     x = kit.axis(f"Best mean {say.metric_name(run.summary['metric'])}", range=view)
     reading = (
         f"The whole search was rerun {found['reruns']:,} times with the features moved in time, which leaves "
-        f"nothing to find. A real result lies to the right of those reruns. Here {say.p_value(found['p_value'])}."
+        f"nothing to find. A real result lies to the right of them all. Here {say.p_value(found['p_value'])}."
     )
     return Chart(
         "What luck alone achieves", reading, [kit.panel(traces, x, kit.axis("Reruns"), 280, bargap=0.06)]

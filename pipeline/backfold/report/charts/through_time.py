@@ -72,7 +72,7 @@ def drift_chart(run: Run) -> Chart | None:
     shown = features.sort_values(["drifted", "distance"], ascending=False).head(_MOST_FEATURES)
     drifted = [say.clipped(name, 40) for name in features.index[features["drifted"]]]
     reading = (
-        "How far each feature's distribution lies from that of the first period: 0 is the same, 1 is wholly apart. "
+        "How far each feature's distribution is from the first period's: 0 is the same, 1 wholly apart. "
         + (
             f"Drifted, and marked ▲: {say.listed(drifted, 6)}."
             if drifted
