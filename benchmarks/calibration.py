@@ -57,9 +57,13 @@ class Setting:
     strength: float
     """Of the planted signal; chosen so that power is far from both 0 and 1."""
 
+    features: tuple[str, ...] = tuple(FEATURES)
+
     def __str__(self):
         rows = "series" if self.entities == 1 else f"panel of {self.entities}"
-        return f"{rows}, horizon {self.horizon}, {self.metric}, {self.scheme}, {self.model}"
+        return f"{rows}, horizon {self.horizon}, {self.metric}, {self.scheme}, {self.model}" + (
+            ", price as a feature" * ("level" in self.features)
+        )
 
 
 SETTINGS = [
@@ -83,13 +87,19 @@ SETTINGS = [
     Setting(1, 5, "net_sharpe", "CPCV(6,2)", "boosted", 0.17),
     Setting(1, 5, "r2", "CPCV(6,2)", "shrunk ridge, no intercept", 0.12),
     Setting(1, 5, "average_precision", "walk-forward", "logistic", 0.14),
-    Setting(5, 5, "rank_ic", "CPCV(6,2)", "24 subsets", 0.05),
+    Setting(5, 5, "rank_ic", "CPCV(6,2)", "24 subsets", 0.04),
+    Setting(1, 20, "r2", "CPCV(6,2)", "ridge", 0.17, ("level", "hint")),
 ]
 
 
 def study_of(setting, split=None):
     classify = setting.metric in ("roc_auc", "accuracy", "average_precision")
-    data = {"time": "time", "entity": "entity", "target": "up" if classify else "y", "features": FEATURES}
+    data = {
+        "time": "time",
+        "entity": "entity",
+        "target": "up" if classify else "y",
+        "features": setting.features,
+    }
     return StudySpec.checked(
         {
             "data": data | {"horizon": setting.horizon},

@@ -29,6 +29,7 @@ def market(seed, steps=1260, entities=1, horizon=5, strength=0.0):
     price = 100 * (1 + returns).cumprod()
     columns = {
         "price": price,
+        "level": np.log(price) * 5,
         "hint": hint,
         "decoy": decoy,
         "trend_5": returns.rolling(5).sum() * 100 / 5**0.5,

@@ -109,3 +109,17 @@ def test_a_slice_of_the_calibration_study():
     assert rates["false skill"].mean() <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / 120)
     assert rates["false decay"].mean() <= 0.05
     assert rates["power"].mean() >= 0.35
+
+
+def test_a_price_level_does_not_turn_a_random_walk_into_skill():
+    """Training on later prices finds reversion in these walks."""
+    fooled = 0
+    for seed in range(40):
+        walk = np.random.default_rng(seed).normal(size=1020).cumsum()
+        table = pd.DataFrame({"t": range(1000), "x0": walk[:1000], "y": walk[20:] - walk[:1000]})
+        result = run(table, Ridge(), entity=None, features=["x0"], horizon=20, checks=["walk_forward"])
+        if result.headline["p_value"] < 0.05:
+            fooled += 1
+            assert result.summary["p_value"] >= result.summary["walk_forward"]["p_value"]
+            assert "'x0' drifts slowly" in " ".join(result.summary["reasons"])
+    assert fooled

@@ -57,6 +57,16 @@ class Evidence:
     """For a Sharpe ratio: the same once the market is hedged out."""
 
     @property
+    def by_correlation(self) -> bool:
+        """Whether `test` is a correlation, on Fisher's scale."""
+        return self.baseline != "chance"
+
+    @property
+    def detectable(self) -> float:
+        """The smallest true lead, or correlation, that the test would find four times in five."""
+        return float(np.tanh(self.test.detectable)) if self.by_correlation else self.test.detectable
+
+    @property
     def ahead(self) -> bool:
         """Whether the score is above the baseline's, and above every constant forecast's."""
         return self.lead.value > 0 and self.score.value > self.constant.value
@@ -64,6 +74,11 @@ class Evidence:
     @property
     def p_value(self) -> float:
         return max(self.test.p_value, self.hedged.p_value if self.hedged else 0, 0 if self.ahead else 0.5)
+
+    def doubted(self) -> "Evidence":
+        """With the tests' errors doubled."""
+        hedged = self.hedged and replace(self.hedged, error=2 * self.hedged.error)
+        return replace(self, test=replace(self.test, error=2 * self.test.error), hedged=hedged)
 
     def interval(self) -> dict[str, float]:
         return self.score.interval(*metric_range(self.metric))
@@ -112,7 +127,7 @@ def weigh(paths: Paths, name: str) -> Evidence:
         score=found(trace),
         baseline="the training rows' average" if trained else "chance",
         lead=found(lead),
-        test=found(_joined(linked) if linked else lead),
+        test=_on_fishers_scale(found(_joined(linked))) if linked else found(lead),
         hedged=found(_joined(hedged)) if hedged else None,
     )
 
@@ -145,6 +160,12 @@ def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
         inflation = 1 + min(1.0, by_chance / plain.error**2)
     return replace(plain, error=plain.error * np.sqrt(inflation))
+
+
+def _on_fishers_scale(correlation: Estimate) -> Estimate:
+    """A correlation that is high by chance understates its own error; its Fisher transform does not."""
+    value = np.clip(correlation.value, -1 + 1e-12, 1 - 1e-12)
+    return Estimate(float(np.arctanh(value)), float(correlation.error / (1 - value**2)), correlation.degrees)
 
 
 def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:

@@ -30,7 +30,7 @@ def _supported(pulls: np.ndarray, degrees: int) -> int:
     """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains."""
     centred = pulls - pulls.mean()
     likeness = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
-    return min(degrees, max(2, int(0.75 * len(pulls) * (1 - likeness) / (1 + likeness))))
+    return min(degrees, max(2, int(1.25 * len(pulls) * ((1 - likeness) / (1 + likeness)) ** 1.5)))
 
 
 def variance_of_sum(pulls: np.ndarray, degrees: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The verdict, with its reasons in plain words."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,40 @@ from backfold.analysis.findings import Finding
 from backfold.analysis.inference import LEVEL
 
 
+@dataclass(frozen=True)
+class Hurdles:
+    """What skill must pass besides the headline's own test."""
+
+    permutation_p: float | None
+    remembering: Sequence[str]
+    """Features through which training on later rows can tell a model its test labels."""
+    forward: Evidence | None
+    """The walk-forward check's, which those features cannot fool."""
+
+
 def judge(
     evidence: Evidence | None,
-    permutation_p: float | None,
+    hurdles: Hurdles,
     findings: Sequence[Finding],
     decay: Decay,
     trading: Evidence | None,
 ) -> dict[str, Any]:
     """`verdict`, `p_value` and `reasons`. Skill must pass every test that was run."""
     leaks = [finding.text for finding in findings if finding.severity == "leak"]
-    p_value = max(evidence.p_value if evidence else 1.0, permutation_p or 0)
-    reasons = [*leaks, *_about_skill(evidence)]
-    if permutation_p is not None:
+    p_value, reasons = evidence.p_value if evidence else 1.0, [*leaks, *_about_skill(evidence)]
+    trading = None if trading is evidence else trading
+    if hurdles.remembering:
+        trading = trading and trading.doubted()
+    if hurdles.remembering and evidence and p_value < LEVEL:
+        further = (hurdles.forward or evidence.doubted()).p_value
+        p_value = max(p_value, further)
+        reasons.append(_about_memory(hurdles, further))
+    if hurdles.permutation_p is not None:
+        p_value = max(p_value, hurdles.permutation_p)
         reasons.append(
-            f"Against the whole search rerun with the features moved in time, {_p(permutation_p)}."
+            f"Against the whole search rerun with the features moved in time, {_p(hurdles.permutation_p)}."
         )
-    if trading and trading is not evidence:
+    if trading:
         shown = "is" if trading.p_value < LEVEL else "is not"
         reasons.append(
             f"Traded after costs, the Sharpe ratio is {trading.score.value:.2f}, which {shown} clearly above 0 "
@@ -44,6 +63,19 @@ def judge(
     return {"verdict": verdict, "p_value": p_value, "reasons": reasons}
 
 
+def _about_memory(hurdles: Hurdles, p_value: float) -> str:
+    first, *others = hurdles.remembering
+    cause = (
+        f"{first!r}{f' (and {len(others)} more)' * bool(others)} drifts slowly along with the target, "
+        "so training on later rows can flatter the score."
+    )
+    if hurdles.forward:
+        outcome = "also shows skill" if p_value < LEVEL else "does not show skill"
+        return f"{cause} Walk-forward, which never does that, {outcome} ({_p(p_value)})."
+    outcome = "holds" if p_value < LEVEL else "does not hold"
+    return f"{cause} With the error doubled, skill {outcome} ({_p(p_value)}). The walk_forward check is a surer test."
+
+
 def _about_skill(evidence: Evidence | None) -> list[str]:
     if evidence is None:
         return [
@@ -54,23 +86,35 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [f"{metric} is undefined on these test rows, so nothing can be shown."]
     if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
-    by_chance = evidence.baseline == "chance"
-    rival = "no skill would score" if by_chance else f"{evidence.baseline} scores"
-    standing = f"Out of sample, {metric} is {abs(lead.value):.3g} {'above' if lead.value > 0 else 'below'} what {rival}"
+    by_chance = not evidence.by_correlation
+    rival = "what chance scores" if by_chance else f"that of always predicting {evidence.baseline}"
+    standing = (
+        f"Out of sample, {metric} is {abs(lead.value):.3g} {'above' if lead.value > 0 else 'below'} {rival}"
+    )
     meaning = "more than chance explains" if test.p_value < LEVEL else "which chance could explain"
     if not np.isfinite(test.value):
         return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
     if by_chance:
         reasons = [f"{standing}, {meaning} ({_p(test.p_value)})." if lead.value > 0 else f"{standing}."]
     else:
-        link = f"The forecasts' correlation with the outcomes is {test.value:.2g}"
-        reasons = [f"{standing}.", f"{link}, {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}."]
+        link = f"The forecasts' correlation with the outcomes is {np.tanh(test.value):.2g}"
+        reasons = [
+            f"{standing}.",
+            f"{link}, {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}.",
+        ]
     if test.p_value < LEVEL and not evidence.ahead:
-        reasons.append(f"But a constant forecast does at least as well: the best scores {round(evidence.constant.value, 9):.3g}.")
+        reasons.append(
+            f"But a constant forecast does at least as well: the best scores {round(evidence.constant.value, 9):.3g}."
+        )
     elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
-        reasons.append(f"But with the market hedged out, the profit could be chance ({_p(evidence.hedged.p_value)}).")
+        reasons.append(
+            f"But with the market hedged out, the profit could be chance ({_p(evidence.hedged.p_value)})."
+        )
     effect = "lead" if by_chance else "correlation"
-    return [*reasons, f"This much data would show a true {effect} of {test.detectable:.2g} four times in five."]
+    return [
+        *reasons,
+        f"This much data would show a true {effect} of {evidence.detectable:.2g} four times in five.",
+    ]
 
 
 def _p(value: float) -> str:

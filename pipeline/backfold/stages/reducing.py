@@ -12,12 +12,13 @@ from backfold.analysis.curves import skill_table
 from backfold.analysis.drift import drift_table
 from backfold.analysis.evidence import Evidence, weigh
 from backfold.analysis.findings import Finding
+from backfold.analysis.memory import remembering_features
 from backfold.analysis.overfitting import overfit_share
 from backfold.analysis.paths import Paths
 from backfold.analysis.performance import sharpe_tests, trading_tables
 from backfold.analysis.ranking import candidate_table, failure_table, score_table
 from backfold.analysis.scoreboard import Scoreboard, defined_mean
-from backfold.analysis.verdict import judge
+from backfold.analysis.verdict import Hurdles, judge
 from backfold.scoring.scorer import metric_named
 from backfold.splits.roles import role_table
 from backfold.stages.assembling import Assembled
@@ -49,7 +50,7 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         "failures": failure_table(board),
     }
     extras: dict[str, Any] = {}
-    decay_sources, traded, permutation_p = [winner], None, None
+    decay_sources, traded, permutation_p, forward_honest = [winner], None, None, None
     if main.nested is not None:
         tables["nested"], extras["nested"] = main.nested, _nested(main.nested)
     if plan.context.scorer.trader:
@@ -82,10 +83,12 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         extras["overfitting"] = overfitting
 
     decay, ranking = find_decay(decay_sources), tables["candidates"]
+    remembering = [] if folds.scheme.forward else remembering_features(plan.table)
+    hurdles = Hurdles(permutation_p, remembering, forward_honest)
     summary = {
         "format": FORMAT,
         "name": plan.study.name,
-        **judge(honest, permutation_p, findings, decay, traded or None),
+        **judge(honest, hurdles, findings, decay, traded or None),
         "metric": metric,
         "headline": _headline(main, honest),
         "winner": _winner(plan, main, winner),
@@ -137,8 +140,8 @@ def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
         "baseline": honest.constant.value,
         "tested_against": honest.baseline,
         "lead": honest.lead.value,
-        "test": "lead" if honest.baseline == "chance" else "correlation",
-        "detectable": honest.test.detectable,
+        "test": "correlation" if honest.by_correlation else "lead",
+        "detectable": honest.detectable,
         "degrees": honest.score.degrees,
     }
 
