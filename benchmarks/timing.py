@@ -42,7 +42,7 @@ def write_study(workload: Workload, folder: Path) -> Path:
     make = make_classification if workload.classes else make_regression
     frame = make(workload.rows, features=workload.features, horizon=HORIZON, freq="min")
     frame.to_parquet(folder / "data.parquet")
-    (folder / "study.yaml").write_text(json.dumps(workload.study()))
+    (folder / "study.yaml").write_text(workload.study_text())
     return folder / "study.yaml"
 
 

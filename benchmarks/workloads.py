@@ -1,5 +1,6 @@
 """The sweeps that are timed, each at two sizes ten times apart."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,10 +32,11 @@ class Workload:
     def metric(self) -> str:
         return "neg_log_loss" if self.classes else "neg_mean_squared_error"
 
-    def study(self) -> dict[str, Any]:
+    def study_text(self) -> str:
+        """As JSON, which is YAML too."""
         last = self.steps[-1]["class"].rpartition(".")[2].lower()
         grid = {f"{last}__{name}": values for name, values in self.grid.items()}
-        return {
+        study = {
             "data": {"path": "data.parquet", "time": "time", "target": "y", "horizon": HORIZON},
             "split": {"scheme": "cpcv", "groups": self.groups, "test_groups": 2, "embargo": HORIZON},
             "models": {"model": {"steps": self.steps, "grid": grid}},
@@ -44,6 +46,7 @@ class Workload:
             "store": "store",
             "deploy": False,
         }
+        return json.dumps(study)
 
 
 def _model(path: str, **params: Any) -> dict[str, Any]:

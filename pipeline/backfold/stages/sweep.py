@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ import numpy as np
 from backfold.analysis.scoreboard import Scoreboard
 from backfold.cluster.dispatch import dispatch
 from backfold.fitting.batch import Batch, Delivery, Job, Piece, quiet_single_thread
+from backfold.fitting.process import older_objects_frozen
 from backfold.scoring.scorer import Exam
 from backfold.scoring.truth import forecast_fields
 from backfold.splits.folds import Folds
@@ -76,7 +78,9 @@ class Sweep:
     def run(self, trials: Iterable[int] | None = None) -> None:
         """Fits what these trials still lack. It may be called again after a fault, and from many threads."""
         if work := self.work(range(len(self.trials)) if trials is None else trials):
-            dispatch(self.engine.runner(), work, self.engine.costs, self._receive)
+            runner, in_process = self.engine.runner(), self._plan.study.cluster.workers == 0
+            with nullcontext() if in_process else older_objects_frozen():
+                dispatch(runner, work, self.engine.costs, self._receive)
 
     def end(self) -> Scoreboard:
         self.engine.store.settle()
