@@ -1,6 +1,7 @@
 """Runs calls on a `distributed` cluster, and notices when that is lost."""
 
 import asyncio
+import logging
 import operator
 import pickle
 import pkgutil
@@ -8,16 +9,18 @@ import threading
 import time
 import uuid
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import cloudpickle
+import dask
 import distributed
 from dask.task_spec import Task
 
 from backfold.cluster.faults import WORKER_LOST
+from backfold.cluster.forkserver import Setting, shared
 from backfold.cluster.parcel import Parcel
 from backfold.cluster.runner import Runner
 from backfold.errors import BackfoldError, ClusterLost
@@ -26,6 +29,7 @@ from backfold.study.spec import StudySpec
 
 _POLL_SECONDS = 0.5
 _SILENCE_SECONDS = 300
+_SCHEDULER_LOST = "The connection to the Dask scheduler was lost."
 
 
 class DaskRunner(Runner):
@@ -36,6 +40,7 @@ class DaskRunner(Runner):
         self._exits, self._lock, self._closed = ExitStack(), threading.RLock(), False
         self._client: Any = None
         self._parcel: Parcel
+        self._loss: str | None = None
         self._threads, self._supplied, self._turns = 0, False, _Turns()
         self._heard = self._staffed = time.monotonic()
 
@@ -54,10 +59,19 @@ class DaskRunner(Runner):
     def start(self) -> None:
         with self._lock:
             self._parcel = Parcel.pack(self._context)
-            self._refuse_if_closed()
+            self._require_cluster()
             self._connect()
             self._count_threads(self._client.nthreads())
             self._exits.callback(self._on_loop(self._watch()).cancel)
+
+    def is_lost(self) -> bool:
+        if self._client is not None and not (self._loss or self._closed):
+            patience = self._study.cluster.worker_timeout
+            if self._client.status != "running" or time.monotonic() - self._heard > _SILENCE_SECONDS:
+                self._loss = _SCHEDULER_LOST
+            elif self._heard - self._staffed > patience:
+                self._loss = f"The cluster has had no worker for {patience:g} s (`cluster.worker_timeout`)."
+        return self._loss is not None
 
     def slots(self) -> int:
         self._require_cluster()
@@ -73,17 +87,19 @@ class DaskRunner(Runner):
             return self._on_loop(self._answer(call, alone))
 
     def close(self) -> None:
-        self._closed = True
-        with self._lock:
+        lost, self._closed = self.is_lost(), True
+        with self._lock, _impatient() if lost else nullcontext():
             self._exits.close()
 
     def _open_client(self, target: Any, **options: Any) -> None:
-        self._client = distributed.Client(target, set_as_default=False, **options)
+        client = distributed.Client(target, set_as_default=False, **options)
         self._heard = self._staffed = time.monotonic()
+        self._client = client
         self._exits.callback(self._close_client)
 
     def _close_client(self) -> None:
-        with suppress(OSError):
+        # A client that is trying to reconnect logs a traceback when it is told to stop.
+        with suppress(OSError), _quiet_client():
             self._client.close(timeout=5)
 
     def _on_loop(self, coroutine: Any) -> Future[Any]:
@@ -106,7 +122,7 @@ class DaskRunner(Runner):
                 answer = await self._call(call)
             except OSError as error:
                 if isinstance(error, distributed.comm.CommClosedError):
-                    self.lost = True
+                    self._loss = _SCHEDULER_LOST
                 self._require_cluster()
                 raise BackfoldError(f"A worker failed: {error}") from error
             except Exception:
@@ -131,23 +147,32 @@ class DaskRunner(Runner):
         if self._threads or not self._turns.taken:
             self._staffed = self._heard
 
-    def _refuse_if_closed(self) -> None:
-        if self._closed:
-            raise (ClusterLost if self.lost else BackfoldError)("The run's cluster has been closed.")
-
     def _require_cluster(self) -> None:
-        self._refuse_if_closed()
-        patience = self._study.cluster.worker_timeout
-        if self._heard - self._staffed > patience:
-            fault = f"The cluster has had no worker for {patience:g} s (`cluster.worker_timeout`)."
-        elif (
-            self.lost or self._client.status != "running" or time.monotonic() - self._heard > _SILENCE_SECONDS
-        ):
-            fault = "The connection to the Dask scheduler was lost."
-        else:
-            return
-        self.lost = True
-        raise ClusterLost(f"{fault} Run the study again: what was stored will be reused.")
+        if self.is_lost():
+            raise ClusterLost(f"{self._loss} Run the study again: what was stored will be reused.")
+        if self._closed:
+            raise BackfoldError("The run's cluster has been closed.")
+
+
+def quiet(name: str) -> Setting:
+    """Silences one of Dask's loggers."""
+
+    @contextmanager
+    def silence() -> Iterator[None]:
+        logger = logging.getLogger(name)
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
+
+    return shared(silence)
+
+
+_quiet_client = quiet("distributed.client")
+# Closing would otherwise spend half a minute on each call to a scheduler that is gone.
+_impatient = shared(lambda: dask.config.set({"distributed.comm.timeouts.connect": "1s"}))
 
 
 def new_key(kind: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import dask
 
@@ -32,7 +33,8 @@ def safe_params(maker: Any, study: StudySpec) -> dict[str, Any]:
                 f"on it. Give `{key}` in `cluster.params`, to admit only your own network."
             )
     if is_from("distributed.deploy.local"):
-        return LOOPBACK | params
+        in_threads = params.get("processes") is False and not params.get("security")
+        return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
     if is_from("dask_jobqueue"):
         params = {"security": True, "shared_temp_directory": str(study.folder)} | params
         params["security"] = params["security"] or None
@@ -46,7 +48,9 @@ def safe_params(maker: Any, study: StudySpec) -> dict[str, Any]:
 @contextmanager
 def launched(study: StudySpec) -> Iterator[Any]:
     section = study.cluster
-    maker = import_object(str(section.launcher), study.folder)
+    # Importing dask-jobqueue makes Ctrl-C exit with status 0, and fails outside the main thread.
+    with mock.patch("signal.signal"):
+        maker = import_object(str(section.launcher), study.folder)
     params = safe_params(maker, study)
     try:
         with dask.config.set({"distributed.scheduler.idle-timeout": f"{section.idle_timeout}s"}):
@@ -54,7 +58,7 @@ def launched(study: StudySpec) -> Iterator[Any]:
     except Exception as error:
         cause = error.__cause__ or error
         kind = InputError if isinstance(cause, TypeError | ValueError) else BackfoldError
-        raise kind(f"Cannot launch {section.launcher}: {cause}. Check `cluster.params`.") from error
+        raise kind(f"Cannot launch {section.launcher} ({cause}). Check `cluster.params`.") from error
     if not hasattr(cluster, "scheduler_address"):
         raise InputError(f"{section.launcher} is no Dask cluster class, such as dask_jobqueue.SLURMCluster.")
     try:

@@ -1,6 +1,7 @@
 """Worker processes on this machine, reachable on loopback only."""
 
 import logging
+import multiprocessing.util
 import os
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import psutil
 from dask.system import CPU_COUNT
 
 from backfold.cluster import forkserver
-from backfold.cluster.dask_runner import DaskRunner
+from backfold.cluster.dask_runner import DaskRunner, quiet
 from backfold.cluster.faults import Death
 from backfold.errors import BackfoldError
 
@@ -34,8 +35,13 @@ _SETTINGS = {
     "distributed.admin.system-monitor.interval": "1h",
     "distributed.admin.tick.interval": "500ms",
 }
-_settings = forkserver.shared(lambda: dask.config.set(_SETTINGS))
-_JANITOR = "import shutil, sys; sys.stdin.readline(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+_LEFT_BY_NANNIES = ("PYTHONHASHSEED", "__DASK_PARENT_PID")
+_JANITOR = """
+import shutil, sys
+killed = not sys.stdin.readline()
+for folder in sys.argv[1 : 2 + killed]:
+    shutil.rmtree(folder, ignore_errors=True)
+"""
 
 
 class LocalRunner(DaskRunner):
@@ -46,18 +52,18 @@ class LocalRunner(DaskRunner):
     def _connect(self) -> None:
         self._folder = self._exits.enter_context(_scratch())
         self._exits.enter_context(_settings())
-        self._exits.enter_context(forkserver.main_not_rerun())
-        cluster = distributed.LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            # Dask would try a deadly batch on three more workers before telling us.
-            scheduler_kwargs={"dashboard": False, "allowed_failures": 0},
-            local_directory=str(self._folder),
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-            env={**os.environ, **forkserver.ONE_THREAD},
-            **LOOPBACK,
-        )
+        with dask.config.set({"temporary-directory": str(self._folder)}):
+            cluster = distributed.LocalCluster(
+                n_workers=0,
+                threads_per_worker=1,
+                # Dask would try a deadly batch on three more workers before telling us.
+                scheduler_kwargs={"dashboard": False, "allowed_failures": 0},
+                local_directory=str(self._folder),
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+                env={**os.environ, **forkserver.ONE_THREAD},
+                **LOOPBACK,
+            )
         self._exits.callback(_close, cluster)
         self._open_client(cluster)
         cluster.scale(self._study.cluster.workers or CPU_COUNT)
@@ -82,6 +88,18 @@ class LocalRunner(DaskRunner):
         answer = await self._task("call_directly", str(self._folder), call)
         self._wary |= isinstance(answer, Death)
         return answer
+
+
+@forkserver.shared
+@contextmanager
+def _settings() -> Iterator[None]:
+    unset = [name for name in _LEFT_BY_NANNIES if name not in os.environ]
+    try:
+        with dask.config.set(_SETTINGS), forkserver.main_not_rerun(), quiet("distributed")():
+            yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
 
 
 async def _started(cluster: Any) -> None:
@@ -112,7 +130,8 @@ async def _kill_workers(cluster: Any) -> None:
 def _scratch() -> Iterator[Path]:
     """A private folder. Another process deletes it, so that it goes even if this one is killed."""
     folder = tempfile.mkdtemp(prefix="backfold-")
-    command = [sys.executable, "-I", "-S", "-c", _JANITOR, folder]
+    # The second folder, with the fork server's socket, is deleted by any exit that is not a killing.
+    command = [sys.executable, "-I", "-S", "-c", _JANITOR, folder, multiprocessing.util.get_temp_dir()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as janitor:
         try:
             yield Path(folder)

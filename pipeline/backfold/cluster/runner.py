@@ -12,14 +12,16 @@ from backfold.fitting.batch import Context
 class Runner(ABC):
     """Safe across threads. `close` may come at any moment, even during `start`."""
 
-    lost = False
-    """Whether its cluster is gone for good."""
     waited = 0.0
     """Seconds that it has spent on starting workers since `start` returned."""
 
     def start(self) -> None:
         """Returns once workers are ready."""
         return
+
+    def is_lost(self) -> bool:
+        """Whether its cluster is gone for good."""
+        return False
 
     def slots(self) -> int:
         """How many calls can run at once, now. Raises `ClusterLost` if none ever will."""

@@ -64,7 +64,7 @@ class Engine:
     def runner(self) -> Runner:
         """The running cluster. If the last one was lost, it connects or launches anew."""
         with self._starting:
-            if self._runner and not self._runner.lost:
+            if self._runner and not self._runner.is_lost():
                 return self._runner
             began = time.perf_counter()
             if self._runner:

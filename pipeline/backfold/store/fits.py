@@ -92,7 +92,8 @@ class FitStore:
                     if raw
                     else self._place.read(entry.file, start, start + entry.size)
                 )
-            except OSError:
+            except Exception:
+                # The faults of remote file systems have no common base.
                 continue
             if zlib.crc32(content) == entry.checksums[keys.index(candidate)]:
                 return np.frombuffer(content, "<f8").reshape(fields, -1)
@@ -197,7 +198,7 @@ class FitStore:
             if name.endswith(f"_{digest(content).hex()}.arrow"):
                 return pa.ipc.open_file(content).read_all()
             self._place.remove(name)
-        except OSError:
+        except Exception:
             _log.debug("Cannot read %s; its fits will be made again.", name)
         return None
 

@@ -36,7 +36,7 @@ class Place:
         return {path[len(self.root) :].lstrip("/"): info["size"] for path, info in sorted(found.items())}
 
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
-        return self.files.cat_file((self / name).root, start, stop)
+        return self.files.cat_file((self / name).root, start=start, end=stop)
 
     def read_many(self, names: list[str]) -> list[Any]:
         """Each file's bytes, or the error that reading it raised. Remote files are fetched together."""

@@ -1,0 +1,48 @@
+"""Whom the dispatcher blames when whole workers die, and nothing says which fit was running."""
+
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+from backfold.cluster.batching import Costs
+from backfold.cluster.dispatch import dispatch
+from backfold.cluster.faults import WORKER_LOST
+from backfold.cluster.runner import Runner
+from backfold.fitting.batch import Delivery, Job, Piece
+
+
+class Minefield(Runner):
+    """A batch with a guilty candidate dies. Unless it runs alone, so may any other."""
+
+    def __init__(self, guilty, bad_luck):
+        self.guilty, self.bad_luck, self.random = guilty, bad_luck, np.random.default_rng(0)
+        self.done, self.calls = [], 0
+
+    def slots(self):
+        return 4
+
+    def submit(self, function, batch, alone=False):
+        self.calls += 1
+        fits = [(job.number, piece) for job, pieces in batch for piece in pieces]
+        cells = [(job, member) for job, piece in fits for member in piece.members]
+        future = Future()
+        unlucky = not alone and self.random.random() < self.bad_luck
+        if unlucky or any(member in self.guilty for _, member in cells):
+            future.set_result(WORKER_LOST)
+        else:
+            self.done += cells
+            future.set_result(Delivery(costs=[(job, piece.family, 1e-3) for job, piece in fits]))
+        return future
+
+
+@pytest.mark.parametrize("bad_luck", [0, 0.5, 1])
+@pytest.mark.parametrize("guilty", [set(), {0}, {17, 18, 63}])
+def test_only_the_guilty_fail_and_all_else_is_done_once(guilty, bad_luck):
+    pieces = [Piece(family, tuple(range(4 * family, 4 * family + 4))) for family in range(16)]
+    runner, deliveries = Minefield(guilty, bad_luck), []
+    dispatch(runner, [(Job(job, None, ()), pieces) for job in range(5)], Costs(), deliveries.append)
+    failed = [(job, member) for delivery in deliveries for job, member, _ in delivery.failures]
+    assert sorted(failed) == sorted((job, member) for job in range(5) for member in guilty)
+    assert sorted(runner.done + failed) == [(job, member) for job in range(5) for member in range(64)]
+    assert runner.calls <= 3 * 5 * 16 + 16 * len(failed)

@@ -1,0 +1,143 @@
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import distributed
+import psutil
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import backfold
+from backfold.cluster import thrifty
+from backfold.cluster.dispatch import call_each
+from backfold.data.synthetic import make_regression
+from backfold.errors import BackfoldError, ClusterLost, InputError
+from backfold.stages.engine import Engine
+from backfold.stages.loading import load
+from backfold.stages.planning import plan
+from backfold.stages.sweep import Sweep
+from sweeps import FITS, assert_same, fits_made, held, kill, wait_until, write_study
+
+
+def engine_for(study):
+    return Engine(plan(load(backfold.Study(study).spec)))
+
+
+def fitting_processes(folder):
+    return {int(pid) for pid in (folder / "log").read_text().split()}
+
+
+def test_one_worker_gives_the_numbers_of_none_and_leaves_the_environment_alone(tmp_path, calm):
+    environment = dict(os.environ)
+    assert_same(backfold.Study(write_study(tmp_path)).run(workers=1).scores, calm)
+    assert fits_made(tmp_path) == FITS
+    assert len(fitting_processes(tmp_path) - {os.getpid()}) == 1
+    assert dict(os.environ) == environment
+
+
+def test_two_workers_give_the_same_numbers_and_listen_on_loopback_only(tmp_path, calm, midway):
+    run = midway(write_study(tmp_path), waiting=2, workers=2)
+    processes = [psutil.Process(pid) for pid in (os.getpid(), *held(tmp_path))]
+    sockets = [one for process in processes for one in process.net_connections() if one.status == "LISTEN"]
+    (tmp_path / "hold").unlink()
+    assert_same(run.result().scores, calm)
+    assert len(sockets) >= 3
+    assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("victims", [1, 2])
+def test_killed_workers_change_no_score(tmp_path, calm, midway, victims):
+    run = midway(write_study(tmp_path), waiting=2, workers=2)
+    kill(psutil.Process(pid) for pid in held(tmp_path)[:victims])
+    (tmp_path / "hold").unlink()
+    assert_same(run.result().scores, calm)
+    assert run.result().summary["fits"]["failed"] == 0
+
+
+def test_candidates_that_raise_or_kill_their_worker_on_every_split_fail_alone(tmp_path, calm):
+    result = backfold.Study(write_study(tmp_path, ["raise", "exit", "kill"])).run(workers=2)
+    assert_same(result.scores, calm)
+    assert result.summary["fits"]["failed"] == 12
+    causes = result.failures.groupby("candidate")["cause"].first()
+    assert "no good" in causes[6]
+    assert "status 3" in causes[7]
+    assert "signal 9" in causes[8]
+
+
+def test_a_hang_that_holds_the_gil_is_stopped_and_fails_alone(tmp_path, calm):
+    result = backfold.Study(write_study(tmp_path, ["hang"], cluster={"fit_timeout": "2s"})).run(workers=2)
+    assert_same(result.scores, calm)
+    assert result.summary["fits"]["failed"] == 4
+    assert all("fit_timeout" in cause for cause in result.failures["cause"])
+
+
+def test_single_calls_are_tried_again_a_bounded_number_of_times(tmp_path):
+    def die_once(context, file):
+        if not file.exists():
+            file.touch()
+            os._exit(1)
+        return len(context.estimators)
+
+    with engine_for(write_study(tmp_path, cluster={"workers": 1})) as engine:
+        assert call_each(engine.runner(), die_once, [tmp_path / "a", tmp_path / "b"]) == [6, 6]
+        with pytest.raises(BackfoldError, match="status 7"):
+            call_each(engine.runner(), lambda context, status: os._exit(status), [7])
+        with pytest.raises(ZeroDivisionError):
+            call_each(engine.runner(), lambda context, number: 1 / number, [0])
+        with pytest.raises(BackfoldError, match="cannot be pickled"):
+            call_each(engine.runner(), lambda context, _: threading.Lock(), [0])
+
+
+def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_lost(tmp_path, calm):
+    before = set(distributed.Scheduler._instances)
+    with engine_for(write_study(tmp_path, cluster={"workers": 2})) as engine, ThreadPoolExecutor(4) as pool:
+        sweep = Sweep.over(engine, "Sweep", engine.plan.folds)
+        sweep.begin()
+        sweep.run([0])
+        lost = engine.runner()
+        (scheduler,) = set(distributed.Scheduler._instances) - before
+        (tmp_path / "hold").touch()
+        stranded = pool.submit(sweep.run, [1, 2])
+        wait_until(lambda: held(tmp_path))
+        scheduler.loop.add_callback(scheduler.close)
+        with pytest.raises(ClusterLost):
+            stranded.result()
+        (tmp_path / "hold").unlink()
+        list(pool.map(sweep.run, [[0], [1], [2], [3]]))
+        assert engine.runner() is not lost
+        assert sweep.end().scores[:, :, 0].T.ravel().tolist() == calm["value"].tolist()
+    with pytest.raises(BackfoldError):
+        call_each(engine.runner(), print, [0])
+
+
+def test_an_estimator_that_cannot_be_pickled_is_named():
+    lock = threading.Lock()
+    model = make_pipeline(FunctionTransformer(lambda X: lock and X), Ridge())
+    with pytest.raises(InputError, match=r"Candidate 0 \(Ridge\).*workers: 0"):
+        backfold.backtest(make_regression(200), model, time="time", target="y", horizon=1, workers=1)
+
+
+@pytest.mark.parametrize(("start_seconds", "moves"), [(1e6, False), (0, True)])
+def test_left_to_itself_a_study_moves_to_workers_only_if_they_pay(
+    tmp_path, calm, monkeypatch, start_seconds, moves
+):
+    monkeypatch.setattr(thrifty, "START_SECONDS", start_seconds)
+    assert_same(backfold.Study(write_study(tmp_path)).run().scores, calm)
+    assert os.getpid() in fitting_processes(tmp_path)
+    assert (len(fitting_processes(tmp_path)) > 1) == moves
+    assert fits_made(tmp_path) == FITS
+
+
+def test_an_estimate_comes_from_a_few_fits_of_what_is_not_stored(tmp_path):
+    study = backfold.Study(write_study(tmp_path))
+    assert "estimate" not in study.plan().summary
+    summary = study.plan(estimate=4).summary
+    estimate = summary["estimate"]
+    assert 0 < estimate["sampled_fits"] == fits_made(tmp_path) < FITS
+    assert estimate["workers"] == 4
+    assert estimate["seconds"] > 0
+    assert 1e7 < estimate["worker_bytes"] < 1e10
+    assert study.run(workers=0).summary["fits"]["reused"] == 0
+    assert study.plan(estimate=4).summary["estimate"]["seconds"] == 0

@@ -1,0 +1,153 @@
+import json
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import backfold
+from backfold.store import fits
+from backfold.store.fits import FitStore, prune
+from backfold.store.place import Place
+from buckets import s3_bucket
+from sweeps import FITS, assert_same, calm_scores, fits_made, wait_until, write_study
+
+CANDIDATE = bytes(16)
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    return calm_scores(tmp_path_factory.mktemp("calm"))
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path):
+    if request.param == "disk":
+        yield Place.at(str(tmp_path))
+    else:
+        with s3_bucket() as url:
+            yield Place.at(url)
+
+
+def opened(place, limit=10**9):
+    return FitStore(place, "lineage", limit)
+
+
+def put(store, number, seconds=1.0):
+    forecast = np.full((1, 1, 1000), float(number))
+    store.put((key(number), b"marks"), [CANDIDATE], np.array([[number]]), [CANDIDATE], forecast, seconds)
+
+
+def key(number):
+    return number.to_bytes(16, "little")
+
+
+def stored(place, numbers):
+    """The numbers whose marks are there, and those whose forecasts are. Each must be the right one."""
+    store = opened(place)
+    entries = list(store.find({key(number) for number in numbers}))
+    marks = [int(entry.marks_by_candidate()[1][0, 0]) for entry in entries]
+    assert [key(number) for number in marks] == [entry.forecast_key for entry in entries]
+    forecasts = {number: store.forecast(key(number), CANDIDATE, 1) for number in marks}
+    kept = [number for number, forecast in forecasts.items() if forecast is not None]
+    assert all((forecasts[number] == number).all() for number in kept)
+    return sorted(marks), sorted(kept)
+
+
+def test_fits_become_durable_by_themselves_and_in_one_batch(place):
+    store = opened(place)
+    for number in range(5):
+        put(store, number)
+    wait_until(lambda: stored(place, range(5)) == ([0, 1, 2, 3, 4],) * 2)
+    assert len(place.sizes()) == 2
+    assert fits.FLUSH_SECONDS <= 2.5
+
+
+def test_writers_at_once_lose_nothing(place):
+    def write(first):
+        store = opened(place)
+        for number in range(first, first + 4):
+            put(store, number)
+            store.flush()
+
+    threads = [threading.Thread(target=write, args=(first,)) for first in (0, 4, 8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert stored(place, range(12)) == (list(range(12)),) * 2
+
+
+def test_pruning_drops_cheap_forecasts_then_old_marks(place):
+    store = opened(place)
+    for number, seconds in enumerate([5, 1, 9]):
+        put(store, number, seconds)
+        store.flush()
+    place.write("ledger/kept.json", b"{}")
+    left = prune(place, 10**9)[1]
+    assert prune(place, left - 1) == (8000, left - 8000)
+    assert stored(place, range(3)) == ([0, 1, 2], [0, 2])
+    prune(place, left - 24_001)
+    assert stored(place, range(3)) == ([1, 2], [])
+    prune(place, 0)
+    assert list(place.sizes()) == ["ledger/kept.json"]
+
+
+def test_a_store_keeps_to_its_limit_as_it_is_written(tmp_path):
+    place = Place.at(str(tmp_path))
+    store = opened(place, 50_000)
+    for number in range(40):
+        put(store, number)
+        store.flush()
+        assert sum(place.sizes().values()) <= 55_000
+    assert 39 in stored(place, range(40))[0]
+
+
+@pytest.mark.parametrize("suffix", [".arrow", ".forecasts"])
+@pytest.mark.parametrize("damage", ["flipped", "cut", "emptied", "deleted"])
+def test_damaged_entries_are_fitted_again(tmp_path, calm, suffix, damage):
+    study = write_study(tmp_path)
+    whole = backfold.Study(study).run(workers=0)
+    files = list((tmp_path / ".backfold/fits").rglob(f"*{suffix}"))
+    for file in files:
+        content = np.frombuffer(file.read_bytes(), np.uint8).copy()
+        content[len(content) // 200 :: 64] ^= damage == "flipped"
+        file.write_bytes(content[: {"cut": 100, "emptied": 0}.get(damage)].tobytes())
+        if damage == "deleted":
+            file.unlink()
+    again = backfold.Study(study).run(workers=0)
+    assert files
+    assert fits_made(tmp_path) > FITS
+    assert again.summary["fits"]["reused"] == (0 if suffix == ".arrow" else FITS)
+    assert_same(again.scores, calm)
+    pd.testing.assert_frame_equal(again.predictions, whole.predictions)
+    assert backfold.Study(study).run(workers=0).summary["fits"]["reused"] == FITS
+
+
+_FILLING = """
+import json, resource, sys
+import backfold
+from backfold.cluster.progress import Progress
+from backfold.stages.running import run_study
+
+class Filling(Progress):
+    def begin(self, *_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+
+run = run_study(backfold.Study(sys.argv[1]).spec, progress=Filling()).run
+print(json.dumps({"scores": run.tables["scores"]["value"].tolist(), "notes": run.summary["notes"]}))
+"""
+
+
+def test_a_disk_that_fills_costs_only_the_storing(tmp_path, calm):
+    pytest.importorskip("resource", reason="File sizes cannot be limited on this system.")
+    study = write_study(tmp_path, cluster={"workers": 0})
+    done = subprocess.run([sys.executable, "-B", "-c", _FILLING, study], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    full = json.loads(done.stdout)
+    assert full["scores"] == calm["value"].tolist()
+    assert any("could not be stored" in note for note in full["notes"])
+    assert not list(tmp_path.rglob("*.partial"))
+    assert_same(backfold.Study(study).run().scores, calm)
