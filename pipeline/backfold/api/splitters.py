@@ -47,7 +47,7 @@ class Splitter:
         **keys: Any,
     ) -> None:
         given = {key: value for key, value in keys.items() if value is not None}
-        self.scheme = Scheme.checked(
+        self.scheme: Scheme = Scheme.checked(
             {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
         )
         self.horizon, self.time, self.label_end, self.entity, self.seed = (

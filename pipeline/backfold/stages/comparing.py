@@ -34,9 +34,14 @@ def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.Data
     with Engine(planned, progress) as engine:
         several = len(planned.candidates) > 1
         candidate = Sweep.over(engine, "Sweep", planned.folds).complete().selected() if several else 0
-        for name, keys in (_schemes(planned) | {SHUFFLED: {}}).items():
+        schemes = _schemes(planned)
+        for name in (*schemes, SHUFFLED):
             try:
-                row = _shuffled(engine, candidate) if name == SHUFFLED else _purged(engine, candidate, keys)
+                row = (
+                    _shuffled(engine, candidate)
+                    if name == SHUFFLED
+                    else _purged(engine, candidate, schemes[name])
+                )
             except BackfoldError as error:
                 row = {"splits": 0, "value": np.nan, "low": np.nan, "high": np.nan, "note": str(error)}
             records.append({"scheme": name, **row})

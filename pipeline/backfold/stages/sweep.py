@@ -160,7 +160,7 @@ class Sweep:
         everything = [Piece(number, family.members) for number, family in enumerate(families)]
         work: Batch = []
         for members in together.values():
-            needed, pieces = self.waiting[members].any(axis=0), everything
+            needed, pieces = np.asarray(self.waiting[members].any(axis=0)), everything
             if not needed.all():
                 lacking = (
                     replace(piece, members=tuple(m for m in piece.members if needed[m]))

@@ -13,25 +13,22 @@ from backfold.errors import InputError
 
 Unit = Literal["steps", "share", "seconds", "days", "months"]
 
-_UNITS: dict[str, tuple[Unit, float]] = {
-    name: meaning
-    for names, meaning in {
-        "step steps": ("steps", 1),
-        "%": ("share", 0.01),
-        "ns": ("seconds", 1e-9),
-        "us": ("seconds", 1e-6),
-        "ms": ("seconds", 1e-3),
-        "s sec second seconds": ("seconds", 1),
-        "min mins minute minutes": ("seconds", 60),
-        "h H hour hours": ("seconds", 3600),
-        "d D day days": ("days", 1),
-        "w W week weeks": ("days", 7),
-        "M MS ME mo month months": ("months", 1),
-        "Q quarter quarters": ("months", 3),
-        "y Y year years": ("months", 12),
-    }.items()
-    for name in names.split()
-}  # type: ignore[misc]
+_SPELLINGS: dict[str, tuple[Unit, float]] = {
+    "step steps": ("steps", 1),
+    "%": ("share", 0.01),
+    "ns": ("seconds", 1e-9),
+    "us": ("seconds", 1e-6),
+    "ms": ("seconds", 1e-3),
+    "s sec second seconds": ("seconds", 1),
+    "min mins minute minutes": ("seconds", 60),
+    "h H hour hours": ("seconds", 3600),
+    "d D day days": ("days", 1),
+    "w W week weeks": ("days", 7),
+    "M MS ME mo month months": ("months", 1),
+    "Q quarter quarters": ("months", 3),
+    "y Y year years": ("months", 12),
+}
+_UNITS = {name: meaning for names, meaning in _SPELLINGS.items() for name in names.split()}
 _FORMS = "Write a whole number of time steps (5), a duration (90min, 5D, 3mo) or a share (1%)."
 
 
