@@ -63,7 +63,8 @@ def quiet_console() -> None:
         root.handlers = [
             handler for handler in root.handlers if not isinstance(handler, PrefectConsoleHandler)
         ]
-        logging.getLogger("prefect").addHandler(logging.NullHandler())
+        for name in ("prefect", "APILogWorker", "EventsWorker"):
+            logging.getLogger(name).addHandler(logging.NullHandler())
 
 
 @contextmanager

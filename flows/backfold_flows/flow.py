@@ -80,13 +80,11 @@ def _fit_splits(sweep: Sweep, progress: ArtifactProgress, planned: tasks.Held[An
     ranges = [
         (int(part[0]), int(part[-1])) for part in np.array_split(range(count), min(count, MOST_SPLIT_TASKS))
     ]
-    gate, futures = Gate(sweep, len(ranges)), []
+    gate, futures = Gate(sweep, len(ranges), progress.check_wanted), []
     try:
         for first, last in ranges:
             name = f"split {first}" if first == last else f"splits {first}-{last}"
-            futures.append(
-                tasks.fit.with_options(task_run_name=name).submit(gate, first, last, progress, planned)
-            )
+            futures.append(tasks.fit.with_options(task_run_name=name).submit(gate, first, last, planned))
         gate.gather()
         sweep.begin()
         # From this thread, which is the one that a signal interrupts.

@@ -24,7 +24,6 @@ from backfold.stages.sweep import Sweep
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.secrets import hide_in_text
 from backfold_flows.gate import Gate
-from backfold_flows.progress import ArtifactProgress
 from backfold_flows.telling import show_summary, tell
 
 RETRY_SECONDS = [2.0, 10.0]
@@ -117,15 +116,9 @@ def cluster(sweep: Sweep, planned: Held[Any]) -> None:
 
 
 @stage
-def fit(gate: Gate, first: int, last: int, progress: ArtifactProgress, planned: Held[Any]) -> None:
+def fit(gate: Gate, first: int, last: int, planned: Held[Any]) -> None:
     """Submits and owns these splits' batches. A retry submits only what is still missing."""
-    with gate.passage():
-        progress.check_wanted()
-        try:
-            gate.sweep.run(range(first, last + 1))
-        finally:
-            # A cluster that was closed under it is no fault of this task.
-            progress.check_wanted()
+    gate.run(range(first, last + 1))
 
 
 @stage
