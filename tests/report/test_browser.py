@@ -66,7 +66,7 @@ def test_a_full_report_draws_in_order_and_follows_theme_and_paper(visit, runs):
         f"dispatchEvent(new Event('beforeprint')), [{paper}, document.querySelector('.main-svg').clientWidth]"
     )
     assert printed[0] == light
-    assert 500 < printed[1] < 680
+    assert 900 < printed[1] < 960
 
 
 @pytest.mark.parametrize("case", ["multiclass", "undefined"])

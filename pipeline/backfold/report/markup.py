@@ -15,8 +15,9 @@ def render(template: str, **values: Any) -> str:
 
 
 def _prose(text: str) -> Markup:
-    """Escaped, with the `study.keys` of a message set as code."""
-    return Markup(re.sub(r"`([a-z_.: ]+)`", r"<code>\1</code>", str(escape(text))))
+    """Escaped, with a message's `study.keys` set as code, and dates and p-values kept on one line."""
+    html = re.sub(r"`([a-z_.: ]+)`", r"<code>\1</code>", str(escape(text)))
+    return Markup(re.sub(r"\bp (=|&lt;) [\d.]+|\d{4}-\d\d-\d\d", r'<span class="whole">\g<0></span>', html))
 
 
 @cache

@@ -124,7 +124,7 @@ def _choice(summary: Summary, forward: bool) -> str:
         if summary["paths"] > 1
         else f"{metric} on all test rows together"
     )
-    if method == "single":
+    if method == "single" or summary["candidates"] == 1:
         return f"The reported score is {score}."
     how = _CHOICES["forward" if forward and method == "blind" else method]
     return (
@@ -153,6 +153,11 @@ def _inference(summary: Summary, forward: bool) -> list[str]:
         sentences.append(
             "Skill required a positive correlation of forecasts and outcomes in a one-sided test at the 5% "
             "level, and a score above those of the training rows' average and the best constant forecast."
+        )
+    if not forward:
+        sentences.append(
+            "If any feature drifted slowly along with the target, skill also had to show "
+            + ("in a walk-forward test." if "walk_forward" in summary else "with the errors doubled.")
         )
     if permutation := summary.get("permutation"):
         sentences.append(

@@ -70,9 +70,7 @@ def tell(summary: Summary) -> Story:
         verdict=verdict,
         tone=tone,
         scope=scope_of(summary, summary["study"]["split"]["scheme"]),
-        reasons=[
-            reason.replace(f" {summary['metric']} is ", f" {metric} is ") for reason in summary["reasons"]
-        ],
+        reasons=[_with_metric_named(reason, summary["metric"]) for reason in summary["reasons"]],
         metric=metric,
         scores=_scores(summary, places),
         baseline=baseline,
@@ -80,6 +78,13 @@ def tell(summary: Summary) -> Story:
         flags=[flag for flag in flags if flag],
         notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
     )
+
+
+def _with_metric_named(reason: str, metric: str) -> str:
+    name = say.metric_name(metric)
+    if reason.startswith(f"{metric} is "):
+        return say.capital(name) + reason.removeprefix(metric)
+    return reason.replace(f", {metric} is ", f", {name} is ")
 
 
 def scope_of(summary: Summary, scheme: str) -> str:
@@ -130,7 +135,7 @@ def _scores(summary: Summary, places: int | None) -> list[Score]:
                 places,
             )
         )
-    if headline["method"] != "single":
+    if headline["method"] != "single" and summary["candidates"] > 1:
         meaning = "Flattered: chosen on the rows that score it"
         scores.append(score_of("Naive winner", meaning, summary["winner"], places, flattered=True))
     if shuffled := summary.get("shuffled"):

@@ -98,13 +98,13 @@ def ranking_sheet(run: Run) -> Sheet | None:
         figures[say.capital(say.metric_name(metric))] = means.reindex(table["candidate"])
     rows: list[list[Cell | str]] = []
     marks = {}
-    for place, (one, *cells) in enumerate(
+    for place, (one, mean, *cells) in enumerate(
         zip(table.itertuples(), *map(_cells, figures.values()), strict=True)
     ):
         standing, marks[place] = _standing(one, summary["selected"])
         rank = Cell(f"{one.rank:,}", int(one.rank)) if say.known(one.rank) else Cell("")
         name = say.clipped(say.candidate_name(one.model, one.params), 300)
-        rows.append([rank, name, *cells, standing, Cell(str(one.candidate), one.candidate)])
+        rows.append([rank, name, mean, standing, *cells, Cell(str(one.candidate), one.candidate)])
     reading = (
         "Mean scores over the splits; the winner's is flattered by having won. "
         + "Spread is the standard deviation over the splits. " * (summary["splits"] > 1)
@@ -116,8 +116,9 @@ def ranking_sheet(run: Run) -> Sheet | None:
         reading += (
             f" These are the best {len(table):,}; candidates.parquet has all {summary['candidates']:,}."
         )
-    columns = ["Rank", "Candidate", *figures, "Standing", "#"]
-    numeric = [0, *range(2, 2 + len(figures)), len(columns) - 1]
+    first, *others = figures
+    columns = ["Rank", "Candidate", first, "Standing", *others, "#"]
+    numeric = [0, 2, *range(4, len(columns))]
     return Sheet("Ranking", reading, columns, rows, numeric, len(rows) > 1, marks)
 
 

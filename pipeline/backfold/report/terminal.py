@@ -26,7 +26,7 @@ def print_summary(run: Run, console: Console) -> None:
     console.print()
     print_scores(console, story.metric, story.scores, story.baseline)
     if story.baseline_text:
-        line(console, f"| marks no skill. {story.baseline_text}", "dim")
+        line(console, story.baseline_text, "dim")
     console.print()
     flags = grid(2)
     for flag in story.flags:
@@ -50,7 +50,8 @@ def print_scores(console: Console, metric: str, scores: Sequence[Score], baselin
     rows = [("", metric, "95% interval"), *((one.label, one.shown, one.shown_interval) for one in scores)]
     room = console.width - sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
     scale, table = Scale.around(scores, baseline), grid(4, right=[1, 2])
-    table.add_row(*(text(name, "bold") for name in rows[0]))
+    key = "o score  | no skill" if baseline is not None and room >= 20 else ""
+    table.add_row(*(text(name, "bold") for name in rows[0]), text(key, "dim"))
     for score, row in zip(scores, rows[1:], strict=True):
         bar = scale.text_bar(score, baseline, min(room, 40)) if room >= 12 else ""
         table.add_row(*map(text, row), text(bar, "yellow" if score.flattered else "cyan"))

@@ -11,10 +11,12 @@ import pandas as pd
 MISSING = "n/a"
 _METRICS = {
     "r2": "R²",
-    "roc_auc": "ROC AUC",
     "rank_ic": "rank IC",
     "net_sharpe": "net Sharpe ratio",
-    "f1": "F1",
+    "neg_mean_absolute_error": "negative MAE",
+    "neg_mean_squared_error": "negative MSE",
+    "neg_root_mean_squared_error": "negative RMSE",
+    "neg_mean_absolute_percentage_error": "negative MAPE",
     "matthews_corrcoef": "Matthews correlation",
 }
 SCHEMES = {
@@ -123,9 +125,8 @@ def clipped(text: Any, most: int) -> str:
 
 
 def metric_name(metric: str) -> str:
-    if metric.startswith("neg_"):
-        return "negative " + metric.removeprefix("neg_").replace("_", " ")
-    return _METRICS.get(metric) or metric.replace("roc_auc", "ROC AUC").replace("f1", "F1").replace("_", " ")
+    words = metric.replace("neg_", "negative_").replace("roc_auc", "ROC AUC").replace("f1", "F1")
+    return _METRICS.get(metric, words.replace("_", " "))
 
 
 def setting(value: Any) -> str:

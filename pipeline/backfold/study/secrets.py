@@ -61,8 +61,8 @@ def _hide_by_form(text: str) -> str:
 
 
 def _names_a_secret(path: tuple[str, ...]) -> bool:
-    is_model_name = path[:-1] == ("models",)
-    return not is_model_name and bool(_SECRET_KEY.search(path[-1]))
+    is_model_or_file = path[:-1] in (("models",), ("cluster", "tls"))
+    return not is_model_or_file and bool(_SECRET_KEY.search(path[-1]))
 
 
 def _is_estimator(value: Any) -> bool:

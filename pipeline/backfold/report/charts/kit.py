@@ -127,12 +127,19 @@ def clock(column: pd.Series) -> np.ndarray:
     """Numbers, or the times on the wall: Plotly knows no zones."""
     if not is_dated(column):
         return column.to_numpy(float)
-    return pd.DatetimeIndex(column).tz_localize(None).as_unit("us").to_numpy()
+    return pd.DatetimeIndex(column).tz_localize(None).to_numpy()
 
 
 def middles(table: pd.DataFrame) -> np.ndarray:
     start, end = clock(table["start"]), clock(table["end"])
     return start + (end - start) / 2
+
+
+def lengths(table: pd.DataFrame) -> np.ndarray:
+    """From `start` to `end`, in the axis's unit: milliseconds, for dates."""
+    return (clock(table["end"]) - clock(table["start"])) / (
+        np.timedelta64(1, "ms") if is_dated(table["end"]) else 1
+    )
 
 
 def periods(table: pd.DataFrame) -> list[str]:

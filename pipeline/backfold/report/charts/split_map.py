@@ -24,16 +24,21 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
     for role, colour in _COLOURS.items():
         if (rows := roles[roles["role"] == role]).empty:
             continue
-        start, end = kit.clock(rows["start"]), kit.clock(rows["end"])
-        length = (end - start) / (np.timedelta64(1, "ms") if kit.is_dated(rows["start"]) else 1)
         texts = [
             f"Split {split}: {role}{f' for path {path}' * (path >= 0)}, {period}"
             for split, path, period in zip(rows["split"], rows["path"], kit.periods(rows), strict=True)
         ]
         trace = kit.bars(
-            role.capitalize(), length.tolist(), np.searchsorted(shown, rows["split"]).tolist(), colour
+            role.capitalize(),
+            kit.lengths(rows).tolist(),
+            np.searchsorted(shown, rows["split"]).tolist(),
+            colour,
         )
-        trace |= {"orientation": "h", "base": kit.times(start), **kit.hover("%{hovertext}", texts)}
+        trace |= {
+            "orientation": "h",
+            "base": kit.times(kit.clock(rows["start"])),
+            **kit.hover("%{hovertext}", texts),
+        }
         if role in ("purged", "embargoed"):
             # An outline keeps a gap of a few rows in sight.
             trace["marker"]["line"] = {"width": 1, "color": colour}

@@ -40,9 +40,15 @@ def time_chart(run: Run) -> Chart | None:
         "Each point is the selected candidate's score in one period, and the shading is its 95% interval."
     )
     if forward is not None:
-        bars = {"error_y": kit.error_bars(forward, kit.GREEN)}
+        reach = {
+            "array": (kit.lengths(forward) / 2).tolist(),
+            "color": kit.GREEN,
+            "thickness": 0.8,
+            "width": 0,
+        }
+        bars = {"error_y": kit.error_bars(forward, kit.GREEN), "error_x": reach}
         traces.append(_windows("Walk-forward", forward, kit.GREEN, "diamond") | bars)
-        reading += " Walk-forward trains on the past only; the main scheme also trains on later rows."
+        reading += " Walk-forward trains on the past only; its crosses span its periods and intervals."
     if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2:
         when = (middles - ends[0]) / (ends[1] - ends[0])
         trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
@@ -60,8 +66,11 @@ def time_chart(run: Run) -> Chart | None:
             )
         )
     reading += " Short periods are noisy, and need not average to the whole run's score."
+    if run.summary["metric"] == "r2":
+        reading += " A period's R² is held against its own mean, which is a harder rival."
     y = kit.axis(say.capital(story.metric), range=_view(pd.concat([table, forward]), story.baseline))
-    return Chart("Score in each period", reading, [kit.panel(traces, kit.time_axis(table["start"]), y, 360)])
+    x = kit.time_axis(table["start"]) | ({"range": kit.times(ends)} if ends[0] < ends[1] else {})
+    return Chart("Score in each period", reading, [kit.panel(traces, x, y, 360)])
 
 
 def drift_chart(run: Run) -> Chart | None:
