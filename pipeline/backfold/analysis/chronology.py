@@ -81,7 +81,11 @@ class Decay:
 
 def find_decay(sources: list[Evidence]) -> Decay:
     """Tests for a steady slide, and for a cliff in the last quarter and the last tenth of each source."""
-    usable = [one for one in sources if one.score.degrees >= _FEWEST_DEGREES and np.isfinite(one.score.error)]
+    usable = [
+        one
+        for one in sources
+        if one.score.degrees >= _FEWEST_DEGREES and np.isfinite(one.score.value + one.score.error)
+    ]
     falls = [fall for one in usable for fall in _falls(one)]
     if not falls:
         return Decay(None)

@@ -87,20 +87,24 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
     if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
     by_chance = not evidence.by_correlation
-    rival = "what chance scores" if by_chance else f"that of always predicting {evidence.baseline}"
-    standing = (
-        f"Out of sample, {metric} is {abs(lead.value):.3g} {'above' if lead.value > 0 else 'below'} {rival}"
+    rival = "by chance alone" if by_chance else f"for always predicting {evidence.baseline}"
+    score, baseline = (
+        evidence.score.value,
+        evidence.constant.value if by_chance else evidence.score.value - lead.value,
     )
-    meaning = "more than chance explains" if test.p_value < LEVEL else "which chance could explain"
+    standing = f"Out of sample, {metric} is {score:.3g}, against {round(baseline, 9):.3g} {rival}"
+    meaning = "luck does not explain" if test.p_value < LEVEL else "luck could explain"
     if not np.isfinite(test.value):
         return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
     if by_chance:
-        reasons = [f"{standing}, {meaning} ({_p(test.p_value)})." if lead.value > 0 else f"{standing}."]
+        reasons = [
+            f"{standing}: a lead that {meaning} ({_p(test.p_value)})." if lead.value > 0 else f"{standing}."
+        ]
     else:
         link = f"The forecasts' correlation with the outcomes is {np.tanh(test.value):.2g}"
         reasons = [
             f"{standing}.",
-            f"{link}, {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}.",
+            f"{link}, which {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}.",
         ]
     if test.p_value < LEVEL and not evidence.ahead:
         reasons.append(
