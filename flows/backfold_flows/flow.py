@@ -1,6 +1,7 @@
 """The backtest as a Prefect flow: load, plan, the splits side by side, assemble, checks, reduce, report."""
 
 import logging
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from backfold.cluster.progress import Progress
+from backfold.fitting.process import older_objects_frozen
 from backfold.stages.engine import Engine
 from backfold.stages.recording import failure_recorded
 from backfold.stages.sweep import Sweep
@@ -81,20 +83,23 @@ def _fit_splits(sweep: Sweep, progress: ArtifactProgress, planned: tasks.Held[An
         (int(part[0]), int(part[-1])) for part in np.array_split(range(count), min(count, MOST_SPLIT_TASKS))
     ]
     gate, futures = Gate(sweep, len(ranges), progress.check_wanted), []
-    try:
-        for first, last in ranges:
-            name = f"split {first}" if first == last else f"splits {first}-{last}"
-            futures.append(tasks.fit.with_options(task_run_name=name).submit(gate, first, last, planned))
-        gate.gather()
-        sweep.begin()
-        # From this thread, which is the one that a signal interrupts.
-        if sweep.waiting.any():
-            tasks.cluster(sweep, planned)
-    except BaseException:
-        progress.stop()
-        raise
-    finally:
-        gate.open()
-    for future in as_completed(futures):
-        future.result()
+    with ExitStack() as frozen:
+        try:
+            for first, last in ranges:
+                name = f"split {first}" if first == last else f"splits {first}-{last}"
+                futures.append(tasks.fit.with_options(task_run_name=name).submit(gate, first, last, planned))
+            gate.gather()
+            sweep.begin()
+            # From this thread, which is the one that a signal interrupts.
+            if sweep.waiting.any():
+                tasks.cluster(sweep, planned)
+                if sweep.engine.plan.study.cluster.workers != 0:
+                    frozen.enter_context(older_objects_frozen())
+        except BaseException:
+            progress.stop()
+            raise
+        finally:
+            gate.open()
+        for future in as_completed(futures):
+            future.result()
     return futures

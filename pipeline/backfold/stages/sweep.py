@@ -79,7 +79,8 @@ class Sweep:
         """Fits what these trials still lack. It may be called again after a fault, and from many threads."""
         if work := self.work(range(len(self.trials)) if trials is None else trials):
             runner, in_process = self.engine.runner(), self._plan.study.cluster.workers == 0
-            with nullcontext() if in_process else older_objects_frozen():
+            # Whoever runs it in parts freezes once for all: asking whether that was done is slow.
+            with nullcontext() if in_process or trials is not None else older_objects_frozen():
                 dispatch(runner, work, self.engine.costs, self._receive)
 
     def end(self) -> Scoreboard:
