@@ -31,7 +31,7 @@ def start_up(folder: Path, scale: float) -> list[dict[str, str]]:
     )
     runs = [(time_backfold("cli", folder).process, read_seconds(folder)["cluster"]) for _ in range(_REPEATS)]
     study, cluster = min(runs)
-    allowed = f"1.5 x {imports:.2f} s of imports + {cluster:.2f} s of cluster start = {1.5 * imports + cluster:.2f} s"
+    allowed = f"1.5 x {imports:.2f} s imports + {cluster:.2f} s cluster = {1.5 * imports + cluster:.2f} s"
     return [
         {"what": "`backfold --help`", "measured": f"{help_:.2f} s", "target": "0.3 s"},
         {"what": "a small study, with its report", "measured": f"{study:.2f} s", "target": allowed},
@@ -82,7 +82,7 @@ def memory(folder: Path, scale: float) -> list[dict[str, str]]:
         study.write_text(workload.study_text())
         with _ready_sweep(study) as (sweep, children):
             peak = _peak_memory(sweep, children)
-        what = f"a worker's peak, {ridge.rows:,} x {ridge.features}, {len(sweep.trials)} splits: {workload.title}"
+        what = f"a worker's peak, {ridge.rows:,} rows, {len(sweep.trials)} splits: {workload.title}"
         measured = f"{peak / data:.2f}x the data ({peak / 1e9:.2f} GB), in {sweep.seconds:.1f} s"
         rows.append({"what": what, "measured": measured, "target": "2.5x"})
     return rows

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from differential import FLAWS, answered, assert_agrees, data, logistic, planned, reference, swept, ways
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
@@ -9,13 +8,15 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, Rid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
+from differential import FLAWS, answered, assert_agrees, data, logistic, planned, reference, swept, ways
+
 DIRECT = 1e-6
 # scikit-learn's own rounding, when it computes in float32.
 SINGLE = 2e-5
 # The reach of a gradient within the default `tol` of 1e-4.
 LOGISTIC = 5e-3
 
-examples = settings(derandomize=True, deadline=None, max_examples=8)
+examples = settings(derandomize=True, deadline=None, max_examples=10)
 scalers = st.sampled_from(
     [None, StandardScaler(), StandardScaler(with_mean=False), StandardScaler(with_std=False)]
 )

@@ -3,7 +3,6 @@ from collections import Counter
 import joblib
 import numpy as np
 import pytest
-from differential import assert_agrees, data, planned, swept, ways
 from lightgbm import LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.ensemble import RandomForestRegressor
@@ -14,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEnc
 from threadpoolctl import threadpool_info
 
 import backfold as bf
+from differential import assert_agrees, data, planned, swept, ways
 
 CALLS = Counter()
 
@@ -149,3 +149,16 @@ def test_nested_cpcv_fits_equal_training_sets_once():
     CALLS.clear()
     bf.backtest(data(), Counted(), bf.CPCV(10, 2), workers=0, **keys)
     assert CALLS["fit", 0] == 45 + 120
+
+
+def test_a_family_too_large_for_memory_is_fitted_in_parts(monkeypatch):
+    plan = planned(data(), [Ridge(alpha) for alpha in range(1, 40)])
+    monkeypatch.setattr("backfold.fitting.batch._FAMILY_BYTES", 1)
+    monkeypatch.setattr("backfold.fitting.batch._UNSCORED_BYTES", 5000)
+    assert len(swept(plan)) == 39
+    assert_agrees(plan, 1e-9)
+
+
+def test_a_large_table_is_sliced_anew_for_each_fit(monkeypatch):
+    monkeypatch.setattr("backfold.fitting.workbench._SPARE_BYTES", 1)
+    assert_agrees(planned(data(), [Vandal(1), Vandal(2), *branching()]), 0)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from differential import answered, assert_agrees, data, planned, swept, ways
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
+
+from differential import answered, assert_agrees, data, planned, swept, ways
 
 QUIET = {"verbose": -1, "n_jobs": 1}
 SAME_MODEL = [

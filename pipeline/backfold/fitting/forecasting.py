@@ -55,7 +55,7 @@ def margin_forecast(
     chances: np.ndarray | None,
     greater_at_zero: bool = False,
 ) -> np.ndarray:
-    """The forecast of a classifier that goes by margins. `seen` holds positions, and `chances` is (seen, rows).
+    """The forecast of a classifier with margins. `seen` holds positions, and `chances` is (seen, rows).
 
     `margins` has a row for each class seen, or for two of them only the greater's.
     """

@@ -28,7 +28,7 @@ def _pools_of(packages: frozenset[str]) -> ThreadpoolController:
 
 @contextmanager
 def older_objects_frozen() -> Iterator[None]:
-    """A full garbage collection walks every imported module, and for that tenth of a second no worker is fed."""
+    """A full garbage collection walks every imported module, and meanwhile no worker is fed."""
     # Whoever has frozen them already will also decide when to let them go.
     if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
         yield
@@ -44,6 +44,6 @@ def older_objects_frozen() -> Iterator[None]:
 def reuse_freed_memory() -> None:
     """glibc returns large freed blocks to the system, and paging them in again can double a quick fit's time.
 
-    It keeps blocks up to the size of the largest that it has freed, to at most 32 MB. This one is never touched.
+    It keeps blocks up to the size of the largest that it has freed, at most 32 MB. This one stays untouched.
     """
     np.empty(_REUSED_BYTES, np.uint8)

@@ -73,7 +73,7 @@ class Recipe:
 
     @cached_property
     def _state(self) -> dict[str, Any] | None:
-        """A clone's attributes, if it is scikit-learn's own, they are valid, and no fit can write into them."""
+        """A clone's attributes, if it is scikit-learn's own, and they are valid and immutable."""
         kind = type(self.model)
         if not (kind.__module__.startswith("sklearn.") and hasattr(kind, "_parameter_constraints")):
             return None
@@ -112,7 +112,7 @@ def _thread_counts(part: Any) -> list[str]:
 
 def _steps(estimator: Any) -> list[Any]:
     """A subclass of Pipeline may do anything, so it stays whole."""
-    if type(estimator) is not Pipeline or estimator.transform_input or not estimator.steps:
+    if type(estimator) is not Pipeline or not estimator.steps:
         return [estimator]
     *early, last = (step for _, step in estimator.steps)
     return [*early, *_steps(last)]

@@ -46,10 +46,11 @@ def is_exactly(model: Any, *kinds: type) -> bool:
 
 def check_params(model: Any, understood: Collection[str]) -> None:
     """Declines invalid parameters, and any that is set but not understood, such as a later version's."""
-    for name, default in _defaults(type(model)).items():
+    kind: type = type(model)
+    for name, default in _defaults(kind).items():
         value = getattr(model, name)
         if name not in understood and not (np.ndim(value) == 0 and value == default):
-            raise Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+            raise Declined(f"`{name}` is set, and only {kind.__name__} itself can follow it")
     check_valid(model)
 
 

@@ -169,6 +169,8 @@ class Design:
         for place, values in self.test.slabs(self._subtracted):
             np.matmul(raw, values.T, out=predicted[:, place])
         predicted += shifts
+        if not np.isfinite(predicted[0]).all():
+            raise Declined("test values are missing")
         return predicted
 
 

@@ -43,7 +43,7 @@ class Moments:
         if len(parts) == 1:
             return parts[0]
         weights = np.array([part.weight for part in parts])
-        anchor, total = parts[weights.argmax()].anchor, float(weights.sum())
+        anchor, total = parts[int(weights.argmax())].anchor, float(weights.sum())
         offsets = np.array([part.anchor - anchor + part.offset for part in parts])
         offset = weights @ offsets / (total or 1)
         apart = (offsets - offset) * np.sqrt(weights)[:, None]

@@ -15,7 +15,8 @@ class Minimum(NamedTuple):
 Search = Generator[np.ndarray, np.ndarray, Minimum | None]
 """Yields points and is sent their gradients. Returns the minimum, or None if it gives up."""
 
-_MOST_GRADIENTS = 40
+# A search that needs more has met directions far flatter than its start foretold, where solvers disagree.
+_GRADIENTS_A_DIGIT = 5
 # A step stands unless the slope at its end is uphill by this share of the slope at its start.
 _OVERSHOOT = 0.5
 
@@ -28,7 +29,7 @@ def search(gradient: np.ndarray, curvature: np.ndarray, ridge: np.ndarray, toler
     point, flattest = np.zeros(len(gradient)), 1.0
     history: list[tuple[np.ndarray, np.ndarray, float]] = []
     step = -gradient / (curvature + ridge)
-    for _ in range(_MOST_GRADIENTS):
+    for _ in range(round(-_GRADIENTS_A_DIGIT * np.log10(max(tolerance, 1e-16)))):
         if gradient @ gradient <= tolerance**2:
             return Minimum(point + step, flattest)
         reached = yield point + step

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ class SizesWay:
             raise Declined(f"{name} is a subclass, which may fit in its own way")
         params = model.get_params(deep=False)
         size = params.pop(_size_name(model))
-        if not (isinstance(size, Integral) and size > 0):
+        if not (isinstance(size, int | np.integer) and size > 0):
             raise Declined(f"`{_size_name(model)}` is not a positive whole number")
         if _KINDS[name] in ("lightgbm", "xgboost"):
             _check_booster(model, params)
