@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import gc
 import sys
 
 import typer
@@ -32,6 +33,8 @@ for command in (
 
 def main() -> None:
     """Exit status: 0 done, 2 bad study or data, 1 anything else."""
+    # At the default threshold, collecting during the imports takes a tenth of a second and frees nothing.
+    gc.set_threshold(50_000)
     try:
         app()
     except BackfoldError as error:
