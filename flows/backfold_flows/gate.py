@@ -57,7 +57,7 @@ class Gate:
     @contextmanager
     def _turn(self, came: float) -> Iterator[None]:
         with self._turns:
-            # A spare task per slot hides the round trip. A lone slot may be this process, which queues nothing.
+            # Spare tasks hide the round trip. A lone slot may be this process, where they would only queue.
             while self._inside >= 2 * self._runner(came).slots() - 1:
                 self._turns.wait(_LOOK_UP_SECONDS)
             self._inside += 1
