@@ -8,7 +8,7 @@ import pandas as pd
 from backfold.analysis.overlap import OverlapCheck
 from backfold.analysis.paths import Paths, always
 from backfold.analysis.scoreboard import defined_mean
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, ClusterLost
 from backfold.splits.cutting import cut_shuffled
 from backfold.stages.assembling import Assembled, assemble_blind, paths_of
 from backfold.stages.engine import Engine
@@ -36,6 +36,8 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
     try:
         if "shuffled" in checks:
             checked.shuffled = shuffled_paths(engine, main.selected)
+    except ClusterLost:
+        raise
     except BackfoldError as error:
         checked.notes.append(f"The shuffled check was left out. {error}")
     if engine.plan.walk_forward:
@@ -51,6 +53,8 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
     try:
         if "importance" in checks:
             checked.importance = importance_table(engine, main.selected)
+    except ClusterLost:
+        raise
     except BackfoldError as error:
         checked.notes.append(f"The importance check was left out. {error}")
     if open_sealed:

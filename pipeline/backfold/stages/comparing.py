@@ -10,7 +10,7 @@ from backfold.analysis.inference import Estimate
 from backfold.analysis.paths import always
 from backfold.cluster.progress import Progress
 from backfold.data.timeline import distinct
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, ClusterLost
 from backfold.splits.cutting import cut
 from backfold.stages.assembling import paths_of
 from backfold.stages.checks import shuffled_paths
@@ -42,6 +42,8 @@ def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.Data
                     if name == SHUFFLED
                     else _purged(engine, candidate, schemes[name])
                 )
+            except ClusterLost:
+                raise
             except BackfoldError as error:
                 row = {"splits": 0, "value": np.nan, "low": np.nan, "high": np.nan, "note": str(error)}
             records.append({"scheme": name, **row})

@@ -8,7 +8,7 @@ from typing import Any
 
 from backfold.analysis.findings import Finding
 from backfold.cluster.progress import Progress
-from backfold.errors import BackfoldError, InputError
+from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.stages.assembling import Assembled, assemble
 from backfold.stages.auditing import audit
 from backfold.stages.checks import Checked, run_checks
@@ -72,6 +72,8 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
     if ready.out and ready.plan.study.deploy:
         try:
             card, model = deploy(sweep.engine, entry, main.selected)
+        except ClusterLost:
+            raise
         except BackfoldError as error:
             checked.notes.append(f"No model was saved, because the refit on all rows failed. {error}")
     run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))
