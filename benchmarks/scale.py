@@ -24,7 +24,7 @@ from backfold.stages.planning import plan
 from backfold.stages.sweep import Sweep
 from benchmarks.timing import print_table
 
-ROWS, SLOTS, SLEEP = 2000, 64, 0.5
+ROWS, SLOTS, SLEEP = 2000, 64, 1
 Figure = tuple[str, str, str, bool]
 
 
@@ -102,7 +102,7 @@ def many_fits(share: float, store: Path) -> list[Figure]:
 
 
 def rerun(share: float, store: Path) -> list[Figure]:
-    study, seconds = study_of(6, 6 * share, SLEEP, 2, store), []
+    study, seconds = study_of(6, 3 * share, SLEEP, 2, store), []
     for _ in range(2):
         began = time.perf_counter()
         fits = study.run().summary["fits"]["requested"]
@@ -113,7 +113,7 @@ def rerun(share: float, store: Path) -> list[Figure]:
 
 
 def many_workers(share: float, store: Path) -> list[Figure]:
-    sweep, meter, cpu = metered_sweep(study_of(10, 114 * share, SLEEP, SLOTS, store))
+    sweep, meter, cpu = metered_sweep(study_of(10, 71 * share, SLEEP, SLOTS, store))
     fits, batches = sum(meter.fits), len(meter.fits)
     efficiency = fits * SLEEP / SLOTS / sweep.seconds
     return [

@@ -40,6 +40,7 @@ class DaskRunner(Runner):
         self._exits, self._lock, self._closed = ExitStack(), threading.RLock(), False
         self._client: Any = None
         self._parcel: Parcel
+        self._threads_each = 1
         self._loss: str | None = None
         self._threads, self._supplied, self._turns = 0, False, _Turns()
         self._heard = self._staffed = time.monotonic()
@@ -143,6 +144,7 @@ class DaskRunner(Runner):
 
     def _count_threads(self, by_worker: dict[str, int]) -> None:
         self._threads, self._heard = sum(by_worker.values()), time.monotonic()
+        self._threads_each = max(by_worker.values(), default=self._threads_each)
         # An adaptive cluster has no workers while there is no work, and that is no fault.
         if self._threads or not self._turns.taken:
             self._staffed = self._heard

@@ -22,7 +22,7 @@ from backfold.cluster.faults import Death
 from backfold.errors import BackfoldError
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "distributed.worker.multiprocessing-method": forkserver.METHOD,
     # The nanny would leave these in our own environment.
     "distributed.nanny.pre-spawn-environ": {},

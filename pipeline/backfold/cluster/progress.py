@@ -29,7 +29,7 @@ class Bar(Progress):
         self._bar: bars.Progress | None = None
 
     def begin(self, label: str, total: int, done: int) -> None:
-        columns = [bars.BarColumn(), bars.MofNCompleteColumn(), "fits", bars.TimeRemainingColumn(), "left"]
+        columns = (bars.BarColumn(), bars.MofNCompleteColumn(), "fits", bars.TimeRemainingColumn(), "left")
         self._bar = bars.Progress("{task.description}", *columns, console=self._console, transient=True)
         self._task = self._bar.add_task(label, total=total, completed=done)
         self._bar.start()

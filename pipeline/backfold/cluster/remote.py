@@ -33,7 +33,7 @@ class RemoteRunner(DaskRunner):
     def slots(self) -> int:
         # An adaptive cluster grows only as far as it sees work.
         adapt = self._study.cluster.adapt
-        return max(super().slots(), adapt.maximum if adapt else 1)
+        return max(super().slots(), adapt.maximum * self._threads_each if adapt else 1)
 
     def _connect(self) -> None:
         section, head = self._study.cluster, self._parcel.head
@@ -129,9 +129,11 @@ class RemoteRunner(DaskRunner):
             # Not a dependency of every call: Dask drops idle copies of one, and would send it again.
             answer = await self._task(*args)
             while isinstance(answer, site.Unsupplied):
-                staged, there = self._staged, {"workers": [answer.worker], "allow_other_workers": True}
+                staged = self._staged
                 try:
-                    answer = await self._task(*args, self._shipped(), **there)
+                    answer = await self._task(
+                        *args, self._shipped(), workers=[answer.worker], allow_other_workers=True
+                    )
                 except OutOfReach as error:
                     if staged is self._staged:
                         self._do_without_staging(str(error))

@@ -40,7 +40,7 @@ class Staged:
                 for start in range(0, len(arrays[0]), step):
                     writer.write_table(_group(arrays, start, start + step))
         shapes = [(array.shape[1], array.nbytes) for array in arrays]
-        return cls(location, name, shapes, [zlib.crc32(array) for array in arrays])
+        return cls(location, name, shapes, [zlib.crc32(array.data) for array in arrays])
 
     def fetch(self, folder: Path) -> None:
         """Writes a parcel's arrays, a row group at a time, and checks them against the driver's."""

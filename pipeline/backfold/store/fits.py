@@ -18,7 +18,8 @@ from backfold.store.place import Place, unique_name
 
 FORMAT = 1
 FLUSH_SECONDS = 2.0
-_FLUSH_BYTES = 64 * 2**20
+# Small, because the allocator keeps several times this. Without a store, the disk is a last resort.
+_FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 64 * 2**20
 _KEY_BYTES = 16
 _log = logging.getLogger(__name__)
 
@@ -124,7 +125,7 @@ class FitStore:
                 self._timer = threading.Timer(FLUSH_SECONDS, self.flush)
                 self._timer.daemon = True
                 self._timer.start()
-        if self._pending_bytes > _FLUSH_BYTES:
+        if self._pending_bytes > (_FLUSH_BYTES if self._durable else _SPILL_BYTES):
             self.flush()
 
     def settle(self) -> None:
@@ -204,7 +205,7 @@ class FitStore:
 
 
 def prune(store: Place, limit: int) -> tuple[int, int]:
-    """Deletes the cheapest forecasts, then the oldest marks, down to `limit`. Returns bytes freed and left."""
+    """Deletes cheap forecasts, then old marks, down to `limit`. Returns the bytes freed and left."""
     place = store / f"fits/v{FORMAT}"
     sizes = {
         name: size
