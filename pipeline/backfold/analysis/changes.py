@@ -97,7 +97,9 @@ def alerts(before: Record | None, now: Record) -> dict[str, str]:
     if now.get("revised"):
         first, last = now["revised_span"]
         when = f"at {first}" if first == last else f"from {first} to {last}"
-        found["revised"] = f"History was revised: {_rows(now['revised'])} changed, removed or inserted, {when}."
+        found["revised"] = (
+            f"History was revised: {_rows(now['revised'])} changed, removed or inserted, {when}."
+        )
     return found
 
 
