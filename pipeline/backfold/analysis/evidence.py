@@ -16,7 +16,7 @@ from backfold.scoring.scorer import metric_named
 from backfold.scoring.truth import Truth, constant_forecast
 
 # Found by simulation: at 2, a search over loosely related candidates passed too much noise.
-_WAVERING_INFLATION = 2.5
+_WAVERING_INFLATION, _FULL_DEPARTURE = 2.5, 0.1
 _FROM_ZERO = ("accuracy", "roc_auc", "f1", "precision", "recall", "average_precision", "jaccard")
 
 
@@ -152,13 +152,13 @@ def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
     plain, scheme = estimate(trace.value, trace.pulls.mean(axis=0), degrees), paths.folds.scheme
     if scheme.forward or not plain.error > 0:
         return plain
-    # A choice of candidate that wavers adds chance that the paths do not show.
-    wavering = len(set(paths.picks.values())) > 1
-    inflation = _WAVERING_INFLATION if wavering else 2.0
-    if len(paths) >= 4 and not wavering:
+    inflation = 2.0
+    if len(paths) >= 4:
         spread = variance_of_sum(trace.pulls - trace.pulls.mean(axis=0), plain.degrees).mean()
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
         inflation = 1 + min(1.0, by_chance / plain.error**2)
+    # A choice of candidate that wavers adds chance that the paths do not show.
+    inflation += (_WAVERING_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
     return replace(plain, error=plain.error * np.sqrt(inflation))
 
 

@@ -1,14 +1,14 @@
 """Stitches the splits' forecasts into backtest paths."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from backfold.scoring.scorer import Scorer
-from backfold.scoring.truth import PROBABILITIES, VALUE, Truth
+from backfold.scoring.truth import PROBABILITIES, VALUE, Truth, signal
 from backfold.splits.folds import Folds
 
 Picks = Mapping[tuple[int, int], int]
@@ -35,6 +35,8 @@ class Paths:
     picks: Picks
     forecasts: Mapping[tuple[int, int], np.ndarray]
     """By split and candidate, on the split's test rows."""
+    departure: float = 0
+    """1 less the correlation of these forecasts with the selected candidate's."""
 
     def __len__(self) -> int:
         return len(self.folds.paths)
@@ -94,6 +96,17 @@ class Paths:
 
     def __iter__(self) -> Iterator[tuple[Truth, np.ndarray]]:
         return ((self.truth(path), self.forecast(path)) for path in range(len(self)))
+
+    def beside(self, winner: "Paths") -> "Paths":
+        """These paths, with their departure from the winner's."""
+        same_rows = replace(winner, picks={cell: winner.picks[cell] for cell in self.picks})
+        likeness = []
+        for path in range(len(self)):
+            with np.errstate(all="ignore"):
+                likeness.append(
+                    np.corrcoef(signal(self.forecast(path)), signal(same_rows.forecast(path)))[0, 1]
+                )
+        return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
     def prediction_table(self) -> pd.DataFrame:
         table, index, paths = self.scorer.table, self.index, range(len(self))

@@ -35,14 +35,16 @@ def assemble(engine: Engine, board: Scoreboard) -> Assembled:
     winner, procedure = paths_of(
         engine, folds, always(folds, selected), nested_picks(folds, nested["candidate"].to_numpy())
     )
-    return Assembled(board, selected, winner, procedure, nested, seconds)
+    return Assembled(board, selected, winner, procedure.beside(winner), nested, seconds)
 
 
 def assemble_blind(engine: Engine, board: Scoreboard, selected: int) -> Assembled:
     assert board.folds is not None
     own, blind = always(board.folds, selected), blind_picks(board)
     winner, procedure = paths_of(engine, board.folds, own, blind)
-    return Assembled(board, selected, winner, winner if blind == own else procedure if blind else None)
+    if blind == own:
+        return Assembled(board, selected, winner, winner)
+    return Assembled(board, selected, winner, procedure.beside(winner) if blind else None)
 
 
 def paths_of(engine: Engine, folds: Folds, *picks: Picks) -> list[Paths]:
