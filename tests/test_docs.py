@@ -1,0 +1,61 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import backfold
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCES = sorted((ROOT / "pipeline").rglob("*.py"))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+# The examples of scheduling need a Prefect server; the flows' tests make the same calls on one.
+WITH_EXAMPLES = [page for page in PAGES if blocks(page, "python") and page.name != "scheduling.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+    assert len(names) > 2
+
+
+@pytest.mark.parametrize(
+    "file", [file for file in SOURCES if ">>> " in file.read_text()], ids=lambda file: file.stem
+)
+def test_docstring_examples_run(file):
+    module = importlib.import_module(".".join(file.relative_to(ROOT / "pipeline").with_suffix("").parts))
+    assert doctest.testmod(module).failed == 0
+
+
+def test_whole_study_files_are_valid(tmp_path):
+    studies = [
+        block for page in PAGES for block in blocks(page, "yaml") if "\nmodels:" in block and "data:" in block
+    ]
+    assert studies
+    for text in studies:
+        (tmp_path / "study.yaml").write_text(text)
+        assert backfold.Study(tmp_path / "study.yaml").spec.models
+
+
+def test_links_lead_to_files():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_public_name_is_listed():
+    listed = (ROOT / "docs/python.md").read_text()
+    assert [
+        name for name in backfold.__all__ if f"`{name}`" not in listed or not getattr(backfold, name)
+    ] == []
