@@ -84,9 +84,10 @@ def workloads(size: str) -> dict[str, Workload]:
             "scaler + elastic net, 20 alphas x 3 ratios",
             [SCALER, _model("linear_model.ElasticNet")],
             {"alpha": _powers(-0.5, -4, 20), "l1_ratio": [0.1, 0.5, 0.9]},
-            *(100_000, 50, 10),
+            *(500_000, 50, 10),
             target=10,
-            peers=(*SEARCHES, "ElasticNetCV"),
+            # The searches take 15 to 30 times as long, so they run at the small size only.
+            peers=("ElasticNetCV",) if size == "large" else (*SEARCHES, "ElasticNetCV"),
         ),
         "boosting": Workload(
             "histogram boosting, 5 sizes x 2 depths",

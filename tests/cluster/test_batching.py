@@ -57,6 +57,14 @@ def test_one_job_is_spread_over_all_slots():
     assert taken == 8
 
 
+def test_a_job_stays_whole_while_other_parts_of_its_sweep_are_still_to_come():
+    costs, work = Costs(), [(0, [Piece(family, (family,)) for family in range(8)])]
+    costs.learn(Delivery(costs=[(0, family, 0.1) for family in range(8)]))
+    assert Backlog(work, costs).take(2) != work
+    costs.unbegun = 300
+    assert Backlog(work, costs).take(2) == work
+
+
 def test_tiny_fits_travel_in_few_batches():
     _, batches, _ = simulate(45, [0.0003] * 2400, 2)
     assert len(batches) < 100

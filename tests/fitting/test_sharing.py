@@ -153,7 +153,6 @@ def test_nested_cpcv_fits_equal_training_sets_once():
 
 def test_a_family_too_large_for_memory_is_fitted_in_parts(monkeypatch):
     plan = planned(data(), [Ridge(alpha) for alpha in range(1, 40)])
-    monkeypatch.setattr("backfold.fitting.batch._FAMILY_BYTES", 1)
     monkeypatch.setattr("backfold.fitting.batch._UNSCORED_BYTES", 5000)
     assert len(swept(plan)) == 39
     assert_agrees(plan, 1e-9)

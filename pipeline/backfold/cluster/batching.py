@@ -19,6 +19,8 @@ class Costs:
         self.most = 0.0
         self.preparing = 0.0
         """What a worker spends on a training set before any fit, and so what cutting a job in two wastes."""
+        self.unbegun = 0
+        """When a sweep is run in parts, the pieces of those parts that have yet to begin."""
 
     def learn(self, delivery: Delivery) -> None:
         for _, family, seconds in delivery.costs:
@@ -64,9 +66,10 @@ class Backlog:
 
     def take(self, slots: int) -> Batch:
         costs = self._costs
+        pieces = self._pieces + costs.unbegun
         if costs.mean is None:
-            return [self._take_pieces(-(-self._pieces // (2 * slots)))]
-        left = self._pieces * costs.mean
+            return [self._take_pieces(-(-pieces // (2 * slots)))]
+        left = pieces * costs.mean
         least = max(_SHORTEST_BATCH, _LEAST_PART * costs.preparing)
         if not self._longest_first and _SHORTEST_BATCH < costs.most > left / (4 * slots) and slots > 1:
             self._sort(least)

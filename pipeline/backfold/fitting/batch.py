@@ -27,9 +27,9 @@ from backfold.study.scheme import Scheme
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.
 BATCH_SECONDS = 1.5
 _LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
+# Forecasts are scored once they take so much memory. A family that needs more is fitted in parts.
 _UNSCORED_BYTES = 30 * 2**20
-# A family whose forecasts would take more memory is fitted in parts, but never in parts smaller than this.
-_FAMILY_BYTES, _FEWEST_MEMBERS = 128 * 2**20, 16
+_FEWEST_MEMBERS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
     tests = [exam.rows.index(context.table.timeline) for exam in job.exams]
     bench = _bench(context, job, np.concatenate(tests))
     forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(bench.test_index))
-    at_once = max(_FEWEST_MEMBERS, _FAMILY_BYTES // forecast_bytes)
+    at_once = max(_FEWEST_MEMBERS, _UNSCORED_BYTES // forecast_bytes)
     unscored: list[tuple[int, np.ndarray, float]] = []
 
     def score() -> None:
@@ -170,7 +170,7 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
                     delivery.failures.append((job.number, candidate, forecast))
                 else:
                     unscored.append((candidate, forecast, each))
-                if len(unscored) * forecast_bytes > _UNSCORED_BYTES:
+                if (len(unscored) + 1) * forecast_bytes > _UNSCORED_BYTES:
                     score()
         now = time.perf_counter()
         delivery.costs.append((job.number, piece.family, now - began))
@@ -225,7 +225,9 @@ def _plain_forecast(recipe: Recipe, bench: Workbench) -> np.ndarray | str:
 
 
 def _is_finite(forecast: np.ndarray) -> bool:
-    return bool(np.isfinite(forecast[: MARGIN + 1]).all())
+    values = forecast[: MARGIN + 1].ravel()
+    # A product is the quickest pass, but it may overflow where no value does.
+    return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
 
 
 def _certain_forecast(bench: Workbench) -> np.ndarray | None:
@@ -238,11 +240,25 @@ def _certain_forecast(bench: Workbench) -> np.ndarray | None:
     return np.repeat(fields[:, None].astype(float), len(bench.test_index), axis=1)
 
 
+def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:
+    """Without a copy, where they are the consecutive parts of one array."""
+    first = forecasts[0]
+    whole, start = first.base, first.ctypes.data
+    if isinstance(whole, np.ndarray) and whole.dtype == first.dtype and whole.flags.c_contiguous:
+        parts = whole.ravel()[(start - whole.ctypes.data) // whole.itemsize :][: len(forecasts) * first.size]
+        if all(
+            one.base is whole and one.flags.c_contiguous and one.ctypes.data == start + place * first.nbytes
+            for place, one in enumerate(forecasts)
+        ):
+            return parts.reshape(len(forecasts), *first.shape)
+    return np.stack(forecasts)
+
+
 def _score(
     context: Context, job: Job, sizes: list[int], unscored: list[tuple[int, np.ndarray, float]]
 ) -> Outcome:
     candidates, made, costs = zip(*unscored, strict=True)
-    seconds, by_exam = np.array(costs), np.split(np.stack(made), np.cumsum(sizes)[:-1], axis=2)
+    seconds, by_exam = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
     marks = [
         context.scorer.marks(exam, job.train, part) for exam, part in zip(job.exams, by_exam, strict=True)
     ]

@@ -10,6 +10,8 @@ from backfold.scoring.truth import Truth
 
 WHOLE = np.zeros(1, np.intp)
 Sums = list[np.ndarray]
+Terms = Callable[[Truth, np.ndarray], np.ndarray]
+_CACHED_TERMS = 2**16
 
 
 class Metric(Protocol):
@@ -55,11 +57,18 @@ class Summed:
         return np.where(np.isfinite(value), value, np.nan)
 
 
-def mean_of(terms: Callable[[Truth, np.ndarray], np.ndarray], then: Callable[..., np.ndarray]) -> Summed:
+def sums_of(terms: Terms, truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(candidates, periods). A few candidates at a time, so that their terms stay in cache."""
+    step = max(1, _CACHED_TERMS // max(1, len(truth)))
+    parts = (forecasts[first : first + step] for first in range(0, max(1, len(forecasts)), step))
+    return np.concatenate([truth.sums(terms(truth, part), starts) for part in parts])
+
+
+def mean_of(terms: Terms, then: Callable[..., np.ndarray]) -> Summed:
     """A function of the weighted mean of one term per row."""
     return Summed(
         lambda truth, forecasts, starts: [
-            truth.sums(terms(truth, forecasts), starts),
+            sums_of(terms, truth, forecasts, starts),
             truth.sums(None, starts),
         ],
         lambda total, weight: then(total / weight),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backfold.scoring.metric import Metric, Summed, Sums, mean_of
+from backfold.scoring.metric import Metric, Summed, Sums, mean_of, sums_of
 from backfold.scoring.truth import VALUE, Truth
 
 
@@ -19,9 +19,8 @@ def _absolute_errors(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
 def _r2_sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
     # Measured from one of its own values, a constant target is exactly 0 and a large one loses no digits.
     offsets = truth.target - truth.target[0 if truth.weight is None else truth.weight.argmax()]
-    return [
-        truth.sums(terms, starts) for terms in (_squared_errors(truth, forecasts), offsets**2, offsets, None)
-    ]
+    errors = sums_of(_squared_errors, truth, forecasts, starts)
+    return [errors, *(truth.sums(terms, starts) for terms in (offsets**2, offsets, None))]
 
 
 def _r2(errors: np.ndarray, squares: np.ndarray, total: np.ndarray, weight: np.ndarray) -> np.ndarray:

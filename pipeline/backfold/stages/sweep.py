@@ -56,6 +56,7 @@ class Sweep:
         self.reused, self.seconds = 0, 0.0
         self.forecasts: dict[tuple[int, int], np.ndarray] | None = None
         """Set to {} before `begin` to collect every cell's forecast, by trial and candidate."""
+        self._unbegun = np.zeros(len(trials), bool)
         self._lock = threading.Lock()
         self._jobs: list[list[int]] = []
 
@@ -72,12 +73,17 @@ class Sweep:
         self._began, self._waited = time.perf_counter(), self.engine.waited
         total = int(self.waiting.sum())
         self.reuse()
+        self._unbegun[:] = self.waiting.any(axis=1)
         if self.forecasts is None or self.waiting.any():
             self.engine.progress.begin(self.label, total, self.reused)
 
     def run(self, trials: Iterable[int] | None = None) -> None:
         """Fits what these trials still lack. It may be called again after a fault, and from many threads."""
-        if work := self.work(range(len(self.trials)) if trials is None else trials):
+        chosen = list(range(len(self.trials)) if trials is None else trials)
+        with self._lock:
+            self._unbegun[chosen] = False
+            self.engine.costs.unbegun = int(self._unbegun.sum()) * len(self._plan.context.families)
+        if work := self.work(chosen):
             runner, in_process = self.engine.runner(), self._plan.study.cluster.workers == 0
             # Whoever runs it in parts freezes once for all: asking whether that was done is slow.
             with nullcontext() if in_process or trials is not None else older_objects_frozen():

@@ -168,7 +168,7 @@ class Design:
         predicted = np.empty((len(coefficients), len(self.test.index)))
         for place, values in self.test.slabs(self._subtracted):
             np.matmul(raw, values.T, out=predicted[:, place])
-        predicted += shifts
+            predicted[:, place] += shifts
         if not np.isfinite(predicted[0]).all():
             raise Declined("test values are missing")
         return predicted
