@@ -24,6 +24,7 @@ def run(
     from rich.console import Console
 
     from backfold.cluster.progress import visible_progress
+    from backfold.cluster.stopping import unwinding_on_sigterm
     from backfold.report.terminal import print_summary
     from backfold.stages.running import run_study
     from backfold.store.runs import REPORT
@@ -34,7 +35,8 @@ def run(
 
         finished = run_as_flow(study, spec, out, open_sealed, visible_progress(), embedded=not configured)
     else:
-        finished = run_study(spec, out, None, open_sealed, visible_progress())
+        with unwinding_on_sigterm():
+            finished = run_study(spec, out, None, open_sealed, visible_progress())
     print_summary(finished.run, Console())
     print(f"Report: {out / REPORT}")
 
