@@ -8,6 +8,7 @@ import pkgutil
 import threading
 import time
 import uuid
+import warnings
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import CancelledError, Future
@@ -93,7 +94,9 @@ class DaskRunner(Runner):
             self._exits.close()
 
     def _open_client(self, target: Any, **options: Any) -> None:
-        client = distributed.Client(target, set_as_default=False, **options)
+        # Versions are checked later, and with a clearer message.
+        with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
+            client = distributed.Client(target, set_as_default=False, **options)
         self._heard = self._staffed = time.monotonic()
         self._client = client
         self._exits.callback(self._close_client)

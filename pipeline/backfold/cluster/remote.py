@@ -139,9 +139,11 @@ class RemoteRunner(DaskRunner):
                         self._do_without_staging(str(error))
         except (BackfoldError, OSError):
             raise
-        except Exception:
+        except Exception as error:
             # A late joiner with other software fails in ways that say less than this does.
             await self._compare_versions()
+            if isinstance(error, ImportError):
+                raise InputError(f"A worker cannot import backfold ({error}). Install it there.") from error
             raise
         return answer
 

@@ -16,6 +16,7 @@ from backfold.cluster.faults import Death
 from backfold.cluster.forkserver import end_with_parent
 from backfold.cluster.parcel import open_context
 from backfold.cluster.sandbox import Sandbox, perform
+from backfold.errors import BackfoldError
 
 # A driver that was killed never says goodbye. One that is only slow sends its shipment again.
 _ABANDONED_SECONDS = 900
@@ -43,7 +44,7 @@ class Site:
         self._busy.add(thread := threading.get_ident())
         try:
             if thread not in self._sandboxes:
-                self._sandboxes[thread] = Sandbox(self._folder)
+                self._sandboxes[thread] = self._new_sandbox()
             if self._closed.is_set():
                 self._sandboxes[thread].close()
             answer = self._sandboxes[thread].call(call, timeout)
@@ -53,6 +54,13 @@ class Site:
         finally:
             self._used = time.monotonic()
             self._busy.discard(thread)
+
+    def _new_sandbox(self) -> Sandbox:
+        try:
+            return Sandbox(self._folder)
+        except (BackfoldError, OSError, EOFError):
+            # Once may be a stray signal.
+            return Sandbox(self._folder)
 
     def wait_until_abandoned(self) -> None:
         while not self._closed.wait(_ABANDONED_SECONDS / 10):
