@@ -56,7 +56,8 @@ def measure(table, groups, trading):
 def main():
     table = market(0, steps=5000, entities=200, strength=0.02)
     print(
-        "| study | sweep, s | analysis, s | its peak, MB | all predictions would be, MB |\n|---|---:|---:|---:|---:|"
+        "| study | sweep, s | analysis, s | its peak, MB | all predictions would be, "
+        "MB |\n|---|---:|---:|---:|---:|"
     )
     for groups, trading in ((6, False), (10, False), (6, True)):
         measure(table, groups, trading)

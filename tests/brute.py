@@ -16,7 +16,9 @@ def label_ends(times, entities, horizon):
 
 def walk(steps, time, count):
     """The time `count` steps later (or earlier); the furthest there is if the table ends first."""
-    passed = [s for s in steps if s > time][:count] if count > 0 else [s for s in steps if s < time][::-1][:-count]
+    passed = (
+        [s for s in steps if s > time][:count] if count > 0 else [s for s in steps if s < time][::-1][:-count]
+    )
     return passed[-1] if passed else time
 
 

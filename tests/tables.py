@@ -9,7 +9,9 @@ import backfold as bf
 def panel(steps=120, entities="ab", seed=0, signal=1.0):
     """A ragged panel with a value, two and three classes, weights and a price."""
     random = np.random.default_rng(seed)
-    table = pd.MultiIndex.from_product([pd.bdate_range("2020-01-01", periods=steps), list(entities)], names=["t", "e"])
+    table = pd.MultiIndex.from_product(
+        [pd.bdate_range("2020-01-01", periods=steps), list(entities)], names=["t", "e"]
+    )
     table = table.to_frame(index=False)
     table = table[random.random(len(table)) < (0.9 if len(entities) > 1 else 2)].reset_index(drop=True)
     x0, x1, noise = random.normal(size=(3, len(table)))
@@ -26,7 +28,15 @@ def panel(steps=120, entities="ab", seed=0, signal=1.0):
 
 
 def run(table, models, cv=None, **keys):
-    usual = {"time": "t", "entity": "e", "target": "y", "horizon": 2, "features": ["x0", "x1"], "checks": [], "workers": 0}
+    usual = {
+        "time": "t",
+        "entity": "e",
+        "target": "y",
+        "horizon": 2,
+        "features": ["x0", "x1"],
+        "checks": [],
+        "workers": 0,
+    }
     return bf.backtest(table, models, cv, **(usual | keys))
 
 

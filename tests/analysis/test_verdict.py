@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from benchmarks.calibration import SETTINGS, calibrate
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from tables import panel, run
 
 import backfold as bf
-from benchmarks.calibration import SETTINGS, calibrate
+from tables import panel, run
 
 
 class Column(RegressorMixin, BaseEstimator):

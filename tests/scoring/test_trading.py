@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression, Ridge
-from tables import panel, run
 
 import backfold as bf
 from backfold.analysis.performance import drawdowns, equity
 from backfold.scoring.trading import periods_per_year
+from tables import panel, run
 
 
 class Echo(RegressorMixin, BaseEstimator):
@@ -22,7 +22,9 @@ class Echo(RegressorMixin, BaseEstimator):
 
 def series(returns, views):
     prices = 100 * np.cumprod(1 + np.asarray(returns))
-    return pd.DataFrame({"t": range(len(prices)), "e": "a", "price": prices, "x0": views, "x1": 0.0, "y": 0.0})
+    return pd.DataFrame(
+        {"t": range(len(prices)), "e": "a", "price": prices, "x0": views, "x1": 0.0, "y": 0.0}
+    )
 
 
 def test_drawdown_and_total_compound():
@@ -33,7 +35,14 @@ def test_drawdown_and_total_compound():
 @pytest.mark.parametrize(
     ("times", "expected"),
     [
-        ([day + pd.Timedelta(minutes=570 + 15 * bar) for day in pd.bdate_range("2021", periods=252) for bar in range(26)], 6552),
+        (
+            [
+                day + pd.Timedelta(minutes=570 + 15 * bar)
+                for day in pd.bdate_range("2021", periods=252)
+                for bar in range(26)
+            ],
+            6552,
+        ),
         (pd.bdate_range("2021", periods=10), 252),
         (pd.date_range("2021", periods=2000, freq="h"), 8760),
         (pd.date_range("2021", periods=100, freq="W"), 52),
@@ -54,7 +63,9 @@ def test_overlapping_labels_are_not_taken_as_returns():
 
 def test_following_the_last_return_loses_on_every_traded_step():
     returns = [0.01, -0.01] * 20
-    result = run(series(returns, returns), Echo(), bf.PurgedKFold(2), horizon=1, trading={"price": "price", "lag": 0})
+    result = run(
+        series(returns, returns), Echo(), bf.PurgedKFold(2), horizon=1, trading={"price": "price", "lag": 0}
+    )
     assert result.returns["net"].tolist() == pytest.approx([0] + [-0.01] * 39)
     assert result.trading["hit_rate"][0] == 0
 
@@ -92,7 +103,8 @@ def capped(rows):
 
 
 @pytest.mark.parametrize(
-    ("position", "rule", "hold", "lag"), [("sign", sign, 2, 1), ("long_short", long_short, 3, 0), (capped, capped, 1, 2)]
+    ("position", "rule", "hold", "lag"),
+    [("sign", sign, 2, 1), ("long_short", long_short, 3, 0), (capped, capped, 1, 2)],
 )
 def test_returns_on_a_ragged_panel_equal_the_ledger(position, rule, hold, lag):
     table = panel(60, "abcd")
@@ -103,8 +115,12 @@ def test_returns_on_a_ragged_panel_equal_the_ledger(position, rule, hold, lag):
     for path, rows in result.predictions.groupby("path"):
         positions = dict(zip(zip(rows["time"], rows["entity"], strict=True), rule(rows), strict=True))
         found = result.returns[result.returns["path"] == path]
-        assert found[["gross", "cost"]].to_numpy() == pytest.approx(ledger(table, positions, hold, lag, 7), abs=1e-12)
-        assert result.trading["sharpe"][path] == pytest.approx(found["net"].mean() / found["net"].std() * 252**0.5)
+        assert found[["gross", "cost"]].to_numpy() == pytest.approx(
+            ledger(table, positions, hold, lag, 7), abs=1e-12
+        )
+        assert result.trading["sharpe"][path] == pytest.approx(
+            found["net"].mean() / found["net"].std() * 252**0.5
+        )
     assert result.entities["profit"].sum() == pytest.approx(result.returns["net"].sum() / 3)
     assert result.summary["trading"]["headline"]["value"] == pytest.approx(result.trading["sharpe"].mean())
 
@@ -113,7 +129,9 @@ def test_probabilities_trade_round_one_half():
     table = panel(60, "a")
     trading = {"price": "price", "position": "proportional", "hold": 1, "lag": 0}
     result = run(table, LogisticRegression(), bf.PurgedKFold(3), target="two", trading=trading)
-    assert result.returns["net_exposure"].to_numpy() == pytest.approx(2 * result.predictions["prediction"] - 1)
+    assert result.returns["net_exposure"].to_numpy() == pytest.approx(
+        2 * result.predictions["prediction"] - 1
+    )
 
 
 def test_a_proportional_position_is_scaled_by_the_training_rows():
@@ -126,7 +144,12 @@ def test_a_proportional_position_is_scaled_by_the_training_rows():
 def test_at_the_break_even_cost_nothing_is_left():
     table = panel(200, "a").assign(x0=lambda rows: rows["price"].pct_change().shift(-2).fillna(0))
     free = run(table, Echo(), bf.PurgedKFold(3), trading={"price": "price"})
-    costly = run(table, Echo(), bf.PurgedKFold(3), trading={"price": "price", "cost_bps": free.trading["break_even_bps"][0]})
+    costly = run(
+        table,
+        Echo(),
+        bf.PurgedKFold(3),
+        trading={"price": "price", "cost_bps": free.trading["break_even_bps"][0]},
+    )
     assert costly.returns["net"].sum() == pytest.approx(0, abs=1e-12)
 
 

@@ -63,7 +63,9 @@ def test_monthly_windows_follow_the_calendar(rows):
 
 def test_a_day_follows_the_wall_clock_across_a_clock_change():
     table = daily(20, "2021-10-29", tz="America/New_York")
-    assert lists(bf.PurgedKFold(2, horizon="1D").split(table)) == lists(bf.PurgedKFold(2, horizon=1).split(table))
+    assert lists(bf.PurgedKFold(2, horizon="1D").split(table)) == lists(
+        bf.PurgedKFold(2, horizon=1).split(table)
+    )
 
 
 def test_durations_and_shares_equal_their_steps():
@@ -111,9 +113,13 @@ def test_too_many_splits_are_refused():
         bf.CPCV(60, 20, horizon=0).folds(np.zeros(600))
 
 
-@pytest.mark.parametrize(("groups", "tested", "paths"), [(30, 6, 5), (7, 3, 6), (8, 2, 6), (6, 3, 5), (60, 20, 3)])
+@pytest.mark.parametrize(
+    ("groups", "tested", "paths"), [(30, 6, 5), (7, 3, 6), (8, 2, 6), (6, 3, 5), (60, 20, 3)]
+)
 def test_a_subset_of_splits_makes_whole_paths(groups, tested, paths):
-    tables = [bf.CPCV(groups, tested, paths=paths, horizon=0, seed=seed).folds(np.zeros(600)) for seed in (1, 1, 2)]
+    tables = [
+        bf.CPCV(groups, tested, paths=paths, horizon=0, seed=seed).folds(np.zeros(600)) for seed in (1, 1, 2)
+    ]
     chosen = [[tuple(one) for one in folds.split_table()["groups"]] for folds in tables]
     assert chosen[0] == chosen[1] != chosen[2]
     assert len(set(chosen[0])) == paths * groups // tested
@@ -142,7 +148,9 @@ def test_anchored_folds_stay_when_rows_are_appended():
     assert after[:4] == before
 
 
-@pytest.mark.parametrize(("rows", "splits", "gap", "test"), [(100, 5, 0, None), (103, 4, 3, None), (57, 3, 2, 9)])
+@pytest.mark.parametrize(
+    ("rows", "splits", "gap", "test"), [(100, 5, 0, None), (103, 4, 3, None), (57, 3, 2, 9)]
+)
 def test_expanding_equals_time_series_split(rows, splits, gap, test):
     X = np.zeros(rows)
     theirs = lists(TimeSeriesSplit(splits, gap=gap, test_size=test).split(X))

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-import brute
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import brute
 from backfold import InputError
 from backfold.data.intervals import timeline_of
 from backfold.splits.cutting import cut, cut_inner
@@ -30,7 +30,10 @@ class Panel:
         self.labelled = set(np.flatnonzero(y == 1).tolist())
         horizon = int(random.integers(0, 3)) if seed % 2 else None
         if horizon is None:
-            self.ends = [time + int(random.choice([0, 1, 2, 3, 12], p=[0.3, 0.3, 0.2, 0.18, 0.02])) for time in self.times]
+            self.ends = [
+                time + int(random.choice([0, 1, 2, 3, 12], p=[0.3, 0.3, 0.2, 0.18, 0.02]))
+                for time in self.times
+            ]
         else:
             self.ends = brute.label_ends(self.times, self.entities, horizon)
         ends = list(self.ends) if horizon is None else None
@@ -40,11 +43,16 @@ class Panel:
         return set(self.order[rows.index(self.timeline)].tolist())
 
     def splits(self, folds):
-        return [(self.rows(fold.train), self.rows(folds.test_rows(split))) for split, fold in enumerate(folds.folds)]
+        return [
+            (self.rows(fold.train), self.rows(folds.test_rows(split)))
+            for split, fold in enumerate(folds.folds)
+        ]
 
     def expected(self, scheme, within):
         unseen = {row for row in within if self.entities[row] in scheme.get("unseen", "")}
-        return brute.splits(scheme, self.times, self.ends, within - unseen, unseen if "unseen" in scheme else within)
+        return brute.splits(
+            scheme, self.times, self.ends, within - unseen, unseen if "unseen" in scheme else within
+        )
 
 
 @st.composite
@@ -61,7 +69,11 @@ def schemes(draw, name, inner=False):
         marks = [0, 25] if inner else [number(0, 9), number(40, 50), number(75, 90)]
         scheme |= {"landmarks": marks, "test": number(1, 20)}
     else:
-        scheme |= {"train": number(8, 12) if inner else number(20, 35), "test": number(2, 9), "step": number(4, 12)}
+        scheme |= {
+            "train": number(8, 12) if inner else number(20, 35),
+            "test": number(2, 9),
+            "step": number(4, 12),
+        }
         scheme |= {"start": number(0, 10)} if name == "landmark" else {}
         scheme |= {"anchor": number(0, 70)} if not inner and draw(st.booleans()) else {}
     return scheme | ({"unseen": ["b"]} if not inner and draw(st.booleans()) else {})
@@ -89,7 +101,9 @@ def test_folds_and_paths_equal_the_brute_force(name, data, seed):
         assert_no_overlap(panel, train, test)
     tested = set().union(*(test for _, test in expected))
     for path in folds.paths:
-        given_by = [(row, path[block]) for block in folds.path_blocks for row in panel.rows(folds.blocks[block].rows)]
+        given_by = [
+            (row, path[block]) for block in folds.path_blocks for row in panel.rows(folds.blocks[block].rows)
+        ]
         assert Counter(row for row, _ in given_by) == Counter(tested)
         assert all(row in expected[split][1] for row, split in given_by)
         if folds.scheme.forward:
@@ -120,7 +134,9 @@ def test_the_default_inner_scheme_leaves_out_each_remaining_group(seed, embargo)
     groups = [panel.rows(block.rows) for block in folds.blocks]
     train = panel.rows(folds.folds[seed % 15].train)
     tests = [group & train for group in groups if group & train]
-    wanted = [(brute.training_rows(panel.times, panel.ends, train, [test], 0, embargo), test) for test in tests]
+    wanted = [
+        (brute.training_rows(panel.times, panel.ends, train, [test], 0, embargo), test) for test in tests
+    ]
     assert panel.splits(cut_inner(folds, seed % 15, 0)) == wanted
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
-from tables import panel, run
 
 import backfold as bf
 from backfold.report.spreadsheet import as_csv
+from tables import panel, run
 
 
 def contents(folder):

@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
-from tables import panel, run, scores
 
 import backfold as bf
+from tables import panel, run, scores
 
 
 def lagged(rows):

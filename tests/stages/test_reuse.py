@@ -7,9 +7,9 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
-from tables import panel, run, scores
 
 import backfold as bf
+from tables import panel, run, scores
 
 OWN_MODEL = """
 from sklearn.linear_model import Ridge
@@ -83,7 +83,8 @@ def test_edited_user_code_is_refitted(tmp_path, edited):
     (tmp_path / "own.py").write_text(OWN_MODEL)
     (tmp_path / "offsets.py").write_text("OFFSET = 0 + 0\n")
     (tmp_path / "study.yaml").write_text(
-        "data: {time: t, target: y, horizon: 1, features: [x0]}\nmodels: {m: {steps: [{class: own.Own}]}}\nchecks: []"
+        "data: {time: t, target: y, horizon: 1, features: [x0]}\nmodels: "
+        "{m: {steps: [{class: own.Own}]}}\nchecks: []"
     )
     study = bf.Study(tmp_path / "study.yaml", panel())
     first = study.run(workers=0)

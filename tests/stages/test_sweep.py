@@ -2,7 +2,6 @@
 
 import json
 
-import brute
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tables import panel, run, scores
 
 import backfold as bf
+import brute
+from tables import panel, run, scores
 
 FEATURES = ["x0", "x1"]
 VALUES = "r2 neg_mean_squared_error neg_root_mean_squared_error neg_mean_absolute_error explained_variance"

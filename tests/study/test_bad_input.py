@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
-from tables import panel
 
 import backfold as bf
+from tables import panel
 
 RIDGE = {"class": "sklearn.linear_model.Ridge"}
 

@@ -58,7 +58,7 @@ def is_overdue(timeline: Timeline) -> bool:
 
 def describe_changes(before: Record, now: Record) -> list[str]:
     """Sentences, the weightiest first."""
-    changes = list(alerts(before | {"stale": False}, now).values())
+    changes = list(alerts({**before, "stale": False}, now).values())
     if before["alarm"] and not now["alarm"]:
         changes.append("The decay alarm has ended.")
     if before["winner"] != now["winner"]:

@@ -8,7 +8,7 @@ from backfold.analysis.paths import Paths
 
 
 def skill_table(paths: Paths, evidence: Evidence) -> pd.DataFrame:
-    """`path`, `time`, `skill`: the lead over the best constant forecast that is earned up to each period's end."""
+    """`path`, `time`, `skill`: the lead over the best constant, as earned by each period's end."""
     lead, timeline = evidence.trace - evidence.constant, paths.folds.timeline
     earned = lead.pulls + (lead.scores - lead.pulls.sum(axis=1))[:, None] * evidence.shares
     curves = np.cumsum(np.pad(earned, ((0, 0), (1, 0))), axis=1)

@@ -30,7 +30,8 @@ def overfitting_probability(
         values.shape[1] > len(values) and not dated
     ):
         raise InputError(
-            f"The table has {len(values)} rows and {values.shape[1]} columns, and looks transposed. Periods go in "
+            f"The table has {len(values)} rows and {values.shape[1]} columns, and looks transposed. "
+            "Periods go in "
             "the rows; if they do, pass a DataFrame with a DatetimeIndex."
         )
     if blocks % 2 or not 2 <= blocks <= min(MAX_BLOCKS, len(values)):

@@ -63,7 +63,7 @@ class TrackRecord:
         return float(ndtr(self._lead(annual_benchmark) * np.sqrt(self.observations - 1)))
 
     def deflated_sharpe(self, *, trials: int, annual_variance: float) -> float:
-        """The same against the best that luck gives in `trials` tries, whose annual ratios have that variance."""
+        """The same against the luckiest of `trials` tries, whose annual ratios have that variance."""
         if annual_variance < 0:
             raise InputError("`annual_variance` cannot be negative.")
         return self.probabilistic_sharpe(annual_benchmark=annual_variance**0.5 * expected_maximum(trials))

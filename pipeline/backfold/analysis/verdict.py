@@ -48,7 +48,8 @@ def judge(
     if trading:
         shown = "is" if trading.p_value < LEVEL else "is not"
         reasons.append(
-            f"Traded after costs, the Sharpe ratio is {trading.score.value:.2f}, which {shown} clearly above 0 "
+            f"Traded after costs, the Sharpe ratio is {trading.score.value:.2f}, "
+            f"which {shown} clearly above 0 "
             f"both as it is and hedged ({_p(trading.p_value)})."
             if np.isfinite(trading.score.value)
             else "The traded returns do not vary, so they have no Sharpe ratio."
@@ -73,7 +74,8 @@ def _about_memory(hurdles: Hurdles, p_value: float) -> str:
         outcome = "also shows skill" if p_value < LEVEL else "does not show skill"
         return f"{cause} Walk-forward, which never does that, {outcome} ({_p(p_value)})."
     outcome = "holds" if p_value < LEVEL else "does not hold"
-    return f"{cause} With the error doubled, skill {outcome} ({_p(p_value)}). The walk_forward check is a surer test."
+    advice = "The walk_forward check is a surer test."
+    return f"{cause} With the error doubled, skill {outcome} ({_p(p_value)}). {advice}"
 
 
 def _about_skill(evidence: Evidence | None) -> list[str]:
@@ -108,7 +110,8 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         ]
     if test.p_value < LEVEL and not evidence.ahead:
         reasons.append(
-            f"But a constant forecast does at least as well: the best scores {round(evidence.constant.value, 9):.3g}."
+            "But a constant forecast does at least as well: "
+            f"the best scores {round(evidence.constant.value, 9):.3g}."
         )
     elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
         reasons.append(

@@ -94,4 +94,5 @@ class Result(Run):
         return render_card(self)
 
     def __repr__(self) -> str:
-        return f"<Result {self.summary['name']!r}: {self.verdict}, {self.summary['metric']} {self.headline['value']}>"
+        score = f"{self.summary['metric']} {self.headline['value']}"
+        return f"<Result {self.summary['name']!r}: {self.verdict}, {score}>"

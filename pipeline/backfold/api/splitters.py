@@ -78,7 +78,7 @@ class Splitter:
         return self._cut(X, y, groups)[0]
 
     def plot(self, X: Any = None, y: Any = None, groups: Any = None) -> "Figure":
-        """The split map, as a Plotly figure: each row's role in each split, and the path that each block feeds."""
+        """The split map, as a Plotly figure: each row's role in each split, and each block's path."""
         from backfold.report.charts.split_map import split_map
 
         folds = self.folds(X, y, groups)
@@ -99,7 +99,8 @@ class Splitter:
             if key in self.scheme.model_fields_set
         }
         shown |= {} if self.horizon is None else {"horizon": self.horizon}
-        return f"{type(self).__name__}({', '.join(f'{key}={value}' for key, value in shown.items() if key != 'scheme')})"
+        keys = ", ".join(f"{key}={value}" for key, value in shown.items() if key != "scheme")
+        return f"{type(self).__name__}({keys})"
 
 
 class CPCV(Splitter):
@@ -177,7 +178,7 @@ class SlidingLandmark(Splitter):
 
 
 def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: Any = None) -> pd.DataFrame:
-    """Predictions of rows that the model never saw, under any scheme: `row`, `time`, `path`, `split`, `prediction`.
+    """Out-of-sample predictions under any scheme: `row`, `time`, `path`, `split` and `prediction`.
 
     Rows that no split tests are absent; under CPCV each row comes once for each path.
     """

@@ -102,5 +102,6 @@ def predict(
     else:
         out.write_bytes(as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False))
         print(
-            f"{len(table):,} rows scored, {table['after_cutoff'].sum():,} of them after the label cut-off: {out}"
+            f"{len(table):,} rows scored, {table['after_cutoff'].sum():,} of them after the label "
+            f"cut-off: {out}"
         )

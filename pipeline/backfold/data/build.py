@@ -157,7 +157,8 @@ def _numbers(column: pd.Series, role: str) -> np.ndarray:
 def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, np.ndarray | None]:
     if target.dtype.kind == "f" and (infinite := int(np.isinf(target).sum())):
         raise InputError(
-            f"The target {name!r} is infinite in {infinite:,} rows. Make them missing to leave them unlabelled."
+            f"The target {name!r} is infinite in {infinite:,} rows. "
+            "Make them missing to leave them unlabelled."
         )
     if not classify:
         return _numbers(target, "target"), None
@@ -165,7 +166,8 @@ def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, n
     if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
         raise InputError(
             f"The models are classifiers, but the target {name!r} has {len(classes):,} distinct values, such "
-            f"as {classes[len(classes) // 2]}. Use regressors, or cut it into at most {MAX_CLASSES} whole classes."
+            f"as {classes[len(classes) // 2]}. Use regressors, "
+            f"or cut it into at most {MAX_CLASSES} whole classes."
         )
     if len(classes) < 2:
         raise InputError(f"The target {name!r} holds one class only, {classes[0]}. A classifier needs two.")

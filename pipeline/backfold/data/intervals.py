@@ -77,10 +77,11 @@ def _column(X: Any, given: Any, rows: int, role: str) -> pd.Series:
         isinstance(given, pd.Series)
         and isinstance(X, pd.DataFrame | pd.Series)
         and not given.index.equals(X.index)
+        and given.index.is_unique
+        and X.index.isin(given.index).all()
     ):
         # A search inside a cross-validation passes only some of the rows.
-        if given.index.is_unique and X.index.isin(given.index).all():
-            given = given.loc[X.index]
+        given = given.loc[X.index]
     if len(given) != rows:
         raise InputError(
             f"`{role}` has {len(given):,} values and X has {rows:,} rows. Give a column or index name."

@@ -140,9 +140,11 @@ def _check_was_in_order(made: pd.DataFrame, after: Prepared, made_time: bool) ->
         latest = ticks.groupby(after.column(after.entity_column).to_numpy()[as_given]).cummax()
     if (ticks < latest).any():
         raise InputError(
-            f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, and the "
+            f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, "
+            "and the "
             "rows it was given were not in that order, so its windows would have read the future. "
-            "Sort the file by time, or name the input's own time column (or [date, hour] pair) in `data.time`."
+            "Sort the file by time, or name the input's own time column (or [date, "
+            "hour] pair) in `data.time`."
         )
 
 

@@ -78,7 +78,8 @@ def _between_landmarks(ruler: _Ruler, marks: list[Any], test: Span) -> list[Wind
     for number, window in enumerate(windows):
         if ruler.position(window.start) == ruler.position(window.stop):
             raise InputError(
-                f"Split {number} has no test rows after landmark {number + 1}. Move it earlier, or lengthen `test`."
+                f"Split {number} has no test rows after landmark {number + 1}. Move it earlier, "
+                "or lengthen `test`."
             )
     return windows
 

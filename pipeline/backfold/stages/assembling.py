@@ -57,7 +57,7 @@ def paths_of(engine: Engine, folds: Folds, *picks: Picks) -> list[Paths]:
 
 
 def _tune_inside(engine: Engine, outer: Scoreboard) -> tuple[pd.DataFrame, float]:
-    """Each split's inner winner, and the seconds taken. Its refit and its test are a cell of the main sweep."""
+    """Each split's inner winner, and the seconds taken. Its refit is a cell of the main sweep."""
     inner = engine.plan.inner
     sweep = Sweep(engine, "Nested tuning", [trial for folds in inner for trial in trials_of(folds)])
     board = sweep.complete()

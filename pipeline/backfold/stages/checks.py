@@ -1,5 +1,7 @@
 """The fifth stage: the checks that refit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,14 +34,9 @@ class Checked:
 
 def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Checked:
     checks, checked = engine.plan.study.checks, Checked()
-    # A check whose fits fail is left out with a note: the main result stands without it.
-    try:
-        if "shuffled" in checks:
+    if "shuffled" in checks:
+        with _dispensable("shuffled", checked.notes):
             checked.shuffled = shuffled_paths(engine, main.selected)
-    except ClusterLost:
-        raise
-    except BackfoldError as error:
-        checked.notes.append(f"The shuffled check was left out. {error}")
     if engine.plan.walk_forward:
         board = Sweep.over(engine, "Walk-forward", engine.plan.walk_forward).complete()
         if causes := [
@@ -50,19 +47,26 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
             checked.walk_forward = assemble_blind(engine, board, main.selected)
     if "permutation" in checks:
         checked.null = _null_scores(engine, main)
-    try:
-        if "importance" in checks:
+    if "importance" in checks:
+        with _dispensable("importance", checked.notes):
             checked.importance = importance_table(engine, main.selected)
-    except ClusterLost:
-        raise
-    except BackfoldError as error:
-        checked.notes.append(f"The importance check was left out. {error}")
     if open_sealed:
         opened = plan(engine.plan.loaded, opening=True)
         OverlapCheck(opened.table.timeline).check(opened.folds, "Sealed split")
         with Engine(opened, engine.progress) as own:
             (checked.sealed,) = paths_of(own, opened.folds, always(opened.folds, main.selected))
     return checked
+
+
+@contextmanager
+def _dispensable(check: str, notes: list[str]) -> Iterator[None]:
+    """A check whose fits fail is left out with a note: the main result stands without it."""
+    try:
+        yield
+    except ClusterLost:
+        raise
+    except BackfoldError as error:
+        notes.append(f"The {check} check was left out. {error}")
 
 
 def shuffled_paths(engine: Engine, candidate: int) -> Paths:

@@ -27,7 +27,7 @@ SHUFFLED = "shuffled k-fold"
 def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.DataFrame:
     """A row for each scheme: `scheme`, `splits`, `value`, `low`, `high` and `note`.
 
-    `attrs` has the `metric`, and the `model` and `params` of the study's best candidate, which is the one used.
+    `attrs` has the `metric`, and the `model` and `params` of the study's best candidate.
     """
     planned = plan(loaded)
     records = []

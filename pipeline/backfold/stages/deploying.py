@@ -87,7 +87,7 @@ class DeployedModel:
 
 
 def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any], bytes]:
-    """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same model."""
+    """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = engine.plan
     study, table, timeline = plan.study, plan.table, plan.table.timeline
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None

@@ -57,7 +57,8 @@ def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:
     kinds = {_is_classifier(last): model for model, last in by_type.values()}
     if len(kinds) > 1:
         raise InputError(
-            f"The model {kinds[True]} is a classifier and {kinds[False]} is not. Put them in separate studies."
+            f"The model {kinds[True]} is a classifier and {kinds[False]} is not. "
+            "Put them in separate studies."
         )
     return next(iter(kinds))
 
@@ -75,8 +76,10 @@ def _check_gaps(candidates: tuple[Candidate, ...], table: Table) -> None:
     if len(gappy) and all(_refuses_gaps(candidate.estimator) for candidate in candidates):
         rows = np.flatnonzero(np.isnan(features.numbers[:, gappy[0]]))
         raise InputError(
-            f"The feature {features.numeric_names[gappy[0]]!r} is missing or infinite in {len(rows):,} labelled "
-            f"rows, first at {table.timeline.describe(table.timeline.time[rows[0]])}, and no model takes that. "
+            f"The feature {features.numeric_names[gappy[0]]!r} is missing or infinite in {len(rows):,} "
+            "labelled "
+            f"rows, first at {table.timeline.describe(table.timeline.time[rows[0]])}, "
+            "and no model takes that. "
             "Put sklearn.impute.SimpleImputer first in the steps, or drop those rows in `prepare`."
         )
 
@@ -87,7 +90,11 @@ def _refuses_gaps(estimator: Any) -> bool:
         module = type(step).__module__
         if name == ENCODER_STEP:
             continue
-        if not module.startswith("sklearn.") or module.startswith("sklearn.impute") or len(list(parts(step))) > 1:
+        if (
+            not module.startswith("sklearn.")
+            or module.startswith("sklearn.impute")
+            or len(list(parts(step))) > 1
+        ):
             return False
         if not get_tags(step).input_tags.allow_nan:
             return get_tags(step).requires_fit
@@ -109,5 +116,6 @@ def _check(candidate: Candidate, table: Table) -> None:
         for _, early in step.steps[:-1]:
             if early not in (None, "passthrough") and not hasattr(early, "transform"):
                 raise InputError(
-                    f"models.{candidate.model}: {type(early).__name__} cannot transform, so it can only be the last step."
+                    f"models.{candidate.model}: {type(early).__name__} cannot transform, "
+                    "so it can only be the last step."
                 )

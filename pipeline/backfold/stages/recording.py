@@ -60,7 +60,7 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
     # The first labels name the data whatever its file or features, and however many rows are appended.
     first = slice(_FIRST_ROWS)
     opening = digest(table.timeline.time[first].tolist(), table.labels(first).tolist()).hex()
-    began = {
+    began: dict[str, Any] = {
         "began": _now(),
         "name": study.name,
         "study": study_id(study),

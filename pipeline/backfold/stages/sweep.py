@@ -47,7 +47,7 @@ class Sweep:
     def __init__(
         self, engine: Engine, label: str, trials: Sequence[Trial], folds: Folds | None = None
     ) -> None:
-        """With `folds`, whose splits the trials are, the board also gathers the pieces that analysis needs."""
+        """With `folds`, whose splits the trials are, the board also gathers what analysis needs."""
         self.engine, self.label, self.trials = engine, label, trials
         plan = self._plan = engine.plan
         self.board = Scoreboard(len(trials), len(plan.candidates), plan.context.scorer.names, folds)

@@ -114,7 +114,7 @@ class Fingerprints:
         )
 
     def _sources(self, module: ModuleType) -> bytes:
-        """The module's file, the user's files that it imports, and the versions of the libraries that they do."""
+        """The module's file, the user's files that it imports, and their libraries' versions."""
         if (module, "sources") not in self._known:
             file = Path(module.__file__ or "")
             root = file.parents[module.__name__.count(".") + (file.name == "__init__.py")]

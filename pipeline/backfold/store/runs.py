@@ -54,7 +54,7 @@ def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
 
 
 def write_run(run: Run, folder: Path, extras: Mapping[str, bytes]) -> None:
-    """Replaces the folder's earlier run. summary.json goes first and comes last: with it, the run is whole."""
+    """Replaces the folder's earlier run. summary.json goes first and comes last, to mark a whole run."""
     files: dict[str, bytes | pd.DataFrame] = {table_file(name): table for name, table in run.tables.items()}
     summary = json.dumps(plain(run.summary), indent=2, allow_nan=False, ensure_ascii=False) + "\n"
     write_files(folder, {**files, **extras, SUMMARY: summary.encode()}, replace_run=True)
@@ -74,7 +74,7 @@ def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame], replace
                     (staging / str(number)).write_bytes(content)
                 else:
                     content.to_parquet(staging / str(number), index=False)
-            # The manifest claims old and new files alike until the swap is over, so that a crash orphans none.
+            # The manifest claims old and new files until the swap is over, so that a crash orphans none.
             for manifest, claimed in {
                 "during": earlier | set(files),
                 "after": (earlier - stale) | set(files),

@@ -95,7 +95,8 @@ class Scheme(Section):
             spans = [span for span in (self.train, self.test, self.step) if span]
             if self.test is None or any(span.unit == "share" for span in spans):
                 raise ValueError(
-                    "`anchor` needs `test`, and windows in steps or durations: a share moves as rows are added."
+                    "`anchor` needs `test`, and windows in steps or durations: "
+                    "a share moves as rows are added."
                 )
         if self.inner and (self.inner.inner or self.inner.sealed):
             raise ValueError("`inner` takes neither `inner` nor `sealed`. Remove it there.")

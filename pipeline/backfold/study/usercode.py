@@ -21,7 +21,7 @@ def forget_user_modules() -> None:
             module = sys.modules[name]
             if is_user_module(module) and Path(module.__file__ or "").is_relative_to(folder):
                 del sys.modules[name]
-                # Cached bytecode is trusted by size and whole seconds, so a quick edit could run the old code.
+                # Bytecode is trusted by size and whole seconds, so a quick edit could run the old code.
                 with suppress(OSError, TypeError):
                     Path(getattr(module.__spec__, "cached", "")).unlink()
     _folders.clear()
