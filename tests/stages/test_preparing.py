@@ -1,5 +1,7 @@
 """`prepare`, label ends, and where each row came from."""
 
+import sys
+
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
@@ -59,3 +61,40 @@ def test_default_features_are_the_columns_with_no_role():
     table = panel().drop(columns=["two", "three"])
     result = run(table, Ridge(), features=None, weight="w", trading={"price": "price"}, cv=bf.CPCV(embargo=1))
     assert result.summary["data"]["features"] == ["x0", "x1"]
+
+
+RESHAPED = {
+    "new index": lambda rows: rows[rows["x0"] > -1].reset_index(drop=True),
+    "resorted": lambda rows: rows.sort_values("x1", ignore_index=True),
+    "time as index": lambda rows: rows.iloc[5:].set_index("t").iloc[::-1],
+    "zone added": lambda rows: rows.assign(t=rows["t"].dt.tz_localize("UTC")),
+    "published later": lambda rows: rows.assign(t=rows["t"] + pd.Timedelta("7D")).iloc[:-20],
+    "lagged in place": lambda rows: rows.assign(x0=rows["x0"].shift()).dropna().reset_index(drop=True),
+}
+
+
+@pytest.mark.parametrize("entity", ["e", None])
+@pytest.mark.parametrize("how", RESHAPED)
+def test_rows_are_traced_through_prepare(how, entity):
+    table = panel(40).sample(frac=1, random_state=0)
+    table = pd.concat([table, table[:3]]) if entity is None else table
+    found = run(table, Ridge(), bf.PurgedKFold(2), prepare=RESHAPED[how], entity=entity).predictions
+    assert (table["y"].to_numpy()[found["row"]] == found["target"]).all()
+    assert found["row"].is_unique
+
+
+@pytest.mark.parametrize(
+    "tidy",
+    [lambda made: made.sort_values("t", ignore_index=True), lambda made: made.set_index("t").sort_index()],
+)
+def test_a_new_index_does_not_hide_that_windows_read_the_future(tidy):
+    def make_time(rows):
+        return tidy(rows.assign(t=pd.to_datetime(rows["day"]), x1=rows["y"].shift().fillna(0)))
+
+    with pytest.raises(bf.InputError, match="read the future"):
+        run(panel(entities="a").rename(columns={"t": "day"})[::-1], Ridge(), prepare=make_time)
+
+
+def test_a_prepare_that_exits_is_a_failure():
+    with pytest.raises(bf.InputError, match="SystemExit"):
+        run(panel(), Ridge(), prepare=lambda rows: sys.exit(0))

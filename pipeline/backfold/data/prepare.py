@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from backfold.data.ordering import time_order
 from backfold.data.reading import as_frame, check_values, find_column
 from backfold.data.timeline import Clock
 from backfold.data.times import join_times, parse_times
+from backfold.data.tracing import trace_rows
 from backfold.errors import InputError
 from backfold.study.spec import Data
 
@@ -48,10 +49,14 @@ def prepare_rows(frame: pd.DataFrame, data: Data, function: Callable[..., Any] |
     except InputError as failure:
         raise InputError(f"{failure}{_misread_numbers(given, data)}") from failure.__cause__
     after = _sort(as_frame(made), data)
+    likely = [*after.time_columns, *filter(None, [after.entity_column])]
+    traced = trace_rows(after.frame, made.index, given, likely)
+    position = after.order if traced is None else traced[after.order]
     if before is None or not _same_rows(before, after):
-        _check_was_in_order(made, after, made_time=before is None)
-    source = _source_rows(made, given, before, after)
-    return Prepared(after.frame, after.order, after.times, source, after.time_columns, after.entity_column)
+        _check_was_in_order(position, after, made_time=before is None)
+    if traced is None or np.bincount(traced).max() > 1:
+        return after
+    return replace(after, row=position if before is None else before.row[position])
 
 
 def in_time_order(frame: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Prepared | None]:
@@ -69,7 +74,7 @@ def in_time_order(frame: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Prepar
 def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFrame:
     try:
         made = function(frame.copy(deep=False))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         file = getattr(getattr(function, "__code__", None), "co_filename", None)
         lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
         place = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
@@ -106,7 +111,7 @@ def _sort(frame: pd.DataFrame, data: Data) -> Prepared:
     parts = [frame[name] for name in names]
     times = parse_times(parts[0], data.read) if len(parts) == 1 else join_times(parts[0], parts[1], data.read)
     entity = find_column(frame, data.entity, "entity") if data.entity else None
-    _check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype == float else times, names[0])
+    _check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype.kind == "f" else times, names[0])
     if entity:
         _check_complete(frame[entity], entity)
     content = [name for name in frame if name != entity and name not in names]
@@ -126,14 +131,8 @@ def _same_rows(before: Prepared, after: Prepared) -> bool:
     return before.times.dtype == after.times.dtype and bool(after.times.isin(before.times).all())
 
 
-def _positions(made: pd.DataFrame) -> np.ndarray:
-    """Where each of prepare's rows stood in what it was given, as far as its index tells."""
-    kept = made.index.dtype.kind == "i" and made.index.is_unique and made.index.name is None
-    return made.index.to_numpy() if kept else np.arange(len(made))
-
-
-def _check_was_in_order(made: pd.DataFrame, after: Prepared, made_time: bool) -> None:
-    as_given = np.argsort(_positions(made)[after.order])
+def _check_was_in_order(position: np.ndarray, after: Prepared, made_time: bool) -> None:
+    as_given = np.argsort(position, kind="stable")
     ticks = pd.Series(after.clock.ticks(after.times)[as_given])
     latest = ticks.cummax()
     if after.entity_column:
@@ -146,24 +145,3 @@ def _check_was_in_order(made: pd.DataFrame, after: Prepared, made_time: bool) ->
             "Sort the file by time, or name the input's own time column (or [date, "
             "hour] pair) in `data.time`."
         )
-
-
-def _source_rows(
-    made: pd.DataFrame, given: pd.DataFrame, before: Prepared | None, after: Prepared
-) -> np.ndarray:
-    position = _positions(made)[after.order]
-    if before is None:
-        return position if position.max() < len(given) else after.order
-    if before.times.dtype != after.times.dtype or bool(before.entity_column) != bool(after.entity_column):
-        return after.order
-    old, new = _row_keys(before), _row_keys(after)
-    if old.is_unique:
-        position = old.get_indexer(new)
-    found = position.min() >= 0 and position.max() < len(old) and old[position].equals(new)
-    return before.row[position] if found else after.order
-
-
-def _row_keys(rows: Prepared) -> pd.Index:
-    if rows.entity_column is None:
-        return pd.Index(rows.times)
-    return pd.MultiIndex.from_arrays([rows.times, rows.column(rows.entity_column)])

@@ -50,7 +50,7 @@ def import_object(reference: str, folder: Path) -> Any:
         folder, source = file.parent, file.stem
     try:
         module = _import(source, folder)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"Cannot import {reference!r}: {type(error).__name__}: {error}. "
             "Check the name, and that the module is installed or lies beside the study file."
