@@ -168,3 +168,9 @@ def test_the_published_schema_has_every_key(capsys):
     schema()
     published = (Path(__file__).parents[2] / "docs" / "study.schema.json").read_text()
     assert keys(published) == keys(capsys.readouterr().out), "Run: backfold schema > docs/study.schema.json"
+
+
+def test_a_mistyped_answer_is_asked_again(start):
+    answers = iter(["tmie", "time", "five", "5", "why", "y"])
+    data = start(PLAIN, ask=lambda question, proposal: next(answers))[0].data
+    assert (data.time, str(data.horizon), data.target) == ("time", "5", "y")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,10 @@ def propose(
     labels += [name for name in columns if _FUTURE_NAME.search(name) and name not in labels]
     named = labels[0] if labels else None
     wide = not (quote or named or found.entity) and _is_wide(frame[columns], prices) and found.times.is_unique
+    column_named = partial(find_column, frame, role="--target")
     if wide and target is None and horizon:
         why = f"The {len(columns)} columns look like prices, so each becomes an entity of one panel."
-        target = talk.choose("Column to predict", "all", "--target", why)
+        target = talk.choose("Column to predict", "all", "--target", why, column_named)
         if target == "all":
             source, entity = (_free(name, frame) for name in ("price", "series"))
             recipe = Recipe(source, entity, tuple(columns), (source,))
@@ -84,8 +86,8 @@ def propose(
     if target is None:
         guess = (quote if kind not in (None, "event") else None) or named or quote or columns[-1]
         why = f"The target is {guess!r}, " + ("by its name." if named or quote else "the last column.")
-        target = talk.choose("Column to predict", guess, "--target", why)
-    target = find_column(frame, target, "--target")
+        target = talk.choose("Column to predict", guess, "--target", why, column_named)
+    target = column_named(target)
     if doubtful := [name for name in labels if name != target]:
         talk.reasons.append(f"Left out as named like labels: {', '.join(map(repr, doubtful))}.")
     others = [name for name in columns if name != target and name not in doubtful]

@@ -1,6 +1,7 @@
 """Writes a first study for a file."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from backfold.analysis.advice import advise_embargo, advise_scheme
 from backfold.data.build import build_table
+from backfold.data.columns import matches
 from backfold.data.prepare import prepare_rows
 from backfold.data.reading import find_column
 from backfold.data.table import Table
@@ -58,8 +60,9 @@ def write_starter(
         raise InputError(f"{error}{hint}") from None
     if horizon is None and label_end is None:
         why = "Nothing in a file tells how far its labels look ahead, and a wrong guess would leak."
-        answer = talk.choose(_HORIZON_QUESTION, None, "--horizon (such as 5, 5D or 0) or --label-end", why)
-        horizon, label_end = (answer, None) if answer[:1].isdigit() else (None, answer)
+        option = "--horizon (such as 5, 5D or 0) or --label-end"
+        meaning = partial(_horizon_or_column, found)
+        horizon, label_end = meaning(talk.choose(_HORIZON_QUESTION, None, option, why, meaning))
     span = None if horizon is None else Span.parse(horizon)
     label_end = label_end and find_column(found.frame, label_end, "--label-end")
     plan = propose(found, target, label, span, label_end, talk)
@@ -96,6 +99,10 @@ def write_starter(
         talk.reasons.append(f"Wrote {module}, which makes the features.")
     _create(out, "\n".join(parts))
     return out, (*talk.reasons, *split_reasons)
+
+
+def _horizon_or_column(found: Survey, answer: str) -> tuple[Span | None, str | None]:
+    return (None, answer) if matches(answer, found.frame) else (Span.parse(answer), None)
 
 
 def _trial_table(keys: dict[str, Any], code: str, found: Survey, plan: Proposal) -> Table:

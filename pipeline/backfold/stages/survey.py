@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -36,10 +37,18 @@ class Interview:
     ask: Ask | None
     reasons: list[str] = field(default_factory=list)
 
-    def choose(self, question: str, proposal: str | None, option: str, why: str) -> str:
-        """`why` is the ground for the proposal, or for having none."""
+    def choose(
+        self, question: str, proposal: str | None, option: str, why: str, check: Callable[[str], Any]
+    ) -> str:
+        """`why` is the ground for the proposal, or for having none. What `check` refuses is asked again."""
         if self.ask:
             answer = self.ask(question, proposal).strip()
+            while answer != proposal:
+                try:
+                    check(answer)
+                    break
+                except InputError as error:
+                    answer = self.ask(f"{error}\n{question}", proposal).strip()
             if answer == proposal:
                 self.reasons.append(why)
             return answer
@@ -141,7 +150,13 @@ def _choose_time(frame: pd.DataFrame, talk: Interview) -> list[str]:
     if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
         time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]
     why = f"The time is {' plus '.join(map(repr, time))}." if time else "No column looks like the time."
-    answer = talk.choose("Time column (or DATE,HOUR)", ",".join(time) or None, "--time", why)
+    answer = talk.choose(
+        "Time column (or DATE,HOUR)",
+        ",".join(time) or None,
+        "--time",
+        why,
+        lambda answer: [find_column(frame, name, "--time") for name in split_time(answer)],
+    )
     return time if time and answer == ",".join(time) else split_time(answer)
 
 
@@ -172,4 +187,4 @@ def _choose_entity(frame: pd.DataFrame, times: pd.Series, talk: Interview) -> st
         return None
     name = min(fitting)[-1]
     why = f"The entity is {name!r}, which tells apart the rows of one time."
-    return talk.choose("Entity column", name, "--entity", why)
+    return talk.choose("Entity column", name, "--entity", why, partial(find_column, frame, role="--entity"))
