@@ -68,6 +68,10 @@ class Trader:
     def _prices_ahead(self) -> np.ndarray:
         return pd.DataFrame(self.table.prices).bfill().notna().to_numpy()
 
+    @cached_property
+    def _labelled_steps(self) -> np.ndarray:
+        return distinct(self.table.timeline.step)
+
     def positions(self, truth: Truth, forecast: np.ndarray) -> np.ndarray:
         if callable(self.position):
             return self._users_positions(self.position, truth, forecast)
@@ -79,10 +83,13 @@ class Trader:
         return size / step_totals(np.ones(len(truth)), truth.step)
 
     def trade(self, truth: Truth, forecast: np.ndarray) -> Book:
-        """Trades from flat, over the steps with a forecast and those that their positions stay open for."""
+        """Trades from flat. Only the steps of other splits' rows, with no position open, are passed over."""
         assert self.table.prices is not None
         decided, total = distinct(truth.step), len(self.table.prices)
         closing = np.minimum(decided + self.lag + self.hold + 1, total)
+        # Waiting for the next labelled row is part of the record: without it, ratios a year are too high.
+        waits = np.flatnonzero(np.diff(np.searchsorted(self._labelled_steps, decided)) == 1)
+        closing[waits] = np.maximum(closing[waits], decided[waits + 1])
         step = np.flatnonzero(
             np.cumsum(np.bincount(decided, minlength=total + 1) - np.bincount(closing, minlength=total + 1))
         )
