@@ -3,11 +3,17 @@
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from backfold.scoring.truth import MARGIN, PROBABILITIES, VALUE
 
 
 def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
+    # Step by step, as in the sweep: a pipeline's own methods refuse a class without scikit-learn's tags.
+    while type(model) is Pipeline:
+        *early, model = (step for _, step in model.steps)
+        for step in early:
+            features = features if step is None or isinstance(step, str) else step.transform(features)
     predicted = np.asarray(model.predict(features))
     rows = features.shape[0]
     if predicted.size != rows:

@@ -76,7 +76,14 @@ def final_step(estimator: Any) -> Any:
 def _template(name: str, model: Model, folder: Path) -> Any:
     template = model.estimator
     if model.steps:
-        template = make_pipeline(*(_build_step(step, folder) for step in model.steps))
+        steps = [_build_step(step, folder) for step in model.steps]
+        for step, built in zip(model.steps, steps, strict=True):
+            if not hasattr(built, "get_params"):
+                raise InputError(
+                    f"models.{name}: {step.path} has no `get_params`, so it cannot be cloned for each fit. "
+                    "Let it inherit from sklearn.base.BaseEstimator."
+                )
+        template = make_pipeline(*steps)
     try:
         return clone(template)
     except Exception as error:
