@@ -53,6 +53,11 @@ class Scoreboard:
         eligible[[candidate for _, candidate in self.failures]] = False
         return eligible
 
+    def had_choice(self) -> bool:
+        """Whether the scores could decide between candidates."""
+        eligible = self.eligible()
+        return bool(eligible.sum() > 1 and not np.isnan(self.means()[eligible]).all())
+
     def selected(self) -> int:
         eligible = self.eligible()
         if not eligible.any():

@@ -70,7 +70,7 @@ class _Group:
 
 def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, testing: Rows) -> Folds:
     """Purges a layout. Trains on rows of `training` and tests on rows of `testing`."""
-    alone = scheme.scheme == "holdout" or (not scheme.forward and len(layout.tests[0]) == 1)
+    alone = len(layout.tests if scheme.forward else layout.tests[0]) == 1
     parts = _PARTS if alone else 1
     windows = scheme.forward and not alone
     periods = _WINDOW_PERIODS if windows else -(-_PERIODS // (len(layout.groups) * parts))
@@ -157,6 +157,8 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
             for group, span in enumerate(pairwise(edges))
             if group not in tested and train.clip(*span).count(timeline)
         ]
+        if len(groups) < 2:
+            return cut(Scheme.checked({"scheme": "purged_kfold", "splits": 3, **gaps}), timeline, seed, train)
         layout = Layout(
             groups, [(group,) for group in range(len(groups))], [(0, len(timeline))] * len(groups)
         )

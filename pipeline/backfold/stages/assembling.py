@@ -1,6 +1,6 @@
 """The fourth stage: the winner's paths, and those of the whole procedure "pick the best candidate"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from backfold.analysis.choosing import blind_picks, nested_picks
 from backfold.analysis.paths import Paths, Picks, always, cells
 from backfold.analysis.scoreboard import Scoreboard, best, defined_mean
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, ClusterLost
 from backfold.splits.folds import Folds
 from backfold.stages.engine import Engine
 from backfold.stages.sweep import Sweep, forecasts_of, trials_of
@@ -23,6 +23,7 @@ class Assembled:
     """Each block predicted by a candidate that was chosen without it; None if no block can be."""
     nested: pd.DataFrame | None = None
     nested_seconds: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 def assemble(engine: Engine, board: Scoreboard) -> Assembled:
@@ -30,7 +31,13 @@ def assemble(engine: Engine, board: Scoreboard) -> Assembled:
     selected = board.selected()
     if not engine.plan.inner:
         return assemble_blind(engine, board, selected)
-    nested, seconds = _tune_inside(engine, board)
+    try:
+        nested, seconds = _tune_inside(engine, board)
+    except ClusterLost:
+        raise
+    except BackfoldError as error:
+        blind = assemble_blind(engine, board, selected)
+        return replace(blind, notes=(*blind.notes, f"The nested check was left out. {error}"))
     folds = engine.plan.folds
     winner, procedure = paths_of(
         engine, folds, always(folds, selected), nested_picks(folds, nested["candidate"].to_numpy())
@@ -40,7 +47,16 @@ def assemble(engine: Engine, board: Scoreboard) -> Assembled:
 
 def assemble_blind(engine: Engine, board: Scoreboard, selected: int) -> Assembled:
     assert board.folds is not None
-    own, blind = always(board.folds, selected), blind_picks(board)
+    own = always(board.folds, selected)
+    if not board.had_choice():
+        (winner,) = paths_of(engine, board.folds, own)
+        note = (
+            f"{board.metrics[0]} is undefined on every split, so the first candidate was taken. To choose "
+            "among them, lengthen the test windows, or put first a metric that one row can give, "
+            "such as neg_mean_squared_error or accuracy."
+        )
+        return Assembled(board, selected, winner, winner, notes=(note,) * int(board.eligible().sum() > 1))
+    blind = blind_picks(board)
     winner, procedure = paths_of(engine, board.folds, own, blind)
     if blind == own:
         return Assembled(board, selected, winner, winner)

@@ -111,7 +111,9 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         },
         **extras,
         "audit": [asdict(finding) for finding in findings],
-        "notes": [hide_in_text(note) for note in (*plan.notes, *checked.notes, *sweep.engine.notes())],
+        "notes": [
+            hide_in_text(note) for note in (*plan.notes, *main.notes, *checked.notes, *sweep.engine.notes())
+        ],
         **describe(plan),
         "tables": list(tables),
     }
@@ -132,7 +134,7 @@ def _tested(evidence: Evidence | None) -> dict[str, Any]:
 
 
 def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
-    method = "nested" if main.nested is not None else "blind" if main.board.eligible().sum() > 1 else "single"
+    method = "nested" if main.nested is not None else "blind" if main.board.had_choice() else "single"
     if honest is None:
         return _tested(None) | {"method": method}
     return _tested(honest) | {
