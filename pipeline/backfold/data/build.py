@@ -41,6 +41,10 @@ def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
 def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
     data, frame = study.data, rows.frame
     roles = {role: find_column(frame, name, role) for role, name in _roles(study).items()}
+    if roles.get("target") in (*rows.time_columns, rows.entity_column) and "target" in roles:
+        raise InputError(f"The target {data.target!r} is also the time or the entity. Name another column.")
+    if rows.entity_column in rows.time_columns:
+        raise InputError(f"{data.entity!r} is the time, so it cannot be the entity. Name another column.")
     names = _feature_names(data, rows, roles)
     measured = [name for role, name in roles.items() if role != "label_end"]
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
@@ -145,6 +149,8 @@ def _stated_ends(rows: Prepared, ends: pd.Series, target: pd.Series) -> np.ndarr
 
 
 def _numbers(column: pd.Series, role: str) -> np.ndarray:
+    if column.dtype.kind in "Mm":
+        raise InputError(f"The {role} {column.name!r} holds times. Turn it into numbers in `prepare`.")
     try:
         return column.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError):
@@ -191,6 +197,8 @@ def _prices(column: pd.Series, rows: Timeline) -> np.ndarray:
             f"Trading {shape[1]:,} entities over {shape[0]:,} time steps passes the limit of "
             f"{MAX_PRICE_CELLS:,} prices. Put the entities on common, coarser time steps."
         )
+    if np.isnan(price).all():
+        raise InputError(f"The price {column.name!r} is missing in every row. Name another column.")
     cell = rows.step * shape[1] + (0 if rows.entity is None else rows.entity)
     faults = {
         "is not a positive number": (np.isinf(price) | (price <= 0), "Correct it, or leave it empty."),

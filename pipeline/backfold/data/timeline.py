@@ -32,7 +32,8 @@ class Clock:
     def ticks(self, times: Any) -> np.ndarray:
         """Times without a zone are read in the clock's."""
         if not self.dated:
-            return np.asarray(times)
+            numbers = np.asarray(times)
+            return numbers.astype(np.int64 if numbers.dtype.kind in "iu" else np.float64, copy=False)
         index = pd.DatetimeIndex(times)
         if index.tz is None and self._zone is not None:
             index = self._localize(index, later=False)
@@ -40,14 +41,21 @@ class Clock:
 
     def times(self, ticks: Any) -> pd.Index:
         """Ticks in the type and zone of the time column."""
-        return self._stamps(ticks).astype(self.dtype) if self.dated else pd.Index(ticks)
+        if self.dated:
+            return self._stamps(ticks).astype(self.dtype)
+        # A label may end between whole times, or past what their type holds.
+        numbers = np.asarray(ticks)
+        narrow = numbers.astype(self.dtype)
+        return pd.Index(narrow if (narrow == numbers).all() else numbers)
 
     def tick(self, moment: Any, key: str) -> Any:
         """One time that the study's `key` gives."""
         try:
             if not self.dated:
                 return moment if isinstance(moment, int) else float(moment)
-            stamp = pd.Timestamp(str(moment))
+            stamp = pd.to_datetime(str(moment), format="ISO8601")
+            if pd.isna(stamp):
+                raise ValueError(moment)
             if stamp.tz is not None and self._zone is None:
                 raise InputError(f"`{key}` has a time zone and the time column has none. Remove the zone.")
             return self.ticks([stamp])[0]

@@ -48,7 +48,7 @@ _TIME_LIKE = r"-?\d|[A-Za-z]{1,9}[-.,/ ]*(?:[A-Za-z]{3,9}[-.,/ ]*)?\d"
 
 
 def parse_times(column: pd.Series, options: ReadOptions) -> pd.Series:
-    """Timestamps with their zone, or int64 or float64 numbers. Missing values stay missing."""
+    """Timestamps with their zone, or plain numbers. Missing values stay missing."""
     times = _parse(column, options)
     if options.timezone and times.dtype.kind != "M":
         raise InputError(
@@ -139,7 +139,7 @@ def _from_numbers(column: pd.Series, options: ReadOptions) -> pd.Series:
     if options.date_format:
         return _from_text(numbers.astype(str).str.removesuffix(".0"), options.date_format)
     if not options.time_unit:
-        return numbers
+        return column if isinstance(column.dtype, np.dtype) and column.dtype != np.float16 else numbers
     if options.time_unit == "excel":
         days = pd.to_datetime((numbers - 25_569) * 86_400, unit="s", errors="coerce")
         times = days.dt.round("ms")

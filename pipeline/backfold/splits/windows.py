@@ -94,6 +94,8 @@ def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
     if test:
         step = scheme.step or test
         stride = ruler.move(steps[0], step, 1) - steps[0]
+        if not stride:
+            raise InputError(f"A window of {step} is finer than the time column. Lengthen `test` or `step`.")
         fitting = (
             (ruler.end - steps[0]) // stride if step.is_duration else len(steps) // step.count(len(steps))
         )

@@ -73,6 +73,7 @@ def plan(loaded: Loaded, opening: bool = False) -> Plan:
     else:
         table = table if sealed_from is None else table.before(sealed_from)
         folds = cut(scheme, table.timeline, seed)
+    _check_weighed(table, folds)
     reruns = 1 + study.permutations * ("permutation" in study.checks)
     _check_size(len(folds) * reruns, len(loaded.candidates))
     inner: list[Folds] = []
@@ -114,6 +115,17 @@ def _check_size(splits: int, candidates: int) -> None:
             f"The study needs {splits * candidates:,} fits, its checks included; the limit is {MAX_FITS:,}. "
             "Use fewer candidates, splits or checks."
         )
+
+
+def _check_weighed(table: Table, folds: Folds) -> None:
+    if table.weight is None or table.weight.all():
+        return
+    for split, fold in enumerate(folds.folds):
+        if not table.weight[fold.train.index(table.timeline)].any():
+            raise InputError(
+                f"Every training row of split {split} has a weight of 0. Drop those rows in `prepare`, "
+                "or choose a scheme that trains on others."
+            )
 
 
 def _walk_forward(study: StudySpec, folds: Folds, notes: list[str]) -> Folds | None:

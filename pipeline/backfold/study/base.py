@@ -24,7 +24,7 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            keys = [field.alias or name for name, field in cls.model_fields.items() if name != "folder"]
             for key in given:
                 if key not in keys and key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}. {suggest(key, keys)}")
@@ -65,5 +65,6 @@ def _first_fault(error: ValidationError) -> str:
         # Only short scalars are quoted: a mapping may hold a secret.
         given = fault["input"]
         quoted = isinstance(given, str | int | float | None) and len(str(given)) < 30
-        text = fault["msg"] + (f", not {given!r}." if quoted else ".")
+        text = fault["msg"].replace("tuple", "list").replace("Tuple", "List")
+        text += f", not {given!r}." if quoted else "."
     return f"{place}: {text}" if place else text
