@@ -9,6 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import backfold as bf
+from backfold.report.page import render_page
+from backfold.store.runs import Run, check_writable
 from tables import panel, run
 
 GRID = {"alpha": [1, 100]}
@@ -121,3 +123,13 @@ def test_refusals(keys, message):
     table = table.assign(later=table["t"] + pd.Timedelta("1D"), late=table.index > 150)
     with pytest.raises(bf.InputError, match=message):
         run(table, Ridge(), **keys)
+
+
+def test_a_folder_that_cannot_be_looked_at_is_refused(tmp_path):
+    with pytest.raises(bf.InputError, match="Cannot write"):
+        check_writable(tmp_path / ("x" * 300))
+
+
+def test_whole_times_too_close_for_a_float_still_make_a_report():
+    result = run(panel(entities="a").assign(t=2**60 + np.arange(120)), Ridge())
+    assert "Score in each period" in render_page(Run(result.summary, result.tables))

@@ -37,7 +37,10 @@ def table_file(name: str) -> str:
 
 def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
     """Refuses a folder in which writing `names`, or else any run, would replace someone else's file."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    try:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(
             f"Cannot write to {folder}: {existing} is not a writable folder. Choose another --out."

@@ -49,7 +49,7 @@ def time_chart(run: Run) -> Chart | None:
         bars = {"error_y": kit.error_bars(forward, kit.GREEN), "error_x": reach}
         traces.append(_windows("Walk-forward", forward, kit.GREEN, "diamond") | bars)
         reading += " Walk-forward trains on the past only; its crosses span its periods and intervals."
-    if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2:
+    if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2 and ends[1] > ends[0]:
         when = (middles - ends[0]) / (ends[1] - ends[0])
         trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
         traces.append(kit.line("Trend", kit.times(ends), trend, kit.INK, 1.5, "dot", hoverinfo="skip"))
