@@ -117,6 +117,8 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         reasons.append(
             f"But with the market hedged out, the profit could be chance ({_p(evidence.hedged.p_value)})."
         )
+    elif test.p_value < LEVEL and evidence.interval()["low"] <= evidence.constant.value:
+        reasons.append("The gain may be slight, though: its 95% interval reaches down to none.")
     effect = "lead" if by_chance else "correlation"
     return [
         *reasons,

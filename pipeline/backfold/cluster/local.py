@@ -35,7 +35,7 @@ _SETTINGS: dict[str, Any] = {
     "distributed.admin.system-monitor.interval": "1h",
     "distributed.admin.tick.interval": "500ms",
 }
-_LEFT_BY_NANNIES = ("PYTHONHASHSEED", "__DASK_PARENT_PID")
+_LEFT_BY_NANNIES = ("PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT")
 _JANITOR = """
 import shutil, sys
 killed = not sys.stdin.readline()
