@@ -107,3 +107,9 @@ def test_names_stay_text_in_a_spreadsheet():
         "'=A1,-1",
         "b,2",
     ]
+
+
+def test_the_model_learns_from_the_sealed_rows_only_once_they_are_opened(tmp_path):
+    table, cv = panel(entities="a"), bf.CPCV(sealed=20)
+    shut, opened = (run(table, Ridge(), cv, out=tmp_path, open_sealed=asked) for asked in (False, True))
+    assert (shut.summary["model"]["rows"], opened.summary["model"]["rows"]) == (98, 120)

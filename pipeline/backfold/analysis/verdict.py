@@ -43,14 +43,14 @@ def judge(
     if hurdles.permutation_p is not None:
         p_value = max(p_value, hurdles.permutation_p)
         reasons.append(
-            f"Against the whole search rerun with the features moved in time, {_p(hurdles.permutation_p)}."
+            f"Against the search rerun with the features moved in time, {p_text(hurdles.permutation_p)}."
         )
     if trading:
         shown = "is" if trading.p_value < LEVEL else "is not"
         reasons.append(
             f"Traded after costs, the Sharpe ratio is {trading.score.value:.2f}, "
             f"which {shown} clearly above 0 "
-            f"both as it is and hedged ({_p(trading.p_value)})."
+            f"both as it is and hedged ({p_text(trading.p_value)})."
             if np.isfinite(trading.score.value)
             else "The traded returns do not vary, so they have no Sharpe ratio."
         )
@@ -58,7 +58,7 @@ def judge(
         course = "slid over time" if decay.shape == "slide" else "dropped in the latest period"
         lost = "all" if decay.lost >= 1 else f"{decay.lost:.0%}"
         reasons.append(
-            f"The score has {course}, losing {lost} of its earlier lead ({_p(decay.p_value or 0)})."
+            f"The score has {course}, losing {lost} of its earlier lead ({p_text(decay.p_value or 0)})."
         )
     verdict = "leak_suspected" if leaks else "skill" if p_value < LEVEL else "no_evidence"
     return {"verdict": verdict, "p_value": p_value, "reasons": reasons}
@@ -72,10 +72,10 @@ def _about_memory(hurdles: Hurdles, p_value: float) -> str:
     )
     if hurdles.forward:
         outcome = "also shows skill" if p_value < LEVEL else "does not show skill"
-        return f"{cause} Walk-forward, which never does that, {outcome} ({_p(p_value)})."
+        return f"{cause} Walk-forward, which never does that, {outcome} ({p_text(p_value)})."
     outcome = "holds" if p_value < LEVEL else "does not hold"
     advice = "The walk_forward check is a surer test."
-    return f"{cause} With the error doubled, skill {outcome} ({_p(p_value)}). {advice}"
+    return f"{cause} With the error doubled, skill {outcome} ({p_text(p_value)}). {advice}"
 
 
 def _about_skill(evidence: Evidence | None) -> list[str]:
@@ -100,13 +100,15 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
     if by_chance:
         reasons = [
-            f"{standing}: a lead that {meaning} ({_p(test.p_value)})." if lead.value > 0 else f"{standing}."
+            f"{standing}: a lead that {meaning} ({p_text(test.p_value)})."
+            if lead.value > 0
+            else f"{standing}."
         ]
     else:
         link = f"The forecasts' correlation with the outcomes is {np.tanh(test.value):.2g}"
         reasons = [
             f"{standing}.",
-            f"{link}, which {meaning} ({_p(test.p_value)})." if test.value > 0 else f"{link}.",
+            f"{link}, which {meaning} ({p_text(test.p_value)})." if test.value > 0 else f"{link}.",
         ]
     if test.p_value < LEVEL and not evidence.ahead:
         reasons.append(
@@ -115,7 +117,7 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         )
     elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
         reasons.append(
-            f"But with the market hedged out, the profit could be chance ({_p(evidence.hedged.p_value)})."
+            f"But with the market hedged out, the profit could be chance ({p_text(evidence.hedged.p_value)})."
         )
     elif test.p_value < LEVEL and evidence.interval()["low"] <= evidence.constant.value:
         reasons.append("The gain may be slight, though: its 95% interval reaches down to none.")
@@ -126,5 +128,5 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
     ]
 
 
-def _p(value: float) -> str:
+def p_text(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"

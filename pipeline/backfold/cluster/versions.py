@@ -1,18 +1,16 @@
 """Refuses workers whose software differs from the driver's: their fits would be stored under its keys."""
 
-import hashlib
 import importlib.metadata
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from backfold.errors import InputError
+from backfold.store.fingerprint import own_source
 
 _ALWAYS = (
     *("backfold", "dask", "distributed", "cloudpickle"),
     *("numpy", "scipy", "pandas", "pyarrow", "scikit-learn"),
 )
-_LAYERS_ON_WORKERS = ("data", "splits", "scoring", "fitting")
 SOURCE = "backfold's source"
 
 Versions = Mapping[str, str | None]
@@ -31,9 +29,7 @@ def installed(names: Iterable[str]) -> Versions:
             found[name] = importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
             found.setdefault(name, None)
-    root = Path(__file__).parents[1]
-    files = [file for layer in _LAYERS_ON_WORKERS for file in sorted((root / layer).rglob("*.py"))]
-    return found | {SOURCE: hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]}
+    return found | {SOURCE: own_source().hex()[:12]}
 
 
 def require_same(here: Versions, there: Versions, who: str) -> None:

@@ -75,11 +75,8 @@ def _tests_each_row(classifier: Any) -> bool:
 
 
 def _pairs(sample: Sample, scheme: Scheme) -> list[Pair]:
-    gaps = {
-        key: getattr(sample.scheme, key) for key in ("purge", "embargo") if key not in scheme.model_fields_set
-    }
     timeline = sample.timeline
-    folds = cut(scheme.model_copy(update=gaps), timeline)
+    folds = cut(scheme.inside(sample.scheme), timeline)
     return [
         (fold.train.index(timeline), folds.test_rows(split).index(timeline))
         for split, fold in enumerate(folds.folds)

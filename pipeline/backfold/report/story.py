@@ -113,10 +113,7 @@ def _about_baseline(summary: Summary, baseline: float, places: int | None) -> st
     rival = (
         "A forecast with no skill" if headline["tested_against"] == "chance" else "The best constant forecast"
     )
-    text = f"{rival} scores {f'{baseline:zg}' if baseline in (0, 0.5) else say.number(baseline, places)}."
-    if summary["verdict"] == "skill" and headline["low"] is not None and headline["low"] <= baseline:
-        text += " The interval reaches that: the one-sided test finds a signal, but its gain may be slight."
-    return text
+    return f"{rival} scores {f'{baseline:zg}' if baseline in (0, 0.5) else say.number(baseline, places)}."
 
 
 def _scores(summary: Summary, places: int | None) -> list[Score]:

@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from backfold.analysis.verdict import p_text
+
 MISSING = "n/a"
 _METRICS = {
     "r2": "R²",
@@ -76,9 +78,7 @@ def chance(value: Any) -> str:
 
 
 def p_value(value: Any) -> str:
-    if not known(value):
-        return "no p-value"
-    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+    return p_text(value) if known(value) else "no p-value"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -142,13 +142,10 @@ def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> 
 def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
     """The folds that tune a candidate on one outer split's training rows, purged again."""
     scheme, timeline, train = outer.scheme, outer.timeline, outer.folds[split].train
-    gaps = {"purge": scheme.purge, "embargo": scheme.embargo}
     try:
-        if inner := scheme.inner:
-            inherited = {key: span for key, span in gaps.items() if key not in inner.model_fields_set}
-            return cut(inner.model_copy(update=inherited), timeline, seed, train)
-        if scheme.forward:
-            return cut(Scheme.checked({"scheme": "expanding", "splits": 3, **gaps}), timeline, seed, train)
+        if scheme.inner or scheme.forward:
+            inner = scheme.inner or Scheme(scheme="expanding", splits=3)
+            return cut(inner.inside(scheme), timeline, seed, train)
         starts = {block.group: block.first for block in reversed(outer.blocks)}
         edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]
         tested = {outer.blocks[block].group for block in outer.folds[split].blocks}
@@ -158,7 +155,7 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
             if group not in tested and train.clip(*span).count(timeline)
         ]
         if len(groups) < 2:
-            return cut(Scheme.checked({"scheme": "purged_kfold", "splits": 3, **gaps}), timeline, seed, train)
+            return cut(Scheme(scheme="purged_kfold", splits=3).inside(scheme), timeline, seed, train)
         layout = Layout(
             groups, [(group,) for group in range(len(groups))], [(0, len(timeline))] * len(groups)
         )

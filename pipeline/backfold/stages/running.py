@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,8 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
     card, model = None, None
     if ready.out and ready.plan.study.deploy:
         try:
-            card, model = deploy(sweep.engine, entry, main.selected)
+            with _on_all_open_rows(ready, sweep.engine) as engine:
+                card, model = deploy(engine, entry, main.selected)
         except ClusterLost:
             raise
         except BackfoldError as error:
@@ -81,6 +83,10 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
         run.summary["model"] = card | {"verdict": run.summary["verdict"]}
     run.summary["seconds"]["total"] = time.time() - ready.plan.loaded.began
     return Finished(run, model)
+
+
+def _on_all_open_rows(ready: Ready, engine: Engine) -> AbstractContextManager[Engine]:
+    return Engine(plan(ready.plan.loaded, opening=True)) if ready.open_sealed else nullcontext(engine)
 
 
 def publish(ready: Ready, entry: Entry, finished: Finished) -> None:

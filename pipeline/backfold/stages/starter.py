@@ -77,7 +77,7 @@ def write_starter(
         "entity": plan.entity,
         "target": plan.target,
         "label": plan.label or None,
-        "horizon": span if span is None else int(span.amount) if span.unit == "steps" else str(span),
+        "horizon": None if span is None else span.as_written(),
         "label_end": label_end,
         "features": plan.features,
     }

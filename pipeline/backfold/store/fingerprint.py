@@ -32,6 +32,14 @@ def digest(*parts: Any) -> bytes:
     return hasher.digest()
 
 
+def own_source() -> bytes:
+    """A digest of the part of backfold that decides a fit's result."""
+    root = Path(__file__).parents[1]
+    return digest(
+        *(file.read_bytes() for layer in _OWN_LAYERS for file in sorted((root / layer).rglob("*.py")))
+    )
+
+
 class Fingerprints:
     """Reads each source file once, so it must not outlive a run.
 
@@ -43,11 +51,7 @@ class Fingerprints:
         self._known: dict[Any, Any] = {}
         self._base: Any = None
         if code:
-            root = Path(__file__).parents[1]
-            own = [
-                file.read_bytes() for layer in _OWN_LAYERS for file in sorted((root / layer).rglob("*.py"))
-            ]
-            self._base = digest(*own, [self._version(name) for name in _ALWAYS_USED])
+            self._base = digest(own_source(), [self._version(name) for name in _ALWAYS_USED])
 
     def of(self, value: Any) -> bytes:
         return digest(self._base, self._describe(value))

@@ -73,6 +73,11 @@ class Scheme(Section):
         """Whether training only ever precedes the test rows."""
         return self.scheme not in ("cpcv", "purged_kfold")
 
+    def inside(self, outer: "Scheme") -> "Scheme":
+        """With the outer scheme's purge and embargo, where it sets none of its own."""
+        gaps = {key: getattr(outer, key) for key in ("purge", "embargo") if key not in self.model_fields_set}
+        return self.model_copy(update=gaps)
+
     @model_validator(mode="after")
     def _keys_fit_the_scheme(self) -> Self:
         own = _OWN_KEYS[self.scheme]

@@ -108,7 +108,7 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
     if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
         return [_public(item, path) for item in value]
     if isinstance(value, Span):
-        return int(value.amount) if value.unit == "steps" else str(value)
+        return value.as_written()
     if isinstance(value, str):
         return _hide_by_form(value)
     if value is None or isinstance(value, bool | int | float) or hasattr(value, "dtype"):

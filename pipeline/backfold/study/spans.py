@@ -74,6 +74,10 @@ class Span:
         """The steps that a count or a share stands for on a timeline of `steps`. Shares round up."""
         return math.ceil(round(self.amount * steps, 9)) if self.unit == "share" else int(self.amount)
 
+    def as_written(self) -> int | str:
+        """As a study file gives it."""
+        return int(self.amount) if self.unit == "steps" else str(self)
+
     def __bool__(self) -> bool:
         return self.amount > 0
 
@@ -84,6 +88,6 @@ class Span:
 SpanField = Annotated[
     Span,
     PlainValidator(Span.parse),
-    PlainSerializer(lambda span: int(span.amount) if span.unit == "steps" else str(span)),
+    PlainSerializer(lambda span: span.as_written()),
     WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string"}]}),
 ]
