@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.api.result import Result
 from backfold.api.splitters import CPCV, Splitter
+from backfold.cluster.forkserver import warm_up
 from backfold.cluster.progress import visible_progress
 from backfold.errors import InputError
 from backfold.stages.comparing import compare_schemes
@@ -57,7 +58,11 @@ class Study:
 
     def _on(self, workers: int | None, scheduler: str | None) -> StudySpec:
         study = with_cluster(self.spec, workers, scheduler)
-        return study if study.cluster.changed() else study.model_copy(update={"cluster": Unspecified()})
+        if not study.cluster.changed():
+            return study.model_copy(update={"cluster": Unspecified()})
+        if study.cluster.is_local:
+            warm_up()
+        return study
 
 
 def backtest(

@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 from backfold.data.table import Features
 from backfold.fitting.inputs import needs_names
 from backfold.fitting.traits import is_a
-from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
 from backfold.study.candidates import parts
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)

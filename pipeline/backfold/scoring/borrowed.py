@@ -1,39 +1,17 @@
-"""Any other scikit-learn scorer, run on forecasts that are already made."""
+"""Any other scikit-learn scorer, run on forecasts that are already made.
+
+scikit-learn is imported on use: commands that only read a run load this module too.
+"""
 
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import get_scorer
 
 from backfold.scoring.metric import jackknife_pulls
-from backfold.scoring.truth import MARGIN, PROBABILITIES, VALUE, Truth
+from backfold.scoring.truth import Truth
 
 _JACKKNIFE_PARTS = 40
-
-
-class _ReplayedRegressor(RegressorMixin, BaseEstimator):
-    """Its input is the transposed forecast."""
-
-    def predict(self, forecast: np.ndarray) -> np.ndarray:
-        return forecast[:, VALUE]
-
-
-class _ReplayedClassifier(ClassifierMixin, BaseEstimator):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self.classes_ = np.arange(count)
-
-    def predict(self, forecast: np.ndarray) -> np.ndarray:
-        return forecast[:, VALUE].astype(int)
-
-    def predict_proba(self, forecast: np.ndarray) -> np.ndarray:
-        return forecast[:, PROBABILITIES]
-
-    def decision_function(self, forecast: np.ndarray) -> np.ndarray:
-        return forecast[:, MARGIN] if self.count == 2 else self.predict_proba(forecast)
 
 
 @dataclass(frozen=True)
@@ -42,11 +20,13 @@ class Borrowed:
 
     def call(self, truth: Truth, forecast: np.ndarray) -> float:
         """One forecast's score. Raises what the scorer raises."""
-        model = _ReplayedRegressor() if len(forecast) == 1 else _ReplayedClassifier(len(forecast) - 2)
-        weights = {} if truth.weight is None else {"sample_weight": truth.weight}
-        return float(get_scorer(self.name)(model, forecast.T, truth.target, **weights))
+        from backfold.scoring.replaying import replay
+
+        return replay(self.name, truth, forecast)
 
     def score(self, truth: Truth, forecasts: np.ndarray) -> np.ndarray:
+        from sklearn.exceptions import UndefinedMetricWarning
+
         scores = np.full(len(forecasts), np.nan)
         if self.name == "average_precision" and not truth.target.any():
             return scores

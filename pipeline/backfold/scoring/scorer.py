@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.metrics import get_scorer_names
 
 from backfold.data.table import Table
 from backfold.errors import InputError, suggest
@@ -85,6 +84,8 @@ class Scorer:
 
     def check(self, without_probabilities: Sequence[str]) -> None:
         """Refuses a metric that this table, or the models that are named, cannot be scored by."""
+        from sklearn.metrics import get_scorer_names
+
         table, task = self.table, self.table.task
         known = [*get_scorer_names(), *_OWN]
         for name, metric in zip(self.names, self.metrics, strict=True):

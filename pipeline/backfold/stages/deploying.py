@@ -26,7 +26,8 @@ from backfold.fitting.training import fit_model
 from backfold.stages.describing import versions
 from backfold.stages.engine import Engine
 from backfold.stages.recording import Entry
-from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
 from backfold.store.runs import FORMAT, MODEL
 from backfold.study.secrets import hide_in_text
 from backfold.study.spec import Data

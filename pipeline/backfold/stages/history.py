@@ -5,7 +5,7 @@ from os.path import normpath
 from typing import Any
 
 from backfold.errors import InputError
-from backfold.store.fingerprint import digest
+from backfold.store.digest import digest
 from backfold.store.ledger import Ledger
 from backfold.store.place import Place
 from backfold.study.secrets import hide_in_text

@@ -18,7 +18,8 @@ from backfold.splits.cutting import cut, cut_inner
 from backfold.splits.folds import Folds
 from backfold.splits.sealed import cut_sealed, seal_start
 from backfold.stages.loading import Loaded
-from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
 from backfold.study.candidates import Candidate
 from backfold.study.scheme import Scheme

@@ -13,7 +13,8 @@ from backfold.analysis.changes import alerts, compare_rows, describe_changes, is
 from backfold.errors import InputError
 from backfold.stages.history import finished_runs, related_runs, store_of, study_id, study_marks
 from backfold.stages.planning import Plan
-from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
 from backfold.store.ledger import Ledger
 from backfold.store.place import Place, unique_name
 from backfold.store.prints import Prints, PrintShelf

@@ -1,7 +1,6 @@
 """Digests of estimators and functions that change whenever their behaviour may."""
 
 import ast
-import hashlib
 import importlib.metadata
 import inspect
 import sys
@@ -16,20 +15,12 @@ import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from backfold.store.digest import digest
 from backfold.study.usercode import is_user_module
 
 _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
 _OWN_LAYERS = ("data", "splits", "scoring", "fitting")
 _OUTSIDE_PARAMS = ("_sklearn_output_config", "_metadata_request")
-
-
-def digest(*parts: Any) -> bytes:
-    """16 bytes from parts that are bytes, or whose repr says all about them."""
-    hasher = hashlib.blake2b(digest_size=16)
-    for part in parts:
-        raw = part if isinstance(part, bytes) else repr(part).encode()
-        hasher.update(len(raw).to_bytes(8, "little") + raw)
-    return hasher.digest()
 
 
 def own_source() -> bytes:

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from backfold.store.fingerprint import digest
+from backfold.store.digest import digest
 from backfold.store.place import Place, unique_name
 
 FORMAT = 1

@@ -1,5 +1,7 @@
 """Keys for sets of rows, made from their contents."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
@@ -7,14 +9,17 @@ from pandas.util import hash_array, hash_pandas_object
 from backfold.data.table import Table
 from backfold.scoring.scorer import Exam, Scorer
 from backfold.splits.rows import Rows
-from backfold.store.fingerprint import Fingerprints, digest
+from backfold.store.digest import digest
 from backfold.study.scheme import Scheme
+
+if TYPE_CHECKING:
+    from backfold.store.fingerprint import Fingerprints
 
 
 class Keys:
     """Each row is hashed once. A set's hash is the sum of its rows', so a range costs one subtraction."""
 
-    def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: Fingerprints) -> None:
+    def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: "Fingerprints") -> None:
         table, trader = scorer.table, scorer.trader
         self._table, self._trader = table, trader
         self._running = np.r_[np.uint64(0), np.cumsum(_row_hashes(table))]

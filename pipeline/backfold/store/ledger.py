@@ -9,7 +9,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from backfold.store.fingerprint import digest
+from backfold.store.digest import digest
 from backfold.store.place import Place
 
 FORMAT = 1

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from backfold.data.table import Table
-from backfold.store.fingerprint import digest
+from backfold.store.digest import digest
 from backfold.store.keys import hash_rows
 from backfold.store.place import Place
 
