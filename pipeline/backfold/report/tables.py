@@ -179,7 +179,10 @@ def overfitting_sheet(run: Run) -> Sheet | None:
     rows = _sharpe_tests(trading) if "inputs" in trading else []
     reading = "Nothing here decides the verdict."
     if rows:
-        reading += " The deflated ratio is that of Bailey and López de Prado (2014)."
+        reading += (
+            " The deflated ratio is that of Bailey and López de Prado (2014). These tests take the returns as"
+            " independent and unhedged, so they can be kinder than the verdict."
+        )
     if found := run.summary.get("overfitting"):
         rows.append(
             [
