@@ -14,8 +14,6 @@ def blind_picks(board: Scoreboard) -> Picks:
     """
     folds, eligible = board.folds, board.eligible()
     assert folds is not None
-    if eligible.sum() == 1:
-        return always(folds, board.selected())
     chosen = _from_the_past(board, folds) if folds.scheme.forward else _from_fellow_blocks(board, folds)
     return {
         (int(split), int(block)): best(chosen[block], eligible)

@@ -44,8 +44,9 @@ def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
                 score, pull = metric.pulls(truth.take(window), forecast[None, :, window], parts[number])
                 scores[path, number] = score[0]
                 pulls[number] += pull[0] / len(paths)
-    last_trained = np.array([timeline.time[fold.train.ranges[-1, 1] - 1] for fold in folds.folds])
-    later = sum(paths.by_row(path, last_trained) > timeline.time[paths.index] for path in range(len(paths)))
+    later = sum(
+        paths.by_row(path, folds.last_trained) > timeline.time[paths.index] for path in range(len(paths))
+    )
     records = []
     for number, window in enumerate(windows):
         degrees = max(2, degrees_of_freedom(len(parts[number]), len(own_steps[number]), reach))

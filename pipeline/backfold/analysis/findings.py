@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,12 @@ class Finding:
     features: tuple[str, ...] = ()
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def joined(names: Sequence[Any], most: int = 4) -> str:
+    """Words for a sentence: a, b and c."""
+    shown = [str(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def listed(names: Sequence[str]) -> str:
     """Names for a sentence: 'a', 'b' and 'c'."""
-    words = [repr(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    return joined([repr(name) for name in names], 8)

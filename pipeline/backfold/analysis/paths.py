@@ -112,7 +112,6 @@ class Paths:
         table, index, paths = self.scorer.table, self.index, range(len(self))
         timeline, rows = table.timeline, np.tile(index, len(self))
         splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
-        last_trained = np.array([timeline.time[fold.train.ranges[-1, 1] - 1] for fold in self.folds.folds])
         columns = {
             "row": table.row[rows],
             "time": timeline.clock.times(timeline.time[rows]),
@@ -122,7 +121,7 @@ class Paths:
             **prediction_columns(
                 np.concatenate([self.forecast(path) for path in paths], axis=1), table.classes
             ),
-            "trained_on_later": last_trained[splits] > timeline.time[rows],
+            "trained_on_later": self.folds.last_trained[splits] > timeline.time[rows],
         }
         if timeline.entity is not None:
             columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])

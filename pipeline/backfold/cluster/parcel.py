@@ -76,10 +76,6 @@ def open_context(folder: Path) -> "Context":
     return pickle.loads(head, buffers=[whole[offset : offset + size] for offset, size in places])
 
 
-def dumps_with_user_code(value: Any) -> bytes:
-    return pickled(value).content
-
-
 def _culprit(context: "Context") -> str:
     from backfold.study.candidates import final_step
 

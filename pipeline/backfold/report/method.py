@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from ruamel.yaml import YAML, CommentedSeq
 
+from backfold.analysis.findings import joined
 from backfold.report import wording as say
 from backfold.report.story import Summary
 from backfold.store.runs import Run
@@ -94,7 +95,7 @@ def _scheme(summary: Summary, split: dict[str, Any], splits: pd.DataFrame) -> st
             if name == "holdout"
             else f"walk-forward validation ({say.SCHEMES[name]}, {count})"
         )
-        design += f", with {say.listed(windows, 5)}" * bool(windows)
+        design += f", with {joined(windows, 5)}" * bool(windows)
     train, test = _range(splits["train"]), _range(splits["test"])
     return f"We used {design}. A split trained on {train} rows and tested {test}."
 
@@ -208,14 +209,14 @@ def _shortened(value: Any) -> Any:
 
 def record(summary: Summary) -> dict[str, str]:
     data, fits = summary["data"], summary["fits"]
-    classes = f"; classes {say.listed(data['classes'], 12)}" if data["classes"] else ""
+    classes = f"; classes {joined(data['classes'], 12)}" if data["classes"] else ""
     held = summary["rows"] - data["labelled"] - data["unlabelled"]
     facts = {
         "Data fingerprint": data["fingerprint"],
         "Rows": f"{summary['rows']:,} read, {data['labelled']:,} used, {data['unlabelled']:,} without a label"
         + f", {held:,} held back by the seal" * (held > 0),
         "Task": say.capital(data["task"]) + classes,
-        "Features": say.listed(data["features"], _MOST_ITEMS),
+        "Features": joined(data["features"], _MOST_ITEMS),
         "Fits": f"{fits['requested']:,} requested, {fits['reused']:,} reused, {fits['failed']:,} failed",
         "Fitted by": "; ".join(map(say.way, summary["ways"][:_MOST_ITEMS])),
         "Timings": ", ".join(

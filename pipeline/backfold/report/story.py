@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from backfold.analysis.findings import joined
 from backfold.report import wording as say
 
 Summary = dict[str, Any]
@@ -170,7 +171,7 @@ def _audit(summary: Summary) -> Flag:
     for severity, noun, tone in grades:
         if found := [finding for finding in summary["audit"] if finding["severity"] == severity]:
             names = list(dict.fromkeys(say.clipped(name, 40) for one in found for name in one["features"]))
-            detail = f"In {say.listed(names)}" if names else "In the data or the splits"
+            detail = f"In {joined(names)}" if names else "In the data or the splits"
             return Flag("Leak audit", say.counted(len(found), noun), detail, tone)
     features = say.counted(len(summary["data"]["features"]), "feature")
     return Flag("Leak audit", "Nothing found", f"{features} examined", "good")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from backfold.analysis.findings import joined
 from backfold.report import wording as say
 from backfold.store.runs import Run
 
@@ -81,7 +82,7 @@ def _candidates(run: Run, numbers: list[int]) -> str:
 
 
 def _splits(run: Run, splits: list[int]) -> str:
-    return "All" if len(splits) == run.summary["splits"] else say.listed(splits, 6)
+    return "All" if len(splits) == run.summary["splits"] else joined(splits, 6)
 
 
 def ranking_sheet(run: Run) -> Sheet | None:

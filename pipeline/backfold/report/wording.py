@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -103,11 +103,6 @@ def moment(time: Any) -> str:
     if isinstance(time, float):
         return f"{time:.12g}"
     return re.sub(r"(?<=\d:\d\d)[+-]\d\d:\d\d$", "", str(time)).removesuffix(":00").removesuffix(" 00:00")
-
-
-def listed(names: Sequence[Any], most: int = 4) -> str:
-    shown = [str(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def capital(text: str) -> str:

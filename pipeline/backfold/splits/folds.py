@@ -80,6 +80,11 @@ class Folds:
         """Where each block's periods begin among those of all blocks."""
         return np.cumsum([0, *(len(block.periods) for block in self.blocks)])
 
+    @cached_property
+    def last_trained(self) -> np.ndarray:
+        """The time at which each split's training ranges end."""
+        return self.timeline.time[[fold.train.ranges[-1, 1] - 1 for fold in self.folds]]
+
     @property
     def path_blocks(self) -> np.ndarray:
         return np.flatnonzero(self.paths[0] >= 0)
@@ -117,9 +122,7 @@ class Folds:
                     "test": sum(block.size for block in blocks),
                     "purged": fold.purged,
                     "embargoed": fold.embargoed,
-                    "trained_on_later": bool(
-                        self.timeline.time[fold.train.ranges[-1, 1] - 1] > blocks[0].first
-                    ),
+                    "trained_on_later": bool(self.last_trained[split] > blocks[0].first),
                 }
             )
         return self._with_times(pd.DataFrame(records))

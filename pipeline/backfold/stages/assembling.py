@@ -8,8 +8,9 @@ import pandas as pd
 from backfold.analysis.choosing import blind_picks, nested_picks
 from backfold.analysis.paths import Paths, Picks, always, cells
 from backfold.analysis.scoreboard import Scoreboard, best, defined_mean
-from backfold.errors import BackfoldError, ClusterLost
+from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
+from backfold.stages.dispensing import dispensable
 from backfold.stages.engine import Engine
 from backfold.stages.sweep import Sweep, forecasts_of, trials_of
 
@@ -31,13 +32,12 @@ def assemble(engine: Engine, board: Scoreboard) -> Assembled:
     selected = board.selected()
     if not engine.plan.inner:
         return assemble_blind(engine, board, selected)
-    try:
+    nested, notes = None, list[str]()
+    with dispensable("The nested check was left out.", notes):
         nested, seconds = _tune_inside(engine, board)
-    except ClusterLost:
-        raise
-    except BackfoldError as error:
+    if nested is None:
         blind = assemble_blind(engine, board, selected)
-        return replace(blind, notes=(*blind.notes, f"The nested check was left out. {error}"))
+        return replace(blind, notes=(*blind.notes, *notes))
     folds = engine.plan.folds
     winner, procedure = paths_of(
         engine, folds, always(folds, selected), nested_picks(folds, nested["candidate"].to_numpy())

@@ -1,7 +1,5 @@
 """The fifth stage: the checks that refit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,9 +8,9 @@ import pandas as pd
 from backfold.analysis.overlap import OverlapCheck
 from backfold.analysis.paths import Paths, always
 from backfold.analysis.scoreboard import defined_mean
-from backfold.errors import BackfoldError, ClusterLost
 from backfold.splits.cutting import cut_shuffled
 from backfold.stages.assembling import Assembled, assemble_blind, paths_of
+from backfold.stages.dispensing import dispensable
 from backfold.stages.engine import Engine
 from backfold.stages.importance import importance_table
 from backfold.stages.planning import plan
@@ -35,7 +33,7 @@ class Checked:
 def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Checked:
     checks, checked = engine.plan.study.checks, Checked()
     if "shuffled" in checks:
-        with _dispensable("shuffled", checked.notes):
+        with dispensable("The shuffled check was left out.", checked.notes):
             checked.shuffled = shuffled_paths(engine, main.selected)
     if engine.plan.walk_forward:
         board = Sweep.over(engine, "Walk-forward", engine.plan.walk_forward).complete()
@@ -48,7 +46,7 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
     if "permutation" in checks:
         checked.null = _null_scores(engine, main)
     if "importance" in checks:
-        with _dispensable("importance", checked.notes):
+        with dispensable("The importance check was left out.", checked.notes):
             checked.importance = importance_table(engine, main.selected)
     if open_sealed:
         opened = plan(engine.plan.loaded, opening=True)
@@ -56,17 +54,6 @@ def run_checks(engine: Engine, main: Assembled, open_sealed: bool = False) -> Ch
         with Engine(opened, engine.progress) as own:
             (checked.sealed,) = paths_of(own, opened.folds, always(opened.folds, main.selected))
     return checked
-
-
-@contextmanager
-def _dispensable(check: str, notes: list[str]) -> Iterator[None]:
-    """A check whose fits fail is left out with a note: the main result stands without it."""
-    try:
-        yield
-    except ClusterLost:
-        raise
-    except BackfoldError as error:
-        notes.append(f"The {check} check was left out. {error}")
 
 
 def shuffled_paths(engine: Engine, candidate: int) -> Paths:

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from backfold.analysis.paths import prediction_columns
 from backfold.cluster.dispatch import call_each
-from backfold.cluster.parcel import dumps_with_user_code
+from backfold.cluster.shipping import pickled
 from backfold.data.prepare import prepare_rows
 from backfold.data.reading import as_frame, check_values, find_column, read_table
 from backfold.data.table import Features
@@ -105,7 +105,7 @@ def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any]
         cutoff = timeline.clock.times([timeline.end.max()])[0]
         model = DeployedModel(fitted, data, prepare, table.features.dtypes, named, table.classes, cutoff)
         try:
-            content = dumps_with_user_code(model)
+            content = pickled(model).content
         except Exception as error:
             raise BackfoldError(f"It cannot be pickled: {error}") from error
     card = {

@@ -55,8 +55,9 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         tables["nested"], extras["nested"] = main.nested, _nested(main.nested)
     if plan.context.scorer.trader:
         tables |= trading_tables(main.winner)
-        traded = honest if metric == "net_sharpe" else main.procedure and weigh(main.procedure, "net_sharpe")
-        extras["trading"] = _trading(plan, board, tables, traded or None, trials)
+        if main.procedure is not None:
+            traded = honest if metric == "net_sharpe" else weigh(main.procedure, "net_sharpe")
+        extras["trading"] = _trading(plan, board, tables, traded, trials)
     if checked.shuffled:
         extras["shuffled"] = _shuffled(checked.shuffled, metric, winner)
     if forward := checked.walk_forward:
@@ -88,7 +89,7 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
     summary = {
         "format": FORMAT,
         "name": plan.study.name,
-        **judge(honest, hurdles, findings, decay, traded or None),
+        **judge(honest, hurdles, findings, decay, traded),
         "metric": metric,
         "headline": _headline(main, honest),
         "winner": _winner(plan, main, winner),

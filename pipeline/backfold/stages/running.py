@@ -9,11 +9,12 @@ from typing import Any
 
 from backfold.analysis.findings import Finding
 from backfold.cluster.progress import Progress
-from backfold.errors import BackfoldError, ClusterLost, InputError
+from backfold.errors import InputError
 from backfold.stages.assembling import Assembled, assemble
 from backfold.stages.auditing import audit
 from backfold.stages.checks import Checked, run_checks
 from backfold.stages.deploying import deploy
+from backfold.stages.dispensing import dispensable
 from backfold.stages.engine import Engine
 from backfold.stages.loading import Loaded, load
 from backfold.stages.planning import Plan, plan
@@ -71,13 +72,9 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
     """Refits the model to deploy, if the run is to be saved, and reduces everything to the run's tables."""
     card, model = None, None
     if ready.out and ready.plan.study.deploy:
-        try:
-            with _on_all_open_rows(ready, sweep.engine) as engine:
-                card, model = deploy(engine, entry, main.selected)
-        except ClusterLost:
-            raise
-        except BackfoldError as error:
-            checked.notes.append(f"No model was saved, because the refit on all rows failed. {error}")
+        unsaved = "No model was saved, because the refit on all rows failed."
+        with dispensable(unsaved, checked.notes), _on_all_open_rows(ready, sweep.engine) as engine:
+            card, model = deploy(engine, entry, main.selected)
     run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))
     if card:
         run.summary["model"] = card | {"verdict": run.summary["verdict"]}

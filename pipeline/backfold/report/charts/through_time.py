@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from backfold.analysis.findings import joined
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
@@ -83,7 +84,7 @@ def drift_chart(run: Run) -> Chart | None:
     reading = (
         "How far each feature's distribution is from the first period's: 0 is the same, 1 wholly apart. "
         + (
-            f"Drifted, and marked ▲: {say.listed(drifted, 6)}."
+            f"Drifted, and marked ▲: {joined(drifted, 6)}."
             if drifted
             else "No feature moved far, beyond its usual swings."
         )
