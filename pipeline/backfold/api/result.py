@@ -53,7 +53,7 @@ class Result(Run):
 
     def model(self, trust: bool = False) -> "DeployedModel":
         """The selected candidate, refitted on all labelled rows. A loaded run's needs `trust=True`."""
-        from backfold.stages.deploying import load_model
+        from backfold.stages.model_file import load_model
 
         if "model" not in self.summary or self.folder is None or not (self.folder / MODEL).is_file():
             raise InputError("This run saved no model. Run it with `out=` or --out, and `deploy` left on.")

@@ -1,7 +1,6 @@
 """The model to deploy: the selected candidate, refitted on all labelled rows."""
 
 import hashlib
-import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,6 @@ from sklearn.base import clone
 
 from backfold.analysis.paths import prediction_columns
 from backfold.cluster.dispatch import call_each
-from backfold.cluster.shipping import pickled
 from backfold.data.prepare import prepare_rows
 from backfold.data.reading import as_frame, check_values, find_column, read_table
 from backfold.data.table import Features
@@ -23,12 +21,12 @@ from backfold.fitting.forecasting import forecast_with
 from backfold.fitting.inputs import needs_names
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
-from backfold.stages.describing import versions
 from backfold.stages.engine import Engine
+from backfold.stages.model_file import dump_model, earlier_file
 from backfold.stages.recording import Entry
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
-from backfold.store.runs import FORMAT, MODEL
+from backfold.store.runs import FORMAT
 from backfold.study.secrets import hide_in_text
 from backfold.study.spec import Data
 from backfold.study.usercode import import_function
@@ -97,17 +95,14 @@ def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any]
     key = digest(
         plan.keys.whole_fit, plan.candidate_keys[candidate], Fingerprints().of((prepare, data))
     ).hex()
-    if (content := _earlier_file(entry, key)) is None:
+    if (content := earlier_file(entry, key)) is None:
         fitted = call_each(engine.runner(), _fit_on_all_rows, [candidate])[0]
         if isinstance(fitted, str):
             raise BackfoldError(fitted)
         named = needs_names(plan.candidates[candidate].estimator, table.features)
         cutoff = timeline.clock.times([timeline.end.max()])[0]
         model = DeployedModel(fitted, data, prepare, table.features.dtypes, named, table.classes, cutoff)
-        try:
-            content = pickled(model).content
-        except Exception as error:
-            raise BackfoldError(f"It cannot be pickled: {error}") from error
+        content = dump_model(model)
     card = {
         "format": FORMAT,
         "key": key,
@@ -117,32 +112,6 @@ def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any]
         "label_cutoff": timeline.describe(timeline.end.max()),
     }
     return card, content
-
-
-def load_model(summary: dict[str, Any], content: bytes) -> DeployedModel:
-    """Unpickles a run's model, which runs whatever code it holds."""
-    if hashlib.sha256(content).hexdigest() != summary["model"]["sha256"]:
-        raise InputError(f"{MODEL} is not the file that this run wrote. Run the study again.")
-    for name in ("python", "scikit-learn"):
-        then, now = (found[name].split(".")[:2] for found in (summary["versions"], versions()))
-        if then != now:
-            raise InputError(
-                f"The model was saved with {name} {'.'.join(then)}, and this is {'.'.join(now)}. "
-                "Use that version, or run the study again."
-            )
-    return pickle.loads(content)
-
-
-def _earlier_file(entry: Entry, key: str) -> bytes | None:
-    for run in reversed(entry.earlier):
-        if (run.get("model") or {}).get("key") == key and run.get("folder"):
-            file = Path(run["folder"]) / MODEL
-            if (
-                file.is_file()
-                and hashlib.sha256(content := file.read_bytes()).hexdigest() == run["model"]["sha256"]
-            ):
-                return content
-    return None
 
 
 def _fit_on_all_rows(context: Context, candidate: int) -> Any:
