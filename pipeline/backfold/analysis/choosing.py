@@ -33,8 +33,8 @@ def _from_fellow_blocks(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
 
 
 def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
-    """For each block, the mean score of the blocks whose labels were known before its purge and embargo."""
-    timeline, known, scores = folds.timeline, [], []
+    """For each block, the mean score of the blocks whose scores were known before its purge and embargo."""
+    timeline, known, scores = folds.scored, [], []
     for split, fold in enumerate(folds.folds):
         for place, block in enumerate(fold.blocks):
             known.append(timeline.end[folds.choice_rows(split, block).index(timeline)].max())

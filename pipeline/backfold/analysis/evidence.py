@@ -47,9 +47,12 @@ class Evidence:
     """The best constant forecast for these very rows; 0 for a Sharpe ratio or a rank correlation."""
     shares: np.ndarray
     score: Estimate
-    baseline: str
+    training_baseline: float | None
+    """The score of the training rows' average, for a metric that rewards the target's level."""
     lead: Estimate
-    """The score's lead over the baseline."""
+    """The score's lead over that, or else over the best constant."""
+    baselines: dict[str, np.ndarray]
+    """(fields, splits): the forecasts behind `constant` and `training_baseline`, by their saved names."""
     test: Estimate
     """What shows skill: the lead over chance or, where the baseline is learned, the forecasts' correlation
     with the outcomes. A test of that lead would be far too strict, since fitting noise makes it negative."""
@@ -59,7 +62,7 @@ class Evidence:
     @property
     def by_correlation(self) -> bool:
         """Whether `test` is a correlation, on Fisher's scale."""
-        return self.baseline != "chance"
+        return self.training_baseline is not None
 
     @property
     def detectable(self) -> float:
@@ -109,25 +112,28 @@ def weigh(paths: Paths, name: str) -> Evidence:
             trained.append(metric.pulls(truth, paths.by_row(path, levels)[None], starts))
             linked.append(CORRELATION.pulls(truth, forecast[None], starts))
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
+    baselines = {} if levels is None else {"constant": levels}
     if name not in ("net_sharpe", "rank_ic"):
         guesses = _constants(table, first)
         guess = guesses[[int(np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf)))]]
         scores, pulls = metric.pulls(first, guess, starts)
         constant = Trace(np.nan_to_num(scores), np.nan_to_num(pulls))
+        baselines["best_constant"] = np.repeat(guess[0, :, :1], len(paths.folds), axis=1)
     degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, name))
     found = partial(_estimate, paths, degrees)
     lead = trace - (_joined(trained) if trained else constant)
     # The pulls add up to the jackknife's estimate of a curved metric's bias, with the sign reversed.
-    lead = replace(lead, scores=lead.scores + min(0, lead.pulls.sum(axis=1).mean()))
+    unbiased = replace(lead, scores=lead.scores + min(0, lead.pulls.sum(axis=1).mean()))
     return Evidence(
         metric=name,
         trace=trace,
         constant=constant,
         shares=first.shares(starts),
         score=found(trace),
-        baseline="the training rows' average" if trained else "chance",
+        training_baseline=_joined(trained).value if trained else None,
         lead=found(lead),
-        test=_on_fishers_scale(found(_joined(linked))) if linked else found(lead),
+        baselines=baselines,
+        test=_on_fishers_scale(found(_joined(linked))) if linked else found(unbiased),
         hedged=found(_joined(hedged)) if hedged else None,
     )
 
@@ -186,9 +192,7 @@ def _training_levels(paths: Paths) -> np.ndarray:
     table, levels = paths.scorer.table, []
     for fold in paths.folds.folds:
         train = fold.train.index(table.timeline)
-        levels.append(
-            _level(table, table.target[train], None if table.weight is None else table.weight[train])
-        )
+        levels.append(_level(table, table.target[train], table.training_weights(train)))
     return np.array(levels).T
 
 
@@ -196,12 +200,31 @@ def _constants(table: Table, truth: Truth) -> np.ndarray:
     """The constant forecasts among which each usual metric finds its best."""
     level = _level(table, truth.target, truth.weight)
     if table.classes is None:
-        weight = truth.weight if truth.weight is not None and truth.weight.any() else None
-        # Percentage errors weigh small values more, so their best constant lies below the median.
-        others = np.quantile(truth.target, [0.5, 0.25, 0.1, 0.02], weights=weight, method="inverted_cdf")[
-            :, None
-        ]
+        others = np.array(_best_values(truth.target, truth.weight))[:, None]
     else:
-        others = np.array([[len(table.classes) - 1, *level[1:]]])
+        others = np.array([[label, *level[1:]] for label in (len(table.classes) - 1, 0)])
     fields = np.vstack([level, others])
     return np.broadcast_to(fields[:, :, None], (*fields.shape, len(truth)))
+
+
+def _best_values(target: np.ndarray, weight: np.ndarray | None) -> list[float]:
+    """For the absolute, percentage, greatest, median and logarithmic errors."""
+    weight = weight if weight is not None and weight.any() else np.ones(len(target))
+    order = np.argsort(target)
+    target, weight = target[order], weight[order]
+
+    def median(weights: np.ndarray) -> float:
+        running = np.cumsum(weights)
+        return target[np.searchsorted(running, running[-1] / 2)]
+
+    running = np.cumsum(weight)
+    past_half = np.searchsorted(running, running - weight + running[-1] / 2, "right")
+    low, high = target[past_half < len(target)], target[past_half[past_half < len(target)]]
+    tightest = np.argmin(high - low)
+    values = [
+        median(weight),
+        median(weight / np.maximum(np.abs(target), np.finfo(float).eps)),
+        (target[0] + target[-1]) / 2,
+        (low[tightest] + high[tightest]) / 2,
+    ]
+    return [*values, np.expm1(np.average(np.log1p(target), weights=weight))] if target[0] > -1 else values

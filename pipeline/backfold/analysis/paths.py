@@ -1,14 +1,15 @@
 """Stitches the splits' forecasts into backtest paths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from backfold.scoring.scorer import Scorer
-from backfold.scoring.truth import PROBABILITIES, VALUE, Truth, signal
+from backfold.analysis.scoreboard import defined_mean
+from backfold.scoring.scorer import Scorer, metric_named
+from backfold.scoring.truth import MARGIN, PROBABILITIES, VALUE, Truth, greater_class_probability
 from backfold.splits.folds import Folds
 
 Picks = Mapping[tuple[int, int], int]
@@ -37,6 +38,8 @@ class Paths:
     """By split and candidate, on the split's test rows."""
     departure: float = 0
     """1 less the correlation of these forecasts with the selected candidate's."""
+    only: np.ndarray | None = None
+    """Table positions. If given, other rows are left out."""
 
     def __len__(self) -> int:
         return len(self.folds.paths)
@@ -50,7 +53,9 @@ class Paths:
         index = np.concatenate(
             [self.folds.blocks[block].rows.index(self.folds.timeline) for block in self.blocks]
         )
-        order = slice(None) if (index[1:] > index[:-1]).all() else np.argsort(index)
+        order: np.ndarray | slice = slice(None) if (index[1:] > index[:-1]).all() else np.argsort(index)
+        if self.only is not None:
+            order = np.arange(len(index))[order][np.isin(index[order], self.only)]
         return index[order], order
 
     @property
@@ -61,20 +66,20 @@ class Paths:
     @cached_property
     def periods(self) -> np.ndarray:
         """Where each period starts among the rows."""
-        return np.searchsorted(
-            self.index, np.concatenate([self.folds.blocks[b].periods for b in self.blocks])
-        )
+        starts = np.concatenate([self.folds.blocks[block].periods for block in self.blocks])
+        return np.setdiff1d(np.searchsorted(self.index, starts), len(self.index))
 
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         """Spreads (..., splits) values over the rows that each split gives to the path."""
+        return self._spread(per_split[..., self.folds.paths[path, self.blocks]])
+
+    def _spread(self, per_block: np.ndarray) -> np.ndarray:
         sizes = [self.folds.blocks[block].size for block in self.blocks]
-        return np.repeat(per_split[..., self.folds.paths[path, self.blocks]], sizes, axis=-1)[
-            ..., self._layout[1]
-        ]
+        return np.repeat(per_block, sizes, axis=-1)[..., self._layout[1]]
 
     @cached_property
     def _truth(self) -> Truth:
-        return Truth.of(self.scorer.table, self.index, 1.0, self.scorer.trader)
+        return self.scorer.truth(self.index)
 
     @cached_property
     def _scales(self) -> np.ndarray:
@@ -94,37 +99,61 @@ class Paths:
             parts.append(whole[:, start : start + self.folds.blocks[block].size])
         return np.concatenate(parts, axis=1)[:, self._layout[1]]
 
+    def score(self, name: str) -> float:
+        """The metric on each whole path, averaged over the paths where it is defined."""
+        metric = metric_named(name, self.scorer.table.task)
+        return float(defined_mean(np.array([metric.score(truth, one[None])[0] for truth, one in self])))
+
     def __iter__(self) -> Iterator[tuple[Truth, np.ndarray]]:
         return ((self.truth(path), self.forecast(path)) for path in range(len(self)))
 
+    def on_blocks_of(self, other: "Paths") -> "Paths":
+        """These paths, on the rows of others through the same folds."""
+        same = self.picks.keys() == other.picks.keys()
+        return self if same else replace(self, picks={cell: self.picks[cell] for cell in other.picks})
+
+    def within(self, other: "Paths") -> "Paths":
+        """These paths, on those of their rows that the others have too."""
+        return self if np.array_equal(self.index, other.index) else replace(self, only=other.index)
+
     def beside(self, winner: "Paths") -> "Paths":
         """These paths, with their departure from the winner's."""
-        same_rows = replace(winner, picks={cell: winner.picks[cell] for cell in self.picks})
         likeness = []
-        for path in range(len(self)):
+        for (truth, forecast), (_, winners) in zip(self, winner.on_blocks_of(self), strict=True):
             with np.errstate(all="ignore"):
-                likeness.append(
-                    np.corrcoef(signal(self.forecast(path)), signal(same_rows.forecast(path)))[0, 1]
-                )
+                likeness.append(np.corrcoef(truth.signal(forecast), truth.signal(winners))[0, 1])
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
-    def prediction_table(self) -> pd.DataFrame:
-        table, index, paths = self.scorer.table, self.index, range(len(self))
+    def prediction_table(self, forecasts: Sequence[np.ndarray] | None = None) -> pd.DataFrame:
+        """A row for each path and test row. `forecasts`, one for each path, stand in for the candidates'."""
+        table, index, paths, truth = self.scorer.table, self.index, range(len(self)), self._truth
         timeline, rows = table.timeline, np.tile(index, len(self))
         splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
+        picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
+        forecast = np.concatenate(forecasts or [self.forecast(path) for path in paths], axis=1)
         columns = {
             "row": table.row[rows],
             "time": timeline.clock.times(timeline.time[rows]),
+            "label_end": timeline.clock.times(timeline.end[rows]),
             "path": np.repeat(paths, len(index)),
             "split": splits,
+            "block": np.tile(self._spread(np.array(self.blocks)), len(self)),
+            "period": np.tile(np.searchsorted(self.periods, np.arange(len(index)), "right") - 1, len(self)),
+            "candidate": self._spread(np.array(picked)).ravel(),
             "target": table.labels(rows),
-            **prediction_columns(
-                np.concatenate([self.forecast(path) for path in paths], axis=1), table.classes
-            ),
+            **prediction_columns(forecast, table.classes),
             "trained_on_later": self.folds.last_trained[splits] > timeline.time[rows],
         }
+        if forecasts:
+            del columns["candidate"]
         if timeline.entity is not None:
             columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])
+        if truth.weight is not None:
+            columns["weight"] = np.tile(truth.weight, len(self))
+        if table.task == "binary":
+            columns["decision_score"] = forecast[MARGIN]
+        if table.classes is not None and (self.scorer.trader or "rank_ic" in self.scorer.names):
+            columns["signal"] = truth.signal(forecast)
         return pd.DataFrame(columns, copy=False)
 
 
@@ -135,7 +164,7 @@ def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict
     chances, labels = forecast[PROBABILITIES], classes[forecast[VALUE].astype(int)]
     if len(classes) == 2:
         return {
-            "prediction": np.where(np.isnan(chances[1]), forecast[VALUE], chances[1]),
+            "prediction": greater_class_probability(forecast),
             "predicted_class": labels,
         }
     return {"prediction": labels} | {

@@ -23,6 +23,11 @@ def drawdowns(returns: np.ndarray) -> np.ndarray:
     return 1 - curve / np.maximum(np.maximum.accumulate(curve), 1)
 
 
+def returns_table(paths: Paths) -> pd.DataFrame:
+    """A row for each path and time step."""
+    return trading_tables(paths)["returns"]
+
+
 def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
     """`returns` by path and step, `trading` by path, and `entities` by entity."""
     trader, timeline = paths.scorer.trader, paths.folds.timeline

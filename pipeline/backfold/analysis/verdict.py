@@ -89,11 +89,9 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
     if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
     by_chance = not evidence.by_correlation
-    rival = "by chance alone" if by_chance else f"for always predicting {evidence.baseline}"
-    score, baseline = (
-        evidence.score.value,
-        evidence.constant.value if by_chance else evidence.score.value - lead.value,
-    )
+    rival = "by chance alone" if by_chance else "for always predicting the training rows' average"
+    score = evidence.score.value
+    baseline = evidence.constant.value if evidence.training_baseline is None else evidence.training_baseline
     standing = f"Out of sample, {metric} is {score:.3g}, against {round(baseline, 9):.3g} {rival}"
     meaning = "luck does not explain" if test.p_value < LEVEL else "luck could explain"
     if not np.isfinite(test.value):
@@ -110,7 +108,9 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
             f"{standing}.",
             f"{link}, which {meaning} ({p_text(test.p_value)})." if test.value > 0 else f"{link}.",
         ]
-    if test.p_value < LEVEL and not evidence.ahead:
+    if test.p_value < LEVEL and lead.value <= 0:
+        reasons.append("But the score is no better than that average's.")
+    elif test.p_value < LEVEL and not evidence.ahead:
         reasons.append(
             "But a constant forecast does at least as well: "
             f"the best scores {round(evidence.constant.value, 9):.3g}."

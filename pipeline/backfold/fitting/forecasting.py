@@ -23,7 +23,7 @@ def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.n
     if classes is None:
         return predicted.astype(float).reshape(1, rows)
     chances = model.predict_proba(features) if hasattr(model, "predict_proba") else None
-    ranks = len(classes) == 2 and hasattr(model, "decision_function")
+    ranks = chances is None and len(classes) == 2 and hasattr(model, "decision_function")
     margin = model.decision_function(features) if ranks else None
     return class_forecast(
         classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), chances, margin
@@ -48,10 +48,7 @@ def class_forecast(
             raise ValueError("predict_proba returned NaN or infinity")
         forecast[PROBABILITIES] = 0
         forecast[2 + np.searchsorted(classes, seen)] = np.asarray(chances).T
-    forecast[MARGIN] = (
-        np.ravel(margin) if margin is not None else position if chances is None else forecast[-1]
-    )
-    return forecast
+    return _with_decision_score(forecast, chances is not None, margin)
 
 
 def margin_forecast(
@@ -73,5 +70,14 @@ def margin_forecast(
     forecast[PROBABILITIES] = np.nan if chances is None else 0
     if chances is not None:
         forecast[2 + seen] = chances
-    forecast[MARGIN] = margins[0] if classes == 2 else forecast[VALUE if chances is None else -1]
+    return _with_decision_score(forecast, chances is not None, margins[0] if classes == 2 else None)
+
+
+def _with_decision_score(forecast: np.ndarray, has_probabilities: bool, margin: Any) -> np.ndarray:
+    """From 0 to 1 for every kind of model, since a path ranks several fits' rows together."""
+    if has_probabilities or margin is None:
+        forecast[MARGIN] = forecast[-1 if has_probabilities else VALUE]
+    else:
+        # Unlike the logistic function, this keeps large margins apart.
+        forecast[MARGIN] = 0.5 + 0.5 * np.ravel(margin) / (1 + np.abs(np.ravel(margin), dtype=float))
     return forecast

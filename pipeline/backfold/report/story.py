@@ -77,8 +77,23 @@ def tell(summary: Summary) -> Story:
         baseline=baseline,
         baseline_text="" if baseline is None else _about_baseline(summary, baseline, places),
         flags=[flag for flag in flags if flag],
-        notes=[*warnings, *summary.get("history", {}).get("changes", []), *summary["notes"]],
+        notes=[
+            *warnings,
+            *_unscored(headline, metric),
+            *summary.get("history", {}).get("changes", []),
+            *summary["notes"],
+        ],
     )
+
+
+def _unscored(headline: Summary, metric: str) -> list[str]:
+    if not (count := headline.get("unscored_periods")):
+        return []
+    return [
+        f"{count:,} of {say.counted(headline['periods'], 'period')} had no score: {metric} is undefined "
+        "there, as it can be where the outcomes or the forecasts do not vary. Their rows still count in the "
+        "scores above."
+    ]
 
 
 def _with_metric_named(reason: str, metric: str) -> str:
@@ -123,7 +138,11 @@ def _scores(summary: Summary, places: int | None) -> list[Score]:
     meaning = "Not to be trusted until the leak is ruled out" if leaky else _HONEST[headline["method"]]
     scores = [score_of("Honest score", meaning, headline, places)]
     if forward := summary.get("walk_forward"):
-        scores.append(score_of("Walk-forward", "Trained on the past only", forward, places))
+        meaning = "Trained on the past only"
+        if say.known(same := forward.get("headline_on_same_rows")):
+            rows = f"rows from {say.moment(forward['start'])}"
+            meaning += f"; {rows}, where the honest score is {say.number(same, places)}"
+        scores.append(score_of("Walk-forward", meaning, forward, places))
     if sealed.get("opened"):
         scores.append(
             score_of(

@@ -25,6 +25,9 @@ def print_summary(run: Run, console: Console) -> None:
     bullets(console, story.reasons)
     console.print()
     print_scores(console, story.metric, story.scores, story.baseline)
+    for score in story.scores:
+        if score.label in ("Walk-forward", "Sealed period"):
+            line(console, f"{score.label}: {score.meaning}.", "dim")
     if story.baseline_text:
         line(console, story.baseline_text, "dim")
     console.print()

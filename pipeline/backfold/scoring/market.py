@@ -5,13 +5,15 @@ import numpy as np
 from backfold.data.timeline import run_starts
 from backfold.scoring.metric import Summed, Sums
 from backfold.scoring.ranks import centred_ranks
-from backfold.scoring.truth import Truth, signal
+from backfold.scoring.truth import Truth
 
 
 def _correlation_sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
     steps = run_starts(truth.step)
-    outcome = centred_ranks(truth.target, truth.step)
-    ranks = np.stack([centred_ranks(view, truth.step) for view in signal(forecasts)])
+    outcome = centred_ranks(
+        truth.target if truth.directions is None else truth.directions[truth.target], truth.step
+    )
+    ranks = np.stack([centred_ranks(view, truth.step) for view in truth.signal(forecasts)])
     size = np.sqrt(np.add.reduceat(ranks**2, steps, axis=1) * np.add.reduceat(outcome**2, steps))
     # A step counts by its rows' mean weight, so that a wider cross-section does not count for more.
     weight = (size > 0) * truth.sums(None, steps) / np.diff(steps, append=len(truth))

@@ -48,13 +48,24 @@ class Scorer:
     table: Table
     names: tuple[str, ...]
     trader: Trader | None = None
+    directions: tuple[float, ...] | None = None
+    """Where classes are traded or ranked: see `class_directions`."""
 
     @cached_property
     def metrics(self) -> list[Metric]:
         return [metric_named(name, self.table.task) for name in self.names]
 
-    def truth(self, index: np.ndarray, train: Rows) -> Truth:
-        return Truth.of(self.table, index, self.scale(train), self.trader)
+    def truth(self, index: np.ndarray, train: Rows | None = None) -> Truth:
+        table, timeline = self.table, self.table.timeline
+        return Truth(
+            target=table.target[index],
+            weight=table.scoring_weights(index),
+            step=timeline.step[index],
+            entity=np.zeros(len(index), np.int32) if timeline.entity is None else timeline.entity[index],
+            scale=np.broadcast_to(self.scale(train) if train else 1.0, len(index)),
+            trader=self.trader,
+            directions=None if self.directions is None else np.array(self.directions),
+        )
 
     def scale(self, train: Rows) -> float:
         return signal_scale(self.table, train.index(self.table.timeline)) if self.trader else 1.0

@@ -12,7 +12,7 @@ from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
 from backfold.scoring.ranks import centred_ranks, step_totals
-from backfold.scoring.truth import VALUE, Truth, signal
+from backfold.scoring.truth import VALUE, Truth, greater_class_probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +72,24 @@ class Trader:
     def _labelled_steps(self) -> np.ndarray:
         return distinct(self.table.timeline.step)
 
+    def closing_times(self) -> np.ndarray:
+        """For each row, the time of the last price that its trade reads."""
+        timeline, prices = self.table.timeline, self.table.prices
+        assert prices is not None
+        step = np.minimum(timeline.step + self.lag + self.hold, len(prices) - 1)
+        entity = np.zeros(len(step), int) if timeline.entity is None else timeline.entity
+        for column in np.unique(entity[waits := np.isnan(prices[step, entity])]):
+            priced = np.flatnonzero(~np.isnan(prices[:, column]))
+            rows = np.flatnonzero(waits & (entity == column))
+            following = np.searchsorted(priced, step[rows])
+            resumes = following < len(priced)
+            step[rows[resumes]] = priced[following[resumes]]
+        return timeline.steps[step]
+
     def positions(self, truth: Truth, forecast: np.ndarray) -> np.ndarray:
         if callable(self.position):
             return self._users_positions(self.position, truth, forecast)
-        view = signal(forecast)
+        view = truth.signal(forecast)
         if self.position == "long_short":
             ranks = centred_ranks(view, truth.step)
             return ranks / np.maximum(step_totals(np.abs(ranks), truth.step), 1e-300)
@@ -118,8 +132,8 @@ class Trader:
             {
                 "time": timeline.clock.times(timeline.steps[truth.step]),
                 "entity": np.array(timeline.entities or (None,), object)[truth.entity],
-                "prediction": forecast[-1] if len(forecast) == 4 else forecast[VALUE],
-                "signal": signal(forecast),
+                "prediction": greater_class_probability(forecast) if len(forecast) == 4 else forecast[VALUE],
+                "signal": truth.signal(forecast),
                 "scale": truth.scale,
             }
         )

@@ -2,7 +2,8 @@
 
 A forecast is a float64 array (fields, rows); several candidates' stack to (candidates, fields, rows).
 Regression has the one field VALUE. Classification has VALUE (the predicted class's position), MARGIN
-(what ranks the greater of two classes) and a probability for each class of the table, NaN if there are none.
+(what ranks the greater of two classes, from 0 to 1) and a probability for each class of the table, NaN if
+there are none.
 """
 
 from dataclasses import dataclass, replace
@@ -29,13 +30,9 @@ def constant_forecast(level: np.ndarray | float) -> np.ndarray:
     return np.r_[np.argmax(level), np.asarray(level)[-1], level]
 
 
-def signal(forecasts: np.ndarray) -> np.ndarray:
-    """A signed view: the value, or the probability of the greatest class less that of the least."""
-    if forecasts.shape[-2] == 1:
-        return forecasts[..., VALUE, :]
-    chances, label = forecasts[..., PROBABILITIES, :], forecasts[..., VALUE, :]
-    lean = chances[..., -1, :] - chances[..., 0, :]
-    return np.where(np.isnan(lean), (label == chances.shape[-2] - 1) * 1.0 - (label == 0), lean)
+def greater_class_probability(forecast: np.ndarray) -> np.ndarray:
+    """Of two classes; 0 or 1 from a model with no probabilities."""
+    return np.where(np.isnan(forecast[-1]), forecast[VALUE], forecast[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,20 +46,21 @@ class Truth:
     scale: np.ndarray
     """For each row, the size of a full signal, as learned from its model's training rows."""
     trader: "Trader | None" = None
-
-    @classmethod
-    def of(
-        cls, table: Table, index: np.ndarray, scale: np.ndarray | float, trader: "Trader | None"
-    ) -> "Truth":
-        timeline = table.timeline
-        entity = np.zeros(len(index), np.int32) if timeline.entity is None else timeline.entity[index]
-        scales = np.broadcast_to(scale, len(index))
-        return cls(
-            table.target[index], table.scoring_weights(index), timeline.step[index], entity, scales, trader
-        )
+    directions: np.ndarray | None = None
+    """For each class, a number that is greatest for a rise and least for a fall. Default: their order."""
 
     def __len__(self) -> int:
         return len(self.target)
+
+    def signal(self, forecasts: np.ndarray) -> np.ndarray:
+        """A signed view: the value, or the probability of the long class less that of the short one."""
+        if forecasts.shape[-2] == 1:
+            return forecasts[..., VALUE, :]
+        chances, label = forecasts[..., PROBABILITIES, :], forecasts[..., VALUE, :]
+        order = np.arange(chances.shape[-2]) if self.directions is None else self.directions
+        long, short = order.argmax(), order.argmin()
+        lean = chances[..., long, :] - chances[..., short, :]
+        return np.where(np.isnan(lean), (label == long) * 1.0 - (label == short), lean)
 
     def scaled(self, scale: np.ndarray) -> "Truth":
         return replace(self, scale=scale)

@@ -142,7 +142,11 @@ def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> 
 def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
     """The folds that tune a candidate on one outer split's training rows, purged again."""
     scheme, timeline, train = outer.scheme, outer.timeline, outer.folds[split].train
+    if outer.score_end is not None:
+        train = train.without(*(outer.dependent_rows[block] for block in outer.folds[split].blocks))
     try:
+        if not train.count(timeline):
+            raise InputError("Every training row's trade is still open in the test rows. Shorten `hold`.")
         if scheme.inner or scheme.forward:
             inner = scheme.inner or Scheme(scheme="expanding", splits=3)
             return cut(inner.inside(scheme), timeline, seed, train)

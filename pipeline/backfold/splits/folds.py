@@ -1,6 +1,6 @@
 """The folds and paths of a scheme, as values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,13 @@ class Folds:
     folds: tuple[Fold, ...]
     paths: np.ndarray
     """(paths, blocks): the split that gives each block to each path; -1 for a block that no path takes."""
+    score_end: np.ndarray | None = None
+    """For each row, the latest time that its score depends on, if that can be later than its label's end."""
+
+    @cached_property
+    def scored(self) -> Timeline:
+        """The timeline with each row's interval running to the latest time that its score depends on."""
+        return self.timeline if self.score_end is None else replace(self.timeline, end=self.score_end)
 
     def __len__(self) -> int:
         return len(self.folds)
@@ -61,9 +68,9 @@ class Folds:
 
         They are purged like training rows: against the split's other blocks, or against whatever follows.
         """
-        own, timeline = self.blocks[block], self.timeline
+        own, timeline = self.blocks[block], self.scored
         if not self.scheme.forward:
-            others = [self._excluded[other] for other in self.folds[split].blocks if other != block]
+            others = [self.dependent_rows[other] for other in self.folds[split].blocks if other != block]
             return own.rows.without(*others)
         limit = timeline.shift(timeline.shift(own.last, self.scheme.purge, -1), self.scheme.embargo, -1)
         start, stop = own.rows.ranges[0, 0], own.rows.ranges[-1, 1]
@@ -72,8 +79,9 @@ class Folds:
         return settled if 2 * settled.count(timeline) >= own.size else own.rows
 
     @cached_property
-    def _excluded(self) -> list[Rows]:
-        return [touching(self.timeline, block.zone) for block in self.blocks]
+    def dependent_rows(self) -> list[Rows]:
+        """For each block, the rows whose scores depend on it, or lie in its purge or embargo."""
+        return [touching(self.scored, block.zone) for block in self.blocks]
 
     @cached_property
     def period_offsets(self) -> np.ndarray:

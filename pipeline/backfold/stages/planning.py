@@ -1,7 +1,7 @@
 """The second stage: folds, families and keys. Whatever can be refused is refused here, before any fit."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from backfold.errors import InputError
 from backfold.fitting.batch import Context
 from backfold.fitting.planner import plan_families
 from backfold.scoring.scorer import DEFAULT_METRIC, Scorer
+from backfold.scoring.sides import class_directions
 from backfold.scoring.trading import Trader, periods_per_year
 from backfold.scoring.truth import constant_forecast
 from backfold.splits.cutting import cut, cut_inner
@@ -77,15 +78,18 @@ def plan(loaded: Loaded, opening: bool = False) -> Plan:
     _check_weighed(table, folds)
     reruns = 1 + study.permutations * ("permutation" in study.checks)
     _check_size(len(folds) * reruns, len(loaded.candidates))
+    metrics = study.metrics or (DEFAULT_METRIC[table.task],)
+    trader = _trader(study, table, folds)
+    if trader and metrics[0] == "net_sharpe":
+        folds = replace(folds, score_end=np.maximum(table.timeline.end, trader.closing_times()))
     inner: list[Folds] = []
     if "nested" in study.checks and not opening:
         for split in range(len(folds)):
             inner.append(cut_inner(folds, split, seed))
             _check_size(len(folds) * (reruns + len(inner[-1])), len(loaded.candidates))
 
-    metrics = study.metrics or (DEFAULT_METRIC[table.task],)
-    trader = _trader(study, table, folds)
-    scorer = Scorer(table, tuple(dict.fromkeys(metrics + ("net_sharpe",) * bool(trader))), trader)
+    names = tuple(dict.fromkeys(metrics + ("net_sharpe",) * bool(trader)))
+    scorer = Scorer(table, names, trader, _directions(study, table, names))
     classifiers = loaded.candidates if table.classes is not None else ()
     scorer.check([one.model for one in classifiers if not hasattr(one.estimator, "predict_proba")])
     if trader and callable(trader.position):
@@ -138,10 +142,20 @@ def _walk_forward(study: StudySpec, folds: Folds, notes: list[str]) -> Folds | N
         {"scheme": "expanding", "splits": max(2, min(folds.blocks[-1].group, 9)), **common}
     )
     try:
-        return cut(forward, folds.timeline, study.seed)
+        return replace(cut(forward, folds.timeline, study.seed), score_end=folds.score_end)
     except InputError as error:
         notes.append(f"The walk-forward check was left out. {error}")
         return None
+
+
+def _directions(study: StudySpec, table: Table, metrics: tuple[str, ...]) -> tuple[float, ...] | None:
+    sides = (study.trading.long_class, study.trading.short_class) if study.trading else (None, None)
+    if table.classes is None and sides != (None, None):
+        raise InputError("`long_class` and `short_class` have no effect on regressors. Remove them.")
+    # A rank correlation with two classes is the same whichever of them is the rise.
+    if table.classes is None or not (study.trading or ("rank_ic" in metrics and table.task == "multiclass")):
+        return None
+    return tuple(class_directions(table.classes, *sides).tolist())
 
 
 def _trader(study: StudySpec, table: Table, folds: Folds) -> Trader | None:

@@ -15,11 +15,10 @@ from backfold.analysis.findings import Finding
 from backfold.analysis.memory import remembering_features
 from backfold.analysis.overfitting import overfit_share
 from backfold.analysis.paths import Paths
-from backfold.analysis.performance import sharpe_tests, trading_tables
+from backfold.analysis.performance import returns_table, sharpe_tests, trading_tables
 from backfold.analysis.ranking import candidate_table, failure_table, score_table
 from backfold.analysis.scoreboard import Scoreboard, defined_mean
 from backfold.analysis.verdict import Hurdles, judge
-from backfold.scoring.scorer import metric_named
 from backfold.splits.roles import role_table
 from backfold.stages.assembling import Assembled
 from backfold.stages.checks import Checked
@@ -37,6 +36,9 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
     plan, board = sweep.engine.plan, main.board
     metric, folds = plan.metrics[0], plan.folds
     winner, honest = _weigh_both(main, metric)
+    # Figures that stand side by side cover the same rows.
+    beside = main.winner.on_blocks_of(main.procedure) if main.procedure is not None else main.winner
+    shown = winner if beside is main.winner else weigh(beside, metric)
     tables = {
         "candidates": candidate_table(board, plan.candidates, winner.score.degrees),
         "scores": score_table(board, plan.metrics),
@@ -53,18 +55,29 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
     decay_sources, traded, permutation_p, forward_honest = [winner], None, None, None
     if main.nested is not None:
         tables["nested"], extras["nested"] = main.nested, _nested(main.nested)
+    if main.procedure is not None and honest is not None:
+        tables |= _saved("headline", main.procedure) | _baseline_tables(main.procedure, honest)
     if plan.context.scorer.trader:
         tables |= trading_tables(main.winner)
+        tables["winner_returns"] = tables["returns"] if beside is main.winner else returns_table(beside)
         if main.procedure is not None:
             traded = honest if metric == "net_sharpe" else weigh(main.procedure, "net_sharpe")
         extras["trading"] = _trading(plan, board, tables, traded, trials)
     if checked.shuffled:
-        extras["shuffled"] = _shuffled(checked.shuffled, metric, winner)
+        shuffled = checked.shuffled.within(beside)
+        extras["shuffled"] = _shuffled(shuffled, metric, shown)
+        tables |= _saved("shuffled", shuffled)
     if forward := checked.walk_forward:
         forward_winner, forward_honest = _weigh_both(forward, metric)
         decay_sources.append(forward_winner)
         tables["walk_forward"] = chronology_table(forward.winner, metric)
         extras["walk_forward"] = _tested(forward_honest) | {"splits": len(forward.winner.folds)}
+        if forward.procedure is not None:
+            tables |= _saved("walk_forward", forward.procedure)
+            extras["walk_forward"] |= _same_rows(forward.procedure, main.procedure, metric)
+            if plan.context.scorer.trader and extras["walk_forward"]["headline_on_same_rows"] is not None:
+                assert main.procedure is not None
+                tables["headline_same_rows_returns"] = returns_table(main.procedure.within(forward.procedure))
     if checked.null is not None:
         observed = board.means()[main.selected]
         permutation_p = float((1 + (~(checked.null < observed)).sum()) / (1 + len(checked.null)))
@@ -79,7 +92,8 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         }
     if checked.sealed:
         extras["sealed"] |= _tested(weigh(checked.sealed, metric))
-        tables["sealed"] = checked.sealed.prediction_table()
+        tables |= _saved("sealed", checked.sealed)
+        tables["sealed"] = tables.pop("sealed_predictions")
     if overfitting := _overfitting(board if folds.scheme.forward else forward.board if forward else None):
         extras["overfitting"] = overfitting
 
@@ -91,8 +105,8 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         "name": plan.study.name,
         **judge(honest, hurdles, findings, decay, traded),
         "metric": metric,
-        "headline": _headline(main, honest),
-        "winner": _winner(plan, main, winner),
+        "headline": _headline(main, honest) | _unscored(tables["chronology"]),
+        "winner": _winner(plan, main, shown),
         "selected": main.selected,
         "ties": ranking.loc[ranking["tied"] & (ranking["candidate"] != main.selected), "candidate"].tolist(),
         "decay": decay.found,
@@ -128,6 +142,38 @@ def _weigh_both(assembled: Assembled, metric: str) -> tuple[Evidence, Evidence |
     return winner, winner if procedure.picks == assembled.winner.picks else weigh(procedure, metric)
 
 
+def _saved(name: str, paths: Paths) -> dict[str, pd.DataFrame]:
+    """The tables from which a score can be recomputed."""
+    returns = {f"{name}_returns": returns_table(paths)} if paths.scorer.trader else {}
+    return {f"{name}_predictions": paths.prediction_table(), **returns}
+
+
+def _baseline_tables(paths: Paths, evidence: Evidence) -> dict[str, pd.DataFrame]:
+    parts = [
+        paths.prediction_table([paths.by_row(path, levels) for path in range(len(paths))]).assign(
+            baseline=pd.Categorical.from_codes(
+                np.full(len(paths) * len(paths.index), code), list(evidence.baselines)
+            )
+        )
+        for code, levels in enumerate(evidence.baselines.values())
+    ]
+    return {"baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}
+
+
+def _same_rows(forward: Paths, procedure: Paths | None, metric: str) -> dict[str, Any]:
+    timeline = forward.folds.timeline
+    shared = procedure.within(forward) if procedure is not None else None
+    whole = shared is not None and len(shared.index) == len(forward.index)
+    return {
+        "start": timeline.describe(timeline.time[forward.index[0]]),
+        "headline_on_same_rows": shared.score(metric) if shared is not None and whole else None,
+    }
+
+
+def _unscored(chronology: pd.DataFrame) -> dict[str, int]:
+    return {"periods": len(chronology), "unscored_periods": int(chronology["value"].isna().sum())}
+
+
 def _tested(evidence: Evidence | None) -> dict[str, Any]:
     if evidence is None:
         return {"value": None, "low": None, "high": None, "p_value": 1.0}
@@ -141,7 +187,8 @@ def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
     return _tested(honest) | {
         "method": method,
         "baseline": honest.constant.value,
-        "tested_against": honest.baseline,
+        "training_baseline": honest.training_baseline,
+        "tested_against": "the training rows' average" if honest.by_correlation else "chance",
         "lead": honest.lead.value,
         "test": "correlation" if honest.by_correlation else "lead",
         "detectable": honest.detectable,
@@ -166,12 +213,8 @@ def _nested(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _shuffled(paths: Paths, metric: str, winner: Evidence) -> dict[str, float]:
-    truth, forecast = next(iter(paths))
     names = {"value": metric} | ({"sharpe": "net_sharpe"} if paths.scorer.trader else {})
-    task = paths.scorer.table.task
-    scores = {
-        key: float(metric_named(name, task).score(truth, forecast[None])[0]) for key, name in names.items()
-    }
+    scores = {key: paths.score(name) for key, name in names.items()}
     return scores | {"inflation": scores["value"] - winner.score.value}
 
 

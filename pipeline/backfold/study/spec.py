@@ -76,6 +76,10 @@ class Trading(Section):
     cost_bps: float = Field(0, ge=0, allow_inf_nan=False)
     periods_per_year: float | None = Field(None, gt=0, allow_inf_nan=False)
     """Default: read from the timestamps."""
+    long_class: bool | int | str | None = None
+    """The class to buy on. Default: the greatest number, or a word such as buy, long or up."""
+    short_class: bool | int | str | None = None
+    """The class to sell on. Default: the least number, or a word such as sell, short or down."""
 
     @field_validator("position")
     @classmethod
