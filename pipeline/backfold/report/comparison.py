@@ -47,7 +47,9 @@ def _scores(table: pd.DataFrame) -> list[Score]:
     return [
         score_of(
             row["scheme"],
-            say.counted(row["splits"], "split") if row["splits"] else "Could not be run",
+            f"{say.counted(row['splits'], 'split')}, testing {say.moment(row['start'])} to {say.moment(row['end'])}"
+            if row["splits"]
+            else "Could not be run",
             row,
             places,
             flattered=row["scheme"] not in say.SCHEMES,

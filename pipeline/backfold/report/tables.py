@@ -170,7 +170,8 @@ def trading_sheet(run: Run) -> Sheet | None:
     )
     if run.summary["headline"]["method"] != "single":
         reading += (
-            " These are the winner's figures, flattered by its selection; the Sharpe ratio at the top is not."
+            " These are the winner's figures on all its test rows, flattered by its selection; "
+            "the Sharpe ratio at the top is not."
         )
     return Sheet("Trading figures", reading, ["After costs", *ways], rows, range(1, 1 + len(ways)))
 

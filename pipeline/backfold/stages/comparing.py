@@ -7,7 +7,7 @@ import pandas as pd
 
 from backfold.analysis.evidence import metric_range, weigh
 from backfold.analysis.inference import Estimate
-from backfold.analysis.paths import always
+from backfold.analysis.paths import Paths, always
 from backfold.cluster.progress import Progress
 from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError, ClusterLost
@@ -25,7 +25,8 @@ SHUFFLED = "shuffled k-fold"
 
 
 def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.DataFrame:
-    """A row for each scheme: `scheme`, `splits`, `value`, `low`, `high` and `note`.
+    """A row for each scheme: `scheme`, `splits`, `value`, `low`, `high`, `note`, and the
+    `start` and `end` of the rows that it tests.
 
     `attrs` has the `metric`, and the `model` and `params` of the study's best candidate.
     """
@@ -85,7 +86,12 @@ def _purged(engine: Engine, candidate: int, keys: dict[str, Any]) -> dict[str, A
     if trader := planned.context.scorer.trader:
         check_trades_close(folds, trader.lag, trader.hold)
     (paths,) = paths_of(engine, folds, always(folds, candidate))
-    return {"splits": len(folds), **weigh(paths, planned.metrics[0]).interval(), "note": ""}
+    return {
+        "splits": len(folds),
+        **weigh(paths, planned.metrics[0]).interval(),
+        "note": "",
+        **_tested_times(paths),
+    }
 
 
 def _shuffled(engine: Engine, candidate: int) -> dict[str, Any]:
@@ -101,4 +107,14 @@ def _shuffled(engine: Engine, candidate: int) -> dict[str, Any]:
         float(metric.score(truth, forecast[None])[0]), np.std(each, ddof=1) / splits**0.5, splits - 1
     )
     note = "Leaks: only a baseline, to show how far shuffling inflates the score."
-    return {"splits": splits, **found.interval(*metric_range(scorer.names[0])), "note": note}
+    return {
+        "splits": splits,
+        **found.interval(*metric_range(scorer.names[0])),
+        "note": note,
+        **_tested_times(paths),
+    }
+
+
+def _tested_times(paths: Paths) -> dict[str, Any]:
+    timeline = paths.folds.timeline
+    return dict(zip(("start", "end"), timeline.clock.times(timeline.time[paths.index[[0, -1]]]), strict=True))

@@ -1,0 +1,177 @@
+"""The figures that a run shows, against scikit-learn on its own predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
+from sklearn.model_selection import cross_val_score
+from sklearn.tree import DecisionTreeClassifier
+
+import backfold as bf
+from backfold.report.story import tell
+from tables import panel, run, scores
+
+
+def by_path(rows, metric, column="prediction"):
+    return np.mean([metric(path["target"], path[column]) for _, path in rows.groupby("path")])
+
+
+@pytest.mark.parametrize("sharing", [True, False])
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision"])
+def test_a_split_that_trains_on_one_class_is_ranked_with_the_others(metric, sharing):
+    table = panel(500, "a")
+    table["two"] = (table["x0"] + table["x1"].shift(fill_value=0) > 1.5) * (table.index >= 200) * 1
+    keys = {"target": "two", "horizon": 0, "metrics": [metric], "sharing": sharing}
+    result = run(table, LogisticRegression(), bf.Expanding(4), **keys)
+    right = by_path(result.predictions, getattr(metrics, f"{metric}_score"))
+    assert result.headline["value"] == pytest.approx(right, abs=1e-12)
+    assert (result.headline["unscored_periods"], result.headline["periods"]) == (1, 4)
+    assert any(note.startswith("1 of 4 periods had no score") for note in tell(result.summary).notes)
+
+
+def test_winners_of_different_kinds_are_ranked_on_one_scale():
+    models = {
+        "logistic": LogisticRegression(),
+        "tree": DecisionTreeClassifier(max_depth=2),
+        "ridge": RidgeClassifier(),
+    }
+    result = run(panel(200, signal=0.2, seed=1), models, target="two", checks=["nested"])
+    rows = result.headline_predictions
+    assert rows["candidate"].nunique() == 3
+    assert rows["decision_score"].between(0, 1).all()
+    with_probabilities = rows[rows["candidate"] < 2]
+    assert with_probabilities["decision_score"].equals(with_probabilities["prediction"])
+    assert result.headline["value"] == pytest.approx(by_path(rows, metrics.roc_auc_score, "decision_score"))
+
+
+def test_large_decision_functions_keep_their_order():
+    table, model = panel(200, "a"), SGDClassifier(random_state=0)
+    table[["x0", "x1"]] *= 100
+    cv = bf.PurgedKFold(3, horizon=2)
+    right = cross_val_score(model, table[["x0", "x1"]], table["two"], cv=cv, scoring="roc_auc")
+    np.testing.assert_allclose(scores(run(table, model, cv, target="two"))[0], right, atol=1e-12)
+
+
+def test_an_outlier_leaves_the_baselines_figure_right():
+    table = panel(600, "a")
+    table.loc[300, "y"] = 100
+    result = run(table, Ridge(), bf.PurgedKFold(5), horizon=0)
+    rows = result.predictions
+    means = {split: table["y"].drop(part["row"]).mean() for split, part in rows.groupby("split")}
+    right = metrics.r2_score(rows["target"], rows["split"].map(means))
+    assert abs(right) < 0.02
+    assert result.headline["training_baseline"] == pytest.approx(right)
+    assert result.headline["lead"] == pytest.approx(result.headline["value"] - right)
+    assert f"against {right:.3g} for always predicting" in result.summary["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "neg_mean_absolute_error",
+        "neg_mean_absolute_percentage_error",
+        "neg_max_error",
+        "neg_median_absolute_error",
+        "neg_mean_squared_log_error",
+    ],
+)
+def test_no_constant_beats_the_best_constant(metric):
+    table = panel(101, "a").assign(y=lambda rows: np.exp(rows["y"]))
+    result = run(table, Ridge(1e6), bf.PurgedKFold(3), metrics=[metric])
+    error = getattr(metrics, metric.removeprefix("neg_"))
+    rivals = [-error(table["y"], np.full(101, level)) for level in np.geomspace(0.01, 50, 300)]
+    assert result.headline["baseline"] >= max(rivals) - 1e-12
+
+
+def test_scores_that_stand_side_by_side_cover_the_same_rows():
+    table = pd.concat([panel(100, "a"), panel(600, "a", signal=0.3), panel(400, "a", signal=3)])
+    table = table.assign(t=np.r_[:100, 100 + np.arange(600) / 6, 200:600]).reset_index(drop=True)
+    cv = bf.SlidingLandmark([0, 100, 200, 300, 400, 500], 600)
+    result = run(table, Ridge(), cv, grid={"alpha": [1, 2]}, horizon=0, checks=["shuffled"])
+    rows, winners = set(result.headline_predictions["row"]), result.predictions
+    assert len(rows) < len(winners) / 2
+    assert set(result.shuffled_predictions["row"]) == rows
+    right = by_path(winners[winners["row"].isin(rows)], metrics.r2_score)
+    assert result.summary["winner"]["value"] == pytest.approx(right)
+    assert abs(right - by_path(winners, metrics.r2_score)) > 0.05
+
+
+def test_walk_forward_names_the_headline_on_its_own_rows():
+    result = run(panel(300), Ridge(), checks=["walk_forward"])
+    rows = result.headline_predictions
+    right = by_path(rows[rows["row"].isin(result.walk_forward_predictions["row"])], metrics.r2_score)
+    assert result.summary["walk_forward"]["headline_on_same_rows"] == pytest.approx(right)
+    assert f"where the honest score is {right:.2f}"[:-1] in tell(result.summary).scores[1].meaning
+
+
+class Column(RegressorMixin, BaseEstimator):
+    def __init__(self, number=0):
+        self.number = number
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return X.iloc[:, self.number]
+
+
+def test_long_trades_on_a_random_walk_earn_nothing():
+    headlines = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        slow = pd.DataFrame(random.normal(size=(1000, 12))).ewm(halflife=30).mean().add_prefix("x")
+        table = slow.assign(t=pd.bdate_range("2020-01-01", periods=1000))
+        table["price"] = 100 * np.cumprod(1 + random.normal(0, 0.01, 1000))
+        table["y"] = table["price"].pct_change().shift(-1)
+        keys = {"trading": {"price": "price", "hold": 60}, "metrics": ["net_sharpe"], "features": list(slow)}
+        result = run(
+            table, Column(), bf.Expanding(20), grid={"number": range(12)}, entity=None, horizon=1, **keys
+        )
+        headlines.append(result.headline["value"])
+    assert abs(np.mean(headlines)) < 2.5 * np.std(headlines) / 20**0.5 < 0.4
+
+
+def traded(names, **trading):
+    """A feature that tells the next move, and classes that name it."""
+    table = panel(300, "a")
+    move = table["price"].pct_change().shift(-1)
+    side = np.digitize(move, [0] if len(names) == 2 else [-0.004, 0.004])
+    table = table.assign(x0=100 * move + table["x1"], side=np.array(names)[side]).dropna()
+    keys = {"target": "side", "features": ["x0"], "horizon": 1, "metrics": ["net_sharpe"]}
+    return run(table, LogisticRegression(), trading={"price": "price", "lag": 0, **trading}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("names", "trading"),
+    [
+        (["sell", "buy"], {}),
+        (["Short", "Long"], {}),
+        (["down", "up"], {}),
+        (["red", "green"], {"long_class": "green"}),
+        ([1, 0], {"long_class": 0}),
+        (["sell", "hold", "buy"], {}),
+        (["short", "flat", "long"], {"long_class": "long"}),
+        (["b", "c", "a"], {"long_class": "a", "short_class": "b"}),
+    ],
+)
+def test_classes_are_traded_as_they_are_named(names, trading):
+    right = traded(list(range(len(names)))).headline["value"]
+    assert right > 5
+    assert traded(names, **trading).headline["value"] == pytest.approx(right, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("names", "trading", "message"),
+    [
+        (["red", "green"], {}, "trading.long_class"),
+        (["sell", "buy", "strong buy"], {}, "trading.short_class"),
+        (["b", "c", "a"], {"long_class": "a"}, "trading.short_class"),
+        (["sell", "buy"], {"long_class": "bye"}, "Did you mean 'buy'"),
+        (["sell", "buy"], {"long_class": "buy", "short_class": "buy"}, "the same class"),
+    ],
+)
+def test_classes_with_no_clear_direction_are_refused(names, trading, message):
+    with pytest.raises(bf.InputError, match=message):
+        traded(names, **trading)
