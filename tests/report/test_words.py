@@ -165,9 +165,11 @@ def test_a_comparison_draws_bars_and_explains_a_scheme_that_could_not_run():
         ("shuffled k-fold", 5, 0.9, 0.8, 1.0, "Leaks."),
     ]
     table = pd.DataFrame(rows, columns=["scheme", "splits", "value", "low", "high", "note"])
+    table = table.assign(start=pd.Timestamp("2020-01-01"), end=pd.Timestamp("2021-03-01"))
     table.attrs = {"name": "study", "metric": "r2", "model": "ridge", "params": "{}"}
     text = printed(print_comparison, table)
     honest, shuffled = (line for line in text.splitlines() if re.search(r"\[-+o-+\]", line))
     assert honest.index("]") < shuffled.index("[")
     assert "rolling: Split 0 has no training rows." in text
     assert "rolling: Split 0 has no training rows." in render_comparison(table)
+    assert "15 splits, testing 2020-01-01 to 2021-03-01" in re.sub("<.*?>", "", render_comparison(table))

@@ -1,5 +1,7 @@
 """One candidate under every scheme, in a terminal and as a page."""
 
+from typing import Any
+
 import pandas as pd
 from rich.console import Console
 
@@ -47,15 +49,18 @@ def _scores(table: pd.DataFrame) -> list[Score]:
     return [
         score_of(
             row["scheme"],
-            f"{say.counted(row['splits'], 'split')}, testing {say.moment(row['start'])} to {say.moment(row['end'])}"
-            if row["splits"]
-            else "Could not be run",
+            _tested(row) if row["splits"] else "Could not be run",
             row,
             places,
             flattered=row["scheme"] not in say.SCHEMES,
         )
         for row in rows
     ]
+
+
+def _tested(row: dict[str, Any]) -> str:
+    times = " to ".join(say.moment(row[key]) for key in ("start", "end"))
+    return f"{say.counted(row['splits'], 'split')}, testing {times}"
 
 
 def _notes(table: pd.DataFrame) -> list[str]:
