@@ -1,4 +1,5 @@
 import io
+import json
 import warnings
 
 import fsspec
@@ -11,7 +12,7 @@ import backfold
 from backfold.data.synthetic import make_regression
 from backfold.report.markdown import render_markdown
 from backfold.report.terminal import print_summary
-from backfold.study.secrets import hide_in_text, public_point
+from backfold.study.secrets import hide_in_text, public_point, remember_secrets
 
 
 class Remote(DummyRegressor):
@@ -40,10 +41,80 @@ class Remote(DummyRegressor):
         ("{'secret': 'abc', 'anon': False}", "{'secret': ***, 'anon': False}"),
         ("s3://bucket/day=1/part?.csv", "s3://bucket/day=1/part?.csv"),
         ("author=me, max_tokens=5, me@example.org", "author=me, max_tokens=5, me@example.org"),
+        ("key=AKIAIOSFODNN7EXAMPLE, key=hunter2", "key=***, key=***"),
+        (
+            "tokenizer='token=abc' X-Api-Key=abc password=1",
+            "tokenizer='token=***' X-Api-Key=*** password=***",
+        ),
     ],
 )
 def test_secrets_are_known_by_their_form(text, shown):
     assert hide_in_text(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("signature_depth", [2, 3]),
+        ("KEY", "VALUE"),
+        ("max_tokens", 200000),
+        ("tokenizer", "cl100k_base"),
+        ("key_column", "store123"),
+        ("token_pattern", "[a-z]+"),
+        ("eos_token_id", 128001),
+        ("sorter__key", "close_20d"),
+        ("sort_key", "volume"),
+        ("author", "me"),
+        ("secret_santa", "Alice"),
+        ("secret_santa", 1),
+        ("monkey", "capuchin"),
+        ("signature", 0.5),
+        ("use_auth", True),
+        ("token", None),
+    ],
+)
+def test_ordinary_names_stay_as_written(name, value):
+    point, text = json.dumps({name: value}), f"pass {name}={value} or {name}={value!r} or { ({name: value}) }"
+    assert (public_point(point), hide_in_text(text)) == (point, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(
+            (name, "swordfish")
+            for name in ("PGPASSWORD", "password_prod", "clientSecret", "m__token", "auth")
+        ),
+        *(
+            (name, "swordfish")
+            for name in ("apikey", "openai_key", "aws_access_key_id", "api_key_2", "Signature")
+        ),
+        *(
+            (name, "sk-9fQx71LmZ0aa")
+            for name in ("key", "token_prod", "secret_for_db", "auth_header", "sort_key")
+        ),
+        ("secrets_prod", {"db": "9fQx71LmZ0aa"}),
+        ("password", 1234),
+        ("api_key", 1234567890),
+        ("credentials", {"user": "me"}),
+    ],
+)
+def test_secrets_are_hidden_under_any_such_name(name, value):
+    assert json.loads(public_point(json.dumps({name: value}))) == {name: "***"}
+    assert hide_in_text(f"{name}={str(value)!r}") == f"{name}=***"
+
+
+def test_an_ordinary_value_is_not_hidden_in_later_messages():
+    step = {"class": "a.B", "params": {"key": "volume", "secret_santa": "Rudolph", "token": "remembered"}}
+    data = {"time": "t", "target": "y", "horizon": 1}
+    remember_secrets(backfold.Study({"data": data, "models": {"m": {"steps": [step]}}}).spec)
+    assert hide_in_text("volume, Rudolph, remembered") == "volume, Rudolph, ***"
+
+
+def test_all_that_a_library_was_given_is_hidden_in_its_message_alone():
+    sources = "ftp://me:p%40ss@host/a.csv?odd=short", {"client": {"names": ["tiny"]}, "anon": False}
+    assert hide_in_text("a.csv: p@ss, short, tiny", *sources) == "a.csv: ***, ***, ***"
+    assert hide_in_text("short, tiny") == "short, tiny"
 
 
 def test_a_grid_point_stays_json():

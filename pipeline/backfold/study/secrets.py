@@ -13,20 +13,31 @@ from backfold.study.base import Section
 from backfold.study.spans import Span
 
 HIDDEN = "***"
-_SECRET_NAME = (
-    r"secret|passw|passphrase|pwd|token\b|credential|(?:\b|_|api|access|account|private)key(?:_?id)?\b"
-    r"|auth(?!or(?!i[sz]))|connection_string|signature"
+_HINT = (
+    r"secret|passw|passphrase|pwd|token(?![a-z])|credential|auth(?!or(?!i[sz]))|connection_?string|signature"
+    r"|(?:\b|_|api|access|account|private)keys?(?:_?(?:id|value|\d+))?\b"
 )
-_SECRET_KEY = re.compile(_SECRET_NAME, re.IGNORECASE)
+# Matched in snake case. A name that only hints at a secret, as `token_pattern` does, is judged by its value.
+_PASSWORD_NAME = re.compile(r"passw|passphrase|pwd")
+_SECRET_NAME = re.compile(
+    r"credential|connection_?string|(?:secrets?|token|auth|authori[sz]ation|signature"
+    r"|(?:[a-z0-9][_-]|api|access|account|private|secret)keys?)(?:_?(?:id|value|\d+))?$"
+)
+_ORDINARY_NAME = re.compile(
+    r"(?:^|_)(?:(?:sort|group|join|merge|partition|index|time|date)_keys?|(?:pad|bos|eos|unk|sep|cls|mask)_token)"
+)
+_WORD = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,14})+|.{1,4}")
+_LITERAL = re.compile(r"None|True|False|-?\d{1,5}|-?\d*\.\d+(?:e-?\d+)?|-?\de-?\d+")
 _ASSIGNED = re.compile(
-    rf"""((?:{_SECRET_NAME})\w{{0,20}}(?:=|['"]: (?=['"])))('[^']*'|"[^"]*"|[^\s,;&)'"]+)""", re.IGNORECASE
+    rf"""(?<![\w-])(?=[\w-]*?(?:key|token|{_HINT}))([\w-]+)(=|['"]: (?=['"]))('[^']*'|"[^"]*"|[^\s,;&)'"]+)""",
+    re.IGNORECASE,
 )
 _URL_USER = re.compile(r"(?<=://)([^\s/@:]*)(?::(\S*))?@")
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)([^\s'\"]*=[^\s'\"]*)")
 # These are handed to other libraries, whose names for secrets cannot all be known.
 _OPAQUE = {("data", "read", "storage_options"), ("cluster", "params")}
 # A shorter value is likely to be a plain word too, and hiding it would garble every message.
-_SHORTEST_NAMED, _SHORTEST_UNNAMED = 6, 20
+_SHORTEST_GIVEN, _SHORTEST_NAMED, _SHORTEST_UNNAMED = 3, 6, 20
 
 # For the whole process, since a library's error can quote a secret far from any study.
 _known: set[str] = set()
@@ -37,10 +48,16 @@ def remember_secrets(study: Section) -> None:
     _known.update(secret for secret in _secrets(study, ()) if len(secret) >= _SHORTEST_NAMED)
 
 
-def hide_in_text(text: str) -> str:
-    """The text without any known secret, any `password=...`, or the user, password and query of any URL."""
+def hide_in_text(text: str, *sources: Any) -> str:
+    """The text without any known secret, any `password=...`, or the user, password and query of any URL.
+
+    `sources` are URLs and options that the text may quote. All their option and query values are hidden.
+    """
+    given = {
+        secret for source in sources for secret in _given_secrets(source) if len(secret) >= _SHORTEST_GIVEN
+    }
     text = _hide_by_form(text)
-    for secret in sorted(_known, key=len, reverse=True):
+    for secret in sorted(_known | given, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
 
@@ -57,12 +74,47 @@ def public_point(params: str) -> str:
 
 def _hide_by_form(text: str) -> str:
     text = _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
-    return _ASSIGNED.sub(rf"\1{HIDDEN}", text)
+    return _ASSIGNED.sub(_hide_assigned, text)
 
 
-def _names_a_secret(path: tuple[str, ...]) -> bool:
+def _hide_assigned(match: re.Match[str]) -> str:
+    name, sign, value = match.groups()
+    return name + sign + (HIDDEN if _is_secret((name,), value) else _ASSIGNED.sub(_hide_assigned, value))
+
+
+def _is_secret(path: tuple[str, ...], value: Any) -> bool:
+    """Whether the value of the key at `path` must be hidden."""
+    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", path[-1]).lower()
     is_model_or_file = path[:-1] in (("models",), ("cluster", "tls"))
-    return not is_model_or_file and bool(_SECRET_KEY.search(path[-1]))
+    if is_model_or_file or not re.search(_HINT, name) or value is None or isinstance(value, bool):
+        return False
+    if _is_sequence(value):
+        return any(_is_secret(path, item) for item in value)
+    if _PASSWORD_NAME.search(name):
+        return True
+    if _SECRET_NAME.search(name) and not _ORDINARY_NAME.search(name):
+        return not _LITERAL.fullmatch(str(value))
+    if isinstance(value, dict):
+        return any(_is_secret(path, item) for key, item in value.items() if key != "class")
+    if not isinstance(value, str | bytes):
+        return False
+    return not all(
+        _WORD.fullmatch(part) or _is_count(part) for part in re.findall(r"[A-Za-z0-9]+", str(value))
+    )
+
+
+def _is_count(text: str) -> bool:
+    return text.isdigit() and len(text) < 10
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (
+        not isinstance(value, type) and getattr(value, "ndim", 0) > 0
+    )
+
+
+def _is_numpy_number(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("b", "i", "u", "f")
 
 
 def _is_estimator(value: Any) -> bool:
@@ -77,7 +129,7 @@ def _secrets(value: Any, path: tuple[str, ...], named: bool = False) -> Iterator
     if isinstance(value, dict):
         for key, item in value.items():
             place = (*path, str(key))
-            yield from _secrets(item, place, named or _names_a_secret(place))
+            yield from _secrets(item, place, named or _is_secret(place, item))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secrets(item, path, named)
@@ -85,12 +137,20 @@ def _secrets(value: Any, path: tuple[str, ...], named: bool = False) -> Iterator
         opaque = any(path[: len(root)] == root for root in _OPAQUE)
         if named or (opaque and len(value) >= _SHORTEST_UNNAMED):
             yield value
-        for user, password in _URL_USER.findall(value):
-            yield from (password or user, unquote(password or user))
-        for _, query in _URL_QUERY.findall(value):
-            for key, _, item in (pair.partition("=") for pair in query.split("&")):
-                if _SECRET_KEY.search(key) or len(item) >= _SHORTEST_UNNAMED:
-                    yield from (item, unquote(item))
+        yield from _url_secrets(value, _SHORTEST_UNNAMED)
+
+
+def _given_secrets(source: Any) -> Iterator[str]:
+    return _url_secrets(source, 0) if isinstance(source, str) else _secrets(source, ("",), named=True)
+
+
+def _url_secrets(text: str, shortest_unnamed: int) -> Iterator[str]:
+    for user, password in _URL_USER.findall(text):
+        yield from (password or user, unquote(password or user))
+    for _, query in _URL_QUERY.findall(text):
+        for key, _, item in (pair.partition("=") for pair in query.split("&")):
+            if re.search(_HINT, key, re.IGNORECASE) or len(item) >= shortest_unnamed:
+                yield from (item, unquote(item))
 
 
 def _public(value: Any, path: tuple[str, ...]) -> Any:
@@ -102,16 +162,16 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
     if isinstance(value, dict):
         places = {str(key): (*path, str(key)) for key in value}
         return {
-            key: HIDDEN if path in _OPAQUE or _names_a_secret(place) else _public(item, place)
+            key: HIDDEN if path in _OPAQUE or _is_secret(place, item) else _public(item, place)
             for (key, place), item in zip(places.items(), value.values(), strict=True)
         }
-    if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0:
+    if _is_sequence(value):
         return [_public(item, path) for item in value]
     if isinstance(value, Span):
         return value.as_written()
     if isinstance(value, str):
         return _hide_by_form(value)
-    if value is None or isinstance(value, bool | int | float) or hasattr(value, "dtype"):
+    if value is None or isinstance(value, int | float) or _is_numpy_number(value):
         return value
     if _is_estimator(value):
         defaults = {key: str(one.default) for key, one in signature(type(value)).parameters.items()}
