@@ -1,6 +1,9 @@
 import json
+import os
+import shutil
 import threading
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,9 +16,10 @@ from backfold.analysis.changes import alerts
 from backfold.cli import app
 from backfold.data.synthetic import make_classification, make_regression
 from backfold.errors import BackfoldError, InputError
+from backfold.stages.history import read_history
 from backfold.stages.loading import load
 from backfold.stages.planning import plan
-from backfold.stages.recording import alerts_of, begin_entry
+from backfold.stages.recording import alerts_of, begin_entry, end_entry, with_history
 from backfold.store.ledger import Ledger
 from backfold.store.place import Place
 from backfold.store.runs import Run
@@ -202,13 +206,67 @@ def test_a_lasting_state_alerts_once():
 
 
 def test_a_run_by_hand_does_not_swallow_the_alert_of_the_next_flow_run(tmp_path):
-    summary(tmp_path)
+    summary(tmp_path, name="nightly")
     (began,) = tmp_path.rglob("*.began.json")
     began.write_text(json.dumps(json.loads(began.read_text()) | {"flow": True}))
     noise = FRAME.assign(y=np.random.default_rng(0).normal(size=len(FRAME)))
-    by_hand = summary(tmp_path, noise)
-    told = alerts_of(begin(study(tmp_path), noise, flow=True), Run(by_hand, {}))
+    by_hand = summary(tmp_path, noise, name="nightly")
+    told = alerts_of(begin(study(tmp_path, name="nightly"), noise, flow=True), Run(by_hand, {}))
     assert told["verdict-changed"] == "The verdict changed from skill to no_evidence."
+
+
+def counts(found):
+    return found["history"]["looks"], found["trials"], found["history"]["previous"] is not None
+
+
+def test_unnamed_studies_of_other_data_are_kept_apart(tmp_path):
+    other = make_regression(400, seed=1)
+    assert counts(summary(tmp_path, FRAME[:380], alphas=[1, 2])) == (1, 2, False)
+    assert counts(summary(tmp_path, other, alphas=[3])) == (1, 1, False)
+    grown = summary(tmp_path, FRAME, alphas=[4])
+    assert counts(grown) == (2, 3, True)
+    assert (grown["history"]["appended"], grown["history"]["revised"]) == (20, 0)
+    assert counts(summary(tmp_path, other, alphas=[3])) == (2, 1, True)
+
+
+def test_an_unnamed_study_stays_one_as_its_window_moves_past_its_first_rows(tmp_path):
+    long = make_regression(900)
+    windows = [long[:80], *(long[start : start + 300] for start in range(0, 601, 100))]
+    for number, window in enumerate(windows, 1):
+        found = summary(tmp_path, window.drop(columns=f"x{number % 2}"), alphas=[number])
+        assert counts(found) == (number, number, number > 1)
+    assert len(list((tmp_path / "rows").rglob("*.arrow"))) == 1
+
+
+def test_a_name_joins_runs_whatever_their_data(tmp_path):
+    summary(tmp_path, name="study")
+    assert counts(summary(tmp_path, make_regression(400, seed=1), alphas=[2], name="study")) == (2, 2, True)
+
+
+def test_a_store_of_version_0_1_counts_for_the_studies_that_wrote_it(tmp_path, caplog):
+    """It holds unnamed runs on `other` and on two windows of `long`, then a named run that failed."""
+    long, other = make_regression(900), make_regression(400, seed=1)
+    shutil.copytree(Path(__file__).with_name("store_0.1"), tmp_path, dirs_exist_ok=True)
+    assert [run["status"] for run in runs(tmp_path)] == ["finished"] * 3 + ["failed"]
+    assert counts(summary(tmp_path, other, alphas=[9])) == (2, 3, True)
+    moved = summary(tmp_path, long[200:500], alphas=[9])
+    assert counts(moved) == (3, 3, True)
+    assert [moved["history"][key] for key in ("appended", "dropped", "revised")] == [100, 100, 0]
+    assert counts(summary(tmp_path, long[400:700], alphas=[9])) == (4, 3, True)
+    assert counts(summary(tmp_path, make_regression(400, seed=2))) == (1, 1, False)
+    assert counts(summary(tmp_path, make_regression(400, seed=4), name="named")) == (2, 2, False)
+    assert not caplog.records
+
+
+def test_what_a_killed_run_left_half_written_is_removed(tmp_path):
+    ours = [f"{part}/v1/x/a.{'0f' * 6}.partial" for part in ("fits", "ledger", "rows")]
+    live, foreign = f"fits/v1/x/b.{'0f' * 6}.partial", ["rows/mine.partial", f"mine/a.{'0f' * 6}.partial"]
+    for name in (*ours, live, *foreign):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, None if name == live else (0, 0))
+    summary(tmp_path)
+    assert set(tmp_path.rglob("*.partial")) == {tmp_path / name for name in (live, *foreign)}
 
 
 @pytest.fixture
@@ -242,3 +300,47 @@ def test_history_lists_runs_and_prune_leaves_them(study_file):
     assert command("history") == listed
     with pytest.raises(InputError, match="--to takes a size"):
         command("prune", "--to", "lots")
+
+
+def damaged(record):
+    """Copies with one key, at any depth, renamed or removed, or one value replaced."""
+    for key, value in record.items() if isinstance(record, dict) else enumerate(record):
+        inner = damaged(value) if isinstance(value, dict | list) else []
+        for wrong in (None, "../?", -1, 10**400, [[]], {"a": {}}, *inner):
+            (copy := record.copy())[key] = wrong
+            yield copy
+        if isinstance(record, dict):
+            rest = {name: item for name, item in record.items() if name != key}
+            yield from (rest, rest | {f"{key}_": value})
+
+
+@pytest.mark.parametrize("kind", ["began", "ended", "failed", "tried"])
+def test_no_damage_to_a_record_stops_a_run_or_the_history(study_file, kind):
+    folder, first = study_file.parent, backfold.Study(study_file)
+    first.run(folder / "out", workers=0)
+    source = json.loads(study_file.read_text())
+    source["models"]["ridge"]["grid"] = {"ridge__alpha": [2, 3]}
+    study_file.write_text(json.dumps(source))
+    (file,) = (ledger := folder / ".backfold/ledger").rglob(f"*.{kind.replace('failed', 'ended')}.json")
+    if kind == "failed":
+        file.write_text(json.dumps({"format": 1, "status": "failed", "error": "no", "ended": "2020"}))
+    whole, second, kept = file.read_text(), backfold.Study(study_file), set(ledger.rglob("*.began.json"))
+    run, planned = second.run(workers=0), plan(load(second.spec))
+    cuts = [whole[:size] for size in range(0, len(whole), 97)]
+    for number, text in enumerate([*map(json.dumps, damaged(json.loads(whole))), *cuts]):
+        for began in set(ledger.rglob("*.began.json")) - kept:
+            for later in began.parent.glob(began.name.replace("began", "*")):
+                later.unlink()
+        file.write_text(text)
+        if number % 40:
+            entry = begin_entry(planned, open_sealed=False)
+            end_entry(entry, found := with_history(entry, run), None)
+            alerts_of(entry, found)
+            looks, trials = found.summary["history"]["looks"], entry.trials
+        else:
+            looks, trials, _ = counts(second.run(folder / "again", workers=0).summary)
+        expected = {"began": [(1, 2), (2, 3)], "tried": [(2, 2), (2, 3)]}.get(kind, [(2, 3)])
+        assert (looks, trials) in expected, text
+        assert read_history(second.spec)[1] == trials
+        listed = CliRunner().invoke(app, ["history", str(study_file)], catch_exceptions=False).output
+        assert f"Runs: {looks}. Distinct candidates tried: {trials}." in listed

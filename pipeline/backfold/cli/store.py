@@ -53,7 +53,8 @@ def prune(
     except ValidationError:
         raise InputError(f"--to takes a size, such as 500MB or 0, not {to!r}.") from None
     try:
-        freed, left = (ByteSize(size).human_readable(True) for size in fits.prune(store_of(spec), limit))
+        (store := store_of(spec)).remove_abandoned()
+        freed, left = (ByteSize(size).human_readable(True) for size in fits.prune(store, limit))
     except OSError as error:
         raise InputError(
             f"Cannot prune the store: {error.strerror or error}. Check its permissions."
@@ -66,7 +67,11 @@ def _lines(run: dict[str, Any]) -> list[str]:
 
     head = f"{run['began']}  {run['name']}  "
     if run["status"] != "finished":
-        why = run.get("error", "still running, or killed")
+        why = (
+            "still running, killed, or its record is damaged"
+            if run["status"] == "unfinished"
+            else run["error"]
+        )
         return [f"{head}{run['status']}, with {run['candidates']:,} candidates: {why}"]
     fits, folder = run["fits"], [f"Folder: {run['folder']}"] if run["folder"] else []
     facts = [

@@ -36,12 +36,6 @@ def related_runs(runs: Iterable[dict[str, Any]], marks: Iterable[str]) -> Runs:
     return [run for run in runs if not wanted.isdisjoint(run["marks"])]
 
 
-def finished_runs(runs: Iterable[dict[str, Any]], study: StudySpec) -> Runs:
-    """The study's own, not those of other studies on its data."""
-    own = study_id(study)
-    return [run for run in runs if run["study"] == own and run["status"] == "finished"]
-
-
 def read_history(study: StudySpec) -> tuple[Runs, int]:
     """The runs of the study or on its data, oldest first, and the distinct candidates that they tried."""
     ledger = Ledger(store_of(study))

@@ -11,18 +11,19 @@ from typing import Any
 
 from backfold.analysis.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
 from backfold.errors import InputError
-from backfold.stages.history import finished_runs, related_runs, store_of, study_id, study_marks
+from backfold.stages.history import Runs, related_runs, store_of, study_id, study_marks
+from backfold.stages.matching import inherited_marks, label_marks, unnamed_runs
 from backfold.stages.planning import Plan
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.ledger import Ledger
 from backfold.store.place import Place, unique_name
 from backfold.store.prints import Prints, PrintShelf
-from backfold.store.runs import Run, plain
+from backfold.store.runs import Run, as_json, plain
 from backfold.study.secrets import hide_in_text, public_study
+from backfold.study.spec import StudySpec
 
 _SECTIONS = ("data", "split", "models", "metrics", "trading", "checks", "seed")
-_FIRST_ROWS = 100
 _log = logging.getLogger(__name__)
 
 
@@ -35,6 +36,8 @@ class Entry:
     """Distinct candidates ever tried for this study or on its data, this run's included."""
     earlier: tuple[dict[str, Any], ...] = ()
     """The ledger's earlier runs of this study or its data, oldest first."""
+    finished: tuple[dict[str, Any], ...] = ()
+    """Those of them that are the study's own, and finished."""
     store: Place | None = None
     run: str = ""
     began: dict[str, Any] = field(default_factory=dict)
@@ -48,41 +51,73 @@ class Entry:
     @cached_property
     def previous(self) -> dict[str, Any] | None:
         """The study's last finished run."""
-        return next(reversed(finished_runs(self.earlier, self.plan.study)), None)
+        return next(reversed(self.finished), None)
 
 
 def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
     """Records every candidate before any fit, so that a run that is abandoned still counts."""
-    study, names, shown = plan.study, Fingerprints(code=False), public_study(plan.study)
+    study, names, shown = plan.study, Fingerprints(code=False), _described(plan.study)
     if not study.store:
         return Entry(plan, len(plan.candidates))
     store, run, table = store_of(study), unique_name(), plan.loaded.table
     tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
-    # The first labels name the data whatever its file or features, and however many rows are appended.
-    first = slice(_FIRST_ROWS)
-    opening = digest(table.timeline.time[first].tolist(), table.labels(first).tolist()).hex()
     began: dict[str, Any] = {
         "began": _now(),
         "name": study.name,
         "study": study_id(study),
-        "marks": [*study_marks(study), opening],
+        "marks": [*study_marks(study), *label_marks(table)],
         "candidates": len(plan.candidates),
-        "sealed": open_sealed,
+        "sealed": bool(open_sealed),
         "flow": flow,
         "sections": {key: digest(shown.get(key)).hex() for key in _SECTIONS},
     }
+    if "name" not in study.model_fields_set:
+        # The default name says nothing of the study, so its data identifies it.
+        default_id, *marks = began["marks"]
+        began |= {"unnamed": default_id, "study": digest(default_id, marks).hex(), "marks": marks}
     ledger = Ledger(store)
     try:
         began["tried"] = ledger.write_candidates(tried)
         ledger.write(run, "began", began)
-        earlier = [one for one in related_runs(ledger.runs(), began["marks"]) if one["run"] != run]
+        others = [one for one in ledger.runs() if one["run"] != run]
+        own, update = _own_runs(others, began, plan, store)
+        if began | update != began:
+            began |= update
+            ledger.write(run, "began", began)
+        counted = {one["run"] for one in (*own, *related_runs(others, began["marks"]))}
+        earlier = [one for one in others if one["run"] in counted]
         known = ledger.candidate_keys({one["tried"] for one in earlier} - {began["tried"]})
     except Exception as error:
         raise InputError(
             f"Cannot write to the store {hide_in_text(str(study.store))}: {_cause(error)}. "
             "Make it writable, or choose another `store`; `store: null` keeps nothing."
         ) from None
-    return Entry(plan, len(known | tried.keys()), tuple(earlier), store, run, began)
+    store.remove_abandoned()
+    finished = tuple(one for one in own if one["status"] == "finished")
+    return Entry(plan, len(known | tried.keys()), tuple(earlier), finished, store, run, began)
+
+
+def _described(study: StudySpec) -> dict[str, Any]:
+    """Written out once here, so that a study that no summary can hold is refused before its fits."""
+    try:
+        as_json(shown := public_study(study))
+    except Exception as error:
+        raise InputError(
+            f"The study cannot be written to summary.json ({_cause(error)}). "
+            "Use valid text for its names, and parameters that can be printed."
+        ) from None
+    return shown
+
+
+def _own_runs(runs: Runs, began: dict[str, Any], plan: Plan, store: Place) -> tuple[Runs, dict[str, Any]]:
+    """The study's earlier runs, and what an unnamed study's record takes over from them."""
+    if (default_id := began.get("unnamed")) is None:
+        return [run for run in runs if run["study"] == began["study"]], {}
+    inherited = inherited_marks(runs, default_id, plan.loaded.table, store)
+    marks = list(dict.fromkeys([*began["marks"], *inherited]))
+    own = unnamed_runs(runs, default_id, marks)
+    study = next((run["study"] for run in own if run.get("unnamed")), began["study"])
+    return own, {"study": study, "marks": marks}
 
 
 def with_history(entry: Entry, run: Run) -> Run:
@@ -102,7 +137,7 @@ def with_history(entry: Entry, run: Run) -> Run:
 
 def alerts_of(entry: Entry, run: Run) -> dict[str, str]:
     """Against the study's last flow run, so that a run by hand in between swallows none."""
-    told = [one for one in finished_runs(entry.earlier, entry.plan.study) if one["flow"]]
+    told = [one for one in entry.finished if one["flow"]]
     return alerts(told[-1] if told else None, _record(entry, run.summary, run.summary.get("history", {})))
 
 

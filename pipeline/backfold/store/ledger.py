@@ -9,15 +9,14 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from backfold.store.digest import digest
 from backfold.store.place import Place
+from backfold.store.records import Began, Ended, Tried
 
 FORMAT = 1
-_NEEDED = {
-    "began": {"began", "name", "study", "marks", "tried", "candidates", "sealed", "flow", "sections"},
-    "ended": {"status"},
-    "tried": {"keys"},
-}
+_RECORDS: dict[str, type[BaseModel]] = {"began": Began, "ended": Ended, "tried": Tried}
 _log = logging.getLogger(__name__)
 
 
@@ -42,15 +41,17 @@ class Ledger:
         return {key for facts in found.values() for key in facts["keys"]}
 
     def runs(self) -> list[dict[str, Any]]:
-        """Oldest first, each with its `run` name. One that was abandoned has only what it began with."""
+        """Oldest first, each with its `run` name. One with no readable ending has only its beginning."""
         names = [
             name for name in (self._place / "runs").sizes() if name.endswith((".began.json", ".ended.json"))
         ]
         runs: dict[str, dict[str, Any]] = {}
         for name, facts in self._read([f"runs/{name}" for name in names]).items():
             run, moment, _ = name.removeprefix("runs/").rsplit(".", 2)
-            if moment == "began" or run in runs:
-                runs[run] = {"run": run, "status": "unfinished"} | runs.get(run, {}) | facts
+            if moment == "began":
+                runs[run] = facts | {"run": run, "status": "unfinished"}
+            elif run in runs:
+                runs[run] = facts | runs[run] | {"status": facts["status"]}
         return list(runs.values())
 
     def _read(self, names: list[str]) -> dict[str, dict[str, Any]]:
@@ -58,12 +59,10 @@ class Ledger:
         for name, content in zip(names, self._place.read_many(names), strict=True):
             try:
                 facts = json.loads(content)
-            except (ValueError, TypeError):
-                facts = None
-            if isinstance(facts, dict) and _NEEDED[name.split(".")[-2]] <= facts.keys():
+                _RECORDS[name.split(".")[-2]].model_validate(facts)
                 found[name] = facts
-            else:
-                _log.warning("The ledger's file %s cannot be read, so it is not counted.", name)
+            except (ValueError, TypeError):
+                _log.warning("The ledger's file %s cannot be read, so it is passed over.", name)
         return found
 
 

@@ -2,13 +2,17 @@
 
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from backfold.errors import InputError
+
+_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,16 @@ class Place:
         except BaseException:
             self.remove(name + partial)
             raise
+
+    def remove_abandoned(self) -> None:
+        """Removes what killed runs left half written in a store. A recent file may be a live run's."""
+        if not isinstance(self.files, LocalFileSystem):
+            return
+        for part in ("fits", "ledger", "rows"):
+            for file in Path(self.root, part).rglob(f"*.{'[0-9a-f]' * 12}.partial"):
+                with suppress(OSError):
+                    if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                        file.unlink()
 
     def writing(self, name: str) -> Any:
         """An open file, for content too large to hold twice. Readers must wait until it is closed."""
