@@ -29,7 +29,8 @@ _ORDINARY_NAME = re.compile(
 _WORD = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,14})+|.{1,4}")
 _LITERAL = re.compile(r"None|True|False|-?\d{1,5}|-?\d*\.\d+(?:e-?\d+)?|-?\de-?\d+")
 _ASSIGNED = re.compile(
-    rf"""(?<![\w-])(?=[\w-]*?(?:key|token|{_HINT}))([\w-]+)(=|['"]: (?=['"]))('[^']*'|"[^"]*"|[^\s,;&)'"]+)""",
+    rf"""(?<![\w-])(?=[\w-]*?(?:key|token|{_HINT}))"""
+    r"""([\w-]+)(=|['"]: (?=['"]))('[^']*'|"[^"]*"|[^\s,;&)'"]+)""",
     re.IGNORECASE,
 )
 _URL_USER = re.compile(r"(?<=://)([^\s/@:]*)(?::(\S*))?@")
