@@ -51,7 +51,7 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
     """The rows in file order, the files in order of name. `columns` is a hint to read only those."""
     shown = hide_in_text(location)
     try:
-        system, root = fsspec.core.url_to_fs(location, **options.storage_options)
+        system, root = fsspec.core.url_to_fs(location, **_uncached(location, options.storage_options))
         paths = _files(system, root, options)
         frames = {}
         for path in paths:
@@ -78,6 +78,15 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         for name in options.text:
             find_column(frame, name, "data.read.text")
     return frame
+
+
+def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
+    """fsspec shares file systems within a process, and with them their old listings and copies of files."""
+    fresh = {"skip_instance_cache": True}
+    chained = {link.partition("://")[0] for link in location.split("::")[1:]} & {
+        *fsspec.available_protocols()
+    }
+    return storage_options | fresh | {name: storage_options.get(name, {}) | fresh for name in chained}
 
 
 def _scrubbed(text: str, location: str, options: ReadOptions) -> str:
