@@ -88,3 +88,18 @@ def splits(scheme, times, ends, trainable, testable):
             allowed = [row for row in trainable if since <= times[row] < until]
             found.append((training_rows(times, ends, allowed, [test], forward=True, **gaps), test))
     return found if found and all(train for train, _ in found) else None
+
+
+def months_on(dates, date, months):
+    """Among one entity's monthly `dates`, the one so many months from `date`; None if there is none."""
+    wanted = date.year * 12 + date.month + months
+    return next((other for other in dates if other.year * 12 + other.month == wanted), None)
+
+
+def monthly_training_rows(times, test, horizon, embargo=0, forward=False):
+    """The rows clear of a block of `test` rows, where labels and the embargo last whole months."""
+    month = [time.year * 12 + time.month for time in times]
+    first, last = min(month[row] for row in test), max(month[row] for row in test) + horizon
+    if forward:
+        return {row for row in range(len(times)) if month[row] + horizon < first - embargo}
+    return {row for row in range(len(times)) if month[row] + horizon < first or month[row] > last + embargo}

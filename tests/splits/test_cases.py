@@ -44,14 +44,14 @@ def test_purge_and_embargo(rows, horizon, blocks, embargo, train):
 def test_equal_times_stay_on_one_side():
     times = np.array([1, 1, 1, 2, 3, 3, 3, 3])
     found = lists(bf.PurgedKFold(3, horizon=0, time=times).split(times))
-    assert [test for _, test in found] == [[0, 1, 2], [3], [4, 5, 6, 7]]
+    assert [sorted(test) for _, test in found] == [[0, 1, 2], [3], [4, 5, 6, 7]]
     assert all(not set(times[train]) & set(times[test]) for train, test in found)
 
 
 def test_an_embargo_removes_whole_dates_and_no_test_row():
     times = np.repeat(np.arange(12), 3)
     train, test = next(bf.PurgedKFold(3, horizon=0, embargo=2, time=times).split(times))
-    assert (test.tolist(), train.tolist()) == (list(range(12)), list(range(18, 36)))
+    assert (sorted(test), sorted(train)) == (list(range(12)), list(range(18, 36)))
 
 
 @pytest.mark.parametrize("rows", [100, 120, 365])

@@ -119,3 +119,18 @@ def test_what_could_not_be_checked_is_said():
 
     assert [(one.severity, one.features) for one in findings(prices(), unseeded)] == [("warning", ("dice",))]
     assert "failed on every" in findings(prices(), whole_only)[0].text
+
+
+@pytest.mark.parametrize("time", ["t", "day"])
+def test_the_order_of_tied_rows_is_no_look_ahead(time):
+    def counted(rows):
+        rows = rows.assign(t=rows[time])
+        return rows.assign(weighted=rows["x"] * rows.groupby("t").cumcount())
+
+    x, y = np.random.default_rng(0).normal(size=(2, 400))
+    table = pd.DataFrame({time: np.arange(100).repeat(4), "x": x, "y": y})
+    keys = {"time": "t", "target": "y", "horizon": 0, "features": ["weighted"], "prepare": counted}
+    result = backfold.backtest(table, DecisionTreeRegressor(), checks=["causality"], workers=0, **keys)
+    kinds = {finding["kind"] for finding in result.summary["audit"]}
+    assert "ties" in kinds
+    assert not kinds & {"looks_ahead", "causality"}

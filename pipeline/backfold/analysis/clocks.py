@@ -27,10 +27,10 @@ def clocks(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
     for column in np.flatnonzero(steady):
         if (name := table.features.numeric_names[column]) in cleared:
             continue
-        counts = any(
-            (np.abs(values[:, column] - table.features.numbers[before, column]) == 1).mean() > 0.5
-            for before in (index - 1, excerpt.previous[index])
-        )
+        whole = table.features.numbers[:, column]
+        # Rows of one time come in a random order, so a counter shows there only once it is sorted.
+        moves = values[:, column] - whole[excerpt.previous[index]], np.diff(np.sort(whole))
+        counts = any((np.abs(move) == 1).mean() > 0.5 for move in moves)
         what = "counts the rows" if counts else "only ever moves one way, like a clock"
         findings.append(
             Finding("counter" if counts else "clock", "warning", f"{name!r} {what}. {_WHY}", (name,))
@@ -40,8 +40,8 @@ def clocks(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
 
 def _one_way(values: np.ndarray, time: np.ndarray, series: np.ndarray) -> np.ndarray:
     """For each column, whether it only rises, or only falls, from each time of a series to the next."""
-    # Rows of one time are sorted by content, so only their first rows compare fairly.
+    # Rows of one time come in a random order, so their least values are compared.
     firsts = np.r_[True, (time[1:] != time[:-1]) | (series[1:] != series[:-1])]
-    moves = np.diff(values[firsts], axis=0)[np.diff(series[firsts]) == 0]
+    moves = np.diff(np.fmin.reduceat(values, np.flatnonzero(firsts)), axis=0)[np.diff(series[firsts]) == 0]
     up, down = (moves > 0).sum(axis=0), (moves < 0).sum(axis=0)
     return (np.maximum(up, down) >= _FEWEST_TICKS) & (np.minimum(up, down) <= 0.002 * (up + down))

@@ -35,7 +35,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
 
 def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
     function = import_function(study.data.prepare, study.folder) if study.data.prepare else None
-    return prepare_rows(frame, study.data, function)
+    return prepare_rows(frame, study.data, function, _roles(study).get("price"))
 
 
 def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
@@ -122,7 +122,8 @@ def _labels(
         target = rows.column(roles["target"])
         return target, _stated_ends(rows, parse_times(rows.column(roles["label_end"]), data.read), target)
     if data.label is None:
-        return rows.column(roles["target"]), horizon_ends(time, entity, data.horizon, rows.clock)
+        target = rows.column(roles["target"])
+        return target, horizon_ends(time, entity, data.horizon, rows.clock, target.notna().to_numpy())
     source = _numbers(rows.column(roles["label"]), "label column")
     made, end = make_label(source, time, entity, data.label, data.horizon, rows.clock)
     return pd.Series(made), end

@@ -1,10 +1,15 @@
 """A timeline from the loose arguments that scikit-learn's protocols pass round."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
+from backfold.data.columns import as_frame
+from backfold.data.ordering import time_order
 from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
 from backfold.data.times import parse_times
 from backfold.errors import InputError
@@ -31,28 +36,46 @@ def timeline_of(
     )
     if times.isna().any():
         raise InputError("Some rows have no time. Fill them in or remove those rows.")
-    clock, codes, names = Clock(times.dtype), None, ()
+    clock, codes, names, ends = Clock(times.dtype), None, (), None
     ticks = clock.ticks(times)
     if entity is not None:
         codes, found = pd.factorize(
             np.asarray(_column(X, entity, rows, "entity")), sort=True, use_na_sentinel=False
         )
         names = tuple(found.tolist())
-    order = np.argsort(ticks, kind="stable") if codes is None else np.lexsort((codes, ticks))
+    if label_end is not None:
+        ends = parse_times(_column(X, label_end, rows, "label_end"), ReadOptions())
+    known = _columns(X, rows, label_end if isinstance(label_end, str) else None)
+    content = chain(known, _columns(ends, rows), _columns(y, rows))
+    order = time_order(times, None if codes is None else pd.Series(codes), content, "splitter")
     ticks, codes = ticks[order], None if codes is None else codes[order]
     labelled = (
         np.arange(rows) if y is None or np.ndim(y) != 1 else np.flatnonzero(pd.notna(np.asarray(y))[order])
     )
-    if label_end is None:
-        end = horizon_ends(ticks, codes, Span.parse(horizon), clock)
+    if ends is None:
+        end = horizon_ends(ticks, codes, Span.parse(horizon), clock, labelled)
     else:
-        ends = parse_times(_column(X, label_end, rows, "label_end"), ReadOptions()).take(order)
-        end = clock.ticks(ends)
+        end = clock.ticks(ends)[order]
         if Clock(ends.dtype).dated != clock.dated or not (end >= ticks)[labelled].all():
             raise InputError(
                 "`label_end` must be a time like the row's own, and not before it, in every labelled row."
             )
     return Timeline(ticks, end, distinct(ticks), clock, codes, names).take(labelled), order[labelled]
+
+
+def _columns(table: Any, rows: int, skipped: str | None = None) -> Iterator[pd.Series]:
+    """The columns of anything that scikit-learn takes as X or y, each made only when it is asked for."""
+    if hasattr(table, "__arrow_c_stream__") and np.ndim(table) == 2 and not isinstance(table, pd.DataFrame):
+        table = as_frame(table)
+    if isinstance(table, pd.DataFrame):
+        yield from (column for name, column in table.items() if name != skipped)
+    elif issparse(table):
+        # One projection tells the rows apart, where there may be too many columns to visit.
+        yield pd.Series(table @ np.random.default_rng(0).random(table.shape[1]))
+    elif isinstance(table, list | tuple | pd.Series):
+        yield pd.Series(table)
+    elif table is not None:
+        yield from map(pd.Series, np.asarray(table).reshape(rows, -1).T)
 
 
 def _default_time(X: Any, rows: int) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from backfold.data.months import MonthlyDates
 from backfold.data.timeline import Clock, horizon_ends, run_starts
 from backfold.errors import InputError
 from backfold.study.label import Label
@@ -39,7 +40,6 @@ def make_label(
     values = _as_numbers(values, label)
     if not len(time):
         return values, time
-    planned = horizon_ends(time, entity, horizon, clock)
     step = np.cumsum(np.r_[False, time[1:] != time[:-1]])
     order = np.arange(len(time)) if entity is None else _by_entity(entity)
     owner = np.zeros(len(time), np.int64) if entity is None else entity[order].astype(np.int64)
@@ -52,16 +52,33 @@ def make_label(
             f"Several rows share the time {when}, so {label.column!r} has no one value there. "
             "Set `entity` to the column that tells them apart, or remove the repeats."
         )
+    planned = horizon_ends(time, entity, horizon, clock)[rows]
+    if horizon.unit == "months" and (monthly := MonthlyDates.of(time, clock)):
+        planned = _monthly_ends(monthly, time[rows], owner[first_rows], horizon)
     visits = _visits(time, step, rows, owner[first_rows], planned, horizon, label.kind == "event")
     if label.kind == "event":
-        target, end = _event(values[order], first_rows, visits, label), planned[rows]
+        target, end = _event(values[order], first_rows, visits, label), planned
     else:
         make = _barriers if label.kind == "triple_barrier" else _change
         target, reached = make(values[rows], visits, label)
-        end = np.where(np.isnan(target), planned[rows], visits.time[reached])
-    targets, ends = np.empty(len(time)), np.empty_like(planned)
+        end = np.where(np.isnan(target), planned, visits.time[reached])
+    targets, ends = np.empty(len(time)), np.empty_like(time)
     targets[order], ends[order] = np.repeat(target, sizes), np.repeat(end, sizes)
     return targets, ends
+
+
+def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, horizon: Span) -> np.ndarray:
+    """For each visit, its entity's own date in the month that the horizon reaches."""
+    ends, dated = monthly.clock.add(time, horizon).copy(), np.flatnonzero(monthly.holds(time))
+    # In ascending order, as the visits are.
+    key = (owner[dated] << 32) + monthly.month(time[dated]).astype(np.int64)
+    wanted = key + int(horizon.amount)
+    at = key.searchsorted(wanted, "right") - 1
+    reached = np.where(key[at] == wanted, time[dated[at]], monthly.add(time[dated], horizon, last=True))
+    # An entity with several rows round one date is not monthly there.
+    alone = ~pd.Index(key).duplicated(keep=False)
+    ends[dated[alone]] = reached[alone]
+    return ends
 
 
 def _by_entity(entity: np.ndarray) -> np.ndarray:
@@ -94,7 +111,7 @@ def _visits(
     step: np.ndarray,
     rows: np.ndarray,
     owner: np.ndarray,
-    planned: np.ndarray,
+    due: np.ndarray,
     horizon: Span,
     stop_short: bool,
 ) -> _Visits:
@@ -104,7 +121,6 @@ def _visits(
     final = np.repeat(starts + lengths - 1, lengths)
     own_time, own_step = time[rows], step[rows]
     if horizon.is_duration:
-        due = planned[rows]
         due_step = np.searchsorted(steps, due, "right") - 1 if stop_short else np.searchsorted(steps, due)
         base = owner * (len(steps) + 1)
         wanted = (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.months import MonthlyDates
 from backfold.errors import InputError
 from backfold.study.spans import Span
 
@@ -75,16 +76,19 @@ class Clock:
         try:
             if span.unit == "seconds":
                 return self.ticks(self._stamps(ticks) + pd.Timedelta(round(span.amount * 1e9), "ns") * times)
-            wall = self._stamps(ticks).tz_localize(None)
+            wall = self.wall(ticks)
             amount = int(span.amount) * times
             wall += pd.DateOffset(months=amount) if span.unit == "months" else pd.Timedelta(days=amount)
             return self.ticks(wall if self._zone is None else self._localize(wall, later=times > 0))
         except (OverflowError, ValueError):
             raise InputError(f"The span {span} reaches beyond any date. Shorten it.") from None
 
+    def wall(self, ticks: Any) -> pd.DatetimeIndex:
+        """Local times, without their zone."""
+        return self._stamps(ticks).tz_localize(None)
+
     def month_start(self, tick: Any) -> Any:
-        wall = self._stamps([tick]).tz_localize(None)[0]
-        return self.ticks([wall.normalize().replace(day=1)])[0]
+        return self.ticks([self.wall([tick])[0].normalize().replace(day=1)])[0]
 
     def years(self, ticks: Any) -> float:
         return ticks / (365.25 * 86_400 * (1e9 if self._unit == "ns" else 1e6))
@@ -125,6 +129,10 @@ class Timeline:
         """The latest label end up to each row."""
         return np.maximum.accumulate(self.end)
 
+    @cached_property
+    def monthly(self) -> MonthlyDates | None:
+        return MonthlyDates.of(self.time, self.clock)
+
     def take(self, index: np.ndarray | slice) -> "Timeline":
         entity = None if self.entity is None else self.entity[index]
         return replace(self, time=self.time[index], end=self.end[index], entity=entity)
@@ -133,6 +141,8 @@ class Timeline:
         """The time `span` after (+1) or before (-1) `tick`. Counting steps stops at the table's ends."""
         if not span:
             return tick
+        if span.unit == "months" and self.monthly:
+            return self.monthly.add(np.array([tick]), span, direction, last=direction > 0)[0]
         if span.is_duration:
             return self.clock.add(np.array([tick]), span, direction)[0]
         count, steps = span.count(len(self.steps)), self.steps
@@ -156,15 +166,28 @@ def run_starts(ordered: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
 
 
-def horizon_ends(time: np.ndarray, entity: np.ndarray | None, horizon: Span, clock: Clock) -> np.ndarray:
+def horizon_ends(
+    time: np.ndarray,
+    entity: np.ndarray | None,
+    horizon: Span,
+    clock: Clock,
+    labelled: np.ndarray | None = None,
+) -> np.ndarray:
     """Each row's label end, for rows sorted by time, unlabelled ones included.
 
     A count of steps runs over the entity's own timestamps, and past its last one over the table's.
+    Months keep to the dates of monthly rows, or of monthly labels in a finer table, given those `labelled`.
     """
     if not horizon:
         return time
     steps = distinct(time)
     step = np.searchsorted(steps, time)
+    if horizon.unit == "months":
+        monthly = MonthlyDates.of(time, clock)
+        if monthly is None and labelled is not None:
+            monthly = MonthlyDates.of(time[labelled], clock)
+        if monthly:
+            return monthly.add(steps, horizon, last=True)[step]
     if horizon.is_duration:
         return clock.add(steps, horizon)[step]
     count, last_step = min(horizon.count(len(steps)), len(steps)), len(steps) - 1

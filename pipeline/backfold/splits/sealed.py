@@ -17,7 +17,9 @@ from backfold.study.spans import Span
 def seal_start(timeline: Timeline, span: Span) -> Any:
     """The first time of the last `span` of labelled time steps."""
     steps = distinct(timeline.time)
-    if span.is_duration:
+    if span.unit == "months" and timeline.monthly:
+        first = int(np.searchsorted(steps, timeline.monthly.move_boundary(steps[-1] + 1, span, -1)))
+    elif span.is_duration:
         first = int(np.searchsorted(steps, timeline.clock.add(steps[-1:], span, -1)[0], "right"))
     else:
         first = len(steps) - span.count(len(steps))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from backfold.data.months import MonthlyDates
 from backfold.data.timeline import Clock
 from backfold.errors import InputError
 from backfold.splits.combinations import check_split_count
@@ -29,6 +31,10 @@ class _Ruler:
     steps: np.ndarray
     clock: Clock
 
+    @cached_property
+    def monthly(self) -> MonthlyDates | None:
+        return MonthlyDates.of(self.steps, self.clock)
+
     @property
     def end(self) -> Any:
         last = self.steps[-1]
@@ -39,6 +45,9 @@ class _Ruler:
 
     def move(self, tick: Any, span: Span, times: int) -> Any:
         """None where that lies before the data."""
+        if span.unit == "months" and self.monthly:
+            moved = self.monthly.move_boundary(tick, span, times)
+            return None if times < 0 and self.monthly.lacks_rows_from(moved) else moved
         if span.is_duration:
             moved = self.clock.add(np.array([tick]), span, times)[0]
             if moved >= self.steps[0] or times >= 0:
@@ -121,7 +130,7 @@ def _windows(scheme: Scheme, ruler: _Ruler, test: Span, step: Span, history: Spa
     if anchored:
         origin = ruler.clock.tick(scheme.anchor, "anchor")
     elif test.unit == "months" and ruler.clock.dated:
-        origin = ruler.move(ruler.clock.month_start(ruler.steps[-1]), Span(1, "months"), 1)
+        origin = ruler.clock.add(np.array([ruler.clock.month_start(ruler.steps[-1])]), Span(1, "months"))[0]
     else:
         origin = ruler.end
     if anchored and step.is_duration:

@@ -56,9 +56,13 @@ def look_aheads(plan: Plan, cleared: Collection[str]) -> list[Finding]:
     return findings
 
 
+def _price(plan: Plan) -> str | None:
+    return plan.study.trading.price if plan.study.trading else None
+
+
 def _timed_input(plan: Plan, source: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
     """The input before the sealed period, each row's tick, and the columns that may be altered."""
-    given, before = in_time_order(source, plan.study.data)
+    given, before = in_time_order(source, plan.study.data, _price(plan))
     timeline = plan.table.timeline
     if before is not None and before.clock == timeline.clock:
         ticks = timeline.clock.ticks(before.times)
@@ -89,7 +93,9 @@ class _History:
     alterable: list[str]
 
     def prepared(self, frame: pd.DataFrame) -> "_Output":
-        return _Output(prepare_rows(frame.reset_index(drop=True), self.plan.study.data, self.function))
+        return _Output(
+            prepare_rows(frame.reset_index(drop=True), self.plan.study.data, self.function, _price(self.plan))
+        )
 
     def reruns(self, whole: "_Output") -> Iterator[tuple[Any, "_Output"]]:
         """Pairs of a time and an output whose rows before that time must be those of the whole."""
