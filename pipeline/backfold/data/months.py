@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from backfold.study.spans import Span
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _DRIFT = np.timedelta64(6, "D")
 # Some rows may lie elsewhere, as a last one that is cut short does.
 _SHARE = 0.8
+_SAMPLED_ROWS = 20_000
 # Rows near the turn of a month may fall on either side of it, so those months are counted from mid-month.
 _LEADS = np.timedelta64(0, "D"), np.timedelta64(15, "D")
 
@@ -38,17 +40,19 @@ class MonthlyDates:
         """From each row's time, sorted. None unless the rows keep to about one day of the month."""
         if not clock.dated or not len(time):
             return None
-        starts = np.flatnonzero(np.r_[True, time[1:] != time[:-1]])
-        steps, sizes = time[starts], np.diff(starts, append=len(time))
-        fits = []
+        sample, fits = time[:: 1 + len(time) // _SAMPLED_ROWS], []
         for lead in _LEADS:
-            month, offset = _month_and_offset(clock, steps, lead)
-            ranked = np.argsort(offset)
-            usual = offset[ranked[np.cumsum(sizes[ranked]).searchsorted(len(time) / 2)]]
-            fits.append((lead, usual, month, np.abs(offset - usual)))
-        lead, usual, month, drift = min(fits, key=lambda fit: (fit[3] / _DRIFT) @ sizes)
+            offset = np.sort(_month_and_offset(clock, sample, lead)[1])
+            usual = offset[len(offset) // 2]
+            fits.append((lead, usual, np.abs(offset - usual) / _DRIFT))
+        lead, usual, spread = min(fits, key=lambda fit: fit[2].mean())
+        if (spread <= 1).mean() < _SHARE:
+            return None
+        steps = pd.unique(time)
+        month, offset = _month_and_offset(clock, steps, lead)
+        drift = np.abs(offset - usual)
         regular = drift <= _DRIFT
-        if sizes[regular].sum() < _SHARE * len(time) or len(np.unique(month[regular])) < 2:
+        if len(np.unique(month[regular])) < 2:
             return None
         # A long holiday moves a month's date further. In the table's first and last months it is cut short.
         for moved in np.setdiff1d(month, np.r_[month[regular], month[0], month[-1]]):

@@ -177,7 +177,8 @@ def _order(
     def columns(*names: str | None) -> set[str]:
         return {column for name in names if name for column in matches(name, frame.columns)}
 
-    outcomes = columns(data.target, data.label_end, data.label and data.label.column, data.weight, price)
+    label = data.label.column if data.label else None
+    outcomes = columns(data.target, data.label_end, label, data.weight, price)
     features = columns(*data.features or ())
     ranked = sorted(set(frame) - {entity}, key=lambda name: (name in outcomes, name not in features, name))
     return time_order(times, frame[entity] if entity else None, (frame[name] for name in ranked), seed)

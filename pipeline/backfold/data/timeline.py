@@ -152,6 +152,14 @@ class Timeline:
             )
         return min(tick, steps[max(int(np.searchsorted(steps, tick)) - count, 0)])
 
+    def window_start(self, duration: Span, stop: Any = None) -> int:
+        """The position of the first row in a window that ends before `stop`, or else with the last row."""
+        if duration.unit == "months" and self.monthly:
+            edge = self.monthly.move_boundary(self.time[-1] + 1 if stop is None else stop, duration, -1)
+            return int(np.searchsorted(self.time, edge))
+        edge = self.clock.add(np.array([self.time[-1] if stop is None else stop]), duration, -1)[0]
+        return int(np.searchsorted(self.time, edge, "right" if stop is None else "left"))
+
     def describe(self, tick: Any) -> str:
         return str(self.clock.times([tick])[0]).removesuffix(" 00:00:00")
 

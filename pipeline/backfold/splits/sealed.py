@@ -17,10 +17,8 @@ from backfold.study.spans import Span
 def seal_start(timeline: Timeline, span: Span) -> Any:
     """The first time of the last `span` of labelled time steps."""
     steps = distinct(timeline.time)
-    if span.unit == "months" and timeline.monthly:
-        first = int(np.searchsorted(steps, timeline.monthly.move_boundary(steps[-1] + 1, span, -1)))
-    elif span.is_duration:
-        first = int(np.searchsorted(steps, timeline.clock.add(steps[-1:], span, -1)[0], "right"))
+    if span.is_duration:
+        first = len(distinct(timeline.time[: timeline.window_start(span)]))
     else:
         first = len(steps) - span.count(len(steps))
     if first <= 0 or not (timeline.end < steps[first]).any():
