@@ -1,14 +1,26 @@
 """What the store may and may not give back."""
 
+import importlib
+import pickle
+import sys
+from collections import defaultdict
+from functools import partial
+from operator import attrgetter
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 from sklearn.dummy import DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
+from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import backfold as bf
+from backfold.cluster.shipping import pickled
+from backfold.store.fingerprint import Fingerprints
 from tables import panel, run, scores
 
 OWN_MODEL = """
@@ -93,3 +105,157 @@ def test_edited_user_code_is_refitted(tmp_path, edited):
     changed = study.run(workers=0)
     assert reused(changed) == 0
     assert changed.headline["value"] < -5 < first.headline["value"]
+
+
+HELPER = """
+import dataclasses, enum, functools, logging
+import numpy as np
+
+LOG, KINDS = logging.getLogger(__name__), {"a", "b", "c"}
+
+class Side(enum.Enum):
+    LONG = 1
+
+@dataclasses.dataclass
+class Rule:
+    size: "int" = 1
+
+    @functools.cached_property
+    def twice(self):
+        return 2 * self.size
+
+    def apply(self, x):
+        LOG.debug("%s", (KINDS, Side.LONG, self.twice))
+        return shift(x)
+
+    __call__ = apply
+
+class Jit:
+    def __init__(self, function):
+        functools.update_wrapper(self, function)
+    def __call__(self, x):
+        return self.__wrapped__(x)
+    def __reduce__(self):
+        return self.__qualname__
+
+def shift(x):
+    return x + 1
+
+@functools.lru_cache
+def cached(x):
+    return shift(x)
+
+@Jit
+def jitted(x):
+    return shift(x)
+
+@np.errstate(all="ignore")
+def decorated(x):
+    return shift(x)
+
+def lazily(x):
+    import helper
+    return helper.shift(x)
+
+def by_name(x):
+    import helper
+    return getattr(helper, "sh" + "ift".lower())(x)
+
+def ping(x, again=True):
+    return pong(x) if again else shift(x)
+
+def pong(x):
+    return ping(x, False)
+"""
+ROUTES = {
+    "scorer": lambda helper: make_scorer(helper.shift),
+    "method": lambda helper: helper.Rule().apply,
+    "instance": lambda helper: helper.Rule(),
+    "vectorize": lambda helper: np.vectorize(helper.shift),
+    "partial": lambda helper: partial(helper.shift),
+    "closure": lambda helper: lambda x: helper.shift(x),
+    "attribute": lambda helper: SimpleNamespace(rule=helper.shift),
+    "defaultdict": lambda helper: defaultdict(helper.shift),
+    **{name: attrgetter(name) for name in ("cached", "jitted", "decorated", "lazily", "by_name", "pong")},
+}
+
+
+@pytest.fixture
+def imported(tmp_path, monkeypatch):
+    """Writes helper.py and imports it afresh, as a user would."""
+
+    def load(source):
+        (tmp_path / "helper.py").write_text(source)
+        sys.modules.pop("helper", None)
+        importlib.invalidate_caches()
+        return importlib.import_module("helper")
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield load
+    sys.modules.pop("helper", None)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_user_code_is_in_the_key_by_any_route(imported, route):
+    def key(source):
+        helper, fingerprints = imported(source), Fingerprints()
+        fingerprints.of(helper.ping)
+        return fingerprints.of(FunctionTransformer(ROUTES[route](helper)))
+
+    assert key(HELPER) == key(HELPER) != key(HELPER.replace("x + 1", "x + 2"))
+
+
+@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"scorer", "attribute", "defaultdict"}))
+def test_user_code_is_pickled_by_any_route(imported, route):
+    content = pickled(ROUTES[route](imported(HELPER))).content
+    imported("")
+    assert pickle.loads(content)(1) == 2
+
+
+def test_a_fitted_model_that_a_function_uses_is_in_the_key():
+    def key(level):
+        model = DummyRegressor().fit([[0]], [level])
+        return Fingerprints().of(FunctionTransformer(lambda X: model.predict(X)))
+
+    assert key(1) == key(1) != key(2)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_fits_are_keyed_by_the_code_that_ran(tmp_path, imported, workers):
+    class Own(Ridge):
+        def predict(self, X):
+            from helper import cached
+
+            return super().predict(X) + cached(-1)
+
+    def go(**keys):
+        return run(panel(), Own(), **({"store": tmp_path / "store", "workers": workers} | keys))
+
+    imported(HELPER)
+    (tmp_path / "helper.py").write_text(edited := HELPER.replace("x + 1", "x + 9"))
+    stale = go(out=tmp_path / "out")
+    assert scores(stale) == pytest.approx(scores(go(store=None, workers=0)))
+    imported(edited)
+    fresh = go(workers=0)
+    assert reused(fresh) == 0
+    assert fresh.headline["value"] < -5 < stale.headline["value"]
+    assert abs(stale.predict(panel())["prediction"].mean()) < 1
+
+
+def test_studies_keep_their_modules_apart_and_leave_the_process_alone(tmp_path):
+    path, modules, values = list(sys.path), dict(sys.modules), []
+    for offset in (0, 9):
+        (folder := tmp_path / str(offset) / "own").mkdir(parents=True)
+        (folder / "__init__.py").write_text(OWN_MODEL.replace("import offsets", "from . import offsets"))
+        (folder / "offsets.py").write_text("from level import OFFSET")
+        (folder.parent / "level.py").write_text(f"OFFSET = {offset}")
+        (study := folder.parent / "study.yaml").write_text(
+            "data: {time: t, target: y, horizon: 1, features: [x0]}\n"
+            "models: {m: {steps: [{class: own.Own}]}}\nchecks: []"
+        )
+        values.append(bf.Study(study, panel()).run(workers=0).headline["value"])
+    assert values[1] < -5 < values[0]
+    assert sys.path == path
+    assert modules.items() <= sys.modules.items()
+    assert not {"own", "level"} & set(sys.modules)

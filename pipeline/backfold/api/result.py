@@ -1,5 +1,6 @@
 """What a run returns."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from backfold.stages.deploying import DeployedModel
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,10 +73,15 @@ class Result(Run):
 
     def save(self, folder: str | Path) -> None:
         """Writes the tables, summary.json and report.html, and the model if there is one."""
+        from backfold.stages.model_file import is_model_of
         from backfold.stages.running import Finished, save
 
-        model = self.folder / MODEL if self.folder else None
-        save(Finished(self, model.read_bytes() if model and model.is_file() else None), Path(folder))
+        file = self.folder / MODEL if self.folder and "model" in self.summary else None
+        model = file.read_bytes() if file and file.is_file() else None
+        if model is not None and not is_model_of(self.summary, model):
+            _log.warning("%s is not the file that this run wrote, so it is left out.", file)
+            model = None
+        save(Finished(self, model), Path(folder))
 
     @property
     def figures(self) -> list[str]:

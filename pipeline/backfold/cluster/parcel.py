@@ -1,21 +1,24 @@
 """A run's context as a folder on a worker's own disk, whose arrays all processes there map and so share."""
 
 import mmap
+import os
 import pickle
-import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from backfold.cluster.environment import DiscreetPickler, Exposed, variables
 from backfold.cluster.shipping import Pickled, pickled
 from backfold.errors import InputError
+from backfold.usercode.pickling import CodePickler, prepare_cloudpickle
 
 if TYPE_CHECKING:
     from backfold.fitting.batch import Context
 
-HEAD, ARRAYS, CODE = "head", "arrays", "code"
+HEAD, ARRAYS = "head", "arrays"
 _ALIGNMENT = 64
 
 
@@ -25,9 +28,10 @@ class Parcel:
 
     head: Pickled
     arrays: list[memoryview]
+    context: "Context"
 
     @classmethod
-    def pack(cls, context: "Context") -> "Parcel":
+    def pack(cls, context: "Context", by: type[CodePickler] = CodePickler) -> "Parcel":
         arrays: list[memoryview] = []
 
         def stays_in_head(buffer: pickle.PickleBuffer) -> bool:
@@ -38,7 +42,9 @@ class Parcel:
             return not apart
 
         try:
-            return cls(pickled(context, stays_in_head), arrays)
+            return cls(pickled(context, stays_in_head, by), arrays, context)
+        except Exposed:
+            raise
         except Exception as error:
             raise InputError(
                 f"{_culprit(context)} cannot be sent to the workers, because it cannot be pickled ({error}). "
@@ -46,8 +52,13 @@ class Parcel:
             ) from error
 
     def write(self, folder: Path) -> None:
-        write_head(folder, self.head.content, [array.nbytes for array in self.arrays])
-        write_arrays(folder, self.arrays)
+        """For workers on this machine. They have our environment, so its values can stay off the disk."""
+        parcel = self
+        if any(os.fsencode(value) in self.head.content for value in variables().values()):
+            with suppress(Exposed):
+                parcel = self.pack(self.context, DiscreetPickler)
+        write_head(folder, parcel.head.content, [array.nbytes for array in parcel.arrays])
+        write_arrays(folder, parcel.arrays)
 
 
 def offsets(sizes: Sequence[int]) -> list[int]:
@@ -67,8 +78,7 @@ def write_arrays(folder: Path, arrays: Sequence[Any]) -> None:
 
 
 def open_context(folder: Path) -> "Context":
-    if (folder / CODE).is_dir():
-        sys.path.insert(0, str(folder / CODE))
+    prepare_cloudpickle()
     head, sizes = pickle.loads((folder / HEAD).read_bytes())
     with (folder / ARRAYS).open("rb") as source:
         whole = memoryview(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ))

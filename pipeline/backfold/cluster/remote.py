@@ -15,7 +15,6 @@ from backfold.cluster import forkserver, site, versions
 from backfold.cluster.dask_runner import DaskRunner, new_key
 from backfold.cluster.launching import launched, staff
 from backfold.cluster.shipment import OutOfReach, Shipment
-from backfold.cluster.shipping import sources_of
 from backfold.cluster.staging import Staged
 from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.secrets import hide_in_text
@@ -38,8 +37,7 @@ class RemoteRunner(DaskRunner):
     def _connect(self) -> None:
         section, head = self._study.cluster, self._parcel.head
         self._run = uuid.uuid4().hex
-        self._sources, imported = sources_of(head.imported)
-        self._versions = versions.needed_by(head.referred | imported)
+        self._versions = versions.needed_by(head.packages)
         try:
             if section.launcher:
                 self._exits.enter_context(forkserver.main_not_rerun())
@@ -118,7 +116,7 @@ class RemoteRunner(DaskRunner):
         """A task and not scattered data, which would die with its worker."""
         if self._shipment is None or self._shipment.status == "error":
             arrays = self._staged or [array.tobytes() for array in self._parcel.arrays]
-            content = pickle.dumps(Shipment(self._versions, self._sources, self._parcel.head.content, arrays))
+            content = pickle.dumps(Shipment(self._versions, self._parcel.head.content, arrays))
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
                 self._shipment = self._client.submit(bytes, content, key=new_key("shipment"))
         return self._shipment

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backfold.cluster import versions
-from backfold.cluster.parcel import CODE, write_arrays, write_head
+from backfold.cluster.parcel import write_arrays, write_head
 
 if TYPE_CHECKING:
     from backfold.cluster.staging import Staged
@@ -18,17 +18,12 @@ class OutOfReach(Exception):
 @dataclass(frozen=True)
 class Shipment:
     versions: versions.Versions
-    sources: dict[str, bytes]
-    """The user's files that the context's functions import."""
     head: bytes
     arrays: "list[bytes] | Staged"
 
     def unpack(self, folder: Path) -> None:
-        """Leaves the folder as `Parcel.write` would, with the user's files too."""
+        """Leaves the folder as `Parcel.write` would."""
         versions.require_same(self.versions, versions.installed(self.versions), "A worker")
-        for name, source in self.sources.items():
-            (folder / CODE / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / CODE / name).write_bytes(source)
         if isinstance(self.arrays, list):
             write_head(folder, self.head, [len(array) for array in self.arrays])
             write_arrays(folder, self.arrays)

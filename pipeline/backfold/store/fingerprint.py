@@ -1,11 +1,10 @@
 """Digests of estimators and functions that change whenever their behaviour may."""
 
-import ast
 import importlib.metadata
-import inspect
+import io
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -16,7 +15,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from backfold.store.digest import digest
-from backfold.study.usercode import is_user_module
+from backfold.usercode.modules import is_compiled, is_user_module, public_name
+from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
+from backfold.usercode.pickling import is_own, reduce_object
 
 _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
 _OWN_LAYERS = ("data", "splits", "scoring", "fitting")
@@ -32,7 +33,7 @@ def own_source() -> bytes:
 
 
 class Fingerprints:
-    """Reads each source file once, so it must not outlive a run.
+    """Looks at each function and class once, as it is in memory, so it must not outlive a run.
 
     With `code=False` it goes by names and parameters alone: the same trial, whatever the versions.
     """
@@ -40,6 +41,7 @@ class Fingerprints:
     def __init__(self, code: bool = True) -> None:
         self._code = code
         self._known: dict[Any, Any] = {}
+        self._bodies: dict[Any, tuple[bytes, list[Any]]] = {}
         self._base: Any = None
         if code:
             self._base = digest(own_source(), [self._version(name) for name in _ALWAYS_USED])
@@ -50,84 +52,79 @@ class Fingerprints:
     def _describe(self, value: Any) -> Any:
         if value is None or isinstance(value, bool | int | float | str | bytes | np.generic):
             return value
-        if isinstance(value, list | tuple):
-            return type(value).__name__, [self._describe(item) for item in value]
-        if isinstance(value, dict):
-            return [(self._describe(key), self._describe(item)) for key, item in value.items()]
-        if isinstance(value, set | frozenset):
-            return sorted(repr(self._describe(item)) for item in value)
         if isinstance(value, type | FunctionType | ModuleType):
             return self._definition(value)
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_names, self._describe(value.co_consts)
-        if isinstance(value, partial):
-            return self._describe((value.func, value.args, value.keywords))
+        # A subclass of a container may have code of its own, and a partial's arguments are never cloned.
+        if type(value) in (list, tuple, dict) or not self._code:
+            if isinstance(value, list | tuple):
+                return type(value).__name__, [self._describe(item) for item in value]
+            if isinstance(value, dict):
+                return [(self._describe(key), self._describe(item)) for key, item in value.items()]
+            if isinstance(value, set | frozenset):
+                return sorted(repr(self._describe(item)) for item in value)
+            if isinstance(value, partial):
+                return self._describe((value.func, value.args, value.keywords))
         # One that clones itself in its own way, as a frozen model does, is more than its parameters.
         cloning = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
         if hasattr(value, "get_params") and cloning is BaseEstimator.__sklearn_clone__:
             settings = [getattr(value, name, None) for name in _OUTSIDE_PARAMS]
             return self._describe((type(value), value.get_params(deep=False), settings))
-        return self._describe(type(value)), _pickled(value)
+        return self._describe(type(value)), self._state(value)
+
+    def _state(self, value: Any) -> bytes:
+        met: list[Any] = []
+        state = _digested(value, partial(_position, met))
+        if self._code or any(map(is_own, met)):
+            return digest(state, [self._definition(one) for one in met])
+        # Ledgers hold this digest for a library's objects.
+        try:
+            return digest(cloudpickle.dumps(value))
+        except Exception:
+            return state
 
     def _definition(self, value: Any) -> Any:
+        """Covers all the code that can be reached from it, which may refer back to it."""
         if value not in self._known:
-            is_module = isinstance(value, ModuleType)
-            module = value if is_module else sys.modules.get(value.__module__)
-            # Set first, so that definitions that refer to each other end.
-            self._known[value] = name = (
-                getattr(module, "__name__", None),
-                getattr(value, "__qualname__", None),
-            )
-            if not self._code:
-                return name
-            if module is None or module.__name__ == "__main__" or is_user_module(module):
-                sources = self._sources(module) if module and module.__name__ != "__main__" else None
-                self._known[value] = digest(name, sources, None if is_module else self._body(value))
-            else:
-                closure = self._closure(value) if isinstance(value, FunctionType) else None
-                self._known[value] = digest(name, self._version(module.__name__), closure)
+            reached, parts = [value], []
+            for one in reached if self._code else ():
+                body, met = self._body(one)
+                parts.append((body, [_position(reached, other) for other in met]))
+            self._known[value] = digest(parts) if self._code else _name(value)
         return self._known[value]
 
-    def _body(self, value: Any) -> Any:
-        """The code as it is in memory, with the globals that it reads: a notebook has no file."""
-        if isinstance(value, type):
+    def _body(self, value: Any) -> tuple[bytes, list[Any]]:
+        """The digest of one definition, and the others that it refers to."""
+        if value not in self._bodies:
+            met: list[Any] = []
+            content = _digested(self._content(value), partial(_position, met))
+            self._bodies[value] = digest(_name(value), content), met
+        return self._bodies[value]
+
+    def _content(self, value: Any) -> Any:
+        if is_source_module(value):
+            return {name: vars(value)[name] for name in own_names(vars(value))}
+        if isinstance(value, FunctionType):
+            cells, defaults = cells_of(value), (value.__defaults__, value.__kwdefaults__)
+            if not is_own(value):
+                made = "<locals>" in value.__code__.co_qualname
+                return self._version(value.__globals__["__name__"]), (cells, defaults) if made else None
+            needs = Needs.of(value)
+            read = [(name, owner[name]) for owner, name in needs.values]
+            read += [(name, held) for name, held in cells.items() if not is_source_module(held)]
+            versions = [self._version(name) for name in needs.libraries]
+            return value.__code__, defaults, vars(value), read, needs.whole, versions
+        if isinstance(value, type) and is_own(value):
             members = {
-                name: getattr(member, "__func__", None) or getattr(member, "fget", member)
+                name: member
                 for name, member in vars(value).items()
-                if (not name.startswith(("__", "_abc")) or inspect.isfunction(member))
+                if (not name.startswith(("__", "_abc")) or callable(getattr(member, "__func__", member)))
                 and not (name.startswith("set_") and name.endswith("_request"))
             }
-            return self._describe((members, value.__bases__))
-        used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-        return self._describe(
-            (value.__code__, value.__defaults__, value.__kwdefaults__, used)
-        ), self._closure(value)
-
-    def _closure(self, function: FunctionType) -> Any:
-        return self._describe(
-            [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)]
-        )
-
-    def _sources(self, module: ModuleType) -> bytes:
-        """The module's file, the user's files that it imports, and their libraries' versions."""
-        if (module, "sources") not in self._known:
-            file = Path(module.__file__ or "")
-            root = file.parents[module.__name__.count(".") + (file.name == "__init__.py")]
-            seen: dict[Any, Any] = {}
-            waiting = [file]
-            while waiting:
-                if (file := waiting.pop()) in seen or not file.is_file():
-                    continue
-                seen[file] = file.read_bytes()
-                for folder, name in _imports(file, seen[file], root) if file.suffix == ".py" else ():
-                    path = folder.joinpath(*name.split("."))
-                    waiting += [path.with_suffix(".py"), path / "__init__.py"]
-                    if is_user_module(other := sys.modules.get(name)):
-                        waiting.append(Path(getattr(other, "__file__", "")))
-                    elif folder == root and not any(root.glob(f"{name.partition('.')[0]}*")):
-                        seen[name] = self._version(name)
-            self._known[module, "sources"] = digest(*seen.values())
-        return self._known[module, "sources"]
+            return members, value.__bases__, type(value)
+        name = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+        if is_compiled(module := sys.modules.get(name)) and is_user_module(module):
+            return Path(str(getattr(module, "__file__", ""))).read_bytes()
+        return self._version(name)
 
     def _version(self, module: str) -> str | None:
         package = module.partition(".")[0]
@@ -141,32 +138,45 @@ class Fingerprints:
             return None
 
 
-def _pickled(value: Any) -> bytes:
+def _name(value: Any) -> tuple[str | None, str | None]:
+    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    return module and public_name(module), getattr(value, "__qualname__", None)
+
+
+def _position(found: list[Any], value: Any) -> int:
+    if value not in found:
+        found.append(value)
+    return found.index(value)
+
+
+class _Describer(cloudpickle.Pickler):
+    """Finds code wherever an object holds it. What it writes is the same in every process."""
+
+    refer: Callable[[Any], Any]
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType | ModuleType):
+            return self.refer(value)
+        if type(value) is str:
+            # A new object each time, for pickle writes equal strings differently if they are one object.
+            return bytearray(public_name(value), "utf-8", "surrogatepass")
+        if type(value) in (set, frozenset):
+            return sorted(_digested(item, self.refer) for item in sorted(value, key=repr))
+        if isinstance(value, CodeType):
+            arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags, value.co_varnames
+            return [value.co_code, value.co_names, value.co_consts, value.co_exceptiontable, arguments]
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        return reduce_object(value)
+
+
+def _digested(value: Any, refer: Callable[[Any], Any]) -> bytes:
+    describer = _Describer(sink := io.BytesIO(), 5)
+    describer.refer = refer
     try:
-        return digest(cloudpickle.dumps(value))
+        describer.dump(value)
     except Exception:
         # What cannot be described must never match a stored result.
         return uuid.uuid4().bytes
-
-
-def _names(code: CodeType) -> list[str]:
-    nested = [
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
-    ]
-    return [*code.co_names, *nested]
-
-
-def _imports(file: Path, source: bytes, root: Path) -> Iterator[tuple[Path, str]]:
-    """The folder and dotted name of all that a file may import, inside functions too."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except SyntaxError:
-        return
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from ((root, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            folder = file.parents[node.level - 1] if node.level else root
-            if node.module:
-                yield folder, node.module
-            yield from ((folder, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names)
+    return digest(sink.getvalue())

@@ -17,6 +17,7 @@ from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
 from backfold.study.usercode import import_object
+from backfold.usercode.modules import public_name
 
 MAX_CANDIDATES = 100_000
 
@@ -189,4 +190,4 @@ def _complete(estimator: Any, seed: int) -> None:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    return getattr(value, "__qualname__", None) or repr(value)
+    return getattr(value, "__qualname__", None) or public_name(repr(value))

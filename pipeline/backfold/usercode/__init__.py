@@ -1,0 +1,1 @@
+"""Imports the user's own code, finds what it needs, and pickles it."""

@@ -1,0 +1,190 @@
+"""Pickles the user's code as it is in memory, with only those globals that it reads."""
+
+import copyreg
+import io
+import os
+import pickle
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from types import FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+from cloudpickle.cloudpickle import _dynamic_class_reduce, _find_imported_submodules
+
+from backfold.usercode import restoring
+from backfold.usercode.assignments import Expression
+from backfold.usercode.modules import is_user_namespace
+from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
+
+TakeBuffer = Callable[[pickle.PickleBuffer], bool]
+_LRU_CACHE: Any = type(cache(int))
+_IDENTITY = ("__name__", "__package__", "__file__")
+_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__annotations__")
+
+
+def is_own(definition: Any) -> bool:
+    """Whether a function, class or wrapper stands in the user's source."""
+    if isinstance(definition, FunctionType):
+        return is_user_namespace(definition.__globals__)
+    name = getattr(definition, "__module__", None)
+    if isinstance(definition, type) and not definition.__flags__ & 1 << 9:  # Built in C.
+        return False
+    module = sys.modules.get(name) if isinstance(name, str) else None
+    return is_source_module(module) if module else name is not None
+
+
+def _reduce_lru_cache(wrapper: Any) -> Any:
+    return restoring.new_lru_cache, (wrapper.__wrapped__, wrapper.cache_parameters())
+
+
+def reduce_object(value: Any) -> Any:
+    """For what pickle would refuse, copy although it must not, or look up in the user's files."""
+    if value is os.environ or value is getattr(os, "environb", os.environ):
+        return pkgutil.resolve_name, ("os:environ" if value is os.environ else "os:environb",)
+    if isinstance(value, cached_property):
+        return restoring.new_cached_property, (value.func, value.attrname)
+    if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and is_own(value):
+        if isinstance(value, _LRU_CACHE):
+            return _reduce_lru_cache(value)
+        with suppress(TypeError):
+            if isinstance(value.__reduce_ex__(5), str):
+                return copyreg.__newobj__, (type(value),), vars(value)  # type: ignore[attr-defined]
+    return NotImplemented
+
+
+def prepare_cloudpickle() -> None:
+    """For a worker's process, from which a fitted model goes back by plain cloudpickle."""
+    copyreg.pickle(_LRU_CACHE, _reduce_lru_cache)
+    copyreg.pickle(cached_property, reduce_object)
+    copyreg.pickle(type(os.environ), reduce_object)
+
+
+class Survey(cloudpickle.Pickler):
+    """Looks through a value, but not into code, whose variables each have their own turn."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(io.BytesIO(), 5, lambda buffer: False)
+        self.texts: set[str] = set()
+        """The text and the whole numbers in it."""
+        self.picklable = False
+        with suppress(Exception):
+            self.dump(value)
+            self.picklable = True
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, str | bytes | int):
+            self.texts.add(value.decode("latin-1") if isinstance(value, bytes) else str(value))
+        return 0 if isinstance(value, type | FunctionType | ModuleType) else None
+
+    def reducer_override(self, value: Any) -> Any:
+        return reduce_object(value)
+
+
+@dataclass(eq=False)
+class _Globals:
+    """Stands for a module that holds only what is put into it."""
+
+    names: dict[str, Any]
+
+
+class CodePickler(cloudpickle.Pickler):
+    """What it writes loads without the user's files, and changes none of the loader's modules or classes."""
+
+    def __init__(self, sink: IO[bytes], take_buffer: TakeBuffer | None = None) -> None:
+        super().__init__(sink, protocol=5, buffer_callback=take_buffer)
+        self.packages: set[str] = set()
+        """The top-level packages that the pickle refers to, or that its functions import."""
+        self._modules: dict[int, _Globals] = {}
+        self._sentinels: dict[object, str] = {}
+
+    def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:
+        """What is written for a variable of the user's, in or under the module with these globals."""
+        # A lock or connection at the top of a module is made anew. A script's work is never done again.
+        if names.get(name) is value and names.get("__name__") != "__main__" and not Survey(value).picklable:
+            return Expression.find(names, name, lambda made: type(made) is type(value)) or value
+        return value
+
+    def exposed(self, names: dict[str, Any]) -> Iterable[str]:
+        """The names that are written of a module from which any may be read."""
+        return own_names(names)
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _Globals):
+            identity = {key: value.names[key] for key in _IDENTITY if key in value.names}
+            return restoring.new_module, (identity,)
+        if type(value) is object and value in self._sentinels:
+            return pkgutil.resolve_name, (self._sentinels[value],)
+        if not isinstance(value, type | FunctionType | ModuleType):
+            return reduce_object(value)
+        if is_source_module(value):
+            names = vars(value)
+            state = {"globals": self._values((names, name) for name in self.exposed(names))}
+            return restoring.same, (self._module(names),), state, None, None, restoring.fill
+        if isinstance(value, FunctionType) and is_own(value):
+            made = (value.__code__, self._module(value.__globals__))
+            return restoring.new_function, made, self._state(value), None, None, restoring.fill
+        if isinstance(value, type) and is_own(value):
+            return self._class(value)
+        module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        self.packages.add(str(module).partition(".")[0])
+        if isinstance(value, FunctionType) and is_source_module(sys.modules.get(module)):
+            # A library's decorator has given its wrapper the name of the user's function.
+            library = sys.modules[value.__globals__["__name__"]]
+            self._sentinels |= {
+                one: f"{library.__name__}:{name}"
+                for name, one in vars(library).items()
+                if type(one) is object
+            }
+            made = (value.__code__, library)
+            return restoring.new_function, made, self._held(value), None, None, restoring.fill
+        return super().reducer_override(value)
+
+    def _module(self, names: dict[str, Any]) -> _Globals:
+        return self._modules.setdefault(id(names), _Globals(names))
+
+    def _values(self, places: Iterable[tuple[dict[str, Any], str]]) -> list[Any]:
+        return [(self._module(names), name, self.stored(names, name, names[name])) for names, name in places]
+
+    def _state(self, function: FunctionType) -> dict[str, Any]:
+        needs = Needs.of(function)
+        self.packages.update(needs.libraries)
+        links = [(self._module(owner), name, self._module(vars(owner[name]))) for owner, name in needs.links]
+        read = [owner[name] for owner, name in needs.values if isinstance(owner[name], ModuleType)]
+        state = self._held(function)
+        state["cells"] |= {
+            name: self._module(vars(value))
+            for name, value in state["cells"].items()
+            if is_source_module(value)
+        }
+        return state | {
+            # A library's submodule, such as `scipy.stats`, may need an import of its own.
+            "submodules": _find_imported_submodules(function.__code__, read),
+            "globals": links + self._values(needs.values),
+            "imports": {key: self._module(vars(module)) for key, module in needs.imports.items()},
+            "whole": needs.whole,
+        }
+
+    def _held(self, function: FunctionType) -> dict[str, Any]:
+        """What a function carries, besides its code and its globals."""
+
+        def stored(variables: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: self.stored(function.__globals__, name, value) for name, value in variables}
+
+        code, defaults = function.__code__, function.__defaults__ or ()
+        arguments = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        attributes = {name: getattr(function, name) for name in _ATTRIBUTES} | stored(vars(function).items())
+        attributes["__defaults__"] = tuple(stored(zip(arguments, defaults, strict=False)).values()) or None
+        attributes["__kwdefaults__"] = stored((function.__kwdefaults__ or {}).items()) or None
+        return {"attributes": attributes, "cells": stored(cells_of(function).items())}
+
+    def _class(self, kind: type) -> Any:
+        make, arguments, (members, slots), *rest = _dynamic_class_reduce(kind)
+        names = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        members |= {name: self.stored(names, name, members[name]) for name in own_names(members)}
+        # Without its tracking id, for cloudpickle would overwrite the methods of the class in use.
+        return make, (*arguments[:-2], None, arguments[-1]), (members, slots), *rest
