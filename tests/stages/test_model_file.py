@@ -139,10 +139,11 @@ def test_without_the_source_that_ran_no_model_is_saved(project, source):
     assert not leaks(project)
 
 
-def test_a_secret_given_as_a_parameter_is_not_saved(monkeypatch):
-    monkeypatch.setenv("VENDOR_TOKEN", TOKEN)
-    with pytest.raises(bf.BackfoldError, match="variable VENDOR_TOKEN"):
-        model_file.dump_model(Ridge(solver=f"Bearer {TOKEN}"))
+@pytest.mark.parametrize(("name", "value"), [("VENDOR", TOKEN), ("VENDOR_TOKEN", "only-plain-words")])
+def test_a_secret_given_as_a_parameter_is_not_saved(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(bf.BackfoldError, match=f"variable {name}"):
+        model_file.dump_model(Ridge(solver=f"Bearer {value}"))
 
 
 def test_local_workers_get_no_secret_on_disk(tmp_path, project, monkeypatch):

@@ -47,7 +47,7 @@ class DiscreetPickler(CodePickler):
         self._secrets = {
             name: value
             for name, value in self._variables.items()
-            if _names_a_secret(name) or hide_in_text(value) != value
+            if _names_a_secret(name) or hide_in_text(value) != value or _is_like_a_token(value)
         }
         self._stored: dict[tuple[int, str, int], tuple[Any, Any]] = {}
 
@@ -132,6 +132,10 @@ def _equal(one: Any, other: Any) -> bool:
 
 def _names_a_secret(name: str) -> bool:
     return HIDDEN in public_point(json.dumps({name: ""}))
+
+
+def _is_like_a_token(text: str) -> bool:
+    return len(text) >= _SHORTEST_PART and any(map(str.isdigit, text)) and any(map(str.isalpha, text))
 
 
 def _is_text(value: Any) -> bool:

@@ -7,6 +7,7 @@ import pickle
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ def _signing_key() -> bytes:
     with suppress(OSError, RuntimeError):
         file = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "backfold" / "signing-key"
         file.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError), open(file, "xb", opener=lambda *how: os.open(*how, 0o600)) as sink:
+        with suppress(FileExistsError), open(file, "xb", opener=partial(os.open, mode=0o600)) as sink:
             sink.write(fresh)
         status, key = file.stat(), file.read_bytes()
         private = os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)

@@ -74,9 +74,9 @@ class Fingerprints:
     def _state(self, value: Any) -> bytes:
         met: list[Any] = []
         state = _digested(value, partial(_position, met))
-        if self._code or any(map(is_own, met)):
+        if self._code or any(_name(one)[0] != _module(one) for one in met):
             return digest(state, [self._definition(one) for one in met])
-        # Ledgers hold this digest for a library's objects.
+        # Ledgers hold this digest, which is steady unless the object holds code from beside a study.
         try:
             return digest(cloudpickle.dumps(value))
         except Exception:
@@ -113,7 +113,7 @@ class Fingerprints:
             read += [(name, held) for name, held in cells.items() if not is_source_module(held)]
             versions = [self._version(name) for name in needs.libraries]
             return value.__code__, defaults, vars(value), read, needs.whole, versions
-        if isinstance(value, type) and is_own(value):
+        if isinstance(value, type) and (is_own(value) or "<locals>" in value.__qualname__):
             members = {
                 name: member
                 for name, member in vars(value).items()
@@ -121,7 +121,7 @@ class Fingerprints:
                 and not (name.startswith("set_") and name.endswith("_request"))
             }
             return members, value.__bases__, type(value)
-        name = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+        name = _module(value)
         if is_compiled(module := sys.modules.get(name)) and is_user_module(module):
             return Path(str(getattr(module, "__file__", ""))).read_bytes()
         return self._version(name)
@@ -138,9 +138,12 @@ class Fingerprints:
             return None
 
 
-def _name(value: Any) -> tuple[str | None, str | None]:
-    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
-    return module and public_name(module), getattr(value, "__qualname__", None)
+def _module(value: Any) -> str:
+    return value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+
+
+def _name(value: Any) -> tuple[str, str | None]:
+    return public_name(_module(value)), getattr(value, "__qualname__", None)
 
 
 def _position(found: list[Any], value: Any) -> int:

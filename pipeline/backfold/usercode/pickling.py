@@ -100,7 +100,7 @@ class CodePickler(cloudpickle.Pickler):
         self.packages: set[str] = set()
         """The top-level packages that the pickle refers to, or that its functions import."""
         self._modules: dict[int, _Globals] = {}
-        self._sentinels: dict[object, str] = {}
+        self._constants: dict[int, str] = {}
 
     def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:
         """What is written for a variable of the user's, in or under the module with these globals."""
@@ -117,10 +117,9 @@ class CodePickler(cloudpickle.Pickler):
         if isinstance(value, _Globals):
             identity = {key: value.names[key] for key in _IDENTITY if key in value.names}
             return restoring.new_module, (identity,)
-        if type(value) is object and value in self._sentinels:
-            return pkgutil.resolve_name, (self._sentinels[value],)
         if not isinstance(value, type | FunctionType | ModuleType):
-            return reduce_object(value)
+            known = self._constants.get(id(value))
+            return (pkgutil.resolve_name, (known,)) if known else reduce_object(value)
         if is_source_module(value):
             names = vars(value)
             state = {"globals": self._values((names, name) for name in self.exposed(names))}
@@ -133,15 +132,7 @@ class CodePickler(cloudpickle.Pickler):
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
         self.packages.add(str(module).partition(".")[0])
         if isinstance(value, FunctionType) and is_source_module(sys.modules.get(module)):
-            # A library's decorator has given its wrapper the name of the user's function.
-            library = sys.modules[value.__globals__["__name__"]]
-            self._sentinels |= {
-                one: f"{library.__name__}:{name}"
-                for name, one in vars(library).items()
-                if type(one) is object
-            }
-            made = (value.__code__, library)
-            return restoring.new_function, made, self._held(value), None, None, restoring.fill
+            return self._wrapper(value)
         return super().reducer_override(value)
 
     def _module(self, names: dict[str, Any]) -> _Globals:
@@ -181,6 +172,16 @@ class CodePickler(cloudpickle.Pickler):
         attributes["__defaults__"] = tuple(stored(zip(arguments, defaults, strict=False)).values()) or None
         attributes["__kwdefaults__"] = stored((function.__kwdefaults__ or {}).items()) or None
         return {"attributes": attributes, "cells": stored(cells_of(function).items())}
+
+    def _wrapper(self, function: FunctionType) -> Any:
+        """A library's decorator made it, under the name of the user's function."""
+        names, code = function.__globals__, function.__code__
+        # It may compare what it holds with the library's constants by identity.
+        self._constants |= {
+            id(names[key]): f"{names['__name__']}:{key}" for key in code.co_names if key in names
+        }
+        made = (code, sys.modules[names["__name__"]])
+        return restoring.new_function, made, self._held(function), None, None, restoring.fill
 
     def _class(self, kind: type) -> Any:
         make, arguments, (members, slots), *rest = _dynamic_class_reduce(kind)
