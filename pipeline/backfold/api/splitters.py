@@ -20,9 +20,35 @@ from backfold.splits.folds import Folds
 from backfold.splits.roles import role_table
 from backfold.splits.sealed import seal_start
 from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
+SHARED_KEYS = ("time", "horizon", "label_end", "entity", "seed")
+"""What a splitter, its `inner` and the call of `backtest` must agree on."""
+
+
+def agreed(key: str, first: Any, second: Any, givers: str) -> Any:
+    """The value of a key that may be given in two places. None is not given."""
+    if first is None or second is None:
+        return second if first is None else first
+    if key == "horizon":
+        same = Span.parse(first) == Span.parse(second)
+    else:
+        same = (
+            same_values(first, second)
+            if np.ndim(first) and np.ndim(second)
+            else np.array_equal(first, second)
+        )
+    if not same:
+        shown = "" if np.ndim(first) or np.ndim(second) else f" ({first} and {second})"
+        raise InputError(f"`{key}` differs between {givers}{shown}. Give it once.")
+    return first
+
+
+def same_values(first: Any, second: Any) -> bool:
+    return pd.Index(first).equals(pd.Index(second))
 
 
 class Splitter:
@@ -30,7 +56,7 @@ class Splitter:
 
     `time`, `label_end` and `entity` are each a column or index name of X, or one value per row.
     Without `time`, it is X's DatetimeIndex, or else each row is a time step, in order. One of `horizon`
-    and `label_end` is needed to split. Inside `backtest` these come from the call instead.
+    and `label_end` is needed to split. For `backtest`, give each here or in the call.
     """
 
     name: ClassVar[str]
@@ -43,19 +69,16 @@ class Splitter:
         label_end: Any = None,
         entity: Any = None,
         inner: "Splitter | None" = None,
-        seed: int = 0,
+        seed: int | None = None,
         **keys: Any,
     ) -> None:
         given = {key: value for key, value in keys.items() if value is not None}
         self.scheme: Scheme = Scheme.checked(
             {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
         )
-        self.horizon, self.time, self.label_end, self.entity, self.seed = (
-            horizon,
-            time,
-            label_end,
-            entity,
-            seed,
+        self.time, self.horizon, self.label_end, self.entity, self.seed = (
+            agreed(key, value, getattr(inner, key, None), "the splitter and its `inner`")
+            for key, value in zip(SHARED_KEYS, (time, horizon, label_end, entity, seed), strict=True)
         )
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -67,7 +90,7 @@ class Splitter:
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         scheme = self.scheme
         if scheme.scheme == "cpcv":
-            return len(tested_groups(scheme.groups, scheme.test_groups, scheme.paths, self.seed))
+            return len(tested_groups(scheme.groups, scheme.test_groups, scheme.paths, self.seed or 0))
         known = {"holdout": 1, "purged_kfold": 5, "sliding_landmark": len(scheme.landmarks or ()) - 1}
         if count := scheme.splits or known.get(scheme.scheme) or 5 * (not (scheme.test or scheme.step)):
             return count
@@ -90,7 +113,7 @@ class Splitter:
         if self.scheme.sealed:
             known = np.flatnonzero(timeline.end < seal_start(timeline, self.scheme.sealed))
             timeline, order = timeline.take(known), order[known]
-        return cut(self.scheme, timeline, self.seed), order
+        return cut(self.scheme, timeline, self.seed or 0), order
 
     def __repr__(self) -> str:
         shown = {

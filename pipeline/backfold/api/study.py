@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from backfold.api.result import Result
-from backfold.api.splitters import CPCV, Splitter
+from backfold.api.splitters import CPCV, SHARED_KEYS, Splitter, agreed, same_values
 from backfold.cluster.forkserver import warm_up
 from backfold.cluster.progress import visible_progress
+from backfold.data.reading import as_frame
 from backfold.errors import InputError
 from backfold.stages.comparing import compare_schemes
 from backfold.stages.loading import load
@@ -44,12 +46,17 @@ class Study:
         workers: int | None = None,
         scheduler: str | None = None,
         open_sealed: bool = False,
+        refit: bool = False,
         progress: bool = False,
     ) -> Result:
-        """Runs it, and with `out` writes the run's folder. `workers=0` fits in this process."""
+        """Runs it, and with `out` writes the run's folder. `workers=0` fits in this process.
+
+        `refit` discards the stored fits: use it after a change in something that `fit` reads by itself.
+        """
         folder = None if out is None else Path(out).absolute()
         study = self._on(workers, scheduler)
-        run = run_study(study, folder, self._data, open_sealed, visible_progress() if progress else None).run
+        shown = visible_progress() if progress else None
+        run = run_study(study, folder, self._data, open_sealed, shown, refit).run
         return Result(run.summary, run.tables, folder, own=True)
 
     def compare(self, *, workers: int | None = None, scheduler: str | None = None) -> pd.DataFrame:
@@ -70,7 +77,7 @@ def backtest(
     models: Any,
     cv: Splitter | None = None,
     *,
-    time: str | tuple[str, str],
+    time: str | tuple[str, str] | None = None,
     target: str,
     horizon: Any = None,
     grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None = None,
@@ -81,6 +88,7 @@ def backtest(
     workers: int | None = None,
     scheduler: str | None = None,
     open_sealed: bool = False,
+    refit: bool = False,
     progress: bool = False,
     **keys: Any,
 ) -> Result:
@@ -90,7 +98,10 @@ def backtest(
     (estimator, grid) pairs or {"estimator": ..., "random": ...}. `cv` defaults to `CPCV(6, 2)`.
     `keys` are any other keys of the study file or of its `data` section, such as `entity`, `label_end`,
     `features`, `weight`, `metrics`, `trading`, `checks` and `seed`. Nothing is stored without `store`.
+    `time`, `horizon`, `label_end`, `entity` and `seed` may be given to `cv` instead.
     """
+    if cv is not None and "split" in keys:
+        raise InputError("`cv` and `split` both give the scheme. Give it once.")
     cv = CPCV() if cv is None else cv
     if not isinstance(cv, Splitter):
         raise InputError(
@@ -103,22 +114,37 @@ def backtest(
     elif grid or random:
         raise InputError("With several models, give each its own grid: {name: (estimator, grid)}.")
     is_file = isinstance(data, str | Path)
+    keys |= {"time": time, "horizon": horizon}
+    for key in SHARED_KEYS:
+        called, own = keys.pop(key, None), getattr(cv, key)
+        if np.ndim(own) and not (key == "time" and isinstance(own, tuple) and len(own) == 2):
+            own = _column_holding(own, key, called, None if is_file else as_frame(data))
+        if (value := agreed(key, own, called, "the splitter and the call")) is not None:
+            keys[key] = value
     columns = {key: keys.pop(key) for key in list(keys) if key in Data.model_fields}
-    if horizon is None and "label_end" not in columns:
-        horizon = cv.horizon
-    elif cv.horizon is not None and str(cv.horizon) != str(horizon):
-        raise InputError(f"The splitter's `horizon` ({cv.horizon}) differs from the call's. Give it once.")
-    section = {"path": str(data) if is_file else None, "time": time, "target": target, "horizon": horizon}
+    section = {"path": str(data) if is_file else None, "target": target}
     study = {
         "data": section | {"prepare": prepare} | columns,
         "split": cv.scheme,
         "models": {name: _model(model) for name, model in models.items()},
         "store": store and str(store),
-        "seed": cv.seed,
         **keys,
     }
     return Study(study, None if is_file else data).run(
-        out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, progress=progress
+        out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, refit=refit, progress=progress
+    )
+
+
+def _column_holding(values: Any, key: str, called: Any, frame: pd.DataFrame | None) -> str:
+    """A study takes its roles from columns, so values on a splitter must be those of one."""
+    if frame is not None:
+        for name in frame if called is None else [called]:
+            if isinstance(name, str) and name in frame and same_values(frame[name], values):
+                return name
+    column = "a column" if called is None else f"the column {called!r}"
+    raise InputError(
+        f"The splitter's `{key}` has values that cannot be matched with {column} of the table. "
+        f"Put them in the table, and give `{key}` once, as that column's name."
     )
 
 
