@@ -1,10 +1,13 @@
 """Keys for sets of rows, made from their contents."""
 
-from typing import TYPE_CHECKING
+from dataclasses import fields, is_dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
+from sklearn import get_config
 
 from backfold.data.table import Table
 from backfold.scoring.scorer import Exam, Scorer
@@ -14,6 +17,13 @@ from backfold.study.scheme import Scheme
 
 if TYPE_CHECKING:
     from backfold.store.fingerprint import Fingerprints
+
+_DISPLAY_SETTINGS = ("display", "print_changed_only")
+
+
+def fit_config() -> dict[str, Any]:
+    """This thread's scikit-learn configuration, as far as it can change a fit."""
+    return {name: value for name, value in get_config().items() if name not in _DISPLAY_SETTINGS}
 
 
 class Keys:
@@ -33,17 +43,10 @@ class Keys:
             for span in (scheme.purge, scheme.embargo, table.half_life)
         ]
         weighting = (table.weight is None, table.by_uniqueness)
-        self._fitting = digest(self.lineage, gaps, weighting, str(table.timeline.clock.dtype))
+        self._fitting = digest(self.lineage, gaps, weighting, str(table.timeline.clock.dtype), fit_config())
         self.whole_fit = digest(self._fitting, self.table)
         """With a candidate's key, it decides a fit on all rows."""
-        rules = trader and (
-            trader.position,
-            trader.hold,
-            trader.lag,
-            trader.cost_bps,
-            trader.periods_per_year,
-        )
-        self._scoring = fingerprints.of((scorer.names, rules))
+        self._scoring = fingerprints.of(_rules(scorer))
 
     def rows(self, rows: Rows) -> bytes:
         if rows.entities is None:
@@ -59,13 +62,46 @@ class Keys:
 
     def marks(self, exam: Exam) -> bytes:
         """With the forecast, it decides the marks."""
-        timeline, prices = self._table.timeline, b""
-        if self._trader and self._table.prices is not None:
-            first, last = timeline.step[exam.rows.ranges[0, 0]], timeline.step[exam.rows.ranges[-1, 1] - 1]
-            traded = self._table.prices[first : last + self._trader.lag + self._trader.hold + 1]
-            prices = traded.tobytes()
-        periods = None if exam.periods is None else timeline.time[exam.periods].tobytes()
-        return digest(self._scoring, periods, prices, *(self.rows(rows) for rows in exam.choices))
+        periods = None if exam.periods is None else self._table.timeline.time[exam.periods].tobytes()
+        return digest(self._scoring, periods, self._market(exam.rows), *map(self.rows, exam.choices))
+
+    def _market(self, rows: Rows) -> bytes:
+        """All that trading these rows reads of the table, beside the rows themselves."""
+        trader, timeline, prices = self._trader, self._table.timeline, self._table.prices
+        if trader is None or prices is None:
+            return b""
+        first, last = timeline.step[rows.ranges[0, 0]], timeline.step[rows.ranges[-1, 1] - 1]
+        traded = slice(first, min(last + trader.lag + trader.hold + 1, len(prices)))
+        return digest(
+            timeline.entities,
+            prices[traded].tobytes(),
+            # A return reaches back to the entity's last price, however early.
+            trader.returns[traded].tobytes(),
+            # An entity without a price is held if one is still to come, and else closed.
+            (self._last_priced >= traded.stop - 1).tobytes(),
+            # The wait for the next labelled step is part of the record.
+            self._labelled[first : last + 1].tobytes(),
+        )
+
+    @cached_property
+    def _last_priced(self) -> np.ndarray:
+        """Each entity's last step with a price, or -1."""
+        assert self._table.prices is not None
+        priced = ~np.isnan(self._table.prices)
+        return np.where(priced.any(axis=0), len(priced) - 1 - priced[::-1].argmax(axis=0), -1)
+
+    @cached_property
+    def _labelled(self) -> np.ndarray:
+        return np.bincount(self._table.timeline.step) > 0
+
+
+def _rules(value: Any) -> Any:
+    """Every field of a dataclass and of those within it, but for the table, which is keyed by its rows."""
+    if isinstance(value, Table):
+        return None
+    if is_dataclass(value) and not isinstance(value, type):
+        return type(value), {field.name: _rules(getattr(value, field.name)) for field in fields(value)}
+    return value
 
 
 def _row_hashes(table: Table) -> np.ndarray:

@@ -1,0 +1,87 @@
+"""The key of the scores changes whenever they may."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from backfold.scoring.scorer import Exam
+from backfold.scoring.trading import Trader
+from backfold.splits.rows import Rows
+from backfold.store.fingerprint import Fingerprints
+from backfold.store.keys import Keys
+from differential import planned
+from tables import panel
+
+
+@pytest.fixture(scope="module")
+def context():
+    return planned(panel(), [Ridge()], entity="e").context
+
+
+def trading(context, prices, table=None, kind=Trader, **rules):
+    table = replace(table or context.table, prices=prices)
+    trader = kind(table, position="sign", hold=2, lag=1, cost_bps=5, periods_per_year=252, **rules)
+    return replace(context.scorer, table=table, names=("net_sharpe",), trader=trader)
+
+
+def key_and_score(context, scorer):
+    step = scorer.table.timeline.step
+    exam = Exam(Rows(np.searchsorted(step, [[20, 30], [37, 45]])))
+    forecast = np.ones((1, 1, len(exam.rows.index(scorer.table.timeline))))
+    key = Keys(scorer, context.scheme, Fingerprints()).marks(exam)
+    return key, scorer.marks(exam, Rows.between(0, 10), forecast)[0, 0]
+
+
+def prices():
+    return np.exp(np.random.default_rng(0).normal(0, 0.01, (120, 2)).cumsum(axis=0))
+
+
+def test_every_field_of_the_rules_is_in_the_key_even_a_new_one(context):
+    @dataclass(frozen=True, eq=False)
+    class Borrowing(Trader):
+        borrow_bps: float = 0
+
+    scorer = trading(context, prices(), kind=Borrowing)
+    changed = [
+        replace(scorer, trader=replace(scorer.trader, **{field.name: 3}))
+        for field in fields(Borrowing)
+        if field.name != "table"
+    ]
+    scorers = [scorer, replace(scorer), replace(scorer, names=("r2",)), *changed]
+    keys = [Keys(one, context.scheme, Fingerprints()).marks(Exam(Rows.between(0, 9))) for one in scorers]
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == len(keys) - 1
+
+
+def test_a_price_long_after_the_test_rows_decides_whether_a_halted_entity_is_closed(context):
+    halted, delisted = prices(), prices()
+    halted[43:100, 1] = delisted[43:, 1] = np.nan
+    first, second = (key_and_score(context, trading(context, one)) for one in (halted, delisted))
+    assert first[1] != second[1]
+    assert first[0] != second[0]
+
+
+def test_labels_between_the_test_rows_decide_which_steps_are_waited_out(context):
+    table, step = context.table, context.table.timeline.step
+    kept = np.flatnonzero((step < 30) | (step > 36))
+    fewer = replace(
+        table,
+        timeline=table.timeline.take(kept),
+        features=table.features.take(kept),
+        target=table.target[kept],
+        row=table.row[kept],
+    )
+    first, second = (key_and_score(context, trading(context, prices(), one)) for one in (table, fewer))
+    assert first[1] != second[1]
+    assert first[0] != second[0]
+
+
+def test_prices_that_no_trade_reads_leave_the_key_alone(context):
+    other = prices()
+    other[:10] *= 2
+    other[60:] *= 2
+    assert key_and_score(context, trading(context, other)) == key_and_score(
+        context, trading(context, prices())
+    )
