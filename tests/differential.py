@@ -88,7 +88,7 @@ def answered(plan, split=5):
         with suppress(Declined), quiet_single_thread(context):
             if family.way.name != "plain":
                 made = family.way.forecasts(list(family.recipes.values()), bench)
-                count += sum(forecast is not None for forecast in made)
+                count += sum(not isinstance(forecast, str) for forecast in made)
     return count
 
 

@@ -41,6 +41,7 @@ def backtest(
     scheduler: str | None = None,
     own_folder: bool = True,
     open_sealed: bool = False,
+    refit: bool = False,
 ) -> dict[str, Any]:
     """Runs a backfold study, and returns its `folder` and `verdict`.
 
@@ -51,6 +52,7 @@ def backtest(
         scheduler: A running Dask scheduler, in place of the study's cluster.
         own_folder: Write to a new folder inside `out`, named by the time and the flow run.
         open_sealed: Test the winner on the sealed period.
+        refit: Discard the stored fits, and make them again.
     """
     for handler in logging.getLogger().handlers:
         handler.addFilter(_not_dask_chatter)
@@ -62,7 +64,7 @@ def backtest(
     progress = ArtifactProgress(given.progress if given else Progress())
     with failure_recorded(entry):
         # Cancelling raises here. It stops the split tasks first, and then the cluster.
-        with Engine(ready.plan, progress) as engine, progress:
+        with Engine(ready.plan, progress, refit) as engine, progress:
             sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
             main = tasks.assemble(sweep, _fit_splits(sweep, progress, planned))
             finished = tasks.reduce(planned, sweep, main, tasks.checks(sweep, main, open_sealed))

@@ -12,7 +12,13 @@ from backfold_flows.connecting import check_api, embedded_server, quiet_console
 
 
 def run_as_flow(
-    file: Path, study: StudySpec, out: Path, open_sealed: bool, progress: Progress, embedded: bool
+    file: Path,
+    study: StudySpec,
+    out: Path,
+    open_sealed: bool,
+    progress: Progress,
+    embedded: bool,
+    refit: bool = False,
 ) -> Finished:
     """Loads and plans first, so that bad input is refused before a server starts or a flow run exists."""
     ready = make_ready(load(study), out, open_sealed)
@@ -26,7 +32,13 @@ def run_as_flow(
         quiet_console()
         token = HANDOVER.set(handover := Handover(ready, entry, progress))
         try:
-            backtest(str(file.absolute()), str(out.absolute()), own_folder=False, open_sealed=open_sealed)
+            backtest(
+                str(file.absolute()),
+                str(out.absolute()),
+                own_folder=False,
+                open_sealed=open_sealed,
+                refit=refit,
+            )
         finally:
             HANDOVER.reset(token)
     assert handover.finished

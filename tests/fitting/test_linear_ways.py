@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 from differential import FLAWS, answered, assert_agrees, data, logistic, planned, reference, swept, ways
+from hard_problems import HOLDOUT, KINDS, hard_table
 
 DIRECT = 1e-6
 # scikit-learn's own rounding, when it computes in float32.
@@ -76,6 +77,51 @@ def test_logistic_follows_a_tight_tolerance(classes, intercept):
     plan = planned(data("correlated", classes), after(StandardScaler(), models), weight="w")
     assert answered(plan) == 2
     assert_agrees(plan, 1e-7)
+
+
+def assert_probabilities_agree(frame, models, **roles):
+    plan = planned(frame, models, HOLDOUT, horizon=0, **roles)
+    for candidate, forecast in enumerate(swept(plan, 0)):
+        np.testing.assert_allclose(forecast[2:], reference(plan, candidate, 0).chances, rtol=0, atol=LOGISTIC)
+
+
+@pytest.mark.parametrize(
+    ("shape", "strength", "roles"), [((45, 60), 0.01, {"weight": "w"}), ((300, 199), 1, {})]
+)
+def test_logistic_with_few_rows_for_its_columns(shape, strength, roles):
+    for seed in range(12):
+        models = [logistic(strength), make_pipeline(StandardScaler(), logistic(strength))]
+        assert_probabilities_agree(hard_table("wide", seed, 2, shape), models, **roles)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@examples
+@given(classes=st.integers(2, 3), **problem)
+def test_logistic_on_hard_problems(kind, classes, scaler, roles, intercept, seed):
+    models = [logistic(strength, fit_intercept=intercept) for strength in (0.01, 1, 100)]
+    assert_probabilities_agree(hard_table(kind, seed, classes), after(scaler, models), **roles)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@examples
+@given(**problem)
+def test_least_squares_and_descent_on_hard_problems(kind, scaler, roles, intercept, seed):
+    models = [Ridge(1e-3), LinearRegression(), Lasso(1e-3), ElasticNet(0.01)]
+    models = [model.set_params(fit_intercept=intercept) for model in models]
+    assert_agrees(planned(hard_table(kind, seed), after(scaler, models), HOLDOUT, **roles), DIRECT, 0)
+
+
+def test_logistic_with_a_column_that_is_constant_only_in_training():
+    frame = data(classes=2, rows=600)
+    frame["x4"] = np.where(frame["t"] < 400, 1, 4)
+    frame.loc[::3, "y"] = 3
+    assert_probabilities_agree(frame, [logistic(0.01), logistic(1)])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logistic_stays_on_the_fast_path_on_ordinary_tall_data(classes):
+    models = [logistic(strength) for strength in (0.001, 1, 1000)]
+    assert answered(planned(data(classes=classes, rows=20_000), after(StandardScaler(), models))) == 3
 
 
 def test_separable_classes_get_the_answer_of_the_solver_that_was_named():

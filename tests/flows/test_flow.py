@@ -89,6 +89,16 @@ def test_a_run_is_a_graph_of_tasks_that_survives_a_lost_cluster_and_gives_the_di
     pd.testing.assert_frame_equal(pd.read_parquet(site.folder / "out/scores.parquet"), direct)
 
 
+def test_a_flow_run_refits_when_asked(site):
+    site.write_study("refitted", cluster={"workers": 0})
+    study = backfold.Study(site.folder / "study.yaml")
+    fits = study.run().summary["fits"]["requested"]
+    site.run(*RUN, "--refit")
+    assert last_run(site)["parameters"]["refit"] is True
+    assert backfold.Result.load(site.folder / "out").summary["fits"]["reused"] == 0
+    assert study.run().summary["fits"]["reused"] == fits
+
+
 def test_another_fault_is_not_retried_and_its_secret_reaches_no_log(site):
     site.write_study("faulty", split=MANY_SPLITS)
     fault = "RuntimeError('no way into s3://me:' + 'hunter' + '2@bucket/x')"

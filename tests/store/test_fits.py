@@ -52,7 +52,7 @@ def stored(place, numbers):
     assert [key(number) for number in marks] == [entry.forecast_key for entry in entries]
     forecasts = {number: store.forecast(key(number), CANDIDATE, 1) for number in marks}
     kept = [number for number, forecast in forecasts.items() if forecast is not None]
-    assert all((forecasts[number] == number).all() for number in kept)
+    assert all((forecasts[number][0] == number).all() for number in kept)
     return sorted(marks), sorted(kept)
 
 

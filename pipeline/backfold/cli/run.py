@@ -17,6 +17,9 @@ def run(
     open_sealed: Annotated[
         bool, typer.Option("--open-sealed", help="Test the winner on the sealed period.")
     ] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Discard the stored fits, and make them again.")
+    ] = False,
 ) -> None:
     """Run a study, and write its results and report."""
     spec = study_to_fit(study, workers, scheduler)
@@ -33,10 +36,10 @@ def run(
     if (configured := api_is_configured()) or prefect:
         from backfold_flows.launching import run_as_flow
 
-        finished = run_as_flow(study, spec, out, open_sealed, visible_progress(), embedded=not configured)
+        finished = run_as_flow(study, spec, out, open_sealed, visible_progress(), not configured, refit)
     else:
         with unwinding_on_sigterm():
-            finished = run_study(spec, out, None, open_sealed, visible_progress())
+            finished = run_study(spec, out, None, open_sealed, visible_progress(), refit)
     print_summary(finished.run, Console())
     print(f"Report: {out / REPORT}")
 

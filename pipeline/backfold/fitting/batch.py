@@ -4,24 +4,28 @@ import threading
 import time
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+from sklearn import config_context
 from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
 from backfold.fitting.planner import Family, forks
 from backfold.fitting.process import reuse_freed_memory, thread_pools
 from backfold.fitting.recipe import Recipe
+from backfold.fitting.ways.interface import Declined
 from backfold.fitting.ways.plain import PLAIN
 from backfold.fitting.workbench import Workbench
 from backfold.scoring.scorer import Exam, Scorer
 from backfold.scoring.truth import MARGIN, constant_forecast, forecast_fields
 from backfold.splits.rows import Rows
+from backfold.store.fits import Note, Notes
+from backfold.store.keys import fit_config
 from backfold.study.scheme import Scheme
 
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.
@@ -30,6 +34,10 @@ _LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
 # Forecasts are scored once they take so much memory. A family that needs more is fitted in parts.
 _UNSCORED_BYTES = 30 * 2**20
 _FEWEST_MEMBERS = 20
+_NOT_FINITE = "the predictions hold NaN or infinity"
+_ONE_CLASS = Note(
+    "fit warning", "UserWarning: A training set holds one class, so every candidate predicts it there."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +49,8 @@ class Context:
     families: tuple[Family, ...]
     scorer: Scorer
     scheme: Scheme
+    config: dict[str, Any] = field(default_factory=fit_config)
+    """scikit-learn's, which other threads and processes do not inherit."""
 
     @cached_property
     def threads(self) -> ThreadpoolController:
@@ -56,7 +66,8 @@ class Context:
         return threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Context, (self.table, self.estimators, self.families, replace(self.scorer), self.scheme)
+        scorer = replace(self.scorer)
+        return Context, (self.table, self.estimators, self.families, scorer, self.scheme, self.config)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +107,15 @@ class Outcome:
     """Which of the candidates' forecasts came back."""
     forecasts: list[np.ndarray]
     """For each exam, (kept, fields, rows)."""
+    notes: list[Notes]
+    """For each candidate."""
+
+
+class _Fit(NamedTuple):
+    candidate: int
+    forecast: np.ndarray
+    seconds: float
+    notes: Notes
 
 
 @dataclass
@@ -108,6 +128,7 @@ class Delivery:
     costs: list[tuple[int, int, float]] = field(default_factory=list)
     """Job, family and seconds, for each piece that was done. The rest of the batch was not begun."""
     warnings: set[str] = field(default_factory=set)
+    """Those of the fits that failed."""
     preparing: float = 0
     """The most seconds that a job spent on stages that its families share."""
 
@@ -119,8 +140,12 @@ def patience(preparing: float) -> float:
 
 @contextmanager
 def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessage]]:
-    """One thread, so that workers do not crowd each other and sums add up in one order."""
+    """One thread, so that workers do not crowd each other and sums add up in one order.
+
+    scikit-learn is configured as it was where the run was planned.
+    """
     with (
+        config_context(**context.config),
         context.threads.limit(limits=1),
         joblib.parallel_config(backend="sequential"),
         warnings.catch_warnings(record=True) as caught,
@@ -133,14 +158,11 @@ def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessa
 def run_batch(context: Context, batch: Batch) -> Delivery:
     delivery, deadline = Delivery(), time.perf_counter() + BATCH_SECONDS
     reuse_freed_memory()
-    with quiet_single_thread(context) as caught:
+    with quiet_single_thread(context):
         for job, pieces in batch:
             _run_job(context, job, pieces, deadline, delivery)
             if time.perf_counter() > deadline:
                 break
-    delivery.warnings = {
-        f"{note.category.__name__}: {str(note.message).strip()}".splitlines()[0] for note in caught
-    }
     return delivery
 
 
@@ -149,7 +171,7 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
     bench = _bench(context, job, np.concatenate(tests))
     forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(bench.test_index))
     at_once = max(_FEWEST_MEMBERS, _UNSCORED_BYTES // forecast_bytes)
-    unscored: list[tuple[int, np.ndarray, float]] = []
+    unscored: list[_Fit] = []
 
     def score() -> None:
         if unscored:
@@ -165,11 +187,12 @@ def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, d
             members, part_began = piece.members[first : first + at_once], time.perf_counter()
             made = _forecasts(context.families[piece.family], members, bench)
             each = (time.perf_counter() - part_began) / len(members)
-            for candidate, forecast in zip(members, made, strict=True):
+            for candidate, (forecast, notes) in zip(members, made, strict=True):
                 if isinstance(forecast, str):
                     delivery.failures.append((job.number, candidate, forecast))
+                    delivery.warnings.update(note.text for note in notes if note.kind != "fallback")
                 else:
-                    unscored.append((candidate, forecast, each))
+                    unscored.append(_Fit(candidate, forecast, each, notes))
                 if (len(unscored) + 1) * forecast_bytes > _UNSCORED_BYTES:
                     score()
         now = time.perf_counter()
@@ -198,30 +221,52 @@ def _bench(context: Context, job: Job, test_index: np.ndarray) -> Workbench:
     return desk.bench
 
 
-def _forecasts(family: Family, members: tuple[int, ...], bench: Workbench) -> list[np.ndarray | str]:
-    """Each member's forecast, or the cause of its failure."""
+def _forecasts(
+    family: Family, members: tuple[int, ...], bench: Workbench
+) -> list[tuple[np.ndarray | str, Notes]]:
+    """Each member's forecast, or the cause of its failure, with its notes."""
     if (certain := bench.keep("certain", lambda: _certain_forecast(bench))) is not None:
-        return [certain] * len(members)
+        return [(certain, [_ONE_CLASS])] * len(members)
     recipes = [family.recipes[member] for member in members]
-    made: Sequence[np.ndarray | None] = [None] * len(members)
-    if family.way.name != PLAIN.name:
-        # Whatever went wrong, clone-and-fit has the answer or the message that counts.
-        with suppress(Exception, SystemExit):
+    if family.way.name == PLAIN.name:
+        return [_plain_forecast(recipe, bench) for recipe in recipes]
+    with warnings.catch_warnings(record=True) as caught:
+        try:
             made = family.way.forecasts(recipes, bench)
-    return [
-        forecast if forecast is not None and _is_finite(forecast) else _plain_forecast(recipe, bench)
-        for recipe, forecast in zip(recipes, made, strict=True)
-    ]
+        except Declined as declined:
+            made = [str(declined)] * len(members)
+        except (Exception, SystemExit) as error:
+            # Whatever went wrong, clone-and-fit has the answer or the message that counts.
+            made = [f"it raised {_cause(error)}"] * len(members)
+    notes, results = [Note("fit warning", text) for text in _texts(caught)], []
+    for recipe, forecast in zip(recipes, made, strict=True):
+        if isinstance(forecast, str):
+            results.append(_plain_forecast(recipe, bench, Note("fallback", forecast)))
+        elif not _is_finite(forecast):
+            results.append(_plain_forecast(recipe, bench, Note("fallback", _NOT_FINITE)))
+        else:
+            results.append((forecast, notes))
+    return results
 
 
-def _plain_forecast(recipe: Recipe, bench: Workbench) -> np.ndarray | str:
-    try:
-        (forecast,) = PLAIN.forecasts([recipe], bench)
-        if not _is_finite(forecast):
-            raise ValueError("the predictions hold NaN or infinity")
-    except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-    return forecast
+def _plain_forecast(recipe: Recipe, bench: Workbench, *notes: Note) -> tuple[np.ndarray | str, Notes]:
+    made: np.ndarray | str
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            (made,) = PLAIN.forecasts([recipe], bench)
+            if not _is_finite(made):
+                raise ValueError(_NOT_FINITE)
+        except (Exception, SystemExit) as error:
+            made = _cause(error)
+    return made, [*notes, *(Note("fit warning", text) for text in _texts(caught))]
+
+
+def _cause(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+
+
+def _texts(caught: list[warnings.WarningMessage]) -> list[str]:
+    return sorted({f"{one.category.__name__}: {str(one.message).strip()}".splitlines()[0] for one in caught})
 
 
 def _is_finite(forecast: np.ndarray) -> bool:
@@ -235,7 +280,6 @@ def _certain_forecast(bench: Workbench) -> np.ndarray | None:
     table = bench.table
     if table.classes is None or np.ptp(seen := table.target[bench.train_index]):
         return None
-    warnings.warn("A training set holds one class, so every candidate predicts it there.", stacklevel=1)
     fields = constant_forecast(np.arange(len(table.classes)) == seen[0])
     return np.repeat(fields[:, None].astype(float), len(bench.test_index), axis=1)
 
@@ -254,13 +298,29 @@ def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack(forecasts)
 
 
-def _score(
-    context: Context, job: Job, sizes: list[int], unscored: list[tuple[int, np.ndarray, float]]
-) -> Outcome:
-    candidates, made, costs = zip(*unscored, strict=True)
+def score_forecasts(
+    context: Context, exam: Exam, train: Rows, forecasts: np.ndarray
+) -> tuple[np.ndarray, Notes]:
+    """The marks, and what the metrics warned of."""
+    with warnings.catch_warnings(record=True) as caught:
+        marks = context.scorer.marks(exam, train, forecasts)
+    return marks, [Note("score warning", text) for text in _texts(caught)]
+
+
+def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> Outcome:
+    candidates, made, costs, notes = zip(*unscored, strict=True)
     seconds, by_exam = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
-    marks = [
-        context.scorer.marks(exam, job.train, part) for exam, part in zip(job.exams, by_exam, strict=True)
+    scored = [
+        score_forecasts(context, exam, job.train, part) for exam, part in zip(job.exams, by_exam, strict=True)
     ]
+    warned = {note for _, own in scored for note in own}
     kept = seconds / made[0].nbytes >= job.keep_above
-    return Outcome(job.number, np.array(candidates), marks, seconds, kept, [part[kept] for part in by_exam])
+    return Outcome(
+        job.number,
+        np.array(candidates),
+        [marks for marks, _ in scored],
+        seconds,
+        kept,
+        [part[kept] for part in by_exam],
+        [(*own, *warned) for own in notes],
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -27,6 +28,7 @@ from backfold.fitting.traits import (
     traits,
     unguarded,
 )
+from backfold.study.candidates import parts
 
 __all__ = ["fit_model", "fit_transformer", "needs_guard", "takes_weights", "unguarded"]
 
@@ -48,7 +50,10 @@ def fit_transformer(step: Any, sample: Sample) -> tuple[Any, Any]:
 def _fit(estimator: Any, method: str, sample: Sample) -> Any:
     if method == "fit_transform" and not hasattr(estimator, method):
         return fit_model(estimator, sample).transform(sample.features)
-    if not _needs_help(estimator, len(sample), sample.weight is not None):
+    weighted = sample.weight is not None
+    # Routing could give a pipeline's weights to its earlier steps too, which a shared step never gets.
+    routed_pipeline = weighted and isinstance(estimator, Pipeline) and _routing_is_on()
+    if not (routed_pipeline or _needs_help(estimator, len(sample), weighted)):
         return _call(estimator, method, sample.features, sample.target, sample.weight)
     if type(estimator).fit is Pipeline.fit:
         return _fit_steps(estimator, method, sample)
@@ -89,9 +94,26 @@ def _needs_translation(estimator: Any, weighted: bool) -> bool:
 
 
 def _call(estimator: Any, method: str, X: Any, y: Any, weight: Any, **params: Any) -> Any:
-    if weight is not None:
-        params[_weight_parameter(estimator)] = weight
-    return getattr(estimator, method)(X, y, **params)
+    fit = getattr(estimator, method)
+    if weight is None:
+        return fit(X, y, **params)
+    if not _routing_is_on():
+        return fit(X, y, **params, **{_weight_parameter(estimator): weight})
+    if _routes_for_itself(estimator):
+        return fit(X, y, **params, sample_weight=weight)
+    # Routing refuses weights that nothing has requested, and it was the study that asked for these.
+    with config_context(enable_metadata_routing=False):
+        return _call(estimator, method, X, y, weight, **params)
+
+
+def _routing_is_on() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def _routes_for_itself(estimator: Any) -> bool:
+    """Whether the user has set requests in it, or wrote its `fit`, which may rely on routing."""
+    written = not (type(estimator).fit.__module__.startswith("sklearn.") or children(estimator))
+    return written or any(hasattr(part, "_metadata_request") for part in parts(estimator))
 
 
 def _weight_parameter(estimator: Any) -> str:
@@ -122,9 +144,9 @@ def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
 
             # Its default, named so that it is guarded too.
             changes.enter_context(overridden(estimator, final_estimator=RidgeCV()))
-        if parts := _parts_to_help(estimator, sample):
+        if helped := _parts_to_help(estimator, sample):
             subsets = _training_sets(estimator, sample)
-            changes.enter_context(intercepted(estimator, parts, sample, subsets, _fit, _fit_untimed))
+            changes.enter_context(intercepted(estimator, helped, sample, subsets, _fit, _fit_untimed))
         return _call(estimator, method, sample.features, sample.target, sample.weight, **params)
 
 

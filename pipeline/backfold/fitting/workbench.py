@@ -1,6 +1,7 @@
 """One training set and the rows to predict, sliced and transformed once for all candidates."""
 
 import time
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -29,18 +30,22 @@ class Material:
 
     sample: Sample
     test: Any
+    warned: tuple[Warning | str, ...] = ()
+    """What the steps so far have warned of, which holds for every candidate that shares them."""
 
     def copy(self) -> "Material":
         sample = self.sample
         features, test = _copy(sample.features), _copy(self.test)
-        return Material(
-            replace(sample, features=features, target=sample.target.copy(), weight=_copy(sample.weight)), test
-        )
+        sample = replace(sample, features=features, target=sample.target.copy(), weight=_copy(sample.weight))
+        return Material(sample, test, self.warned)
 
     def after(self, step: Any) -> "Material":
         """The step may write into this material."""
-        fitted, features = fit_transformer(clone(step), self.sample)
-        return Material(replace(self.sample, features=features), fitted.transform(self.test))
+        with warnings.catch_warnings(record=True) as caught:
+            fitted, features = fit_transformer(clone(step), self.sample)
+            test = fitted.transform(self.test)
+        warned = (*self.warned, *(one.message for one in caught))
+        return Material(replace(self.sample, features=features), test, warned)
 
 
 @dataclass(eq=False)
@@ -83,6 +88,8 @@ class Workbench:
             if stage.key in self.forks:
                 self._outputs[stage.key], material = material, material.copy()
                 self.preparing = max(self.preparing, time.perf_counter() - began)
+        for warning in material.warned:
+            warnings.warn(warning, stacklevel=1)
         return material
 
     def _rows(self, named: bool) -> Material:

@@ -2,10 +2,12 @@
 
 import importlib.metadata
 import platform
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from backfold.fitting.ways.plain import PLAIN
 from backfold.stages.planning import Plan
 from backfold.study.secrets import public_study
 
@@ -33,16 +35,37 @@ def describe(plan: Plan) -> dict[str, Any]:
     }
 
 
-def ways(plan: Plan) -> list[dict[str, Any]]:
-    """How each model's candidates are fitted, and why."""
-    counts = Counter(
-        (plan.candidates[member].model, family.way.name, family.reason)
+def ways(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:
+    """How each model's candidates are fitted, and why. `fallbacks` are those of a finished sweep."""
+    groups = {
+        member: (plan.candidates[member].model, family.way.name, family.reason)
         for family in plan.context.families
         for member in family.members
-    )
+    }
+    causes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for (candidate, cause), fits in (fallbacks or {}).items():
+        # A stored fit may have fallen back in a run that planned a fast path for it.
+        if groups[candidate][1] != PLAIN.name:
+            causes[groups[candidate]][cause] += fits
+    described = []
+    for group, count in Counter(groups.values()).items():
+        way: dict[str, Any] = dict(zip(("model", "way", "reason"), group, strict=True))
+        way["candidates"] = count
+        if fallbacks is not None:
+            ranked = sorted(causes[group].items(), key=lambda pair: (-pair[1], pair[0]))
+            way["fallbacks"] = [{"cause": cause, "fits": fits} for cause, fits in ranked]
+        described.append(way)
+    return described
+
+
+def fallback_notes(described: list[dict[str, Any]], splits: int) -> list[str]:
+    """A sentence for each fast path that left fits to clone-and-fit."""
     return [
-        {"model": model, "way": way, "reason": reason, "candidates": count}
-        for (model, way, reason), count in counts.items()
+        f"For {way['model']}, the fast path `{way['way']}` left {sum(one['fits'] for one in causes):,} of "
+        f"{way['candidates'] * splits:,} fits to clone-and-fit, {'most often ' * (len(causes) > 1)}"
+        f"because {causes[0]['cause'].rstrip('.')}. That costs only time."
+        for way in described
+        if (causes := way["fallbacks"])
     ]
 
 

@@ -23,7 +23,9 @@ _MOST_WARNINGS = 5
 class Engine:
     """A context manager. The cluster starts when the first fit needs it, and stops on every exit."""
 
-    def __init__(self, plan: Plan, progress: Progress | None = None) -> None:
+    def __init__(self, plan: Plan, progress: Progress | None = None, refit: bool = False) -> None:
+        """With `refit`, it first discards the stored fits."""
+        self._refit = refit
         self.plan, self.progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
@@ -42,11 +44,22 @@ class Engine:
         self.store = FitStore(
             Place.at(location), self.plan.keys.lineage, study.store_limit, durable=bool(study.store)
         )
+        if self._refit and study.store:
+            self._discard_fits()
         self._exits.callback(self.store.close)
         self._exits.callback(self.progress.end)
         self._exits.callback(self._close_runner)
         self._exits.enter_context(unwinding_on_sigterm())
         return self
+
+    def _discard_fits(self) -> None:
+        try:
+            self.store.start_afresh()
+        except OSError as error:
+            raise BackfoldError(
+                f"The stored fits cannot be discarded ({error.strerror or type(error).__name__}), so later "
+                "runs would reuse them. Make the store writable, or choose another `store`."
+            ) from None
 
     def __exit__(self, *fault: Any) -> None:
         self._exits.__exit__(*fault)

@@ -14,6 +14,7 @@ from backfold.stages.assembling import Assembled, assemble
 from backfold.stages.auditing import audit
 from backfold.stages.checks import Checked, run_checks
 from backfold.stages.deploying import deploy
+from backfold.stages.describing import fallback_notes, ways
 from backfold.stages.dispensing import dispensable
 from backfold.stages.engine import Engine
 from backfold.stages.loading import Loaded, load
@@ -47,11 +48,12 @@ def run_study(
     data: Any = None,
     open_sealed: bool = False,
     progress: Progress | None = None,
+    refit: bool = False,
 ) -> Finished:
     ready = make_ready(load(study, data), out, open_sealed)
     entry = begin_entry(ready.plan, open_sealed)
     with failure_recorded(entry):
-        with Engine(ready.plan, progress) as engine:
+        with Engine(ready.plan, progress, refit) as engine:
             sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
             main = assemble(engine, sweep.complete())
             finished = conclude(ready, entry, sweep, main, run_checks(engine, main, open_sealed))
@@ -76,6 +78,8 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
         with dispensable(unsaved, checked.notes), _on_all_open_rows(ready, sweep.engine) as engine:
             card, model = deploy(engine, entry, main.selected)
     run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))
+    run.summary["ways"] = ways(ready.plan, sweep.fallbacks)
+    run.summary["notes"] += fallback_notes(run.summary["ways"], len(ready.plan.folds))
     if card:
         run.summary["model"] = card | {"verdict": run.summary["verdict"]}
     run.summary["seconds"]["total"] = time.time() - ready.plan.loaded.began

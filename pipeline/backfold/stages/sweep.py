@@ -2,22 +2,25 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from backfold.analysis.scoreboard import Scoreboard
 from backfold.cluster.dispatch import dispatch
-from backfold.fitting.batch import Batch, Delivery, Job, Piece, quiet_single_thread
+from backfold.fitting.batch import Batch, Delivery, Job, Piece, quiet_single_thread, score_forecasts
 from backfold.fitting.process import older_objects_frozen
 from backfold.scoring.scorer import Exam
 from backfold.scoring.truth import forecast_fields
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
 from backfold.stages.engine import Engine
+from backfold.store.fits import Note, Notes
 from backfold.study.secrets import hide_in_text
 
 # Moving and storing a byte of forecast takes a few nanoseconds, so it must have cost well more to make.
@@ -54,6 +57,8 @@ class Sweep:
         self.waiting = np.ones((len(trials), len(plan.candidates)), bool)
         """Which cells are still to be fitted. Clear some before `begin` to leave them out."""
         self.reused, self.seconds = 0, 0.0
+        self.fallbacks: Counter[tuple[int, str]] = Counter()
+        """How many cells a fast path left to clone-and-fit, by candidate and cause. Reused ones count."""
         self.forecasts: dict[tuple[int, int], np.ndarray] | None = None
         """Set to {} before `begin` to collect every cell's forecast, by trial and candidate."""
         self._unbegun = np.zeros(len(trials), bool)
@@ -117,7 +122,7 @@ class Sweep:
                     keys, marks = entry.marks_by_candidate()
                     pairs = [(row, number) for row, key in enumerate(keys) for number in numbers.get(key, ())]
                     rows, candidates = np.array(pairs, int).reshape(-1, 2).T
-                    self._record(trial, candidates, marks[rows])
+                    self._record(trial, candidates, marks[rows], entry.notes_of([keys[row] for row in rows]))
         for trial in with_forecasts if self.forecasts is None else range(len(self.trials)):
             self._reuse_forecasts(trial)
         self.reused += before - int(self.waiting.sum())
@@ -126,22 +131,37 @@ class Sweep:
         plan, store, one = self._plan, self.engine.store, self.trials[trial]
         for candidate in np.flatnonzero(self.waiting[trial]).tolist():
             key = plan.candidate_keys[candidate]
-            if (forecast := store.forecast(self._keys[trial][0], key, forecast_fields(plan.table))) is None:
+            if (found := store.forecast(self._keys[trial][0], key, forecast_fields(plan.table))) is None:
                 continue
+            forecast, notes = found
             if self.forecasts is not None:
                 self.forecasts[trial, candidate], self.waiting[trial, candidate] = forecast, False
+                self._note(candidate, notes)
                 continue
             with quiet_single_thread(plan.context):
-                marks = plan.context.scorer.marks(one.exam, one.train, forecast[None])
-            self._record(trial, np.array([candidate]), marks)
-            store.put(self._keys[trial], [key], marks)
+                marks, warned = score_forecasts(plan.context, one.exam, one.train, forecast[None])
+            notes = [*notes, *_without_secrets(warned)]
+            self._record(trial, np.array([candidate]), marks, [notes])
+            store.put(self._keys[trial], [key], marks, notes=[notes])
 
-    def _record(self, trial: int, candidates: np.ndarray, marks: np.ndarray) -> int:
+    def _record(self, trial: int, candidates: np.ndarray, marks: np.ndarray, notes: Sequence[Notes]) -> int:
         with self._lock:
             new = self.waiting[trial, candidates]
             self.waiting[trial, candidates] = False
             self.board.record(trial, candidates[new], marks[new])
+            # Equal candidates have one key, so a stored entry may name a cell more than once.
+            noted = dict(compress(zip(candidates.tolist(), notes, strict=True), new)) if any(notes) else {}
+            for candidate, own in noted.items():
+                self._note(candidate, own)
         return int(new.sum())
+
+    def _note(self, candidate: int, notes: Notes) -> None:
+        for note in notes:
+            if note.kind == "fallback":
+                self.fallbacks[candidate, note.text] += 1
+            # Predictions alone are scored in passing, and a rerun does not score them.
+            elif note.kind == "fit warning" or self.forecasts is None:
+                self.engine.warnings.add(note.text)
 
     @cached_property
     def _keep_above(self) -> float:
@@ -186,12 +206,13 @@ class Sweep:
         for outcome in delivery.outcomes:
             keys = [self._plan.candidate_keys[candidate] for candidate in outcome.candidates]
             kept = [key for key, is_kept in zip(keys, outcome.kept, strict=True) if is_kept]
+            notes = [own and _without_secrets(own) for own in outcome.notes]
             seconds = float(outcome.seconds[outcome.kept].sum())
             for trial, marks, forecasts in zip(
                 self._jobs[outcome.job], outcome.marks, outcome.forecasts, strict=True
             ):
-                done += self._record(trial, outcome.candidates, marks)
-                self.engine.store.put(self._keys[trial], keys, marks, kept, forecasts, seconds)
+                done += self._record(trial, outcome.candidates, marks, notes)
+                self.engine.store.put(self._keys[trial], keys, marks, kept, forecasts, seconds, notes)
                 if self.forecasts is not None:
                     for candidate, forecast in zip(outcome.candidates.tolist(), forecasts, strict=True):
                         self.forecasts[trial, candidate] = forecast
@@ -203,6 +224,10 @@ class Sweep:
                         self.board.failures[trial, candidate] = hide_in_text(cause)
             self.engine.warnings |= delivery.warnings
         self.engine.progress.advance(done)
+
+
+def _without_secrets(notes: Notes) -> Notes:
+    return [Note(kind, hide_in_text(text)) for kind, text in notes]
 
 
 def forecasts_of(engine: Engine, folds: Folds, cells: Iterable[tuple[int, int]]) -> Sweep:

@@ -4,11 +4,15 @@ Marks lie in Arrow files that carry their own checksum in their name. Forecasts 
 float64, in files whose name says what they cost per byte, so that pruning can drop the cheapest first.
 """
 
+import json
 import logging
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +20,23 @@ import pyarrow as pa
 from backfold.store.digest import digest
 from backfold.store.place import Place, unique_name
 
-FORMAT = 1
+FORMAT = 2
 FLUSH_SECONDS = 2.0
 # Small, because the allocator keeps several times this. Without a store, the disk is a last resort.
 _FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 64 * 2**20
 _KEY_BYTES = 16
 _log = logging.getLogger(__name__)
+
+
+class Note(NamedTuple):
+    """What a run that reuses a result must still say of it."""
+
+    kind: Literal["fit warning", "score warning", "fallback"]
+    text: str
+    """The warning, or the cause of the fallback to clone-and-fit."""
+
+
+Notes = Sequence[Note]
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,14 @@ class Entry:
     offset: int = 0
     size: int = 0
     """Bytes of one forecast."""
+    notes: str = ""
+    """JSON: the notes of each candidate that has any, by its key in hexadecimal."""
+
+    def notes_of(self, candidates: Sequence[bytes]) -> list[Notes]:
+        if not self.notes:
+            return [()] * len(candidates)
+        found = json.loads(self.notes)
+        return [[Note(*note) for note in found.get(key.hex(), ())] for key in candidates]
 
     def marks_by_candidate(self) -> tuple[list[bytes], np.ndarray]:
         keys = _split_keys(self.candidates)
@@ -51,7 +74,9 @@ class FitStore:
 
     def __init__(self, place: Place, lineage: str, limit: int, durable: bool = True) -> None:
         self._root, self._limit, self._durable = place, limit, durable
-        self._place = place / f"fits/v{FORMAT}/{lineage}"
+        self._generations = place / f"fits/v{FORMAT}/{lineage}"
+        # Apart from the fits, so that pruning cannot bring an earlier generation back.
+        self._refits = place / f"refits/v1/{lineage}"
         self._lock, self._flushing = threading.Lock(), threading.Lock()
         self._contents: dict[str, set[bytes]] | None = None
         self._forecasts: dict[bytes, list[Entry]] = {}
@@ -60,6 +85,27 @@ class FitStore:
         self._timer: threading.Timer | None = None
         self.fault: str | None = None
         """Why something could not be stored, if so."""
+
+    @cached_property
+    def generation(self) -> str:
+        """The name of the lineage's latest refit. Fits from before it are never read."""
+        return max((name for name in self._refits.sizes() if name.endswith(".refit")), default="0")
+
+    @property
+    def _place(self) -> Place:
+        return self._generations / self.generation
+
+    def start_afresh(self) -> None:
+        """Discards the lineage's fits, and any that runs under way will add. Call it before all else."""
+        # Counted, because the clocks of machines that share a store may differ.
+        name = f"{int(self.generation.partition('-')[0]) + 1:08d}-{unique_name()}.refit"
+        discarded = self._generations.sizes()
+        self._refits.write(name, b"")
+        self.generation = name
+        # Only space is at stake.
+        with suppress(OSError):
+            for file in discarded:
+                self._generations.remove(file)
 
     def find(self, forecast_keys: set[bytes]) -> Iterator[Entry]:
         """What earlier runs stored under any of these keys."""
@@ -78,8 +124,8 @@ class FitStore:
                 self._index(entry)
                 yield entry
 
-    def forecast(self, forecast_key: bytes, candidate: bytes, fields: int) -> np.ndarray | None:
-        """A kept forecast, if this run made it or `find` has met it."""
+    def forecast(self, forecast_key: bytes, candidate: bytes, fields: int) -> tuple[np.ndarray, Notes] | None:
+        """A kept forecast and its fit's notes, if this run made it or `find` has met it."""
         with self._flushing, self._lock:
             waiting = [(entry, raw) for entry, raw, _ in self._pending if entry.forecast_key == forecast_key]
             written = [(entry, None) for entry in self._forecasts.get(forecast_key, [])]
@@ -97,7 +143,8 @@ class FitStore:
                 # The faults of remote file systems have no common base.
                 continue
             if zlib.crc32(content) == entry.checksums[keys.index(candidate)]:
-                return np.frombuffer(content, "<f8").reshape(fields, -1)
+                notes = [note for note in entry.notes_of([candidate])[0] if note.kind != "score warning"]
+                return np.frombuffer(content, "<f8").reshape(fields, -1), notes
         return None
 
     def put(
@@ -108,9 +155,13 @@ class FitStore:
         kept: Sequence[bytes] = (),
         forecasts: np.ndarray | None = None,
         seconds: float = 0,
+        notes: Sequence[Notes] = (),
     ) -> None:
         """Stores marks under (forecast key, marks key), and the forecasts of `kept`, which took `seconds`."""
         entry, raw = Entry(*keys, b"".join(candidates), marks.astype("<f8").tobytes()), b""
+        if any(notes):
+            noted = {key.hex(): own for key, own in zip(candidates, notes, strict=True) if own}
+            entry = replace(entry, notes=json.dumps(noted))
         if forecasts is not None and len(kept):
             forecasts = np.ascontiguousarray(forecasts, "<f8")
             checksums = [zlib.crc32(forecast) for forecast in forecasts]
@@ -205,8 +256,8 @@ class FitStore:
 
 
 def prune(store: Place, limit: int) -> tuple[int, int]:
-    """Deletes cheap forecasts, then old marks, down to `limit`. Returns the bytes freed and left."""
-    place = store / f"fits/v{FORMAT}"
+    """Deletes other formats, then cheap forecasts, then old marks. Returns the bytes freed and left."""
+    place = store / "fits"
     sizes = {
         name: size
         for name, size in place.sizes().items()
@@ -223,6 +274,8 @@ def prune(store: Place, limit: int) -> tuple[int, int]:
 
 def _worth(path: str) -> tuple[int, float, str]:
     name = path.rpartition("/")[2]
+    if not path.startswith(f"v{FORMAT}/"):
+        return -1, 0, name
     try:
         return 0, float(name.removesuffix(".forecasts").rpartition("_")[2]), name
     except ValueError:

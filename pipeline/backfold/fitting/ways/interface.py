@@ -29,10 +29,10 @@ class Way(Protocol):
         It may raise Declined.
         """
 
-    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> Sequence[np.ndarray | None]:
-        """(fields, test rows) for each of some members of one family, or None to have it fitted plainly.
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> Sequence[np.ndarray | str]:
+        """(fields, test rows) for each of some members of one family, or why it needs clone-and-fit.
 
-        If it raises, all are fitted plainly. A member's answer must not depend on which others are there.
+        If it raises, all get clone-and-fit. A member's answer must not depend on which others are there.
         """
 
 

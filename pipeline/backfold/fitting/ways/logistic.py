@@ -1,6 +1,7 @@
 """L2 logistic regression: all strengths of a split go over the rows together."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,12 @@ _MOST_SLACK = 5e-3
 # Its L-BFGS takes about so many steps, times the root of the condition number, for each digit.
 _STEPS_A_DIGIT = 0.6
 _FEWEST_STEPS = 25
-_NOTHING = 1e-12
+_NOTHING, _ROUNDING = 1e-12, 1e-6
+# The most that `_Loss.uncertainty` may be, and the rows that it is measured on.
+_MOST_UNCERTAINTY = 3e-3
+_FEWEST_ROWS, _ROWS_A_COEFFICIENT = 500, 10
+_CROWDING = 5
+_TOO_FLAT = "the loss is so flat that the answer depends on where the solver stops"
 
 
 class LogisticWay:
@@ -58,7 +64,7 @@ class LogisticWay:
         _penalty(model, 1.0)
         return linear_family(recipe, table), repr(model.class_weight)
 
-    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray | None]:
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray | str]:
         models = [recipe.model for recipe in recipes]
         loss = _Loss(Design(recipes[0], bench, _class_weights(models[0].class_weight, bench)))
         penalties = np.array([_penalty(model, loss.design.total_weight) for model in models])
@@ -73,10 +79,12 @@ class LogisticWay:
         solved = {
             n: found.point
             for n, found in zip(tried, run_together(searches, gradients), strict=True)
-            if found and loss.is_settled(models[n], penalties[n], found.flattening)
+            if found
+            and loss.is_settled(models[n], penalties[n], found.flattening)
+            and models[n].tol * loss.uncertainty(found.point, penalties[n]) <= _MOST_UNCERTAINTY
         }
         made = dict(zip(solved, loss.forecasts(list(solved.values()), bench.table), strict=True))
-        return [made.get(n) for n in range(len(models))]
+        return [made.get(n, _TOO_FLAT) for n in range(len(models))]
 
 
 def _penalty(model: Any, total_weight: float) -> float:
@@ -127,6 +135,10 @@ class _Loss:
         live = variances > _NOTHING * variances[-1]
         if (variances[~live] > _NOTHING).any():
             raise Declined("the columns are of very different sizes")
+        # But one that is not 0 can stand in for the intercept. Only the penalty then says how far it does,
+        # and that shows in any new row where it has another value.
+        size = float(np.linalg.norm(design.column_means @ self._axes[:, ~live]))
+        self._stand_in = max(size, 1) if design.intercept and size > _ROUNDING else 0
         variances, self._axes = variances[live], self._axes[:, live]
         self._shape = len(spread), len(variances) + design.intercept
         self.curvature = np.outer(spread, np.r_[variances, [1.0] * design.intercept]).ravel()
@@ -183,6 +195,47 @@ class _Loss:
         condition = hessian.max() / hessian.min()
         digits = -np.log10(max(model.tol, _NOTHING))
         return slack <= _MOST_SLACK and _STEPS_A_DIGIT * np.sqrt(condition) * digits <= model.max_iter
+
+    def uncertainty(self, point: np.ndarray, penalty: float) -> float:
+        """How far a probability can move from this optimum, for each unit of gradient that a solver leaves.
+
+        A search meets only a few directions. Where the rows are few or the classes are nearly separable,
+        others are far flatter, so this takes the whole Hessian, from a sample of the training rows.
+        """
+        columns, rows, shares = self._sample
+        coefficients, intercepts = self._models(point[None])
+        chances = _chances((coefficients @ columns.T + intercepts[:, None])[None])[0]
+        contrasts, width = self._contrasts, rows.shape[1]
+        mean = contrasts.T @ chances
+        spread = np.einsum("ka,kb,ki->abi", contrasts, contrasts, chances) - mean[:, None] * mean
+        hessian = np.block([[(rows.T * (one * shares)) @ rows for one in line] for line in spread])
+        hessian[np.diag_indices_from(hessian)] += penalty * self.penalised + _NOTHING
+        inverse = np.linalg.inv(hessian).reshape(-1, width, len(hessian))
+        worst = self._stand_in / (4 * max(penalty, _NOTHING))
+        for contrast, chance in zip(contrasts, chances, strict=True):
+            moves = rows @ np.tensordot(contrast, inverse, 1)
+            variance = np.einsum("a,iaj,ij->i", contrast, moves.reshape(len(rows), -1, width), rows)
+            # A new row is not fitted as a training row is: its margin may be two standard errors nearer 0.
+            error = np.sqrt(np.maximum(variance, 0) / len(self.design.target))
+            slope = np.minimum(
+                np.maximum(chance * (1 - chance), _NOTHING) * np.exp(np.minimum(2 * error, 30)), 0.25
+            )
+            worst = max(worst, (slope * np.sqrt(np.einsum("ij,ij->i", moves, moves))).max())
+        # With few rows for each coefficient, the gradient that is left gathers in the flattest directions.
+        return worst * (1 + _CROWDING * min(1, len(hessian) / len(self.design.target)))
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Some training rows: their columns, the same uncentred and on the axes, and their weights."""
+        design, count = self.design, len(self.design.target)
+        size = max(_FEWEST_ROWS, _ROWS_A_COEFFICIENT * len(self.curvature), count // 20)
+        chosen = np.random.default_rng(0).choice(count, min(size, count), replace=False)
+        columns = (design.train.values[design.train.index[chosen]] - design.centre) / design.scale
+        rows = columns @ self._axes
+        if design.intercept:
+            rows = np.c_[rows + design.column_means @ self._axes, np.ones(len(rows))]
+        weight = np.ones(len(chosen)) if design.weight is None else design.weight[chosen]
+        return columns, rows, weight * count / (len(chosen) * design.total_weight)
 
     def forecasts(self, points: list[np.ndarray], table: Table) -> list[np.ndarray]:
         if not points:

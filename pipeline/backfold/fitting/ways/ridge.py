@@ -20,6 +20,7 @@ _DIRECT_SOLVERS = ("auto", "cholesky", "svd")
 _WORST_CONDITION, _WORST_SINGLE_CONDITION = 1e9, 1e3
 # An eigenvalue this small beside the greatest is rounding.
 _NOTHING = 1e-14
+_ILL_CONDITIONED = "the columns are so nearly collinear that rounding would show in the answer"
 
 
 class RidgeWay:
@@ -38,20 +39,20 @@ class RidgeWay:
             raise Declined("`alpha` is an array")
         return linear_family(recipe, table)
 
-    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray | None]:
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray | str]:
         design, classes = Design(recipes[0], bench), bench.table.classes
         targets = [0] if classes is None else design.seen[1:] if len(design.seen) == 2 else design.seen
         equations = _Equations(design, design.cross[:, targets])
         solutions = [equations.solve(recipe.model) for recipe in recipes]
         if not (solved := [solution for solution in solutions if solution is not None]):
-            return solutions
+            raise Declined(_ILL_CONDITIONED)
         coefficients = np.zeros((len(solved) * len(targets), len(design.gram)))
         coefficients[:, equations.varying] = np.concatenate(solved, axis=1).T
         predicted = design.predict(coefficients, np.tile(design.level[targets], len(solved)))
         made = iter(predicted.reshape(len(solved), len(targets), -1))
         if classes is not None:
             made = (margin_forecast(len(classes), design.seen, margins, None) for margins in made)
-        return [None if solution is None else next(made) for solution in solutions]
+        return [_ILL_CONDITIONED if solution is None else next(made) for solution in solutions]
 
 
 class _Equations:

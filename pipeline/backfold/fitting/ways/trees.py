@@ -42,10 +42,10 @@ class TreesWay:
             raise Declined("the Poisson criterion checks the target")
         return id(recipe)
 
-    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray | None]:
+    def forecasts(self, recipes: Sequence[Recipe], bench: Workbench) -> list[np.ndarray]:
         (recipe,) = recipes
         if (rows := bench.keep("tree rows", lambda: _rows(bench))) is None:
-            return [None]
+            raise Declined("values are missing")
         train, target, weight, test = rows
         with recipe.unfitted() as tree:
             if isinstance(tree.random_state, int):
