@@ -99,8 +99,10 @@ def _rules(value: Any) -> Any:
     """Every field of a dataclass and of those within it, but for the table, which is keyed by its rows."""
     if isinstance(value, Table):
         return None
-    if is_dataclass(value) and not isinstance(value, type):
-        return type(value), {field.name: _rules(getattr(value, field.name)) for field in fields(value)}
+    if is_dataclass(value) and not callable(value):
+        return type(value).__name__, {
+            field.name: _rules(getattr(value, field.name)) for field in fields(value)
+        }
     return value
 
 
