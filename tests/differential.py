@@ -136,8 +136,10 @@ def assert_agrees(plan, tolerance, split=5):
             )
             clear = ranked[:, -1] - ranked[:, -2] > 4 * tolerance * max(1, np.abs(ranked).max())
         np.testing.assert_array_equal(classes[forecast[0].astype(int)][clear], wanted.predicted[clear])
-        if len(classes) == 2 and wanted.margin is not None:
-            _close(forecast[1], wanted.margin, tolerance)
+        if len(classes) == 2 and wanted.chances is not None:
+            _close(forecast[1], wanted.chances[1], tolerance)
+        elif len(classes) == 2 and wanted.margin is not None:
+            _close(forecast[1], 0.5 + 0.5 * wanted.margin / (1 + np.abs(wanted.margin)), tolerance)
         if wanted.chances is None:
             assert np.isnan(forecast[2:]).all()
         else:
