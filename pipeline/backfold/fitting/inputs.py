@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from backfold.data.table import Features
+from backfold.fitting.categories import with_native_categories
 from backfold.study.candidates import parts
 
 MAX_CATEGORIES = 64
@@ -33,18 +34,26 @@ def _reads_names(part: Any) -> bool:
 
 
 def with_encoder(estimator: Any, features: Features) -> Any:
-    """Puts a one-hot encoder in front of a library's model that cannot read the table's text features."""
-    if features.others is None:
+    """Puts an encoder of the table's text features in front of a library's model.
+
+    Boosters get categories, which they split on natively. Other models get one-hot columns.
+    """
+    if features.others is None or any(_reads_text(part) for part in parts(estimator)):
         return estimator
-    for part in parts(estimator):
-        if (
-            not type(part).__module__.startswith((*_NAME_BLIND, "backfold."))
-            or type(part).__name__ in _READ_TEXT
-        ):
-            return estimator
     steps = estimator.steps if isinstance(estimator, Pipeline) else [("model", estimator)]
     if getattr(steps[0][1], "categorical_features", "from_dtype") not in ("from_dtype", None):
         return estimator
+    text, (name, model) = list(features.others), steps[-1]
+    early = [step for _, step in steps[:-1] if step not in (None, "passthrough")]
+    if native := with_native_categories(early, model, text):
+        return Pipeline([(ENCODER_STEP, native[0]), (name, native[1])])
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
-    encoder = ColumnTransformer([("text", one_hot, list(features.others))], remainder="passthrough")
+    encoder = ColumnTransformer([("text", one_hot, text)], remainder="passthrough")
     return Pipeline([(ENCODER_STEP, encoder), *steps])
+
+
+def _reads_text(part: Any) -> bool:
+    kind = type(part)
+    if kind.__module__.startswith("catboost."):
+        return bool({"cat_features", "text_features"} & part.get_params().keys())
+    return not kind.__module__.startswith((*_NAME_BLIND, "backfold.")) or kind.__name__ in _READ_TEXT

@@ -1,0 +1,108 @@
+"""Hands text features to the boosters as categories, which they split on natively."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.pipeline import make_pipeline
+
+from backfold.fitting.traits import children, is_a
+
+# Each treats a column by itself, so it loses nothing when the text goes round it.
+_COLUMNWISE = (
+    *("SimpleImputer", "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
+    *("QuantileTransformer", "PowerTransformer"),
+)
+# They hand a DataFrame to their models as it is.
+_WRAPPERS = (
+    *("BaseSearchCV", "BaseThresholdClassifier", "CalibratedClassifierCV", "OneVsRestClassifier"),
+    *("TemporalEnsemble", "TransformedTargetRegressor", "_BaseVoting"),
+)
+
+
+class CategoryEncoder(TransformerMixin, BaseEstimator):
+    """Numbers the categories of the training rows. Any other category counts as missing.
+
+    Past `max_categories`, the rarest share one number. With `fill_missing`, missing is a category too.
+    The other columns go through `numeric_steps`.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[str] = (),
+        numeric_steps: Sequence[Any] = (),
+        max_categories: int | None = None,
+        fill_missing: bool = False,
+    ) -> None:
+        self.columns, self.numeric_steps = columns, numeric_steps
+        self.max_categories, self.fill_missing = max_categories, fill_missing
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.codes_ = {name: self._codes(X[name]) for name in self.columns}
+        numbers, self.pipeline_ = X.drop(columns=list(self.columns)), None
+        if self.numeric_steps and numbers.shape[1]:
+            self.pipeline_ = make_pipeline(*map(clone, self.numeric_steps)).set_output(transform="pandas")
+            self.pipeline_.fit(numbers, y)
+        return self
+
+    def _codes(self, column: pd.Series) -> pd.Series:
+        counts = column.value_counts(sort=False)
+        counts = counts[counts > 0].set_axis(counts.index[counts > 0].astype("str")).sort_index()
+        common = np.full(len(counts), True)
+        if self.max_categories and len(counts) > self.max_categories:
+            common = counts.rank(method="first", ascending=False).to_numpy() < self.max_categories
+        return pd.Series(np.where(common, common.cumsum() - 1, common.sum()), counts.index)
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        numbers = X.drop(columns=list(self.columns))
+        made = dict((numbers if self.pipeline_ is None else self.pipeline_.transform(numbers)).items())
+        for name, learned in self.codes_.items():
+            given, count = X[name].astype("category").cat, learned.nunique()
+            missing = count if self.fill_missing else -1
+            codes = np.append(learned.reindex(given.categories, fill_value=missing), missing)[given.codes]
+            # XGBoost refuses a column without categories.
+            made[name] = pd.Categorical.from_codes(codes, np.arange(max(count + self.fill_missing, 1)))
+        # In the input's order, which constraints on the features may count on.
+        names = [name for name in dict.fromkeys([*X, *made]) if name in made]
+        return pd.DataFrame({_safe(name): made[name] for name in names}, X.index)
+
+
+def _safe(name: str) -> str:
+    """LightGBM and XGBoost refuse these characters in a feature's name."""
+    return re.sub(r'[\[\]{}<":,%\n\r\t]', lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def with_native_categories(
+    early: list[Any], model: Any, text: list[str]
+) -> tuple[CategoryEncoder, Any] | None:
+    """The step that replaces the `early` ones, and the model set to read it. None if it cannot."""
+    if not (all(is_a(step, *_COLUMNWISE) for step in early) and all(map(_splits_natively, _models(model)))):
+        return None
+    model = clone(model)
+    boosters = _models(model)
+    for booster in boosters:
+        if is_a(booster, "XGBModel"):
+            booster.set_params(enable_categorical=True)
+        elif is_a(booster, "CatBoost"):
+            # A tuple, because CatBoost cannot be cloned with a list.
+            booster.set_params(cat_features=tuple(map(_safe, text)))
+    limit = min((one.max_bins for one in boosters if is_a(one, "BaseHistGradientBoosting")), default=None)
+    return CategoryEncoder(text, early, limit, any(is_a(one, "CatBoost") for one in boosters)), model
+
+
+def _models(model: Any) -> list[Any]:
+    inner = (
+        [child for child in children(model) if hasattr(child, "predict")] if is_a(model, *_WRAPPERS) else []
+    )
+    return [leaf for child in inner for leaf in _models(child)] or [model]
+
+
+def _splits_natively(model: Any) -> bool:
+    if is_a(model, "XGBModel"):
+        return model.booster != "gblinear" and model.tree_method != "exact"
+    if is_a(model, "BaseHistGradientBoosting"):
+        return isinstance(model.categorical_features, str) and isinstance(model.max_bins, int | np.integer)
+    return is_a(model, "LGBMModel", "CatBoost")
