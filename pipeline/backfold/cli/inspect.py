@@ -97,6 +97,11 @@ def predict(
     table = result.predict(data, trust)
     if result.verdict != "skill":
         print(f"Note: this model's verdict was {result.verdict}.", file=sys.stderr)
+    if left_out := table.attrs.pop("lacking_history", 0):
+        print(
+            f"Note: {left_out:,} early rows lack the history that `prepare` needs, and were left out.",
+            file=sys.stderr,
+        )
     if out is None:
         sys.stdout.write(as_csv(table))
     else:

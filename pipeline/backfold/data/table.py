@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.dtypes import as_categories, holds_numbers
 from backfold.data.timeline import Timeline
 from backfold.data.weights import time_decay, uniqueness
 from backfold.study.spans import Span
@@ -27,10 +28,10 @@ class Features:
     @classmethod
     def of(cls, frame: pd.DataFrame, order: np.ndarray) -> "Features":
         """The rows of `frame` at `order`. Text becomes categories, and infinities become missing."""
-        numeric = [name for name in frame if pd.api.types.is_numeric_dtype(frame[name])]
-        single = all(frame[name].dtype == np.float32 for name in numeric)
+        numeric = [name for name in frame if holds_numbers(frame[name])]
+        columns = frame[numeric].astype({name: "boolean" for name in numeric if frame[name].dtype == object})
+        single = all(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in columns.dtypes)
         numbers = np.empty((len(order), len(numeric)), np.float32 if single else np.float64)
-        columns = frame[numeric]
         # In slabs, so that no second full copy of the matrix is made.
         for start in range(0, len(order), 65_536):
             rows = order[start : start + 65_536]
@@ -44,7 +45,7 @@ class Features:
         others = None
         if len(numeric) < frame.shape[1]:
             others = frame.drop(columns=numeric).take(order).reset_index(drop=True)
-            others = others.astype("str").astype("category")
+            others = pd.DataFrame({name: as_categories(column) for name, column in others.items()})
         return cls({name: dtypes.get(name, "category") for name in frame}, numbers, others)
 
     @property
@@ -54,6 +55,14 @@ class Features:
     @property
     def numeric_names(self) -> list[str]:
         return [name for name in self.dtypes if self.others is None or name not in self.others]
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return (
+            {}
+            if self.others is None
+            else {name: list(self.others[name].cat.categories) for name in self.others}
+        )
 
     def like(self, dtypes: dict[str, Any]) -> "Features":
         """In the types of an earlier table with the same columns, wherever the values fit them."""

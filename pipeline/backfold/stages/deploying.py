@@ -1,4 +1,4 @@
-"""The model to deploy: the selected candidate, refitted on all labelled rows."""
+"""The model to deploy: the selected candidate, fitted on the latest rows as the tested ones were."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,18 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 
 from backfold.analysis.paths import prediction_columns
 from backfold.cluster.dispatch import call_each
-from backfold.data.prepare import prepare_rows
-from backfold.data.reading import as_frame, check_values, find_column, read_table
-from backfold.data.table import Features
+from backfold.data.dtypes import value_dtypes
+from backfold.data.lookback import Lookback, measure_lookback
+from backfold.data.new_rows import features_like, prepare_new_rows
+from backfold.data.prepare import in_time_order
+from backfold.data.reading import as_frame, read_table
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import Context, quiet_single_thread
 from backfold.fitting.forecasting import forecast_with
 from backfold.fitting.inputs import needs_names
+from backfold.fitting.recipe import Recipe
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
+from backfold.splits.reach import training_start
 from backfold.stages.engine import Engine
 from backfold.stages.model_file import dump_model, earlier_file
 from backfold.stages.recording import Entry
@@ -45,28 +50,23 @@ class DeployedModel:
     classes: np.ndarray | None
     cutoff: Any
     """The latest time that any training label depends on."""
+    # Files of earlier versions lack the fields below, and so take their defaults.
+    categories: dict[str, list[str]] | None = None
+    input_dtypes: dict[str, Any] | None = None
+    """Those that `prepare` was given."""
+    lookback: Lookback | None = None
 
     def predict(self, table: Any) -> pd.DataFrame:
-        """Scores every row of a table or file, labelled or not, in time order."""
+        """Scores the rows of a table or file, labelled or not, in time order.
+
+        Rows that lack the history for `prepare` are left out, and counted in `attrs["lacking_history"]`.
+        """
         data = Data.checked({**self.data, "target": "", "horizon": 0})
         frame = read_table(str(table), data.read) if isinstance(table, str | Path) else as_frame(table)
-        rows = prepare_rows(frame, data, self.prepare)
-        given = pd.DataFrame(
-            {name: rows.frame[find_column(rows.frame, name, "model's features")] for name in self.dtypes}
+        rows, left_out = prepare_new_rows(
+            frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff
         )
-        check_values(given, data.read)
-        for name, dtype in self.dtypes.items():
-            if (
-                given[name].notna().any()
-                and (str(dtype) == "category") == pd.api.types.is_numeric_dtype(given[name])
-                and not isinstance(given[name].dtype, pd.CategoricalDtype)
-            ):
-                kind = "text" if str(dtype) == "category" else "numbers"
-                raise InputError(
-                    f"The model learned {name!r} as {kind}, and here it is {given[name].dtype}. Convert it."
-                )
-        kinds = {name: "str" if str(dtype) == "category" else float for name, dtype in self.dtypes.items()}
-        features = Features.of(given.astype(kinds), rows.order).like(self.dtypes)
+        features = features_like(rows, data, self.dtypes, self.categories)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
             forecast = forecast_with(self.estimator, inputs, self.classes)
@@ -74,52 +74,72 @@ class DeployedModel:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
             ) from error
-        try:
-            seen = (rows.times <= self.cutoff).to_numpy()
-        except TypeError:
-            raise InputError(
-                f"The times are {rows.times.dtype}, unlike the model's, such as {self.cutoff}."
-            ) from None
         entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
-        columns = prediction_columns(forecast, self.classes)
-        return pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns, "after_cutoff": ~seen})
+        columns = {**prediction_columns(forecast, self.classes), "after_cutoff": rows.times > self.cutoff}
+        scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
+        if left_out:
+            scored.attrs["lacking_history"] = left_out
+        return scored
 
 
 def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any], bytes]:
     """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = engine.plan
     study, table, timeline = plan.study, plan.table, plan.table.timeline
+    features, source = table.features, plan.loaded.source
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     data = {"time": study.data.time, "entity": study.data.entity, "read": read}
-    key = digest(
-        plan.keys.whole_fit, plan.candidate_keys[candidate], Fingerprints().of((prepare, data))
-    ).hex()
+    first = training_start(study.split, timeline, plan.sealed_from)
+    inputs, lookback = None, None
+    if prepare and source is not None:
+        inputs = value_dtypes(in_time_order(source, study.data)[0])
+        lookback = measure_lookback(source, study.data, prepare, features.names)
+    described = Fingerprints().of((prepare, data, first, features.categories, repr(inputs), repr(lookback)))
+    key = digest(plan.keys.whole_fit, plan.candidate_keys[candidate], described).hex()
+    cutoff = timeline.end[first:].max()
     if (content := earlier_file(entry, key)) is None:
-        fitted = call_each(engine.runner(), _fit_on_all_rows, [candidate])[0]
+        fitted = call_each(engine.runner(), _refit, [(candidate, first)])[0]
         if isinstance(fitted, str):
             raise BackfoldError(fitted)
-        named = needs_names(plan.candidates[candidate].estimator, table.features)
-        cutoff = timeline.clock.times([timeline.end.max()])[0]
-        model = DeployedModel(fitted, data, prepare, table.features.dtypes, named, table.classes, cutoff)
+        model = DeployedModel(
+            estimator=fitted,
+            data=data,
+            prepare=prepare,
+            dtypes=features.dtypes,
+            named=needs_names(plan.candidates[candidate].estimator, features),
+            classes=table.classes,
+            cutoff=timeline.clock.times([cutoff])[0],
+            categories=features.categories,
+            input_dtypes=inputs,
+            lookback=lookback,
+        )
         content = dump_model(model)
     card = {
         "format": FORMAT,
         "key": key,
         "sha256": hashlib.sha256(content).hexdigest(),
-        "features": {name: str(dtype) for name, dtype in table.features.dtypes.items()},
-        "rows": len(table),
-        "label_cutoff": timeline.describe(timeline.end.max()),
+        "features": {name: str(dtype) for name, dtype in features.dtypes.items()},
+        "rows": len(table) - first,
+        "first_time": timeline.describe(timeline.time[first]),
+        "label_cutoff": timeline.describe(cutoff),
+        "history_steps": (lookback.steps or "all") if lookback else 0,
     }
+    if table.classes is not None:
+        card["classes"] = table.classes[np.unique(table.target[first:])].tolist()
     return card, content
 
 
-def _fit_on_all_rows(context: Context, candidate: int) -> Any:
-    """The fitted estimator, or the cause of the failure."""
-    table, estimator = context.table, context.estimators[candidate]
-    sample = Sample.of(table, np.arange(len(table)), context.scheme, needs_names(estimator, table.features))
+def _refit(context: Context, task: tuple[int, int]) -> Any:
+    """A candidate fitted on the rows from a position on, or the cause of the failure."""
+    table, (candidate, first) = context.table, task
+    recipe = Recipe.whole(context.estimators[candidate], table.features)
+    sample = Sample.of(table, np.arange(first, len(table)), context.scheme, recipe.named)
+    if table.classes is not None and not np.ptp(table.target[first:]):
+        # As in the splits: rows of one class can only teach that class.
+        return DummyClassifier().fit(sample.features, sample.target)
     try:
         with quiet_single_thread(context):
-            return fit_model(clone(estimator), sample)
+            return fit_model(clone(recipe.model), sample)
     except Exception as error:
         return hide_in_text(f"{type(error).__name__}: {error}")

@@ -27,7 +27,7 @@ class Loaded:
     table: Table
     """With the sealed period, if there is one."""
     source: pd.DataFrame | None
-    """The input as it was read, kept for the causality check."""
+    """The input as it was read, kept where `prepare` will be run on parts of it."""
     began: float
     """When the run began, by `time.time`."""
     seconds: float
@@ -48,7 +48,7 @@ def load(study: StudySpec, data: Any = None) -> Loaded:
         replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates
     )
     _check_gaps(candidates, table)
-    kept = source if "causality" in study.checks else None
+    kept = source if "causality" in study.checks or (study.deploy and study.data.prepare) else None
     return Loaded(study, candidates, table, kept, began, time.time() - began)
 
 

@@ -1,0 +1,32 @@
+"""How far back training reaches in a fit that comes after a scheme's own splits."""
+
+from typing import Any
+
+import numpy as np
+
+from backfold.data.timeline import Timeline, distinct
+from backfold.study.scheme import Scheme
+
+
+def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, stop: Any = None) -> int:
+    """The position of the first training row, in a window that ends before `stop` or with the last row.
+
+    A share counts the time steps before `sealed_from`, as it did in the splits.
+    """
+    time, clock = timeline.time, timeline.clock
+    if scheme.start is not None:
+        return int(np.searchsorted(time, clock.tick(scheme.start, "start")))
+    steps = distinct(time)
+    studied = steps if sealed_from is None else distinct(time[timeline.end < sealed_from])
+    if scheme.landmarks:
+        marks = [clock.tick(mark, "landmarks") for mark in scheme.landmarks[-2:]]
+        length = int(np.ptp(np.searchsorted(studied, marks)))
+    elif scheme.scheme not in ("rolling", "blocked") or scheme.train is None:
+        return 0
+    elif scheme.train.is_duration:
+        edge = clock.add(np.array([steps[-1] if stop is None else stop]), scheme.train, -1)[0]
+        return int(np.searchsorted(time, edge, "right" if stop is None else "left"))
+    else:
+        length = scheme.train.count(len(studied))
+    end = len(steps) if stop is None else int(np.searchsorted(steps, stop))
+    return int(np.searchsorted(time, steps[max(end - length, 0)]))
