@@ -264,3 +264,18 @@ def test_a_model_without_the_later_fields_predicts_as_it_did(tmp_path):
     for name in ("categories", "input_dtypes", "lookback"):
         del vars(model)[name]
     pd.testing.assert_frame_equal(model.predict(table), expected)
+
+
+def test_tied_rows_need_no_history_of_themselves(tmp_path):
+    table = drifting().assign(t=DAYS[:50].repeat(8))
+    result = run_series(
+        table, Ridge(), bf.Holdout(), prepare=lambda rows: rows.assign(x=rows["x"] * 2), out=tmp_path
+    )
+    assert result.summary["model"]["history_steps"] == 0
+
+
+@pytest.mark.parametrize("months", [100, 98])
+def test_a_window_of_months_holds_as_many_month_ends(tmp_path, months):
+    table = drifting()[:months].assign(t=pd.date_range("2010-01-31", periods=months, freq="ME"))
+    result = run_series(table, Ridge(), bf.Rolling(train="13mo", test=10), out=tmp_path)
+    assert result.summary["model"]["rows"] == 13

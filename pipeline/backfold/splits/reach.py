@@ -24,8 +24,7 @@ def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, 
     elif scheme.scheme not in ("rolling", "blocked") or scheme.train is None:
         return 0
     elif scheme.train.is_duration:
-        edge = clock.add(np.array([steps[-1] if stop is None else stop]), scheme.train, -1)[0]
-        return int(np.searchsorted(time, edge, "right" if stop is None else "left"))
+        return timeline.window_start(scheme.train, stop)
     else:
         length = scheme.train.count(len(studied))
     end = len(steps) if stop is None else int(np.searchsorted(steps, stop))
