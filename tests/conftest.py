@@ -12,5 +12,6 @@ os.environ.update(
 # A profile of the developer's own would turn each `backfold run` into a flow run on their server.
 _prefect_home = tempfile.TemporaryDirectory()
 os.environ["PREFECT_HOME"] = _prefect_home.name
+os.environ["XDG_CACHE_HOME"] = _prefect_home.name
 for name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
     os.environ.pop(name, None)

@@ -162,3 +162,28 @@ def test_a_row_counter_is_named_among_tied_rows(by):
     }
     audit = bf.backtest(table, Ridge(), bf.PurgedKFold(3), **keys).summary["audit"]
     assert "counter" in {finding["kind"] for finding in audit}
+
+
+@pytest.mark.parametrize("keys", [{}, {"features": ["x", "n"]}, {"horizon": None, "label_end": "b"}])
+def test_the_saved_model_orders_ties_as_in_training(keys, tmp_path):
+    table = noise(days=60).rename(columns={"y": "a"})
+    table = table.assign(b=table["date"]) if "label_end" in keys else table
+    keys = {"time": "date", "target": "a", "horizon": 0} | keys
+    model = bf.backtest(
+        table, Ridge(), bf.Holdout(), prepare=counted, out=tmp_path, checks=[], workers=0, **keys
+    ).model()
+    wanted = prepare_rows(table, Data.checked(keys), counted).row.tolist()
+    assert model.predict(table)["row"].tolist() == wanted
+    assert model.predict(table[["x", "date"]])["row"].tolist() == wanted
+
+
+def test_a_model_with_a_built_in_label_predicts(tmp_path):
+    table = noise(1).rename(columns={"y": "v"})
+    keys = {
+        "time": "date",
+        "target": "y",
+        "horizon": "1mo",
+        "label": {"kind": "forward_value", "column": "v"},
+    }
+    model = bf.backtest(table, Ridge(), bf.Holdout(), out=tmp_path, checks=[], workers=0, **keys).model()
+    assert model.predict(table.drop(columns="v"))["row"].tolist() == list(range(len(table)))

@@ -78,3 +78,13 @@ def test_a_search_follows_the_users_requests(tmp_path):
 
     with config_context(enable_metadata_routing=True):
         assert search(True) != pytest.approx(search(False))
+
+
+def test_a_saved_model_predicts_under_any_configuration(tmp_path):
+    with config_context(transform_output="pandas"):
+        wanted = run(panel(), by_name(), out=tmp_path).predict(panel())["prediction"]
+    for config in ({}, {"transform_output": "polars", "enable_metadata_routing": True}):
+        with config_context(**config):
+            np.testing.assert_array_equal(
+                bf.Result.load(tmp_path).predict(panel(), trust=True)["prediction"], wanted
+            )

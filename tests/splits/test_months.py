@@ -134,3 +134,11 @@ def test_a_backtest_never_trains_on_a_label_that_ends_on_the_test_date(freq):
     for tested, prediction in zip(range(36, 48), result.predictions["prediction"], strict=True):
         model = Ridge().fit(rows[["x0", "x1"]][: tested - 1], rows["y"][: tested - 1])
         assert prediction == pytest.approx(model.predict(rows[["x0", "x1"]])[tested])
+
+
+@pytest.mark.parametrize("months", [1, 2, 3, 5])
+def test_the_saved_model_learns_from_whole_months(months, tmp_path):
+    x0, x1, y = np.random.default_rng(0).normal(size=(3, 39))
+    table = pd.DataFrame({"t": LAST_TRADING_DAYS[:39], "e": "a", "x0": x0, "x1": x1, "y": y})
+    result = run(table, Ridge(), bf.Rolling(f"{months}mo", 6), horizon=0, out=tmp_path)
+    assert result.summary["model"]["rows"] == months

@@ -279,3 +279,19 @@ def test_a_window_of_months_holds_as_many_month_ends(tmp_path, months):
     table = drifting()[:months].assign(t=pd.date_range("2010-01-31", periods=months, freq="ME"))
     result = run_series(table, Ridge(), bf.Rolling(train="13mo", test=10), out=tmp_path)
     assert result.summary["model"]["rows"] == 13
+
+
+@pytest.mark.parametrize(
+    ("cv", "first"),
+    [
+        (bf.Rolling(train="90D", sealed=80), 230),
+        (bf.Rolling(train="25%", sealed=80), 240),
+        (bf.Landmark(start="2020-02-01", sealed=80), 31),
+        (bf.CPCV(sealed=80), 0),
+    ],
+)
+def test_the_sealed_period_is_tested_as_the_splits_were(cv, first):
+    table = drifting()
+    sealed = run_series(table, Ridge(), cv, open_sealed=True).tables["sealed"]
+    expected = Ridge().fit(table[["x"]][first:320], table["y"][first:320]).predict(table[["x"]][320:])
+    assert sealed["prediction"].to_numpy() == pytest.approx(expected)

@@ -92,3 +92,16 @@ def test_fits_of_another_format_are_passed_over_and_pruned_first(tmp_path):
     assert run(panel(), Ridge(), store=tmp_path).summary["fits"]["reused"] == 15
     assert prune(place, own) == (200, own)
     assert run(panel(), Ridge(), store=tmp_path).summary["fits"]["reused"] == 15
+
+
+def test_the_saved_model_is_refitted_and_no_later_run_copies_the_old_file(study, tmp_path):
+    def level(out, **keys):
+        result = study().run(tmp_path / out, workers=0, **keys)
+        return set(result.predict(panel(entities="a"))["prediction"].round(6))
+
+    assert level("first") == {1}
+    (tmp_path / "level").write_text("5")
+    study().run(workers=0, refit=True)
+    assert level("second") == {5}
+    (tmp_path / "level").write_text("7")
+    assert [level("third"), level("fourth", refit=True), level("fifth")] == [{5}, {7}, {7}]

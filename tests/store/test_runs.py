@@ -4,13 +4,15 @@ import json
 import multiprocessing
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from typer.testing import CliRunner
 
 import backfold as bf
+from backfold.cli import app
 from backfold.store import runs
 from backfold.store.runs import Run, read_run, write_files, write_run
 from tables import panel, run
@@ -116,4 +118,24 @@ def test_a_result_is_never_saved_with_a_later_runs_model(tmp_path, caplog):
     first.save(tmp_path / "first")
     second.save(tmp_path / "second")
     assert [(tmp_path / name / "model.pkl").exists() for name in ("first", "second")] == [False, True]
-    assert "saved without a model" in caplog.text
+    assert "not the file that this run wrote" in caplog.text
+
+
+@pytest.mark.parametrize("command", ["report", "predict"])
+def test_a_command_keeps_to_one_run_while_another_is_published(tmp_path, monkeypatch, command):
+    out, rows = tmp_path / "out", tmp_path / "rows.parquet"
+    panel().to_parquet(rows)
+    run(panel(), Ridge(1), out=out)
+    later = run(panel(), Ridge(100), out=tmp_path / "later")
+
+    def read_then_overtaken(*args):
+        found = read_run(*args)
+        wait([pool.submit(later.save, out)], timeout=1)
+        return found
+
+    monkeypatch.setattr(runs, "read_run", read_then_overtaken)
+    monkeypatch.setattr("backfold.api.result.read_run", read_then_overtaken)
+    with ThreadPoolExecutor() as pool:
+        options = [str(rows), "--trust"] * (command == "predict")
+        assert CliRunner().invoke(app, [command, str(out), *options], catch_exceptions=False).exit_code == 0
+    assert (out / "report.html").read_bytes() == (later.folder / "report.html").read_bytes()

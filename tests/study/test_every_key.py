@@ -93,6 +93,11 @@ CASES = {
         models=LOGISTIC,
         store=None,
     ),
+    "sides": study(
+        {"target": "three"},
+        models=LOGISTIC,
+        trading={"price": "price", "long_class": "down", "short_class": "flat"},
+    ),
     "barriers": study(
         PRICES
         | {

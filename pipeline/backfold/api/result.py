@@ -55,7 +55,7 @@ class Result(Run):
         return [*super().__dir__(), *self.tables]
 
     def model(self, trust: bool = False) -> "DeployedModel":
-        """The selected candidate, refitted on all labelled rows. A loaded run's needs `trust=True`."""
+        """The selected candidate, refitted on the latest rows. A loaded run's needs `trust=True`."""
         from backfold.stages.model_file import load_model
 
         if "model" not in self.summary or self.folder is None or not (self.folder / MODEL).is_file():

@@ -1,5 +1,6 @@
 """`plan`, `compare`, `report` and `predict`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -66,10 +67,11 @@ def report(folder: RunFolder) -> None:
 
     from backfold.report.page import render_page
     from backfold.report.terminal import print_summary
-    from backfold.store.runs import REPORT, read_run, write_files
+    from backfold.store.runs import REPORT, SUMMARY, locked, read_run, write_files
 
-    run = read_run(folder)
-    write_files(folder, {REPORT: render_page(run).encode()})
+    with locked(folder, create=os.path.isfile(folder / SUMMARY)):
+        run = read_run(folder)
+        write_files(folder, {REPORT: render_page(run).encode()})
     print_summary(run, Console())
     print(f"Report: {folder / REPORT}")
 
@@ -92,9 +94,12 @@ def predict(
 
     from backfold.api.result import Result
     from backfold.report.spreadsheet import as_csv
+    from backfold.store.runs import locked
 
-    result = Result.load(folder, tables=False)
-    table = result.predict(data, trust)
+    with locked(folder):
+        result = Result.load(folder, tables=False)
+        model = result.model(trust)
+    table = model.predict(data)
     if result.verdict != "skill":
         print(f"Note: this model's verdict was {result.verdict}.", file=sys.stderr)
     if left_out := table.attrs.pop("lacking_history", 0):

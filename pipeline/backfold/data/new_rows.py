@@ -25,6 +25,7 @@ def prepare_new_rows(
     dtypes: dict[str, Any],
     lookback: Lookback | None,
     cutoff: Any,
+    price: str | None,
 ) -> tuple[Prepared, int]:
     """The prepared rows that have enough history, and how many others there were."""
     frame = _input_like(frame, data, dtypes)
@@ -32,7 +33,7 @@ def prepare_new_rows(
     if lookback and history:
         _check_times(history, cutoff)
         lookback.require(history)
-    rows = prepare_rows(frame, data, prepare)
+    rows = prepare_rows(frame, data, prepare, price)
     _check_times(rows, cutoff)
     if lookback is None:
         return rows, 0

@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -20,7 +20,7 @@ from backfold.data.times import with_date
 from backfold.data.values import check_values, tidy
 from backfold.errors import InputError, suggest
 from backfold.study.reading import ReadOptions
-from backfold.study.secrets import HIDDEN, hide_in_text
+from backfold.study.secrets import hide_in_text
 
 __all__ = ["as_frame", "check_values", "find_column", "read_table"]
 
@@ -43,7 +43,6 @@ _IDLE_OPTIONS = {
     "feather": _COLUMNAR,
 }
 _NUMBER_OPTIONS = {"decimal", "thousands", "strip", "missing"}
-_PASSWORD = re.compile(r"://[^/@:]*:(.*)@")
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
@@ -67,7 +66,7 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         raise
     except Exception as error:
         # Each file system and format has errors of its own, and any of them may quote a secret.
-        cause = _scrubbed(str(error) or type(error).__name__, location, options)
+        cause = hide_in_text(str(error) or type(error).__name__, location, options.storage_options)
         raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
     frame = _joined(frames, root, options)
     if frame.empty:
@@ -87,24 +86,6 @@ def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
         *fsspec.available_protocols()
     }
     return storage_options | fresh | {name: storage_options.get(name, {}) | fresh for name in chained}
-
-
-def _scrubbed(text: str, location: str, options: ReadOptions) -> str:
-    """A library may quote a secret on its own, outside any URL."""
-
-    def leaves(value: Any) -> Iterator[str]:
-        if isinstance(value, dict | list | tuple):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from leaves(item)
-        elif isinstance(value, str):
-            yield value
-
-    parts = _PASSWORD.findall(location) + re.findall(r"[?&][^=]*=([^&]*)", location)
-    secrets = {*parts, *map(unquote, parts), *leaves(options.storage_options)}
-    text = hide_in_text(text)
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN) if len(secret) > 2 else text
-    return text
 
 
 def _name(path: str) -> str:

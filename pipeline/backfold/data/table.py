@@ -94,7 +94,7 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The labelled rows, sorted by time, entity and content."""
+    """The labelled rows, sorted by time and entity, with ties in a seeded random order."""
 
     timeline: Timeline
     features: Features

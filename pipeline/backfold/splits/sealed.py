@@ -9,6 +9,7 @@ from backfold.errors import InputError
 from backfold.splits.cutting import Layout, fold_up
 from backfold.splits.entities import hold_out
 from backfold.splits.folds import Folds
+from backfold.splits.reach import training_start
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -29,7 +30,7 @@ def seal_start(timeline: Timeline, span: Span) -> Any:
 
 
 def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Folds:
-    """One fold that trains on the past and tests the sealed period."""
+    """One fold that trains on the past, as far back as the scheme reaches, and tests the sealed period."""
     start = int(np.searchsorted(timeline.time, first))
     holdout = Scheme(scheme="holdout", purge=scheme.purge, embargo=scheme.embargo)
     # The entities are drawn as the study's own folds drew them.
@@ -37,6 +38,5 @@ def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Fol
     training, testing = (Rows(Rows.between(0, len(timeline)).ranges, rows.entities) for rows in known)
     if not testing.clip(start, len(timeline)).count(timeline):
         raise InputError("The sealed period holds no rows of the unseen entities. Lengthen `sealed`.")
-    return fold_up(
-        holdout, timeline, Layout([(start, len(timeline))], [(0,)], [(0, start)]), training, testing
-    )
+    reach = training_start(scheme, timeline, first, stop=first), start
+    return fold_up(holdout, timeline, Layout([(start, len(timeline))], [(0,)], [reach]), training, testing)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
@@ -43,7 +44,7 @@ class DeployedModel:
 
     estimator: Any
     data: dict[str, Any]
-    """The study's `time`, `entity` and `read`."""
+    """The study's `read` and the roles of its columns, which also settle the order of tied rows."""
     prepare: Callable[..., Any] | None
     dtypes: dict[str, Any]
     named: bool
@@ -55,21 +56,25 @@ class DeployedModel:
     input_dtypes: dict[str, Any] | None = None
     """Those that `prepare` was given."""
     lookback: Lookback | None = None
+    config: dict[str, Any] | None = None
+    """The scikit-learn configuration that it was fitted under."""
+    price: str | None = None
 
     def predict(self, table: Any) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
 
         Rows that lack the history for `prepare` are left out, and counted in `attrs["lacking_history"]`.
         """
-        data = Data.checked({**self.data, "target": "", "horizon": 0})
+        data = Data.checked({"target": "", "horizon": 0} | self.data)
         frame = read_table(str(table), data.read) if isinstance(table, str | Path) else as_frame(table)
         rows, left_out = prepare_new_rows(
-            frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff
+            frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
         )
         features = features_like(rows, data, self.dtypes, self.categories)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
-            forecast = forecast_with(self.estimator, inputs, self.classes)
+            with config_context(**self.config or {}):
+                forecast = forecast_with(self.estimator, inputs, self.classes)
         except Exception as error:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
@@ -89,14 +94,21 @@ def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any]
     features, source = table.features, plan.loaded.source
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
-    data = {"time": study.data.time, "entity": study.data.entity, "read": read}
+    roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight"}
+    data = study.data.model_dump(include=roles, exclude_defaults=True)
+    data |= {"horizon": data.get("horizon"), "read": read}
+    price = study.trading.price if study.trading else None
     first = training_start(study.split, timeline, plan.sealed_from)
     inputs, lookback = None, None
     if prepare and source is not None:
         inputs = value_dtypes(in_time_order(source, study.data)[0])
         lookback = measure_lookback(source, study.data, prepare, features.names)
-    described = Fingerprints().of((prepare, data, first, features.categories, repr(inputs), repr(lookback)))
-    key = digest(plan.keys.whole_fit, plan.candidate_keys[candidate], described).hex()
+    described = Fingerprints().of(
+        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback))
+    )
+    key = digest(
+        plan.keys.whole_fit, plan.candidate_keys[candidate], engine.store.generation, described
+    ).hex()
     cutoff = timeline.end[first:].max()
     if (content := earlier_file(entry, key)) is None:
         fitted = call_each(engine.runner(), _refit, [(candidate, first)])[0]
@@ -113,6 +125,8 @@ def deploy(engine: Engine, entry: Entry, candidate: int) -> tuple[dict[str, Any]
             categories=features.categories,
             input_dtypes=inputs,
             lookback=lookback,
+            config=plan.context.config,
+            price=price,
         )
         content = dump_model(model)
     card = {

@@ -74,7 +74,7 @@ def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked:
     """Refits the model to deploy, if the run is to be saved, and reduces everything to the run's tables."""
     card, model = None, None
     if ready.out and ready.plan.study.deploy:
-        unsaved = "No model was saved, because the refit on all rows failed."
+        unsaved = "No model was saved."
         with dispensable(unsaved, checked.notes), _on_all_open_rows(ready, sweep.engine) as engine:
             card, model = deploy(engine, entry, main.selected)
     run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))

@@ -1,8 +1,6 @@
 """A run's folder: written whole or not at all, and never over files that are not a run's own."""
 
-import hashlib
 import json
-import logging
 import math
 import os
 import re
@@ -29,7 +27,6 @@ _COMPARISON = ("compare.html", "compare.parquet")
 MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
 _RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in MAIN_TABLES))
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,10 +96,6 @@ def write_run(run: Run, folder: Path, extras: Mapping[str, bytes]) -> None:
     """Replaces the folder's earlier run. summary.json goes first and comes last, to mark a whole run."""
     files: dict[str, bytes | pd.DataFrame] = {table_file(name): table for name, table in run.tables.items()}
     files |= extras
-    saved = run.summary.get("model", {}).get("sha256")
-    if MODEL in extras and hashlib.sha256(extras[MODEL]).hexdigest() != saved:
-        _log.warning("The run is saved without a model, because another run has replaced its %s.", MODEL)
-        del files[MODEL]
     write_files(folder, {**files, SUMMARY: as_json(run.summary)}, replace_run=True)
 
 

@@ -105,7 +105,7 @@ class StudySpec(Section):
     sharing: bool = True
     """False fits every candidate by clone-and-fit."""
     deploy: bool = True
-    """Refit the selected candidate on all labelled rows, and save it for `predict`."""
+    """Refit the selected candidate on the latest rows, and save it for `predict`."""
     cluster: Cluster = Cluster()
     store: str | None = ".backfold"
     """A path or fsspec URL for finished fits and the ledger; null keeps nothing."""
