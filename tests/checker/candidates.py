@@ -1,0 +1,98 @@
+"""The candidates' scores and order, and all that is taken from those: ties, nesting, permutations."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.stats import t
+
+from checker.inference import long_run_variance
+from checker.metrics import score
+
+
+def check(run, compare):
+    scores, said = run.tables["scores"], run.tables["candidates"]
+    by_split = scores[scores["metric"] == run.metric].pivot(
+        index="split", columns="candidate", values="value"
+    )
+    means = by_split.mean()
+    failed = run.tables["failures"]["candidate"].value_counts().reindex(means.index, fill_value=0)
+    eligible = means[failed == 0]
+    selected = eligible.fillna(-np.inf).idxmax()
+    tied = _tied(run, means, selected) & (failed == 0)
+    rank = eligible.rank(method="first", ascending=False).reindex(means.index)
+    columns = {"mean": means, "spread": by_split.std(ddof=0), "rank": rank, "failed": failed, "tied": tied}
+    compare.table("candidates", said, columns)
+    compare.summary("selected", selected)
+    compare.summary("winner", said.loc[selected, ["model", "params"]].to_dict())
+    compare.summary("ties", [number for number in means.index[tied] if number != selected])
+    compare.column(
+        "predictions.parquet candidate", run.predictions("selected")["candidate"].unique(), [selected]
+    )
+    chosen = "blind" if len(eligible) > 1 and eligible.notna().any() else "single"
+    compare.summary("headline.method", "nested" if "nested" in run.tables else chosen)
+
+    for metric, own in scores[scores["candidate"] == selected].groupby("metric"):
+        values = pd.Series([score(metric, _split_rows(run, split)) for split in own["split"]], dtype=float)
+        compare.column(f"scores.parquet {metric} of the selected candidate", own["value"], values)
+        compare.summary(f"winner.split_means.{metric}", values.mean())
+    if "nested" in run.tables:
+        _nested(run, compare, by_split)
+    if "null" in run.tables:
+        null = run.tables["null"]["value"]
+        p_value = (1 + len(null) - (null < means[selected]).sum()) / (1 + len(null))
+        compare.summary("permutation", {"observed": means[selected], "p_value": p_value, "reruns": len(null)})
+    if "overfitting" in run.summary:
+        compare.summary("overfitting", _overfitting(run))
+
+
+def _split_rows(run, split):
+    table, returns = run.tables.get("split_predictions", run.predictions("selected")), run.returns("split")
+    return run.rows(
+        table[table["split"] == split], None if returns is None else returns[returns["split"] == split]
+    )
+
+
+def _by_period(table):
+    return table.pivot(index="period", columns="candidate", values="value")
+
+
+def _tied(run, means, selected):
+    local = _by_period(run.tables["period_scores"]).reindex(columns=means.index)
+    gaps = local.rsub(local[selected], axis=0)
+    degrees = min(run.evidence("selected").score.degrees, len(gaps) - 1)
+    if degrees < 2:
+        return pd.Series(True, means.index)
+    variance = long_run_variance((gaps - gaps.mean()).fillna(0).to_numpy().T, degrees) * (1 + run.two_sided)
+    margin = t.isf(0.05 / max(1, len(means) - 1), degrees) * np.sqrt(variance) / gaps.count().clip(1)
+    return means[selected] - means <= margin
+
+
+def _nested(run, compare, by_split):
+    table, headline = run.tables["nested"], run.predictions("headline")
+    scores = pd.Series([by_split.loc[cell] for cell in zip(table["split"], table["candidate"], strict=True)])
+    compare.table("nested", table, {"score": scores})
+    winners = table.set_index("split")["candidate"]
+    compare.table("headline_predictions", headline, {"candidate": headline["split"].map(winners)})
+    wins = winners.value_counts()
+    found = {"winners": len(wins), "commonest": wins.idxmax(), "stability": wins.max() / len(table)}
+    compare.summary("nested", {"score": scores.mean(), **found})
+
+
+def _overfitting(run, blocks=10):
+    table = run.tables["walk_forward_period_scores" if run.two_sided else "period_scores"]
+    local = _by_period(table).dropna().to_numpy()
+    block = np.repeat(range(blocks), [len(part) for part in np.array_split(local, blocks)])
+    worse, rounding = [], 1e-12 * np.abs(local).max()
+    for half in combinations(range(blocks), blocks // 2):
+        inside = np.isin(block, half)
+        first, rest = local[inside].mean(axis=0), local[~inside].mean(axis=0)
+        gaps = rest - rest[np.flatnonzero(first >= first.max() - rounding)[0]]
+        worse.append(np.sign(np.sign(gaps[np.abs(gaps) > rounding]).sum()))
+    periods, candidates = local.shape
+    return {
+        "probability": (1 + np.mean(worse)) / 2,
+        "blocks": blocks,
+        "periods": periods,
+        "candidates": candidates,
+    }

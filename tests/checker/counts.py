@@ -1,0 +1,29 @@
+"""The counts of rows, splits and fits, and that results which stand side by side cover the same rows."""
+
+from checker.rows import signal_of
+
+
+def check(run, compare):
+    summary, tables, selected = run.summary, run.tables, run.predictions("selected")
+    candidates, splits = len(tables["candidates"]), tables["scores"]["split"].nunique()
+    compare.summary("", {"splits": splits, "paths": selected["path"].nunique(), "candidates": candidates})
+    compare.summary("fits", {"requested": splits * candidates, "failed": len(tables["failures"])})
+    compare.summary("trials", max(candidates, summary["trials"]) if "history" in summary else candidates)
+    # Only a two-sided scheme tests every labelled row. Any other bounds their count from below.
+    labelled = selected["row"].nunique() if run.two_sided and not run.split.get("unseen") else None
+    used = (tables["splits"][["train", "test", "purged", "embargoed"]].sum(axis=1)).max()
+    labelled = labelled or max(used, summary["data"]["labelled"])
+    compare.summary("data.labelled", labelled)
+    rows = labelled + summary["data"]["unlabelled"]
+    compare.summary("rows", max(rows, summary["rows"]) if "sealed" in summary else rows)
+
+    beside = set(run.predictions("winner")["row"])
+    for name in ("headline_predictions", "baseline_predictions", "shuffled_predictions"):
+        if name in tables:
+            compare.value(
+                f"{name}.parquet, rows apart from the winner's", len(set(tables[name]["row"]) ^ beside), 0
+            )
+    for name, table in tables.items():
+        if "signal" in table:
+            rows = run.rows(table)
+            compare.column(f"{name}.parquet signal", rows.signal, signal_of(rows.probability, run.directions))

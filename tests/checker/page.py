@@ -1,0 +1,114 @@
+"""The report's first screen."""
+
+import re
+from collections import defaultdict
+from xml.etree import ElementTree
+
+from checker import reasons
+from checker.reasons import p
+from checker.shown import Significant, check_text
+
+TITLES = {
+    "skill": "The model shows skill",
+    "no_evidence": "No evidence of skill",
+    "leak_suspected": "A leak is suspected",
+}
+SCORES = {
+    "Honest score": "headline",
+    "Walk-forward": "walk_forward",
+    "Sealed period": "sealed",
+    "Naive winner": "winner",
+    "Shuffled k-fold": "shuffled",
+}
+
+
+def check(run, compare):
+    html = (run.folder / "report.html").read_text("utf-8")
+    header = ElementTree.fromstring(re.search(r'<header class="answer".*?</header>', html, re.S)[0])
+    figures = defaultdict(lambda: None, compare.recomputed)
+    compare.value("report.html title", _text(header.find("h1")), TITLES[figures["verdict"]])
+    shown = [_text(item) for item in header.iterfind("ul[@class='reasons']/li")]
+    compare.value("report.html, count of reasons", len(shown), len(run.summary["reasons"]))
+    quoted = reasons.phrases(run, figures)
+    for where, texts in (("summary.json reasons", run.summary["reasons"]), ("report.html reasons", shown)):
+        for text in texts:
+            check_text(compare, where, text, quoted)
+    _scores(compare, header, figures)
+    for kind, phrases in _sentences(run, figures).items():
+        check_text(compare, f"report.html {kind}", _text(header.find(f".//p[@class='{kind}']")), phrases)
+    for note in map(_text, header.iterfind("ul[@class='notes']/li")):
+        if "had no score" in note:
+            counts = figures["headline.unscored_periods"], figures["headline.periods"]
+            check_text(compare, "report.html notes", note, {"# of # periods?": counts})
+    flags = _flags(run, figures)
+    for flag in header.iterfind("dl/div"):
+        label, state, detail = (_text(flag.find(part)) for part in ("dt", "dd/b", "dd/small"))
+        # The selected candidate's name and the audit's features are no figures.
+        text = detail if label == "Selected" else state if detail.startswith("In ") else f"{state}; {detail}"
+        check_text(compare, f"report.html flag {label}", text, flags.get(label, {}))
+
+
+def _text(element):
+    return "" if element is None else "".join(element.itertext()).strip()
+
+
+def _scores(compare, header, figures):
+    rows = {_text(row.find("span/b")): row for row in header.iterfind(".//span[@role='rowheader']/..")}
+    due = [label for label, key in SCORES.items() if f"{key}.value" in figures]
+    if figures["headline.method"] == "single" or figures["candidates"] == 1:
+        due.remove("Naive winner")
+    compare.column("report.html scores", rows, due)
+    meanings = {
+        r"from @, where the honest score is #": [figures["walk_forward.headline_on_same_rows"]],
+        r"from @ \(p = #\)": [p(figures["sealed.p_value"])],
+    }
+    for label in rows.keys() & SCORES.keys():
+        meaning, cell = rows[label].find("span/small"), rows[label].find("span[@role='cell']")
+        where, (value, *ends) = (
+            f"report.html {label}",
+            (figures[f"{SCORES[label]}.{k}"] for k in ("value", "low", "high")),
+        )
+        check_text(compare, where, _text(cell.find("b")), {"^#$": [value]})
+        check_text(compare, where, _text(cell.find("small")) or "n/a to n/a", {"^# to #$": ends})
+        check_text(compare, where, _text(meaning), meanings)
+
+
+def _sentences(run, figures):
+    baseline = figures["headline.baseline"]
+    return {
+        "scope": {
+            "# labelled rows?(?: of # entities)?": [
+                figures["data.labelled"],
+                run.summary["data"]["entities"],
+            ],
+            r"from @ to @\. ": (),
+            "# splits?(?:, # paths)?, # candidate": [
+                figures[key] for key in ("splits", "paths", "candidates")
+            ],
+        },
+        "reading": {r"scores (0|0\.5)\.$": [Significant(baseline, 9)], "scores #": [baseline]},
+    }
+
+
+def _flags(run, figures):
+    summary, history = run.summary, run.summary.get("history", {})
+    severities = [finding["severity"] for finding in summary["audit"]]
+    ties = sum(key.startswith("ties.") for key in figures)
+    return {
+        "Selected": {"best of #(?:; # other)?": [figures["candidates"], ties]},
+        "Decay": {"p = #": [p(figures["decay_test.p_value"])]},
+        "Leak audit": {
+            "# suspected": [severities.count("leak")],
+            "# warning": [severities.count("warning")],
+            "# feature": [len(summary["data"]["features"])],
+        },
+        "Trading": {
+            "Sharpe #": [figures["trading.headline.value"]],
+            "costs of # bp": [Significant(figures["trading.cost_bps"], 6)],
+            "95% interval # to #": [figures["trading.headline.low"], figures["trading.headline.high"]],
+            "shuffled #": [figures["shuffled.sharpe"]],
+        },
+        "Sealed period": {"Opened #": [history.get("sealed_looks")], "from @": ()},
+        "Failed fits": {"# of #": [figures["fits.failed"], figures["fits.requested"]]},
+        "Looks at this data": {"# runs; # candidate": [history.get("looks"), figures["trials"]]},
+    }
