@@ -35,6 +35,12 @@ def test_a_second_run_on_one_store_is_recomputed(tmp_path):
     assert check(tmp_path / "run") == []
 
 
+def test_a_split_that_no_path_takes_is_recomputed(tmp_path):
+    result = run(panel(60), Ridge(), bf.Expanding(train="6W", test="10D", step="2D"), out=tmp_path)
+    assert result.predictions["split"].nunique() < result.summary["splits"]
+    assert check(tmp_path) == []
+
+
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")

@@ -17,9 +17,9 @@ def check(run, compare):
     )
     means = by_split.mean()
     failed = run.tables["failures"]["candidate"].value_counts().reindex(means.index, fill_value=0)
-    eligible = means[failed == 0]
+    eligible = _without_rounding(means[failed == 0])
     selected = eligible.fillna(-np.inf).idxmax()
-    tied = _tied(run, means, selected) & (failed == 0)
+    tied = _tied(run, _without_rounding(means), selected) & (failed == 0)
     rank = eligible.rank(method="first", ascending=False).reindex(means.index)
     columns = {"mean": means, "spread": by_split.std(ddof=0), "rank": rank, "failed": failed, "tied": tied}
     compare.table("candidates", said, columns)
@@ -44,6 +44,13 @@ def check(run, compare):
         compare.summary("permutation", {"observed": means[selected], "p_value": p_value, "reruns": len(null)})
     if "overfitting" in run.summary:
         compare.summary("overfitting", _overfitting(run))
+
+
+def _without_rounding(means):
+    """Means that are equal to 12 digits are made equal."""
+    ordered = means.dropna().sort_values(ascending=False)
+    group = (-ordered.diff() > 1e-12 * ordered.abs()).cumsum()
+    return ordered.groupby(group).transform("max").reindex(means.index)
 
 
 def _split_rows(run, split):
