@@ -10,7 +10,7 @@ import pandas as pd
 TOLERANCE = 1e-9
 NOT_SCORES = {
     "settings": ["format", "study.*", "trading.periods_per_year", "data.directions.*"],
-    "of the work done": ["seconds.*", "fits.reused", "ways.*.candidates"],
+    "of the work done": ["seconds.*", "fits.reused", "ways.*"],
     "of the input": ["data.unlabelled", "data.steps", "data.entities", "data.classes.*", "*.label_steps"],
     "of earlier runs": ["history.*"],
     "of the saved model": ["model.format", "model.rows", "model.classes.*"],

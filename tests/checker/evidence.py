@@ -76,11 +76,15 @@ class Evidence:
     @cached_property
     def _departure(self):
         """1 less the correlation of the chosen candidates' signals with the selected one's."""
-        if (self.run.predictions(self.result)["candidate"] == self.run.summary["selected"]).all():
+        if self.result != "headline":
             return 0
         pairs = zip(self.paths, self.run.paths(self.run.predictions("winner")), strict=True)
         return 1 - np.mean([_correlation(own.signal, other.signal) for own, other in pairs])
 
 
 def _correlation(first, second):
-    return np.corrcoef(first, second)[0, 1] if np.ptp(first) and np.ptp(second) else 0
+    return (
+        np.corrcoef(first, second)[0, 1]
+        if np.ptp(first) and np.ptp(second)
+        else np.array_equal(first, second)
+    )
