@@ -40,7 +40,8 @@ def check(run, compare):
         _nested(run, compare, by_split)
     if "null" in run.tables:
         null = run.tables["null"]["value"]
-        p_value = (1 + len(null) - (null < means[selected]).sum()) / (1 + len(null))
+        beaten = means[selected] - null > 1e-12 * abs(means[selected])
+        p_value = (1 + len(null) - beaten.sum()) / (1 + len(null))
         compare.summary("permutation", {"observed": means[selected], "p_value": p_value, "reruns": len(null)})
     if "overfitting" in run.summary:
         compare.summary("overfitting", _overfitting(run))

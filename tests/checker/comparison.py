@@ -13,7 +13,7 @@ NOT_SCORES = {
     "of the work done": ["seconds.*", "fits.reused", "ways.*"],
     "of the input": ["data.unlabelled", "data.steps", "data.entities", "data.classes.*", "*.label_steps"],
     "of earlier runs": ["history.*"],
-    "of the saved model": ["model.format", "model.rows", "model.classes.*"],
+    "of the saved model": ["model.format", "model.rows", "model.history_steps", "model.classes.*"],
 }
 
 
