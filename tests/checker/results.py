@@ -44,6 +44,8 @@ def _baselines(run, compare, headline):
         "detectable": headline.detectable,
         "degrees": headline.score.degrees,
     }
+    if np.isnan(headline.score.value):
+        found |= {"baseline": None, "detectable": None}
     compare.summary("headline", found)
     if (saved := run.baseline("headline", "best_constant")) is not None:
         compare.value("baseline_predictions.parquet best_constant", np.nan_to_num(_score(run, saved)), best)
