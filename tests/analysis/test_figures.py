@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import backfold as bf
 from backfold.report.story import tell
+from checker import check
 from tables import panel, run, scores
 
 
@@ -175,3 +178,90 @@ def test_classes_are_traded_as_they_are_named(names, trading):
 def test_classes_with_no_clear_direction_are_refused(names, trading, message):
     with pytest.raises(bf.InputError, match=message):
         traded(names, **trading)
+
+
+def test_a_block_without_probabilities_leaves_the_others_theirs_in_the_correlation():
+    models = {"bayes": GaussianNB(), "ridge": RidgeClassifier()}
+    result = run(panel(200, signal=0.4), models, bf.PurgedKFold(), target="two", metrics=["accuracy"])
+    rows = result.headline_predictions
+    assert rows["candidate"].nunique() == 2
+    assert (
+        f"with the outcomes is {rows['prediction'].corr(rows['target']):.2g}," in result.summary["reasons"][1]
+    )
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), LogisticRegression()])
+def test_single_precision_probabilities_are_scored_as_they_are_saved(model):
+    table = panel(signal=3).astype({"x0": "float32", "x1": "float32"})
+    result = run(table, model, target="two", metrics=["neg_log_loss"], sharing=False)
+    assert result.headline["value"] == pytest.approx(
+        -by_path(result.predictions, metrics.log_loss), abs=1e-13
+    )
+
+
+def test_the_sealed_sharpe_ratio_is_annualised_as_the_others_are():
+    table = panel(100, "a").assign(t=pd.date_range("2020-01-01 12:00", periods=100, freq="h"))
+    keys = {"trading": {"price": "price"}, "metrics": ["net_sharpe"], "open_sealed": True}
+    result = run(table, Ridge(), bf.Holdout(sealed=40), **keys)
+    net, per_year = result.sealed_returns["net"], result.summary["trading"]["periods_per_year"]
+    assert result.summary["sealed"]["value"] == pytest.approx(net.mean() / net.std() * per_year**0.5)
+
+
+def test_rounding_decides_no_tie_in_the_probability_of_overfitting():
+    random = np.random.default_rng(0)
+    right = random.integers(2, size=(40, 3)).astype(float)
+    blurred = right + random.normal(0, 1e-15, right.shape)
+    assert bf.overfitting_probability(blurred, by="mean") == bf.overfitting_probability(right, by="mean")
+
+
+def test_a_small_baseline_beside_a_wide_interval_is_not_shown_as_0():
+    summary = run(panel(), Ridge(), metrics=["neg_mean_absolute_error"]).summary
+    summary["headline"] |= {"value": -500, "low": -900, "high": -100, "baseline": -0.4777}
+    assert tell(summary).baseline_text.endswith("scores -0.478.")
+
+
+def test_candidates_that_differ_by_rounding_alone_are_tied_and_the_first_is_selected():
+    # Positions in proportion to a constant forecast have one Sharpe ratio, whatever the constant.
+    grid = {"constant": np.linspace(0.01, 0.5, 9).tolist()}
+    keys = {"trading": {"price": "price", "position": "proportional"}, "metrics": ["net_sharpe"]}
+    result = run(panel(), DummyRegressor(strategy="constant"), bf.Expanding(4), grid=grid, **keys)
+    assert result.summary["selected"] == 0
+    assert result.candidates["rank"].tolist() == list(range(1, 10))
+    assert result.candidates["tied"].all()
+    assert set(result.headline_predictions["candidate"]) == {0}
+
+
+@pytest.mark.parametrize("row", [0, 57])
+def test_an_outlier_costs_the_interval_of_r2_no_digits(row, tmp_path):
+    table = panel(120, "a")
+    table.loc[row, "y"] = 1e7
+    run(table, Ridge(), bf.PurgedKFold(3), out=tmp_path)
+    assert check(tmp_path) == []
+
+
+def test_a_headline_with_the_winners_constant_forecast_has_the_winners_interval():
+    table = panel(200, "a")
+    # With one class in the first three quarters of a fold, no score chooses for the last.
+    table.loc[table.index < 75, "two"] = 0
+    models = DummyClassifier(strategy="constant", constant=1)
+    keys = {"target": "two", "metrics": ["average_precision"], "grid": {"random_state": [0, 1]}}
+    summary = run(table, models, bf.PurgedKFold(2), **keys).summary
+    assert summary["headline"]["high"] == pytest.approx(summary["winner"]["high"])
+
+
+def test_reruns_that_differ_by_rounding_alone_are_not_beaten():
+    # One trade has the same Sharpe ratio whatever its size, so the features make no difference.
+    keys = {"trading": {"price": "price", "position": "proportional"}, "metrics": ["net_sharpe"]}
+    keys |= {"checks": ["permutation"], "permutations": 20}
+    for seed in range(3):
+        table = panel(60, "a", seed=seed).assign(y=lambda rows: rows["y"] + 20)
+        result = run(table, Ridge(alpha=10), bf.Expanding(splits=6, test=1), **keys)
+        assert result.summary["permutation"]["p_value"] == 1
+
+
+def test_an_undefined_headline_has_no_baseline_of_0():
+    table = panel(100, "a")
+    table.loc[70:, "two"] = 0
+    summary = run(table, LogisticRegression(), bf.Holdout(), target="two").summary
+    assert [summary["headline"][key] for key in ("value", "baseline", "detectable")] == [None] * 3
+    assert tell(summary).baseline_text == ""

@@ -20,6 +20,18 @@ ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
 
 
+def chronology_windows(paths: Paths, name: str) -> list[slice]:
+    """Stretches of the paths' rows."""
+    folds = paths.folds
+    if folds.scheme.forward and 4 <= len(folds) <= 2 * _WINDOWS:
+        cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
+    else:
+        steps = run_starts(folds.timeline.step[paths.index])
+        count = int(np.clip(len(steps) // max(10, 3 * overlap(paths, name)), 1, _WINDOWS))
+        cuts = steps[np.arange(count) * len(steps) // count]
+    return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
+
+
 def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
     """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
     folds, timeline = paths.folds, paths.folds.timeline
@@ -28,13 +40,8 @@ def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
         paths.truth(0).step,
         overlap(paths, name),
     )
-    steps = run_starts(step)
-    if folds.scheme.forward and 4 <= len(folds) <= 2 * _WINDOWS:
-        cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
-    else:
-        count = int(np.clip(len(steps) // max(10, 3 * reach), 1, _WINDOWS))
-        cuts = steps[np.arange(count) * len(steps) // count]
-    windows = [slice(start, stop) for start, stop in pairwise([*cuts, len(step)])]
+    windows = chronology_windows(paths, name)
+    cuts = [window.start for window in windows]
     own_steps = [run_starts(step[window]) for window in windows]
     parts = [own[np.arange(min(_PARTS, len(own))) * len(own) // min(_PARTS, len(own))] for own in own_steps]
     scores, pulls = np.empty((len(paths), len(windows))), [np.zeros(len(starts)) for starts in parts]

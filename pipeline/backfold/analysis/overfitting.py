@@ -52,9 +52,11 @@ def overfit_share(values: np.ndarray, blocks: int, by: str) -> float:
         with np.errstate(all="ignore"):
             return np.nan_to_num(sharpe_of_sums(total, squares, count) if by == "sharpe" else total / count)
 
-    below = []
+    # Scores that differ by rounding alone are tied, as equal counts of right answers are.
+    below, rounding = [], 1e-12 * (1 if by == "sharpe" else np.abs(values).max())
     for half in combinations(range(blocks), blocks // 2):
         rest = scores([block for block in range(blocks) if block not in half])
-        winner = rest[np.argmax(scores(list(half)))]
-        below.append((1 + np.sign((rest > winner).sum() - (rest < winner).sum())) / 2)
+        first = scores(list(half))
+        gaps = rest - rest[np.argmax(first >= first.max() - rounding)]
+        below.append((1 + np.sign((gaps > rounding).sum() - (gaps < -rounding).sum())) / 2)
     return float(np.mean(below))

@@ -120,40 +120,66 @@ class Paths:
         """These paths, with their departure from the winner's."""
         likeness = []
         for (truth, forecast), (_, winners) in zip(self, winner.on_blocks_of(self), strict=True):
+            own, other = truth.signal(forecast), truth.signal(winners)
             with np.errstate(all="ignore"):
-                likeness.append(np.corrcoef(truth.signal(forecast), truth.signal(winners))[0, 1])
+                varies = np.ptp(own) and np.ptp(other)
+                likeness.append(
+                    np.corrcoef(own, other)[0, 1] if varies else float(np.array_equal(own, other))
+                )
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
     def prediction_table(self, forecasts: Sequence[np.ndarray] | None = None) -> pd.DataFrame:
         """A row for each path and test row. `forecasts`, one for each path, stand in for the candidates'."""
-        table, index, paths, truth = self.scorer.table, self.index, range(len(self)), self._truth
-        timeline, rows = table.timeline, np.tile(index, len(self))
+        index, paths, weight = self.index, range(len(self)), self._truth.weight
+        rows = np.tile(index, len(self))
         splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
         picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
         forecast = np.concatenate(forecasts or [self.forecast(path) for path in paths], axis=1)
-        columns = {
-            "row": table.row[rows],
-            "time": timeline.clock.times(timeline.time[rows]),
-            "label_end": timeline.clock.times(timeline.end[rows]),
+        keys = {
             "path": np.repeat(paths, len(index)),
             "split": splits,
             "block": np.tile(self._spread(np.array(self.blocks)), len(self)),
             "period": np.tile(np.searchsorted(self.periods, np.arange(len(index)), "right") - 1, len(self)),
-            "candidate": self._spread(np.array(picked)).ravel(),
+            **({} if forecasts else {"candidate": self._spread(np.array(picked)).ravel()}),
+            "trained_on_later": self.folds.last_trained[splits] > self.folds.timeline.time[rows],
+        }
+        return self._table(rows, keys, forecast, None if weight is None else np.tile(weight, len(self)))
+
+    def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Truth, np.ndarray]]:
+        """For one candidate's paths, each split on its own: its number, test rows, outcomes and forecast."""
+        (candidate,) = set(self.picks.values())
+        for split in range(len(self.folds)):
+            index = self.folds.test_rows(split).index(self.folds.timeline)
+            truth = self.scorer.truth(index, self.folds.folds[split].train)
+            yield split, index, truth, self.forecasts[split, candidate]
+
+    def split_prediction_table(self) -> pd.DataFrame:
+        """A row for each split and test row, whether or not a path takes it."""
+        splits, indexes, truths, forecasts = zip(*self.whole_splits(), strict=True)
+        weight = None if truths[0].weight is None else np.concatenate([truth.weight for truth in truths])
+        keys = {"split": np.repeat(splits, [len(index) for index in indexes])}
+        return self._table(np.concatenate(indexes), keys, np.concatenate(forecasts, axis=1), weight)
+
+    def _table(
+        self, rows: np.ndarray, keys: dict[str, np.ndarray], forecast: np.ndarray, weight: np.ndarray | None
+    ) -> pd.DataFrame:
+        table, timeline = self.scorer.table, self.scorer.table.timeline
+        columns = {
+            "row": table.row[rows],
+            "time": timeline.clock.times(timeline.time[rows]),
+            "label_end": timeline.clock.times(timeline.end[rows]),
+            **keys,
             "target": table.labels(rows),
             **prediction_columns(forecast, table.classes),
-            "trained_on_later": self.folds.last_trained[splits] > timeline.time[rows],
         }
-        if forecasts:
-            del columns["candidate"]
         if timeline.entity is not None:
             columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])
-        if truth.weight is not None:
-            columns["weight"] = np.tile(truth.weight, len(self))
+        if weight is not None:
+            columns["weight"] = weight
         if table.task == "binary":
             columns["decision_score"] = forecast[MARGIN]
         if table.classes is not None and (self.scorer.trader or "rank_ic" in self.scorer.names):
-            columns["signal"] = truth.signal(forecast)
+            columns["signal"] = self._truth.signal(forecast)
         return pd.DataFrame(columns, copy=False)
 
 

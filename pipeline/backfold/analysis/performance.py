@@ -9,7 +9,7 @@ import pandas as pd
 from backfold.analysis.paths import Paths
 from backfold.analysis.sharpe import TrackRecord, minimum_backtest_years
 from backfold.scoring.market import hedge, sharpe_of_sums
-from backfold.scoring.trading import Book
+from backfold.scoring.trading import Book, Trader
 
 
 def equity(returns: np.ndarray) -> np.ndarray:
@@ -35,25 +35,51 @@ def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
     returns, figures, profit = [], [], np.zeros(max(1, len(timeline.entities)))
     for path, (truth, forecast) in enumerate(paths):
         book = trader.trade(truth, forecast)
-        market = trader.universe[book.step]
-        steps = {
-            "time": timeline.clock.times(timeline.steps[book.step]),
-            "path": path,
-            "gross": book.gross,
-            "cost": book.cost,
-            "net": book.net,
-            "turnover": book.traded.sum(axis=1),
-            "exposure": np.abs(book.holding).sum(axis=1),
-            "net_exposure": book.holding.sum(axis=1),
-            "market": market,
-        }
-        returns.append(pd.DataFrame(steps))
-        figures.append({"path": path, **_figures(book, market, trader.periods_per_year or 1)})
+        returns.append(_book_table(trader, book, path=path))
+        figures.append(
+            {"path": path, **_figures(book, trader.universe[book.step], trader.periods_per_year or 1)}
+        )
         profit += (book.earned.sum(axis=0) - book.traded.sum(axis=0) * book.cost_rate) / len(paths)
     tables = {"returns": pd.concat(returns, ignore_index=True), "trading": pd.DataFrame(figures)}
     if timeline.entities:
         tables["entities"] = pd.DataFrame({"entity": timeline.entities, "profit": profit})
     return tables
+
+
+def split_returns_table(paths: Paths) -> pd.DataFrame:
+    """Each split's test rows, traded from flat."""
+    trader = paths.scorer.trader
+    assert trader is not None
+    books = ((split, trader.trade(truth, forecast)) for split, _, truth, forecast in paths.whole_splits())
+    return pd.concat([_book_table(trader, book, split=split) for split, book in books], ignore_index=True)
+
+
+def window_returns_table(paths: Paths, windows: list[slice]) -> pd.DataFrame:
+    """Each window of each path, traded from flat."""
+    trader = paths.scorer.trader
+    assert trader is not None
+    parts = [
+        _book_table(trader, trader.trade(truth.take(rows), forecast[:, rows]), path=path, window=window)
+        for path, (truth, forecast) in enumerate(paths)
+        for window, rows in enumerate(windows)
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _book_table(trader: Trader, book: Book, **keys: int) -> pd.DataFrame:
+    timeline = trader.table.timeline
+    steps = {
+        "time": timeline.clock.times(timeline.steps[book.step]),
+        **keys,
+        "gross": book.gross,
+        "cost": book.cost,
+        "net": book.net,
+        "turnover": book.traded.sum(axis=1),
+        "exposure": np.abs(book.holding).sum(axis=1),
+        "net_exposure": book.holding.sum(axis=1),
+        "market": trader.universe[book.step],
+    }
+    return pd.DataFrame(steps)
 
 
 def _figures(book: Book, market: np.ndarray, per_year: float) -> dict[str, float]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.analysis.inference import LEVEL, t_quantile, variance_of_sum
-from backfold.analysis.scoreboard import Scoreboard, defined_mean
+from backfold.analysis.scoreboard import Scoreboard, defined_mean, merge_ties
 from backfold.study.candidates import Candidate
 
 
@@ -21,7 +21,7 @@ def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees:
             "params": [candidate.params for candidate in candidates],
             "mean": means,
             "spread": spread,
-            "rank": pd.Series(np.where(eligible, means, np.nan))
+            "rank": pd.Series(merge_ties(np.where(eligible, means, np.nan)))
             .rank(method="first", ascending=False)
             .astype("Int64"),
             "failed": failed,
@@ -39,6 +39,19 @@ def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
     )
 
 
+def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
+    """(candidates, periods) as a table, without the candidates that have a failed fit."""
+    eligible = np.flatnonzero(board.eligible())
+    place, period = np.indices(scores[eligible].shape).reshape(2, -1)
+    return pd.DataFrame({"candidate": eligible[place], "period": period, "value": scores[eligible].ravel()})
+
+
+def paired_scores(board: Scoreboard) -> np.ndarray:
+    """(candidates, periods), on which ties are tested. Blocks stand in for periods that have no scores."""
+    local = board.period_scores()
+    return _block_scores(board) if np.isnan(local[board.selected()]).all() else local
+
+
 def failure_table(board: Scoreboard) -> pd.DataFrame:
     records = sorted((candidate, split, cause) for (split, candidate), cause in board.failures.items())
     return pd.DataFrame(records, columns=["candidate", "split", "cause"])
@@ -47,9 +60,7 @@ def failure_table(board: Scoreboard) -> pd.DataFrame:
 def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     """Paired one-sided tests over the periods, corrected for the winner having been picked among them."""
     assert board.folds is not None
-    local, winner, means = board.period_scores(), board.selected(), board.means()
-    if np.isnan(local[winner]).all():
-        local = _block_scores(board)
+    local, winner, means = paired_scores(board), board.selected(), merge_ties(board.means())
     gaps = local[winner] - local
     degrees = min(degrees, gaps.shape[1] - 1)
     if degrees < 2:

@@ -71,7 +71,16 @@ class Scoreboard:
 def best(scores: np.ndarray, eligible: np.ndarray) -> int:
     """The first of the eligible candidates with the highest score; the first of them if none has one."""
     among = np.flatnonzero(eligible)
-    return int(among[np.argmax(np.where(np.isnan(scores[among]), -np.inf, scores[among]))])
+    return int(among[np.argmax(np.nan_to_num(merge_ties(scores[among]), nan=-np.inf))])
+
+
+def merge_ties(scores: np.ndarray) -> np.ndarray:
+    """Scores that differ by rounding alone, each raised to the highest of them."""
+    order = np.argsort(-scores)
+    ordered, merged = scores[order], np.empty(len(scores))
+    apart = np.r_[True, ~np.isclose(ordered[1:], ordered[:-1], rtol=1e-12, atol=0)]
+    merged[order] = ordered[apart][np.cumsum(apart) - 1]
+    return merged
 
 
 def defined_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:

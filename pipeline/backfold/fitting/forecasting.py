@@ -75,6 +75,9 @@ def margin_forecast(
 
 def _with_decision_score(forecast: np.ndarray, has_probabilities: bool, margin: Any) -> np.ndarray:
     """From 0 to 1 for every kind of model, since a path ranks several fits' rows together."""
+    if len(forecast[PROBABILITIES]) == 2:
+        # Only the greater class's probability is saved, and in single precision the two do not add up to 1.
+        forecast[-2] = 1 - forecast[-1]
     if has_probabilities or margin is None:
         forecast[MARGIN] = forecast[-1 if has_probabilities else VALUE]
     else:

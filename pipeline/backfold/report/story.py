@@ -129,7 +129,9 @@ def _about_baseline(summary: Summary, baseline: float, places: int | None) -> st
     rival = (
         "A forecast with no skill" if headline["tested_against"] == "chance" else "The best constant forecast"
     )
-    return f"{rival} scores {f'{baseline:zg}' if baseline in (0, 0.5) else say.number(baseline, places)}."
+    # With no decimals, a small baseline beside a wide interval would read as exactly 0.
+    shown = f"{baseline:zg}" if baseline in (0, 0.5) else say.number(baseline, places or None)
+    return f"{rival} scores {shown}."
 
 
 def _scores(summary: Summary, places: int | None) -> list[Score]:

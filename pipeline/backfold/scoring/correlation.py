@@ -7,12 +7,12 @@ from backfold.scoring.truth import PROBABILITIES, Truth
 
 
 def _sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-    """For classes, over each one's probability and its indicator together."""
+    """For classes, over each one's probability (else 0 or 1) and its indicator together."""
     said, seen = forecasts[:, :1], truth.target[None]
     if forecasts.shape[1] > 1:
         classes = np.arange(forecasts.shape[1] - 2)[:, None]
         chances = forecasts[:, PROBABILITIES]
-        said, seen = said == classes if np.isnan(chances).any() else chances, seen == classes
+        said, seen = np.where(np.isnan(chances), said == classes, chances), seen == classes
     said, seen = _centred(said, truth), _centred(seen, truth)
     return [truth.sums(terms.sum(axis=-2), starts) for terms in (said * seen, said**2, seen**2)]
 

@@ -33,6 +33,14 @@ def jackknife_pulls(score: np.ndarray, without: np.ndarray, shares: np.ndarray) 
     return np.where(np.isfinite(without), (score[:, None] - without) * (1 - shares), 0)
 
 
+def _sums_of_the_others(sums: np.ndarray) -> np.ndarray:
+    """Added from both ends: subtracting an outlier's period from the total would lose digits."""
+    others = np.zeros(sums.shape)
+    others[..., 1:] = sums[..., :-1].cumsum(axis=-1)
+    others[..., :-1] += sums[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    return others
+
+
 @dataclass(frozen=True)
 class Summed:
     """A metric that is a function of per-period sums, so that its periods merge exactly."""
@@ -46,9 +54,8 @@ class Summed:
 
     def pulls(self, truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = self.sums(truth, forecasts, starts)
-        totals = [part.sum(axis=-1, keepdims=True) for part in sums]
-        score = self._finish(totals)[:, 0]
-        without = self._finish([total - part for total, part in zip(totals, sums, strict=True)])
+        score = self._finish([part.sum(axis=-1, keepdims=True) for part in sums])[:, 0]
+        without = self._finish([_sums_of_the_others(part) for part in sums])
         return score, jackknife_pulls(score, without, truth.shares(starts))
 
     def _finish(self, sums: Sums) -> np.ndarray:

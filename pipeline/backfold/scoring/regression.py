@@ -17,8 +17,11 @@ def _absolute_errors(truth: Truth, forecasts: np.ndarray) -> np.ndarray:
 
 
 def _r2_sums(truth: Truth, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-    # Measured from one of its own values, a constant target is exactly 0 and a large one loses no digits.
-    offsets = truth.target - truth.target[0 if truth.weight is None else truth.weight.argmax()]
+    # Measured from its middle value, a constant target is exactly 0 and a large one loses no digits.
+    counted = (
+        truth.target if truth.weight is None or not truth.weight.any() else truth.target[truth.weight > 0]
+    )
+    offsets = truth.target - np.partition(counted, len(counted) // 2)[len(counted) // 2]
     errors = sums_of(_squared_errors, truth, forecasts, starts)
     return [errors, *(truth.sums(terms, starts) for terms in (offsets**2, offsets, None))]
 

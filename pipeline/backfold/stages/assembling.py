@@ -64,7 +64,9 @@ def assemble_blind(engine: Engine, board: Scoreboard, selected: int) -> Assemble
 
 
 def paths_of(engine: Engine, folds: Folds, *picks: Picks) -> list[Paths]:
-    sweep = forecasts_of(engine, folds, cells(*picks))
+    """The first picks are one candidate's. Its forecasts are fetched even for a split that no path takes."""
+    whole = {(split, candidate) for candidate in set(picks[0].values()) for split in range(len(folds))}
+    sweep = forecasts_of(engine, folds, whole | cells(*picks))
     for (split, candidate), cause in sweep.board.failures.items():
         raise BackfoldError(
             f"Candidate {candidate} failed on split {split} when its predictions were needed: {cause}"

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from backfold.analysis.inference import label_steps
 from backfold.fitting.ways.plain import PLAIN
 from backfold.stages.planning import Plan
 from backfold.study.secrets import public_study
@@ -22,11 +23,13 @@ def describe(plan: Plan) -> dict[str, Any]:
             "labelled": len(table),
             "unlabelled": table.unlabelled,
             "steps": len(timeline.steps),
+            "label_steps": label_steps(timeline),
             "entities": len(timeline.entities),
             "start": timeline.describe(timeline.time[0]),
             "end": timeline.describe(timeline.time[-1]),
             "features": table.features.names,
             "classes": None if table.classes is None else table.classes.tolist(),
+            "directions": plan.context.scorer.directions,
             "fingerprint": plan.keys.table,
         },
         "ways": ways(plan),

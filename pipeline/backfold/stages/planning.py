@@ -79,7 +79,7 @@ def plan(loaded: Loaded, opening: bool = False) -> Plan:
     reruns = 1 + study.permutations * ("permutation" in study.checks)
     _check_size(len(folds) * reruns, len(loaded.candidates))
     metrics = study.metrics or (DEFAULT_METRIC[table.task],)
-    trader = _trader(study, table, folds)
+    trader = _trader(study, table, folds, sealed_from)
     if trader and metrics[0] == "net_sharpe":
         folds = replace(folds, score_end=np.maximum(table.timeline.end, trader.closing_times()))
     inner: list[Folds] = []
@@ -158,7 +158,7 @@ def _directions(study: StudySpec, table: Table, metrics: tuple[str, ...]) -> tup
     return tuple(class_directions(table.classes, *sides).tolist())
 
 
-def _trader(study: StudySpec, table: Table, folds: Folds) -> Trader | None:
+def _trader(study: StudySpec, table: Table, folds: Folds, sealed_from: Any) -> Trader | None:
     if (rules := study.trading) is None:
         return None
     timeline, horizon = table.timeline, study.data.horizon
@@ -171,7 +171,9 @@ def _trader(study: StudySpec, table: Table, folds: Folds) -> Trader | None:
     )
     per_year = rules.periods_per_year
     if per_year is None and timeline.clock.dated:
-        per_year = periods_per_year(timeline.clock.times(timeline.steps))
+        # The sealed period's ratio stands beside the others, so it is annualised as they are.
+        steps = timeline.steps if sealed_from is None else timeline.steps[timeline.steps < sealed_from]
+        per_year = periods_per_year(timeline.clock.times(steps))
     return Trader(table, position, hold, rules.lag, rules.cost_bps, per_year)
 
 

@@ -7,17 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.analysis.chronology import chronology_table, find_decay
+from backfold.analysis.chronology import chronology_table, chronology_windows, find_decay
 from backfold.analysis.curves import skill_table
 from backfold.analysis.drift import drift_table
 from backfold.analysis.evidence import Evidence, weigh
 from backfold.analysis.findings import Finding
+from backfold.analysis.inference import label_steps
 from backfold.analysis.memory import remembering_features
 from backfold.analysis.overfitting import overfit_share
 from backfold.analysis.paths import Paths
-from backfold.analysis.performance import returns_table, sharpe_tests, trading_tables
-from backfold.analysis.ranking import candidate_table, failure_table, score_table
-from backfold.analysis.scoreboard import Scoreboard, defined_mean
+from backfold.analysis.performance import (
+    returns_table,
+    sharpe_tests,
+    split_returns_table,
+    trading_tables,
+    window_returns_table,
+)
+from backfold.analysis.ranking import (
+    candidate_table,
+    failure_table,
+    paired_scores,
+    period_score_table,
+    score_table,
+)
+from backfold.analysis.scoreboard import Scoreboard, defined_mean, merge_ties
 from backfold.analysis.verdict import Hurdles, judge
 from backfold.splits.roles import role_table
 from backfold.stages.assembling import Assembled
@@ -43,7 +56,9 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
         "candidates": candidate_table(board, plan.candidates, winner.score.degrees),
         "scores": score_table(board, plan.metrics),
         "predictions": main.winner.prediction_table(),
-        "chronology": chronology_table(main.winner, metric),
+        "period_scores": period_score_table(board, paired_scores(board)),
+        **_split_tables(main.winner),
+        **_chronology_tables("chronology", main.winner, metric),
         "skill": skill_table(main.winner, winner),
         "splits": folds.split_table(),
         "groups": folds.group_table(),
@@ -56,13 +71,14 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
     if main.nested is not None:
         tables["nested"], extras["nested"] = main.nested, _nested(main.nested)
     if main.procedure is not None and honest is not None:
-        tables |= _saved("headline", main.procedure) | _baseline_tables(main.procedure, honest)
+        tables |= _saved("headline", main.procedure) | _baseline_tables("", main.procedure, honest)
     if plan.context.scorer.trader:
         tables |= trading_tables(main.winner)
         tables["winner_returns"] = tables["returns"] if beside is main.winner else returns_table(beside)
         if main.procedure is not None:
             traded = honest if metric == "net_sharpe" else weigh(main.procedure, "net_sharpe")
-        extras["trading"] = _trading(plan, board, tables, traded, trials)
+        tables["candidates"]["net_sharpe"] = board.means(board.metrics.index("net_sharpe"))
+        extras["trading"] = _trading(plan, tables, traded, trials)
     if checked.shuffled:
         shuffled = checked.shuffled.within(beside)
         extras["shuffled"] = _shuffled(shuffled, metric, shown)
@@ -70,17 +86,23 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
     if forward := checked.walk_forward:
         forward_winner, forward_honest = _weigh_both(forward, metric)
         decay_sources.append(forward_winner)
-        tables["walk_forward"] = chronology_table(forward.winner, metric)
+        tables |= _chronology_tables("walk_forward", forward.winner, metric)
+        tables |= _saved("walk_forward_winner", forward.winner)
+        tables["walk_forward_period_scores"] = period_score_table(
+            forward.board, forward.board.period_scores()
+        )
         extras["walk_forward"] = _tested(forward_honest) | {"splits": len(forward.winner.folds)}
-        if forward.procedure is not None:
+        if forward.procedure is not None and forward_honest is not None:
             tables |= _saved("walk_forward", forward.procedure)
+            tables |= _baseline_tables("walk_forward_", forward.procedure, forward_honest)
             extras["walk_forward"] |= _same_rows(forward.procedure, main.procedure, metric)
             if plan.context.scorer.trader and extras["walk_forward"]["headline_on_same_rows"] is not None:
                 assert main.procedure is not None
                 tables["headline_same_rows_returns"] = returns_table(main.procedure.within(forward.procedure))
     if checked.null is not None:
         observed = board.means()[main.selected]
-        permutation_p = float((1 + (~(checked.null < observed)).sum()) / (1 + len(checked.null)))
+        merged = merge_ties(np.r_[observed, checked.null])
+        permutation_p = float(np.mean(~(merged < merged[0])))
         tables["null"] = pd.DataFrame({"value": checked.null})
         extras["permutation"] = {"observed": observed, "p_value": permutation_p, "reruns": len(checked.null)}
     if checked.importance is not None:
@@ -91,8 +113,9 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
             "opened": bool(checked.sealed),
         }
     if checked.sealed:
-        extras["sealed"] |= _tested(weigh(checked.sealed, metric))
-        tables |= _saved("sealed", checked.sealed)
+        sealed = weigh(checked.sealed, metric)
+        extras["sealed"] |= _tested(sealed) | {"label_steps": label_steps(checked.sealed.folds.timeline)}
+        tables |= _saved("sealed", checked.sealed) | _baseline_tables("sealed_", checked.sealed, sealed)
         tables["sealed"] = tables.pop("sealed_predictions")
     if overfitting := _overfitting(board if folds.scheme.forward else forward.board if forward else None):
         extras["overfitting"] = overfitting
@@ -125,6 +148,7 @@ def reduce(sweep: Sweep, main: Assembled, checked: Checked, findings: Sequence[F
             **({} if main.nested_seconds is None else {"nested": main.nested_seconds}),
         },
         **extras,
+        "persistent_features": remembering,
         "audit": [asdict(finding) for finding in findings],
         "notes": [
             hide_in_text(note) for note in (*plan.notes, *main.notes, *checked.notes, *sweep.engine.notes())
@@ -148,7 +172,22 @@ def _saved(name: str, paths: Paths) -> dict[str, pd.DataFrame]:
     return {f"{name}_predictions": paths.prediction_table(), **returns}
 
 
-def _baseline_tables(paths: Paths, evidence: Evidence) -> dict[str, pd.DataFrame]:
+def _split_tables(winner: Paths) -> dict[str, pd.DataFrame]:
+    """What lies behind the selected candidate's score on each split, where its paths do not hold that."""
+    tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
+    if winner.scorer.table.by_uniqueness or (winner.folds.paths < 0).any():
+        tables["split_predictions"] = winner.split_prediction_table()
+    return tables
+
+
+def _chronology_tables(name: str, paths: Paths, metric: str) -> dict[str, pd.DataFrame]:
+    tables = {name: chronology_table(paths, metric)}
+    if metric == "net_sharpe":
+        tables[f"{name}_window_returns"] = window_returns_table(paths, chronology_windows(paths, metric))
+    return tables
+
+
+def _baseline_tables(prefix: str, paths: Paths, evidence: Evidence) -> dict[str, pd.DataFrame]:
     parts = [
         paths.prediction_table([paths.by_row(path, levels) for path in range(len(paths))]).assign(
             baseline=pd.Categorical.from_codes(
@@ -157,7 +196,7 @@ def _baseline_tables(paths: Paths, evidence: Evidence) -> dict[str, pd.DataFrame
         )
         for code, levels in enumerate(evidence.baselines.values())
     ]
-    return {"baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}
+    return {f"{prefix}baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}
 
 
 def _same_rows(forward: Paths, procedure: Paths | None, metric: str) -> dict[str, Any]:
@@ -184,14 +223,15 @@ def _headline(main: Assembled, honest: Evidence | None) -> dict[str, Any]:
     method = "nested" if main.nested is not None else "blind" if main.board.had_choice() else "single"
     if honest is None:
         return _tested(None) | {"method": method}
+    scored = np.isfinite(honest.score.value)
     return _tested(honest) | {
         "method": method,
-        "baseline": honest.constant.value,
+        "baseline": honest.constant.value if scored else None,
         "training_baseline": honest.training_baseline,
         "tested_against": "the training rows' average" if honest.by_correlation else "chance",
         "lead": honest.lead.value,
         "test": "correlation" if honest.by_correlation else "lead",
-        "detectable": honest.detectable,
+        "detectable": honest.detectable if scored else None,
         "degrees": honest.score.degrees,
     }
 
@@ -219,11 +259,11 @@ def _shuffled(paths: Paths, metric: str, winner: Evidence) -> dict[str, float]:
 
 
 def _trading(
-    plan: Plan, board: Scoreboard, tables: dict[str, pd.DataFrame], honest: Evidence | None, trials: int
+    plan: Plan, tables: dict[str, pd.DataFrame], honest: Evidence | None, trials: int
 ) -> dict[str, Any]:
     trader = plan.context.scorer.trader
     assert trader is not None
-    rivals = board.means(board.metrics.index("net_sharpe"))
+    rivals = tables["candidates"]["net_sharpe"].to_numpy()
     return {
         **{key: getattr(trader, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
         "headline": _tested(honest),
