@@ -9,14 +9,14 @@ import tracemalloc
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from backfold.stages.assembling import assemble
-from backfold.stages.checks import Checked
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.reducing import reduce
-from backfold.stages.running import make_ready
-from backfold.stages.sweep import Sweep
+from backfold.run.checks import Checked
+from backfold.run.loading import load
+from backfold.run.steps import make_ready
+from backfold.run.summarising import reduce
 from backfold.study.spec import StudySpec
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
+from backfold.sweep.selection import assemble
 from benchmarks.markets import FEATURES, market
 
 CANDIDATES = 200
@@ -33,16 +33,16 @@ def measure(table, groups, trading):
         "store": None,
     }
     ready = make_ready(load(StudySpec.checked(study), table), None, open_sealed=False)
-    with Engine(ready.plan) as engine:
-        sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
+    with Executor(ready.plan) as executor:
+        sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
         board = sweep.complete()
         began = time.perf_counter()
-        main = assemble(engine, board)
+        main = assemble(executor, board)
         reduce(sweep, main, Checked(), ready.findings, CANDIDATES)
         seconds = time.perf_counter() - began
         # A second time for the memory, because tracing slows it.
         tracemalloc.start()
-        reduce(sweep, assemble(engine, board), Checked(), ready.findings, CANDIDATES)
+        reduce(sweep, assemble(executor, board), Checked(), ready.findings, CANDIDATES)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     everything = CANDIDATES * len(main.winner) * len(ready.plan.table) * 8

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
 
-from backfold.analysis.drift import drift_table
-from backfold.stages.auditing import audit
-from backfold.stages.loading import load
-from backfold.stages.planning import Plan, plan
+from backfold.audit.auditing import audit
+from backfold.run.loading import load
+from backfold.run.planning import Plan, plan
+from backfold.stats.drift import drift_table
 from backfold.study.spec import StudySpec
 
 

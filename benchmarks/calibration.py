@@ -16,15 +16,15 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-from backfold.scoring.truth import MARGIN, VALUE
-from backfold.stages.assembling import assemble
-from backfold.stages.checks import run_checks
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.recording import begin_entry
-from backfold.stages.running import conclude, make_ready
-from backfold.stages.sweep import Sweep
+from backfold.metrics.outcomes import DECISION_SCORE, VALUE
+from backfold.run.checks import run_checks
+from backfold.run.history.recording import begin_entry
+from backfold.run.loading import load
+from backfold.run.steps import conclude, make_ready
 from backfold.study.spec import StudySpec
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
+from backfold.sweep.selection import assemble
 from benchmarks.markets import FEATURES, SubsetRidge, market
 
 SUBSETS = [list(columns) for size in (1, 2, 3) for columns in combinations(range(5), size)][:24]
@@ -117,33 +117,33 @@ def study_of(setting, split=None):
 def run(study, table):
     """The run's summary, and the paths of its walk-forward procedure."""
     ready = make_ready(load(study, table), None, open_sealed=False)
-    with Engine(ready.plan) as engine:
-        sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
-        main = assemble(engine, sweep.complete())
-        checked = run_checks(engine, main)
+    with Executor(ready.plan) as executor:
+        sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
+        main = assemble(executor, sweep.complete())
+        checked = run_checks(executor, main)
         summary = conclude(ready, begin_entry(ready.plan, False), sweep, main, checked).run.summary
     return summary, (checked.walk_forward or main).procedure
 
 
 def newey_west_p(paths, setting):
     """The peer: a one-sided Newey-West test of the walk-forward gain at each step."""
-    truth, forecast = next(iter(paths))
-    table, target = paths.scorer.table, truth.target
+    outcomes, forecast = next(iter(paths))
+    table, target = paths.scorer.table, outcomes.target
     means = np.array([table.target[fold.train.index(table.timeline)].mean() for fold in paths.folds.folds])
     usual = paths.by_row(0, means)
     if setting.metric == "net_sharpe":
-        gains = truth.trader.trade(truth, forecast).net
+        gains = outcomes.trader.trade(outcomes, forecast).net
     else:
         if setting.metric == "r2":
             rows = (target - usual) ** 2 - (target - forecast[VALUE]) ** 2
         elif setting.metric == "accuracy":
             rows = 1.0 * (forecast[VALUE] == target) - ((usual > 0.5) == target)
         elif setting.metric == "rank_ic":
-            ranks = pd.DataFrame({"said": forecast[VALUE], "was": target}).groupby(truth.step).rank()
+            ranks = pd.DataFrame({"said": forecast[VALUE], "was": target}).groupby(outcomes.step).rank()
             rows = (ranks - (setting.entities + 1) / 2).prod(axis=1)
         else:
-            rows = (pd.Series(forecast[MARGIN]).rank(pct=True) - 0.5) * (target - target.mean())
-        gains = pd.Series(rows).groupby(truth.step).mean().to_numpy()
+            rows = (pd.Series(forecast[DECISION_SCORE]).rank(pct=True) - 0.5) * (target - target.mean())
+        gains = pd.Series(rows).groupby(outcomes.step).mean().to_numpy()
     lags = max(2 * setting.horizon, int(4 * (len(gains) / 100) ** (2 / 9)))
     variance = S_hac_simple(gains - gains.mean(), nlags=lags)[0, 0]
     return float(norm.sf(gains.sum() / np.sqrt(variance))) if variance > 0 else 1.0

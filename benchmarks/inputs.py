@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from backfold.data.labelling import direction, event_within, forward_return, triple_barrier
-from backfold.data.reading import read_table
+from backfold.data.labels.functions import direction, event_within, forward_return, triple_barrier
 from backfold.data.synthetic import make_regression
 from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
-from backfold.data.times import parse_times
 from backfold.data.weights import uniqueness
+from backfold.io.reading import read_table
+from backfold.io.times import parse_times
 from backfold.study.reading import ReadOptions
 from backfold.study.spans import Span
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
-from backfold.stages.sweep import Sweep
+from backfold.run.loading import load
+from backfold.run.planning import plan
 from backfold.study.loading import load_study
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
 from benchmarks.timing import print_table, read_seconds, time_backfold, time_python, write_study
 from benchmarks.workloads import workloads
 
@@ -42,9 +42,9 @@ def start_up(folder: Path, scale: float) -> list[dict[str, str]]:
 def _ready_sweep(study: Path) -> Iterator[tuple[Sweep, list[psutil.Process]]]:
     """With every process that its cluster has started."""
     planned = plan(load(load_study(study)))
-    with Engine(planned) as engine:
-        engine.runner()
-        yield Sweep.over(engine, "Sweep", planned.folds), psutil.Process().children(recursive=True)
+    with Executor(planned) as executor:
+        executor.runner()
+        yield Sweep.over(executor, "Sweep", planned.folds), psutil.Process().children(recursive=True)
 
 
 def scheduler(folder: Path, scale: float) -> list[dict[str, str]]:

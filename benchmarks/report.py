@@ -22,12 +22,12 @@ from sklearn.linear_model import Ridge
 
 import backfold
 from backfold.data.synthetic import make_regression
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 SMALL_ROWS, REPEATS = 4000, 3
 
 
-def small_run(rows: int) -> Run:
+def small_run(rows: int) -> SavedRun:
     frame = make_regression(SMALL_ROWS, features=20, freq=f"{max(1, rows // SMALL_ROWS)}min")
     frame["price"] = 100 * np.cumprod(1 + 0.001 * frame["y"].shift(fill_value=0))
     return backfold.backtest(
@@ -45,7 +45,7 @@ def small_run(rows: int) -> Run:
     )
 
 
-def enlarged(run: Run, rows: int, candidates: int) -> Run:
+def enlarged(run: SavedRun, rows: int, candidates: int) -> SavedRun:
     random, splits, paths = np.random.default_rng(0), run.summary["splits"], run.summary["paths"]
     grid = pd.DataFrame(
         {
@@ -88,10 +88,10 @@ def enlarged(run: Run, rows: int, candidates: int) -> Run:
         "returns": pd.DataFrame(returns, copy=False),
     }
     sizes = {"rows": rows, "candidates": candidates, "selected": int(ranks.idxmin())}
-    return Run(run.summary | sizes | {"data": run.summary["data"] | {"labelled": rows}}, tables)
+    return SavedRun(run.summary | sizes | {"data": run.summary["data"] | {"labelled": rows}}, tables)
 
 
-def write(run: Run, file: Path) -> tuple[float, float]:
+def write(run: SavedRun, file: Path) -> tuple[float, float]:
     """Wall and CPU seconds, with the imports that a run pays for."""
     wall, cpu = time.perf_counter(), time.process_time()
     from backfold.report.page import render_page

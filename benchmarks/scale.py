@@ -18,10 +18,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import backfold
 from backfold.cluster.progress import Progress
 from backfold.data.synthetic import make_regression
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
-from backfold.stages.sweep import Sweep
+from backfold.run.loading import load
+from backfold.run.planning import plan
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
 from benchmarks.timing import print_table
 
 ROWS, SLOTS, SLEEP = 2000, 64, 1
@@ -76,9 +76,9 @@ def study_of(groups: int, candidates: float, seconds: float, workers: int, store
 def metered_sweep(study: backfold.Study) -> tuple[Sweep, Meter, float]:
     """Also the CPU seconds of this process, which holds the scheduler too."""
     planned, meter = plan(load(study.spec, make_regression(ROWS))), Meter()
-    with Engine(planned, meter) as engine:
-        engine.runner()
-        sweep, began = Sweep.over(engine, "Sweep", planned.folds), time.process_time()
+    with Executor(planned, meter) as executor:
+        executor.runner()
+        sweep, began = Sweep.over(executor, "Sweep", planned.folds), time.process_time()
         if failures := sweep.complete().failures:
             raise SystemExit(f"A fit failed: {next(iter(failures.values()))}")
         return sweep, meter, time.process_time() - began

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.synthetic import make_classification, make_regression
+from backfold.run.loading import load
+from backfold.run.planning import plan
 from backfold.splits.folds import Folds
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
 from backfold.study.loading import load_study
 from benchmarks.workloads import HORIZON, Workload
 

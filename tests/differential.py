@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from backfold.fitting.batch import Job, Piece, quiet_single_thread, run_batch
-from backfold.fitting.ways.interface import Declined
-from backfold.fitting.workbench import Workbench
-from backfold.scoring.scorer import Exam
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
+from backfold.fitting.batch import Job, Task, quiet_single_thread, run_batch
+from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fold_data import FoldData
+from backfold.metrics.scorer import TestSet
+from backfold.run.loading import load
+from backfold.run.planning import plan
 from backfold.study.spec import StudySpec
 
 FLAWS = ["none", "float32", "constant", "collinear", "scaled", "far", "wide", "correlated"]
@@ -69,13 +69,13 @@ def ways(plan):
 
 def swept(plan, split=5, only=None):
     """What a worker makes of each candidate, or of some: a forecast, or the cause of its failure."""
-    job = Job(0, plan.folds.folds[split].train, (Exam(plan.folds.test_rows(split)),), keep_above=0)
+    job = Job(0, plan.folds.folds[split].train, (TestSet(plan.folds.test_rows(split)),), keep_above=0)
     made = {}
     for number, family in enumerate(plan.context.families):
         if members := tuple(member for member in family.members if only is None or member in only):
-            delivery = run_batch(plan.context, [(job, [Piece(number, members)])])
-            made |= {candidate: cause for _, candidate, cause in delivery.failures}
-            for outcome in delivery.outcomes:
+            batch_result = run_batch(plan.context, [(job, [Task(number, members)])])
+            made |= {candidate: cause for _, candidate, cause in batch_result.failures}
+            for outcome in batch_result.outcomes:
                 made |= dict(zip(outcome.candidates.tolist(), outcome.forecasts[0], strict=True))
     return [made[candidate] for candidate in sorted(made)]
 
@@ -83,11 +83,11 @@ def swept(plan, split=5, only=None):
 def answered(plan, split=5):
     """How many candidates a fast way answers for itself, as opposed to handing them on."""
     context, test = plan.context, plan.folds.test_rows(split).index(plan.table.timeline)
-    bench, count = Workbench(plan.table, context.scheme, plan.folds.folds[split].train, test, {}), 0
+    bench, count = FoldData(plan.table, context.scheme, plan.folds.folds[split].train, test, {}), 0
     for family in context.families:
         with suppress(Declined), quiet_single_thread(context):
             if family.way.name != "plain":
-                made = family.way.forecasts(list(family.recipes.values()), bench)
+                made = family.way.forecasts(list(family.specs.values()), bench)
                 count += sum(not isinstance(forecast, str) for forecast in made)
     return count
 

@@ -14,9 +14,9 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from backfold.cluster.progress import Progress
 from backfold.fitting.process import older_objects_frozen
-from backfold.stages.engine import Engine
-from backfold.stages.recording import failure_recorded
-from backfold.stages.sweep import Sweep
+from backfold.run.history.recording import failure_recorded
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
 from backfold_flows import tasks
 from backfold_flows.gate import Gate
 from backfold_flows.progress import ArtifactProgress
@@ -64,8 +64,8 @@ def backtest(
     progress = ArtifactProgress(given.progress if given else Progress())
     with failure_recorded(entry):
         # Cancelling raises here. It stops the split tasks first, and then the cluster.
-        with Engine(ready.plan, progress, refit) as engine, progress:
-            sweep = Sweep.over(engine, "Sweep", ready.plan.folds)
+        with Executor(ready.plan, progress, refit) as executor, progress:
+            sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
             main = tasks.assemble(sweep, _fit_splits(sweep, progress, planned))
             finished = tasks.reduce(planned, sweep, main, tasks.checks(sweep, main, open_sealed))
             progress.finish()
@@ -95,7 +95,7 @@ def _fit_splits(sweep: Sweep, progress: ArtifactProgress, planned: tasks.Held[An
             # From this thread, which is the one that a signal interrupts.
             if sweep.waiting.any():
                 tasks.cluster(sweep, planned)
-                if sweep.engine.plan.study.cluster.workers != 0:
+                if sweep.executor.plan.study.cluster.workers != 0:
                     frozen.enter_context(older_objects_frozen())
         except BaseException:
             progress.stop()

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from backfold.cluster.runner import Runner
-from backfold.stages.sweep import Sweep
+from backfold.cluster.runners.base import Runner
+from backfold.sweep.scoring import Sweep
 
 _GATHER_SECONDS, _LINGER_SECONDS, _LOOK_UP_SECONDS = 10, 3, 0.25
 
@@ -74,7 +74,7 @@ class Gate:
         if self._unreachable and self._unreachable[0] > came:
             raise self._unreachable[1]
         try:
-            return self._sweep.engine.runner()
+            return self._sweep.executor.runner()
         except Exception as error:
             self._unreachable = time.monotonic(), error
             raise

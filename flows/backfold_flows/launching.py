@@ -4,9 +4,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from backfold.cluster.progress import Progress
-from backfold.stages.loading import load
-from backfold.stages.recording import begin_entry, failure_recorded
-from backfold.stages.running import Finished, make_ready
+from backfold.run.history.recording import begin_entry, failure_recorded
+from backfold.run.loading import load
+from backfold.run.steps import Finished, make_ready
 from backfold.study.spec import StudySpec
 from backfold_flows.connecting import check_api, embedded_server, quiet_console
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from backfold.errors import InputError
-from backfold.stages.loading import load
-from backfold.stages.running import make_ready
+from backfold.run.loading import load
+from backfold.run.steps import make_ready
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span

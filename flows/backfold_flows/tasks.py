@@ -14,15 +14,17 @@ from prefect.runtime import flow_run
 
 from backfold.cluster.progress import Progress
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.stages import assembling, loading, running
-from backfold.stages.assembling import Assembled
-from backfold.stages.checks import Checked, run_checks
-from backfold.stages.loading import Loaded
-from backfold.stages.recording import Entry, alerts_of, begin_entry
-from backfold.stages.running import Finished, Ready
-from backfold.stages.sweep import Sweep
+from backfold.run import loading
+from backfold.run import steps as running
+from backfold.run.checks import Checked, run_checks
+from backfold.run.history.recording import Entry, alerts_of, begin_entry
+from backfold.run.loading import Loaded
+from backfold.run.steps import Finished, Ready
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.secrets import hide_in_text
+from backfold.sweep import selection as assembling
+from backfold.sweep.scoring import Sweep
+from backfold.sweep.selection import Assembled
 from backfold_flows.gate import Gate
 from backfold_flows.telling import show_summary, tell
 
@@ -112,7 +114,7 @@ def plan(loaded: Held[Loaded], out: Path, open_sealed: bool) -> Held[tuple[Ready
 
 @stage
 def cluster(sweep: Sweep, planned: Held[Any]) -> None:
-    sweep.engine.runner()
+    sweep.executor.runner()
 
 
 @stage
@@ -123,12 +125,12 @@ def fit(gate: Gate, first: int, last: int, planned: Held[Any]) -> None:
 
 @stage
 def assemble(sweep: Sweep, fitted: list[Any]) -> Held[Assembled]:
-    return Held(assembling.assemble(sweep.engine, sweep.board))
+    return Held(assembling.assemble(sweep.executor, sweep.board))
 
 
 @stage
 def checks(sweep: Sweep, main: Held[Assembled], open_sealed: bool) -> Held[Checked]:
-    return Held(run_checks(sweep.engine, main.value, open_sealed))
+    return Held(run_checks(sweep.executor, main.value, open_sealed))
 
 
 @stage

@@ -9,7 +9,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from backfold.errors import InputError
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 from backfold.study.loading import load_study
 from backfold.study.secrets import hide_in_text
 
@@ -22,7 +22,7 @@ def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "study"
 
 
-def show_summary(run: Run) -> None:
+def show_summary(run: SavedRun) -> None:
     try:
         from backfold.report.markdown import render_markdown
 

@@ -5,7 +5,8 @@ from typing import Any
 
 # Loaded on first use, so that the command line starts at once.
 _EXPORTS = {
-    "api.study": ["Study", "backtest"],
+    "api.study": ["Study"],
+    "api.backtesting": ["backtest"],
     "api.result": ["Result"],
     "api.splitters": [
         "CPCV",
@@ -18,14 +19,20 @@ _EXPORTS = {
         "SlidingLandmark",
         "out_of_fold_predict",
     ],
-    "data.labelling": ["forward_return", "forward_value", "direction", "event_within", "triple_barrier"],
+    "data.labels.functions": [
+        "forward_return",
+        "forward_value",
+        "direction",
+        "event_within",
+        "triple_barrier",
+    ],
     "data.synthetic": ["make_regression", "make_classification"],
-    "analysis.advice": ["advise_scheme", "advise_embargo"],
+    "scaffold.advice": ["advise_scheme", "advise_embargo"],
     "splits.combinations": ["choose_groups"],
     "fitting.ensemble": ["TemporalEnsemble"],
     "api.audit": ["audit_splitter"],
-    "analysis.sharpe": ["TrackRecord", "minimum_backtest_years"],
-    "analysis.overfitting": ["overfitting_probability"],
+    "stats.sharpe": ["TrackRecord", "minimum_backtest_years"],
+    "stats.overfitting": ["overfitting_probability"],
     "errors": ["BackfoldError", "InputError"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

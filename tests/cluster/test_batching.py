@@ -6,12 +6,12 @@ from collections import Counter, deque
 import pytest
 
 from backfold.cluster.batching import Backlog, Costs
-from backfold.fitting.batch import Delivery, Piece
+from backfold.fitting.batch import BatchResult, Task
 
 
 def simulate(jobs, seconds, slots, preparing=0.0):
     """Returns the time taken, the batches, and how often each job was prepared."""
-    pieces = [Piece(family, (family,)) for family in range(len(seconds))]
+    pieces = [Task(family, (family,)) for family in range(len(seconds))]
     costs = Costs()
     backlog = Backlog([(job, pieces) for job in range(jobs)], costs)
     now, queued, running, batches, prepared = 0.0, deque(), [], [], Counter()
@@ -21,16 +21,16 @@ def simulate(jobs, seconds, slots, preparing=0.0):
             batches.append(backlog.take(slots))
             queued.append(batches[-1])
         while idle and queued:
-            slot, delivery = idle.pop(), Delivery(preparing=preparing)
+            slot, batch_result = idle.pop(), BatchResult(preparing=preparing)
             for job, part in queued.popleft():
                 for piece in part:
                     new, desks[slot] = desks.get(slot) != job, job
                     prepared[job] += new
-                    delivery.costs.append((job, piece.family, seconds[piece.family] + new * preparing))
-            heapq.heappush(running, (now + sum(cost for *_, cost in delivery.costs), slot, delivery))
-        now, slot, delivery = heapq.heappop(running)
+                    batch_result.costs.append((job, piece.family, seconds[piece.family] + new * preparing))
+            heapq.heappush(running, (now + sum(cost for *_, cost in batch_result.costs), slot, batch_result))
+        now, slot, batch_result = heapq.heappop(running)
         idle.append(slot)
-        costs.learn(delivery)
+        costs.learn(batch_result)
     done = Counter((job, piece.family) for batch in batches for job, part in batch for piece in part)
     assert done == Counter((job, family) for job in range(jobs) for family in range(len(seconds)))
     return now, batches, prepared
@@ -58,8 +58,8 @@ def test_one_job_is_spread_over_all_slots():
 
 
 def test_a_job_stays_whole_while_other_parts_of_its_sweep_are_still_to_come():
-    costs, work = Costs(), [(0, [Piece(family, (family,)) for family in range(8)])]
-    costs.learn(Delivery(costs=[(0, family, 0.1) for family in range(8)]))
+    costs, work = Costs(), [(0, [Task(family, (family,)) for family in range(8)])]
+    costs.learn(BatchResult(costs=[(0, family, 0.1) for family in range(8)]))
     assert Backlog(work, costs).take(2) != work
     costs.unbegun = 300
     assert Backlog(work, costs).take(2) == work

@@ -7,9 +7,9 @@ import pytest
 
 from backfold.cluster.batching import Costs
 from backfold.cluster.dispatch import dispatch
-from backfold.cluster.faults import WORKER_LOST
-from backfold.cluster.runner import Runner
-from backfold.fitting.batch import Delivery, Job, Piece
+from backfold.cluster.failures import WORKER_LOST
+from backfold.cluster.runners.base import Runner
+from backfold.fitting.batch import BatchResult, Job, Task
 
 
 class Minefield(Runner):
@@ -32,17 +32,17 @@ class Minefield(Runner):
             future.set_result(WORKER_LOST)
         else:
             self.done += cells
-            future.set_result(Delivery(costs=[(job, piece.family, 1e-3) for job, piece in fits]))
+            future.set_result(BatchResult(costs=[(job, piece.family, 1e-3) for job, piece in fits]))
         return future
 
 
 @pytest.mark.parametrize("bad_luck", [0, 0.5, 1])
 @pytest.mark.parametrize("guilty", [set(), {0}, {17, 18, 63}])
 def test_only_the_guilty_fail_and_all_else_is_done_once(guilty, bad_luck):
-    pieces = [Piece(family, tuple(range(4 * family, 4 * family + 4))) for family in range(16)]
-    runner, deliveries = Minefield(guilty, bad_luck), []
-    dispatch(runner, [(Job(job, None, ()), pieces) for job in range(5)], Costs(), deliveries.append)
-    failed = [(job, member) for delivery in deliveries for job, member, _ in delivery.failures]
+    pieces = [Task(family, tuple(range(4 * family, 4 * family + 4))) for family in range(16)]
+    runner, batch_results = Minefield(guilty, bad_luck), []
+    dispatch(runner, [(Job(job, None, ()), pieces) for job in range(5)], Costs(), batch_results.append)
+    failed = [(job, member) for batch_result in batch_results for job, member, _ in batch_result.failures]
     assert sorted(failed) == sorted((job, member) for job in range(5) for member in guilty)
     assert sorted(runner.done + failed) == [(job, member) for job in range(5) for member in range(64)]
     assert runner.calls <= 3 * 5 * 16 + 16 * len(failed)

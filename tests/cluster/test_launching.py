@@ -7,12 +7,12 @@ import pytest
 
 import backfold
 from backfold.cluster.dispatch import call_each
-from backfold.cluster.launching import safe_params
+from backfold.cluster.runners.launching import safe_params
 from backfold.errors import InputError
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
+from backfold.run.loading import load
+from backfold.run.planning import plan
 from backfold.study.cluster import Cluster
+from backfold.sweep.executor import Executor
 from sweeps import assert_same, held, is_running, wait_until, write_study
 
 
@@ -46,11 +46,11 @@ def test_a_job_queue_grows_with_the_work_over_tls_and_is_closed(tmp_path, calm, 
 def test_an_idle_cluster_shuts_itself_down_and_is_launched_again_when_needed(tmp_path):
     params = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "local_directory": str(tmp_path)}
     cluster = {"class": "distributed.LocalCluster", "params": params, "idle_timeout": "1s"}
-    with Engine(plan(load(backfold.Study(write_study(tmp_path, cluster=cluster)).spec))) as engine:
-        first = engine.runner()
+    with Executor(plan(load(backfold.Study(write_study(tmp_path, cluster=cluster)).spec))) as executor:
+        first = executor.runner()
         wait_until(first.is_lost)
-        assert call_each(engine.runner(), lambda context, _: os.getpid(), [0]) != [os.getpid()]
-        assert engine.runner() is not first
+        assert call_each(executor.runner(), lambda context, _: os.getpid(), [0]) != [os.getpid()]
+        assert executor.runner() is not first
 
 
 def test_a_class_that_would_open_the_scheduler_to_the_world_is_refused(tmp_path):

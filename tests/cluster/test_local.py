@@ -10,19 +10,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import backfold
-from backfold.cluster import thrifty
 from backfold.cluster.dispatch import call_each
+from backfold.cluster.runners import auto as thrifty
 from backfold.data.synthetic import make_regression
 from backfold.errors import BackfoldError, ClusterLost, InputError
-from backfold.stages.engine import Engine
-from backfold.stages.loading import load
-from backfold.stages.planning import plan
-from backfold.stages.sweep import Sweep
+from backfold.run.loading import load
+from backfold.run.planning import plan
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
 from sweeps import FITS, assert_same, fits_made, held, kill, wait_until, write_study
 
 
 def engine_for(study):
-    return Engine(plan(load(backfold.Study(study).spec)))
+    return Executor(plan(load(backfold.Study(study).spec)))
 
 
 def fitting_processes(folder):
@@ -80,23 +80,23 @@ def test_single_calls_are_tried_again_a_bounded_number_of_times(tmp_path):
             os._exit(1)
         return len(context.estimators)
 
-    with engine_for(write_study(tmp_path, cluster={"workers": 1})) as engine:
-        assert call_each(engine.runner(), die_once, [tmp_path / "a", tmp_path / "b"]) == [6, 6]
+    with engine_for(write_study(tmp_path, cluster={"workers": 1})) as executor:
+        assert call_each(executor.runner(), die_once, [tmp_path / "a", tmp_path / "b"]) == [6, 6]
         with pytest.raises(BackfoldError, match="status 7"):
-            call_each(engine.runner(), lambda context, status: os._exit(status), [7])
+            call_each(executor.runner(), lambda context, status: os._exit(status), [7])
         with pytest.raises(ZeroDivisionError):
-            call_each(engine.runner(), lambda context, number: 1 / number, [0])
+            call_each(executor.runner(), lambda context, number: 1 / number, [0])
         with pytest.raises(BackfoldError, match="cannot be pickled"):
-            call_each(engine.runner(), lambda context, _: threading.Lock(), [0])
+            call_each(executor.runner(), lambda context, _: threading.Lock(), [0])
 
 
 def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_lost(tmp_path, calm):
     before = set(distributed.Scheduler._instances)
-    with engine_for(write_study(tmp_path, cluster={"workers": 2})) as engine, ThreadPoolExecutor(4) as pool:
-        sweep = Sweep.over(engine, "Sweep", engine.plan.folds)
+    with engine_for(write_study(tmp_path, cluster={"workers": 2})) as executor, ThreadPoolExecutor(4) as pool:
+        sweep = Sweep.over(executor, "Sweep", executor.plan.folds)
         sweep.begin()
         sweep.run([0])
-        lost = engine.runner()
+        lost = executor.runner()
         (scheduler,) = set(distributed.Scheduler._instances) - before
         (tmp_path / "hold").touch()
         stranded = pool.submit(sweep.run, [1, 2])
@@ -106,10 +106,10 @@ def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_l
             stranded.result()
         (tmp_path / "hold").unlink()
         list(pool.map(sweep.run, [[0], [1], [2], [3]]))
-        assert engine.runner() is not lost
+        assert executor.runner() is not lost
         assert sweep.end().scores[:, :, 0].T.ravel().tolist() == calm["value"].tolist()
     with pytest.raises(BackfoldError):
-        call_each(engine.runner(), print, [0])
+        call_each(executor.runner(), print, [0])
 
 
 def test_an_estimator_that_cannot_be_pickled_is_named():

@@ -9,7 +9,7 @@ import fsspec
 import pytest
 
 import backfold
-from backfold.cluster import remote
+from backfold.cluster.runners import remote
 from backfold.errors import ClusterLost, InputError
 from buckets import s3_bucket
 from sweeps import (

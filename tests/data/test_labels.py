@@ -2,7 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backfold.data.labelling import direction, event_within, forward_return, forward_value, triple_barrier
+from backfold.data.labels.functions import (
+    direction,
+    event_within,
+    forward_return,
+    forward_value,
+    triple_barrier,
+)
 from backfold.errors import InputError
 from backfold.study.label import Label
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 
 import backfold as bf
-from backfold.data.prepare import prepare_rows
+from backfold.data.preparing.prepare import prepare_rows
 from backfold.study.spec import Data
 
 

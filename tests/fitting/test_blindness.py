@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from xgboost import XGBClassifier
 
 import backfold
-from backfold.fitting.ways import plain
+from backfold.fitting.fast_paths import clone_and_fit as plain
 
 STOPPING = {"early_stopping": True, "n_iter_no_change": 2, "max_iter": 6}
 MODELS = {

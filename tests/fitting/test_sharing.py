@@ -126,7 +126,7 @@ class Threads(RegressorMixin, BaseEstimator):
 def test_a_fit_has_one_thread(sharing):
     plan = planned(data(), [make_pipeline(StandardScaler(), Threads(8)), LGBMRegressor()], sharing=sharing)
     assert (swept(plan, only=[0])[0] == 1).all()
-    (booster,) = (family.recipes[1].model for family in plan.context.families if 1 in family.members)
+    (booster,) = (family.specs[1].model for family in plan.context.families if 1 in family.members)
     assert booster.n_jobs == 1
     assert plan.candidates[0].estimator[-1].n_jobs == 8
 
@@ -159,5 +159,5 @@ def test_a_family_too_large_for_memory_is_fitted_in_parts(monkeypatch):
 
 
 def test_a_large_table_is_sliced_anew_for_each_fit(monkeypatch):
-    monkeypatch.setattr("backfold.fitting.workbench._SPARE_BYTES", 1)
+    monkeypatch.setattr("backfold.fitting.fold_data._SPARE_BYTES", 1)
     assert_agrees(planned(data(), [Vandal(1), Vandal(2), *branching()]), 0)

@@ -34,7 +34,7 @@ def wait_for(condition, seconds=120):
     return found
 
 
-class Site:
+class WorkerState:
     """A folder with a study and a Prefect home."""
 
     until = staticmethod(wait_for)
@@ -132,7 +132,7 @@ def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("prefect")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    site = Site(home, home, f"http://127.0.0.1:{port}/api")
+    site = WorkerState(home, home, f"http://127.0.0.1:{port}/api")
     site.env["PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS"] = "1"
 
     def is_up():
@@ -150,10 +150,10 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def site(server, tmp_path):
-    return Site(tmp_path, tmp_path / "home", server.url)
+    return WorkerState(tmp_path, tmp_path / "home", server.url)
 
 
 @pytest.fixture
 def offline(tmp_path):
     """With no Prefect API configured."""
-    return Site(tmp_path, tmp_path / "home")
+    return WorkerState(tmp_path, tmp_path / "home")

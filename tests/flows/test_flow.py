@@ -23,7 +23,7 @@ FAULTY = """
 import sys
 from backfold.cli import main
 from backfold.errors import ClusterLost
-from backfold.stages import sweep
+from backfold.sweep import scoring as sweep
 
 real, faults = sweep.Sweep.run, [{fault}]
 

@@ -9,7 +9,7 @@ from backfold.report.charts.catalogue import CHARTS
 from backfold.report.charts.kit import extremes
 from backfold.report.page import render_page
 from backfold.report.tables import route_sheet
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -27,7 +27,7 @@ def test_a_crash_of_one_step_survives_in_a_long_curve(runs):
     net = np.zeros(steps)
     net[31_234:31_236] = -0.5, 1.0
     returns = pd.DataFrame({"time": np.arange(steps), "path": 0, "net": net, "market": 0.0})
-    chart = CHARTS["paths"](Run(run.summary, {"returns": returns, "trading": run.trading.head(1)}))
+    chart = CHARTS["paths"](SavedRun(run.summary, {"returns": returns, "trading": run.trading.head(1)}))
     _, equity, drawdown = chart.panels[0]["data"]
     assert len(equity["y"]) < 2000
     assert (min(equity["y"]), min(drawdown["y"])) == (0.5, -0.5)
@@ -62,7 +62,7 @@ def test_a_saved_run_is_drawn_the_same_without_its_predictions(any_run, tmp_path
     any_run.save(tmp_path)
     read = backfold.Result.load(tmp_path)
     tables = {name: table for name, table in read.tables.items() if name != "predictions"}
-    same = render_page(Run(read.summary, tables)) == (tmp_path / "report.html").read_text("utf-8")
+    same = render_page(SavedRun(read.summary, tables)) == (tmp_path / "report.html").read_text("utf-8")
     assert same
 
 

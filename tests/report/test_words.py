@@ -20,7 +20,7 @@ from backfold.report.method import method_paragraph
 from backfold.report.plans import print_plan
 from backfold.report.story import tell
 from backfold.report.terminal import print_summary
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 
 def printed(printer, *arguments, width=400):
@@ -54,7 +54,7 @@ def test_page_terminal_and_markdown_tell_one_story(any_run):
 
 def test_the_honest_score_comes_first_and_the_flattered_ones_are_marked(runs):
     summary = runs["trading"].summary
-    assert [(one.value, one.flattered) for one in tell(summary).scores] == [
+    assert [(one.value, one.selection_biased) for one in tell(summary).scores] == [
         (summary[key]["value"], key in ("winner", "shuffled"))
         for key in ("headline", "walk_forward", "sealed", "winner", "shuffled")
     ]
@@ -67,7 +67,7 @@ def test_decay_and_repeated_looks_are_flagged(runs):
         "trials": 40,
         "history": {"looks": 3, "sealed_looks": 2, "changes": ["The models changed."]},
     }
-    text = printed(print_summary, Run(summary, runs["trading"].tables))
+    text = printed(print_summary, SavedRun(summary, runs["trading"].tables))
     for words in ("latest period (p = 0.004)", "Opened 2 times", "3 runs. 40 candidates", "models changed"):
         assert words in text
 
@@ -81,7 +81,7 @@ def test_markdown_shows_names_as_they_are(name):
 
 
 def test_a_name_cannot_drive_the_terminal_or_start_a_markdown_block(runs):
-    run = Run(runs["holdout"].summary | {"name": "a\x1b[2J\n\n# b"}, runs["holdout"].tables)
+    run = SavedRun(runs["holdout"].summary | {"name": "a\x1b[2J\n\n# b"}, runs["holdout"].tables)
     assert "\x1b" not in printed(print_summary, run)
     assert as_html(render_markdown(run)).count("<h1>") == 1
 

@@ -10,7 +10,7 @@ import pytest
 import backfold
 from backfold.store import fits
 from backfold.store.fits import FitStore, prune
-from backfold.store.place import Place
+from backfold.store.storage_path import StoragePath
 from buckets import s3_bucket
 from sweeps import FITS, assert_same, calm_scores, fits_made, wait_until, write_study
 
@@ -25,10 +25,10 @@ def calm(tmp_path_factory):
 @pytest.fixture(params=["disk", "s3"])
 def place(request, tmp_path):
     if request.param == "disk":
-        yield Place.at(str(tmp_path))
+        yield StoragePath.at(str(tmp_path))
     else:
         with s3_bucket() as url:
-            yield Place.at(url)
+            yield StoragePath.at(url)
 
 
 def opened(place, limit=10**9):
@@ -48,7 +48,7 @@ def stored(place, numbers):
     """The numbers whose marks are there, and those whose forecasts are. Each must be the right one."""
     store = opened(place)
     entries = list(store.find({key(number) for number in numbers}))
-    marks = [int(entry.marks_by_candidate()[1][0, 0]) for entry in entries]
+    marks = [int(entry.scores_by_candidate()[1][0, 0]) for entry in entries]
     assert [key(number) for number in marks] == [entry.forecast_key for entry in entries]
     forecasts = {number: store.forecast(key(number), CANDIDATE, 1) for number in marks}
     kept = [number for number, forecast in forecasts.items() if forecast is not None]
@@ -96,7 +96,7 @@ def test_pruning_drops_cheap_forecasts_then_old_marks(place):
 
 
 def test_a_store_keeps_to_its_limit_as_it_is_written(tmp_path):
-    place = Place.at(str(tmp_path))
+    place = StoragePath.at(str(tmp_path))
     store = opened(place, 50_000)
     for number in range(40):
         put(store, number)
@@ -130,7 +130,7 @@ _FILLING = """
 import json, resource, sys
 import backfold
 from backfold.cluster.progress import Progress
-from backfold.stages.running import run_study
+from backfold.run.steps import run_study
 
 class Filling(Progress):
     def begin(self, *_):

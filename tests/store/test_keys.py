@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from backfold.scoring.scorer import Exam
-from backfold.scoring.trading import Trader
+from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
+from backfold.trading.simulation import Trader
 from differential import planned
 from tables import panel
 
@@ -28,10 +28,10 @@ def trading(context, prices, table=None, kind=Trader, **rules):
 
 def key_and_score(context, scorer):
     step = scorer.table.timeline.step
-    exam = Exam(Rows(np.searchsorted(step, [[20, 30], [37, 45]])))
-    forecast = np.ones((1, 1, len(exam.rows.index(scorer.table.timeline))))
-    key = Keys(scorer, context.scheme, Fingerprints()).marks(exam)
-    return key, scorer.marks(exam, Rows.between(0, 10), forecast)[0, 0]
+    test_set = TestSet(Rows(np.searchsorted(step, [[20, 30], [37, 45]])))
+    forecast = np.ones((1, 1, len(test_set.rows.index(scorer.table.timeline))))
+    key = Keys(scorer, context.scheme, Fingerprints()).marks(test_set)
+    return key, scorer.marks(test_set, Rows.between(0, 10), forecast)[0, 0]
 
 
 def prices():
@@ -50,7 +50,7 @@ def test_every_field_of_the_rules_is_in_the_key_even_a_new_one(context):
         if field.name != "table"
     ]
     scorers = [scorer, replace(scorer), replace(scorer, names=("r2",)), *changed]
-    keys = [Keys(one, context.scheme, Fingerprints()).marks(Exam(Rows.between(0, 9))) for one in scorers]
+    keys = [Keys(one, context.scheme, Fingerprints()).marks(TestSet(Rows.between(0, 9))) for one in scorers]
     assert keys[0] == keys[1]
     assert len(set(keys)) == len(keys) - 1
 

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import backfold as bf
 from backfold.cli import app
-from backfold.store import runs
-from backfold.store.runs import Run, read_run, write_files, write_run
+from backfold.store import run_folder as runs
+from backfold.store.run_folder import SavedRun, read_run, write_files, write_run
 from tables import panel, run
 
 PROCESSES = multiprocessing.get_context("spawn")
@@ -25,7 +25,7 @@ def numbered(number):
     tables = {
         name: pd.DataFrame({"run": [number]}) for name in ("scores", "predictions", "odd")[: 2 + number % 2]
     }
-    return Run({"format": 1, "run": number, "tables": list(tables)}, tables)
+    return SavedRun({"format": 1, "run": number, "tables": list(tables)}, tables)
 
 
 def number_in(folder):
@@ -77,7 +77,7 @@ def test_the_next_run_clears_up_after_one_that_was_killed_while_publishing(tmp_p
     mine.touch()
     code = f"""
 import os, pathlib, psutil, pandas as pd
-from backfold.store.runs import Run, write_run
+from backfold.store.run_folder import Run, write_run
 left = iter(range({moves}, -1, -1))
 pathlib.Path.replace = lambda old, new: os.replace(old, new) if next(left) else psutil.Process().kill()
 write_run(Run({{}}, {{"nested": pd.DataFrame({{"a": [1]}})}}), pathlib.Path(), {{}})

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from backfold.analysis.overlap import count_overlapping
 from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
+from backfold.splits.overlap import count_overlapping
 
 _COLUMNS = ["split", "train", "test", "overlapping", "same_time", "later"]
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from backfold.errors import InputError, suggest
-from backfold.store.runs import MODEL, Run, read_run
+from backfold.store.run_folder import MODEL, SavedRun, read_run
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from backfold.stages.deploying import DeployedModel
+    from backfold.run.deploying import DeployedModel
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Run):
+class Result(SavedRun):
     """A finished run. Each table is an attribute: `result.scores`, `result.predictions` and so on."""
 
     folder: Path | None = None
@@ -56,7 +56,7 @@ class Result(Run):
 
     def model(self, trust: bool = False) -> "DeployedModel":
         """The selected candidate, refitted on the latest rows. A loaded run's needs `trust=True`."""
-        from backfold.stages.model_file import load_model
+        from backfold.run.model_file import load_model
 
         if "model" not in self.summary or self.folder is None or not (self.folder / MODEL).is_file():
             raise InputError("This run saved no model. Run it with `out=` or --out, and `deploy` left on.")
@@ -73,8 +73,8 @@ class Result(Run):
 
     def save(self, folder: str | Path) -> None:
         """Writes the tables, summary.json and report.html, and the model if there is one."""
-        from backfold.stages.model_file import is_model_of
-        from backfold.stages.running import Finished, save
+        from backfold.run.model_file import is_model_of
+        from backfold.run.steps import Finished, save
 
         file = self.folder / MODEL if self.folder and "model" in self.summary else None
         model = file.read_bytes() if file and file.is_file() else None

@@ -8,10 +8,9 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
-from backfold.analysis.paths import prediction_columns
 from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
-from backfold.fitting.forecasting import forecast_with
+from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
 from backfold.splits.combinations import tested_groups
@@ -19,6 +18,7 @@ from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
 from backfold.splits.roles import role_table
 from backfold.splits.sealed import seal_start
+from backfold.stats.paths import prediction_columns
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 

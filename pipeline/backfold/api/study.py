@@ -1,25 +1,21 @@
-"""Runs a study, from a file or from Python objects."""
+"""Runs a study from its file, or from a mapping with the file's keys."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from backfold.api.result import Result
-from backfold.api.splitters import CPCV, SHARED_KEYS, Splitter, agreed, same_values
 from backfold.cluster.forkserver import warm_up
 from backfold.cluster.progress import visible_progress
-from backfold.data.reading import as_frame
-from backfold.errors import InputError
-from backfold.stages.comparing import compare_schemes
-from backfold.stages.loading import load
-from backfold.stages.previewing import Preview, preview
-from backfold.stages.running import run_study
+from backfold.run.comparing import compare_schemes
+from backfold.run.loading import load
+from backfold.run.previewing import Preview, preview
+from backfold.run.steps import run_study
 from backfold.study.cluster import Unspecified
 from backfold.study.loading import load_study, with_cluster
-from backfold.study.spec import Data, StudySpec
+from backfold.study.spec import StudySpec
 
 
 class Study:
@@ -70,85 +66,3 @@ class Study:
         if study.cluster.is_local:
             warm_up()
         return study
-
-
-def backtest(
-    data: Any,
-    models: Any,
-    cv: Splitter | None = None,
-    *,
-    time: str | tuple[str, str] | None = None,
-    target: str,
-    horizon: Any = None,
-    grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None = None,
-    random: Mapping[str, Any] | None = None,
-    prepare: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
-    store: str | Path | None = None,
-    out: str | Path | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    open_sealed: bool = False,
-    refit: bool = False,
-    progress: bool = False,
-    **keys: Any,
-) -> Result:
-    """Backtests estimators on a table or file.
-
-    `models` is one estimator, with `grid` or `random`; or a mapping from names to estimators,
-    (estimator, grid) pairs or {"estimator": ..., "random": ...}. `cv` defaults to `CPCV(6, 2)`.
-    `keys` are any other keys of the study file or of its `data` section, such as `entity`, `label_end`,
-    `features`, `weight`, `metrics`, `trading`, `checks` and `seed`. Nothing is stored without `store`.
-    `time`, `horizon`, `label_end`, `entity` and `seed` may be given to `cv` instead.
-    """
-    if cv is not None and "split" in keys:
-        raise InputError("`cv` and `split` both give the scheme. Give it once.")
-    cv = CPCV() if cv is None else cv
-    if not isinstance(cv, Splitter):
-        raise InputError(
-            f"`cv` must be one of backfold's splitters, such as CPCV(6, 2), not {type(cv).__name__}: "
-            "others cannot be purged. `audit_splitter` checks a splitter of your own."
-        )
-    if not isinstance(models, Mapping):
-        last = models.steps[-1][1] if hasattr(models, "steps") else models
-        models = {type(last).__name__: {"estimator": models, "grid": grid or {}, "random": random}}
-    elif grid or random:
-        raise InputError("With several models, give each its own grid: {name: (estimator, grid)}.")
-    is_file = isinstance(data, str | Path)
-    keys |= {"time": time, "horizon": horizon}
-    for key in SHARED_KEYS:
-        called, own = keys.pop(key, None), getattr(cv, key)
-        if np.ndim(own) and not (key == "time" and isinstance(own, tuple) and len(own) == 2):
-            own = _column_holding(own, key, called, None if is_file else as_frame(data))
-        if (value := agreed(key, own, called, "the splitter and the call")) is not None:
-            keys[key] = value
-    columns = {key: keys.pop(key) for key in list(keys) if key in Data.model_fields}
-    section = {"path": str(data) if is_file else None, "target": target}
-    study = {
-        "data": section | {"prepare": prepare} | columns,
-        "split": cv.scheme,
-        "models": {name: _model(model) for name, model in models.items()},
-        "store": store and str(store),
-        **keys,
-    }
-    return Study(study, None if is_file else data).run(
-        out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, refit=refit, progress=progress
-    )
-
-
-def _column_holding(values: Any, key: str, called: Any, frame: pd.DataFrame | None) -> str:
-    """A study takes its roles from columns, so values on a splitter must be those of one."""
-    if frame is not None:
-        for name in frame if called is None else [called]:
-            if isinstance(name, str) and name in frame and same_values(frame[name], values):
-                return name
-    column = "a column" if called is None else f"the column {called!r}"
-    raise InputError(
-        f"The splitter's `{key}` has values that cannot be matched with {column} of the table. "
-        f"Put them in the table, and give `{key}` once, as that column's name."
-    )
-
-
-def _model(given: Any) -> Any:
-    if isinstance(given, tuple) and len(given) == 2:
-        return {"estimator": given[0], "grid": given[1]}
-    return given if isinstance(given, Mapping) else {"estimator": given}

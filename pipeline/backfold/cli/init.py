@@ -33,7 +33,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a first study for a table, and say why it chose that scheme and embargo."""
-    from backfold.stages.starter import write_starter
+    from backfold.scaffold.starter import write_starter
 
     path, reasons = write_starter(
         data,

@@ -26,8 +26,8 @@ def plan(
     from rich.console import Console
 
     from backfold.report.plans import print_plan
-    from backfold.stages.loading import load
-    from backfold.stages.previewing import preview
+    from backfold.run.loading import load
+    from backfold.run.previewing import preview
 
     found = preview(load(spec), estimate)
     print_plan(found.summary, found.plan.folds, found.findings, Console())
@@ -48,9 +48,9 @@ def compare(
 
     from backfold.cluster.progress import visible_progress
     from backfold.report.comparison import print_comparison, render_comparison
-    from backfold.stages.comparing import compare_schemes
-    from backfold.stages.loading import load
-    from backfold.store.runs import check_writable, write_files
+    from backfold.run.comparing import compare_schemes
+    from backfold.run.loading import load
+    from backfold.store.run_folder import check_writable, write_files
 
     if out:
         check_writable(out, ["compare.html", "compare.parquet"])
@@ -67,7 +67,7 @@ def report(folder: RunFolder) -> None:
 
     from backfold.report.page import render_page
     from backfold.report.terminal import print_summary
-    from backfold.store.runs import REPORT, SUMMARY, locked, read_run, write_files
+    from backfold.store.run_folder import REPORT, SUMMARY, locked, read_run, write_files
 
     with locked(folder, create=os.path.isfile(folder / SUMMARY)):
         run = read_run(folder)
@@ -94,7 +94,7 @@ def predict(
 
     from backfold.api.result import Result
     from backfold.report.spreadsheet import as_csv
-    from backfold.store.runs import locked
+    from backfold.store.run_folder import locked
 
     with locked(folder):
         result = Result.load(folder, tables=False)

@@ -27,10 +27,10 @@ def run(
     from rich.console import Console
 
     from backfold.cluster.progress import visible_progress
-    from backfold.cluster.stopping import unwinding_on_sigterm
+    from backfold.cluster.signals import unwinding_on_sigterm
     from backfold.report.terminal import print_summary
-    from backfold.stages.running import run_study
-    from backfold.store.runs import REPORT
+    from backfold.run.steps import run_study
+    from backfold.store.run_folder import REPORT
     from backfold_flows.connecting import api_is_configured
 
     if (configured := api_is_configured()) or prefect:
@@ -54,6 +54,6 @@ def demo(
     ] = False,
 ) -> None:
     """Write an example study with real prices, and run it."""
-    from backfold.stages.demos import write_demo
+    from backfold.scaffold.demos import write_demo
 
     run(write_demo(Path(out), "trading" if trading else "volatility"), out, workers, scheduler, prefect)

@@ -15,7 +15,7 @@ def history(
     as_json: Annotated[bool, typer.Option("--json", help="Print the ledger's records.")] = False,
 ) -> None:
     """List the runs of a study or on its data, and what changed in each."""
-    from backfold.stages.history import read_history
+    from backfold.run.history.runs import read_history
     from backfold.study.loading import load_study
 
     runs, trials = read_history(load_study(study))
@@ -43,7 +43,7 @@ def prune(
     """Delete stored fits down to a size, the cheapest to make again first. The ledger stays."""
     from pydantic import ByteSize, TypeAdapter, ValidationError
 
-    from backfold.stages.history import store_of
+    from backfold.run.history.runs import store_of
     from backfold.store import fits
     from backfold.study.loading import load_study
 
@@ -63,7 +63,7 @@ def prune(
 
 
 def _lines(run: dict[str, Any]) -> list[str]:
-    from backfold.analysis.changes import figure, winner_name
+    from backfold.run.history.changes import figure, winner_name
 
     head = f"{run['began']}  {run['name']}  "
     if run["status"] != "finished":

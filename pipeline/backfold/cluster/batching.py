@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from backfold.fitting.batch import Batch, Delivery, Job, Piece, patience
+from backfold.fitting.batch import Batch, BatchResult, Job, Task, patience
 
 LONGEST_BATCH = 1.0
 _SHORTEST_BATCH = 0.03
@@ -22,24 +22,24 @@ class Costs:
         self.unbegun = 0
         """When a sweep is run in parts, the pieces of those parts that have yet to begin."""
 
-    def learn(self, delivery: Delivery) -> None:
-        for _, family, seconds in delivery.costs:
+    def learn(self, batch_result: BatchResult) -> None:
+        for _, family, seconds in batch_result.costs:
             self._seconds[family] = (seconds + self._seconds.get(family, seconds)) / 2
         if measured := list(self._seconds.values()):
             self.mean, self.most = sum(measured) / len(measured), max(measured)
-        self.preparing = (delivery.preparing + (self.preparing or delivery.preparing)) / 2
+        self.preparing = (batch_result.preparing + (self.preparing or batch_result.preparing)) / 2
 
     def of(self, family: int) -> float:
         return self._seconds.get(family, self.mean or 0.0)
 
-    def within(self, pieces: list[Piece], seconds: float) -> tuple[int, float]:
+    def within(self, tasks: list[Task], seconds: float) -> tuple[int, float]:
         """How many of the first pieces fit into this time, but at least one, and what they cost."""
         total = 0.0
-        for count, piece in enumerate(pieces):
-            if count and total + self.of(piece.family) > seconds:
+        for count, task in enumerate(tasks):
+            if count and total + self.of(task.family) > seconds:
                 return count, total
-            total += self.of(piece.family)
-        return len(pieces), total
+            total += self.of(task.family)
+        return len(tasks), total
 
 
 class Backlog:
@@ -47,7 +47,7 @@ class Backlog:
 
     def __init__(self, work: Batch, costs: Costs) -> None:
         self._waiting, self._costs = deque(work), costs
-        self._pieces = sum(len(pieces) for _, pieces in work)
+        self._tasks = sum(len(tasks) for _, tasks in work)
         self._longest_first = False
 
     def __bool__(self) -> bool:
@@ -62,14 +62,14 @@ class Backlog:
 
     def give_back(self, batch: Batch) -> None:
         self._waiting.extendleft(reversed(batch))
-        self._pieces += sum(len(pieces) for _, pieces in batch)
+        self._tasks += sum(len(tasks) for _, tasks in batch)
 
     def take(self, slots: int) -> Batch:
         costs = self._costs
-        pieces = self._pieces + costs.unbegun
+        tasks = self._tasks + costs.unbegun
         if costs.mean is None:
-            return [self._take_pieces(-(-pieces // (2 * slots)))]
-        left = pieces * costs.mean
+            return [self._take_tasks(-(-tasks // (2 * slots)))]
+        left = tasks * costs.mean
         least = max(_SHORTEST_BATCH, _LEAST_PART * costs.preparing)
         if not self._longest_first and _SHORTEST_BATCH < costs.most > left / (4 * slots) and slots > 1:
             self._sort(least)
@@ -81,23 +81,23 @@ class Backlog:
             count, seconds = costs.within(self._waiting[0][1], part)
             if batch and seconds > room:
                 break
-            batch.append(self._take_pieces(count))
+            batch.append(self._take_tasks(count))
             room -= seconds
         return batch
 
     def _sort(self, least: float) -> None:
         parts = []
-        for job, pieces in self._waiting:
-            while pieces:
-                count, seconds = self._costs.within(pieces, least)
-                parts.append((seconds, (job, pieces[:count])))
-                pieces = pieces[count:]
+        for job, tasks in self._waiting:
+            while tasks:
+                count, seconds = self._costs.within(tasks, least)
+                parts.append((seconds, (job, tasks[:count])))
+                tasks = tasks[count:]
         self._waiting = deque(part for _, part in sorted(parts, key=lambda part: -part[0]))
         self._longest_first = True
 
-    def _take_pieces(self, count: int) -> tuple[Job, list[Piece]]:
-        job, pieces = self._waiting.popleft()
-        if count < len(pieces):
-            self._waiting.appendleft((job, pieces[count:]))
-        self._pieces -= len(pieces[:count])
-        return job, pieces[:count]
+    def _take_tasks(self, count: int) -> tuple[Job, list[Task]]:
+        job, tasks = self._waiting.popleft()
+        if count < len(tasks):
+            self._waiting.appendleft((job, tasks[count:]))
+        self._tasks -= len(tasks[:count])
+        return job, tasks[:count]

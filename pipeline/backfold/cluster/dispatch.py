@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from backfold.cluster.batching import Backlog, Costs
-from backfold.cluster.faults import Death
-from backfold.cluster.runner import Runner
+from backfold.cluster.failures import WorkerFailure
+from backfold.cluster.runners.base import Runner
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.fitting.batch import Batch, Delivery, Job, Piece, run_batch
+from backfold.fitting.batch import Batch, BatchResult, Job, Task, run_batch
 
 _LOOK_UP_SECONDS = 0.25
 # Workers are lost for many reasons, so work is taken for a bystander at first. After so many deaths it
@@ -23,25 +23,25 @@ _GUILTY_AFTER = 4
 @dataclass(frozen=True, eq=False)
 class Attempt:
     batch: Batch
-    deaths: int = 0
+    failures: int = 0
     accused: bool = False
     """Whether it is one fit, during which a process has died before."""
 
 
-def dispatch(runner: Runner, work: Batch, costs: Costs, receive: Callable[[Delivery], None]) -> None:
+def dispatch(runner: Runner, work: Batch, costs: Costs, receive: Callable[[BatchResult], None]) -> None:
     """Runs every piece, and hands each delivery to `receive`. It owns its futures, and leaves none behind."""
     _Dispatch(runner, work, costs, receive).run()
 
 
 class _Dispatch:
     def __init__(
-        self, runner: Runner, work: Batch, costs: Costs, receive: Callable[[Delivery], None]
+        self, runner: Runner, work: Batch, costs: Costs, receive: Callable[[BatchResult], None]
     ) -> None:
         self._runner, self._costs, self._receive = runner, costs, receive
         self._backlog, self._again = Backlog(work, costs), deque[Attempt]()
         self._flying: dict[Future[Any], Attempt] = {}
         self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        self._pieces_left = sum(len(pieces) for _, pieces in work)
+        self._tasks_left = sum(len(tasks) for _, tasks in work)
 
     def run(self) -> None:
         try:
@@ -52,7 +52,7 @@ class _Dispatch:
                 except queue.Empty:
                     continue
                 attempt, result = self._flying.pop(future), _result(self._runner, future)
-                if isinstance(result, Death):
+                if isinstance(result, WorkerFailure):
                     self._inquire(attempt, result)
                 else:
                     self._accept(attempt.batch, result)
@@ -64,43 +64,43 @@ class _Dispatch:
         slots = self._runner.slots()
         while (self._again or self._backlog) and len(self._flying) < self._backlog.depth(slots):
             attempt = self._again.popleft() if self._again else Attempt(self._backlog.take(slots))
-            future = self._runner.submit(run_batch, attempt.batch, alone=attempt.deaths >= _ALONE_AFTER)
+            future = self._runner.submit(run_batch, attempt.batch, alone=attempt.failures >= _ALONE_AFTER)
             self._flying[future] = attempt
             future.add_done_callback(self._finished.put)
             # It ran in this process. Its result must not wait for the next to be stored.
             if future.done():
                 return
 
-    def _accept(self, batch: Batch, delivery: Delivery) -> None:
-        self._costs.learn(delivery)
-        self._backlog.give_back(_after(batch, len(delivery.costs)))
-        self._receive(delivery)
-        self._pieces_left -= len(delivery.costs)
+    def _accept(self, batch: Batch, batch_result: BatchResult) -> None:
+        self._costs.learn(batch_result)
+        self._backlog.give_back(_after(batch, len(batch_result.costs)))
+        self._receive(batch_result)
+        self._tasks_left -= len(batch_result.costs)
         if self._backlog:
-            self._runner.expect(self._pieces_left * (self._costs.mean or 0))
+            self._runner.expect(self._tasks_left * (self._costs.mean or 0))
 
-    def _inquire(self, attempt: Attempt, death: Death) -> None:
-        fits = [(job, piece) for job, pieces in attempt.batch for piece in pieces]
-        names = [(job.number, piece.members) for job, piece in fits]
-        if death.during in names:
-            job, piece = fits.pop(names.index(death.during))
+    def _inquire(self, attempt: Attempt, failure: WorkerFailure) -> None:
+        fits = [(job, task) for job, tasks in attempt.batch for task in tasks]
+        names = [(job.number, task.members) for job, task in fits]
+        if failure.during in names:
+            job, task = fits.pop(names.index(failure.during))
             self._backlog.give_back(_batch_of(fits))
-            if len(piece.members) > 1:
-                singles = [[(job, [replace(piece, members=(member,))])] for member in piece.members]
+            if len(task.members) > 1:
+                singles = [[(job, [replace(task, members=(member,))])] for member in task.members]
                 self._again.extend(map(Attempt, singles))
-            elif death.overdue or attempt.accused:
-                self._fail(job, piece, death)
+            elif failure.overdue or attempt.accused:
+                self._fail(job, task, failure)
             else:
-                self._again.append(Attempt([(job, [piece])], accused=True))
-        elif attempt.deaths >= _ALONE_AFTER and (halves := _halves(fits)):
+                self._again.append(Attempt([(job, [task])], accused=True))
+        elif attempt.failures >= _ALONE_AFTER and (halves := _halves(fits)):
             self._again.extend(Attempt(half, _ALONE_AFTER) for half in halves)
-        elif attempt.deaths + 1 >= _GUILTY_AFTER:
-            self._fail(*fits[0], death)
+        elif attempt.failures + 1 >= _GUILTY_AFTER:
+            self._fail(*fits[0], failure)
         else:
-            self._again.append(replace(attempt, deaths=attempt.deaths + 1))
+            self._again.append(replace(attempt, failures=attempt.failures + 1))
 
-    def _fail(self, job: Job, piece: Piece, death: Death) -> None:
-        self._receive(Delivery(failures=[(job.number, piece.members[0], death.cause)]))
+    def _fail(self, job: Job, task: Task, failure: WorkerFailure) -> None:
+        self._receive(BatchResult(failures=[(job.number, task.members[0], failure.cause)]))
 
 
 def call_each(runner: Runner, function: Callable[..., Any], items: Iterable[Any]) -> list[Any]:
@@ -109,12 +109,12 @@ def call_each(runner: Runner, function: Callable[..., Any], items: Iterable[Any]
     futures = [runner.submit(function, item) for item in items]
     try:
         for number, item in enumerate(items):
-            deaths = 0
-            while isinstance(result := _result(runner, futures[number]), Death):
-                deaths += 1
-                if result.overdue or deaths >= _GUILTY_AFTER:
+            failures = 0
+            while isinstance(result := _result(runner, futures[number]), WorkerFailure):
+                failures += 1
+                if result.overdue or failures >= _GUILTY_AFTER:
                     raise BackfoldError(f"{result.cause}.")
-                futures[number] = runner.submit(function, item, alone=deaths >= _ALONE_AFTER)
+                futures[number] = runner.submit(function, item, alone=failures >= _ALONE_AFTER)
         return [future.result() for future in futures]
     finally:
         for future in futures:
@@ -132,28 +132,26 @@ def _result(runner: Runner, future: Future[Any]) -> Any:
 
 def _after(batch: Batch, done: int) -> Batch:
     rest = []
-    for job, pieces in batch:
-        if done < len(pieces):
-            rest.append((job, pieces[done:]))
-        done = max(0, done - len(pieces))
+    for job, tasks in batch:
+        if done < len(tasks):
+            rest.append((job, tasks[done:]))
+        done = max(0, done - len(tasks))
     return rest
 
 
-def _batch_of(fits: list[tuple[Job, Piece]]) -> Batch:
-    by_job: dict[Job, list[Piece]] = {}
-    for job, piece in fits:
-        by_job.setdefault(job, []).append(piece)
+def _batch_of(fits: list[tuple[Job, Task]]) -> Batch:
+    by_job: dict[Job, list[Task]] = {}
+    for job, task in fits:
+        by_job.setdefault(job, []).append(task)
     return list(by_job.items())
 
 
-def _halves(fits: list[tuple[Job, Piece]]) -> list[Batch]:
+def _halves(fits: list[tuple[Job, Task]]) -> list[Batch]:
     """None for one candidate on one training set."""
     if len(fits) == 1:
-        job, piece = fits[0]
-        middle = len(piece.members) // 2
+        job, task = fits[0]
+        middle = len(task.members) // 2
         if not middle:
             return []
-        fits = [
-            (job, replace(piece, members=part)) for part in (piece.members[:middle], piece.members[middle:])
-        ]
+        fits = [(job, replace(task, members=part)) for part in (task.members[:middle], task.members[middle:])]
     return [_batch_of(fits[: len(fits) // 2]), _batch_of(fits[len(fits) // 2 :])]

@@ -13,7 +13,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 os.environ.update(ONE_THREAD)
 
 gc.disable()
-for _name in ("distributed", "backfold.cluster.site", "backfold.fitting.batch"):
+for _name in ("distributed", "backfold.cluster.worker_state", "backfold.fitting.batch"):
     import_module(_name)
 import_module("backfold.fitting.process").thread_pools()
 # Otherwise each child's first collection would touch, and so copy, every page.

@@ -11,8 +11,8 @@ from typing import Any
 import cloudpickle
 
 from backfold.cluster import forkserver
-from backfold.cluster.faults import Death
-from backfold.cluster.parcel import open_context
+from backfold.cluster.failures import WorkerFailure
+from backfold.cluster.payloads.payload import open_context
 from backfold.errors import BackfoldError
 
 
@@ -52,7 +52,7 @@ class Sandbox:
             self.close()
             raise BackfoldError(f"A worker cannot load the study's data and models: {fault}")
 
-    def call(self, call: bytes, timeout: float | None) -> bytes | Death:
+    def call(self, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
         """The time limit begins anew with each fit that the call announces. After a death, use another."""
         during = None
         try:
@@ -63,9 +63,11 @@ class Sandbox:
                     return message
                 during = message
         except (EOFError, OSError):
-            return Death(f"WorkerDied: the process that fitted it {self._fate()}", during)
+            return WorkerFailure(f"WorkerDied: the process that fitted it {self._fate()}", during)
         self.close()
-        return Death(f"TimeoutError: it was stopped at the `fit_timeout` of {timeout:g} s", during, True)
+        return WorkerFailure(
+            f"TimeoutError: it was stopped at the `fit_timeout` of {timeout:g} s", during, True
+        )
 
     def close(self) -> None:
         with suppress(OSError):
@@ -88,7 +90,7 @@ def _serve(folder: Path, pipe: Any) -> None:
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return
-    context.desk.announce = lambda fit: pipe.send((False, fit))
+    context.worker_cache.announce = lambda fit: pipe.send((False, fit))
     pipe.send(None)
     with suppress(EOFError):
         while True:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.data.labels import make_label
-from backfold.data.prepare import Prepared, prepare_rows
-from backfold.data.reading import as_frame, check_values, find_column, read_table
+from backfold.data.labels.making import make_label
+from backfold.data.preparing.prepare import Prepared, prepare_rows
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline, distinct, horizon_ends
-from backfold.data.times import parse_times
 from backfold.errors import InputError
+from backfold.io.reading import as_frame, check_values, find_column, read_table
+from backfold.io.times import parse_times
 from backfold.study.spec import Data, StudySpec
 from backfold.study.usercode import import_function
 

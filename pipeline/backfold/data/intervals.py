@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from backfold.data.columns import as_frame
-from backfold.data.ordering import time_order
+from backfold.data.preparing.ordering import time_order
 from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
-from backfold.data.times import parse_times
 from backfold.errors import InputError
+from backfold.io.columns import as_frame
+from backfold.io.times import parse_times
 from backfold.study.reading import ReadOptions
 from backfold.study.spans import Span
 

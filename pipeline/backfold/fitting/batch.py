@@ -15,14 +15,14 @@ from sklearn import config_context
 from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
+from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
+from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fold_data import FoldData
+from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.planner import Family, forks
 from backfold.fitting.process import reuse_freed_memory, thread_pools
-from backfold.fitting.recipe import Recipe
-from backfold.fitting.ways.interface import Declined
-from backfold.fitting.ways.plain import PLAIN
-from backfold.fitting.workbench import Workbench
-from backfold.scoring.scorer import Exam, Scorer
-from backfold.scoring.truth import MARGIN, constant_forecast, forecast_fields
+from backfold.metrics.outcomes import DECISION_SCORE, constant_forecast, forecast_fields
+from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fits import Note, Notes
 from backfold.store.keys import fit_config
@@ -61,7 +61,7 @@ class Context:
         return forks(self.families)
 
     @cached_property
-    def desk(self) -> threading.local:
+    def worker_cache(self) -> threading.local:
         """What a worker's thread keeps between batches."""
         return threading.local()
 
@@ -76,7 +76,7 @@ class Job:
 
     number: int
     train: Rows
-    exams: tuple[Exam, ...]
+    test_sets: tuple[TestSet, ...]
     shift: float = 0
     """For the permutation check: the share by which the features are rotated."""
     keep_above: float = np.inf
@@ -84,18 +84,18 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Task:
     """The members of one family that a job still needs."""
 
     family: int
     members: tuple[int, ...]
 
 
-Batch = list[tuple[Job, list[Piece]]]
+Batch = list[tuple[Job, list[Task]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class JobResult:
     """Some candidates' results on one job."""
 
     job: int
@@ -119,10 +119,10 @@ class _Fit(NamedTuple):
 
 
 @dataclass
-class Delivery:
+class BatchResult:
     """What came of a batch."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[JobResult] = field(default_factory=list)
     failures: list[tuple[int, int, str]] = field(default_factory=list)
     """Job, candidate and cause."""
     costs: list[tuple[int, int, float]] = field(default_factory=list)
@@ -155,105 +155,109 @@ def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessa
         yield caught
 
 
-def run_batch(context: Context, batch: Batch) -> Delivery:
-    delivery, deadline = Delivery(), time.perf_counter() + BATCH_SECONDS
+def run_batch(context: Context, batch: Batch) -> BatchResult:
+    batch_result, deadline = BatchResult(), time.perf_counter() + BATCH_SECONDS
     reuse_freed_memory()
     with quiet_single_thread(context):
-        for job, pieces in batch:
-            _run_job(context, job, pieces, deadline, delivery)
+        for job, tasks in batch:
+            _run_job(context, job, tasks, deadline, batch_result)
             if time.perf_counter() > deadline:
                 break
-    return delivery
+    return batch_result
 
 
-def _run_job(context: Context, job: Job, pieces: list[Piece], deadline: float, delivery: Delivery) -> None:
-    tests = [exam.rows.index(context.table.timeline) for exam in job.exams]
-    bench = _bench(context, job, np.concatenate(tests))
-    forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(bench.test_index))
+def _run_job(
+    context: Context, job: Job, tasks: list[Task], deadline: float, batch_result: BatchResult
+) -> None:
+    tests = [test_set.rows.index(context.table.timeline) for test_set in job.test_sets]
+    fold_data = _fold_data(context, job, np.concatenate(tests))
+    forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(fold_data.test_index))
     at_once = max(_FEWEST_MEMBERS, _UNSCORED_BYTES // forecast_bytes)
     unscored: list[_Fit] = []
 
     def score() -> None:
         if unscored:
-            delivery.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
+            batch_result.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
             unscored.clear()
 
-    for piece in pieces:
+    for task in tasks:
         # A sandbox listens, to time each fit and to know which one killed it.
-        if announce := getattr(context.desk, "announce", None):
-            announce((job.number, piece.members))
+        if announce := getattr(context.worker_cache, "announce", None):
+            announce((job.number, task.members))
         began = time.perf_counter()
-        for first in range(0, len(piece.members), at_once):
-            members, part_began = piece.members[first : first + at_once], time.perf_counter()
-            made = _forecasts(context.families[piece.family], members, bench)
+        for first in range(0, len(task.members), at_once):
+            members, part_began = task.members[first : first + at_once], time.perf_counter()
+            made = _forecasts(context.families[task.family], members, fold_data)
             each = (time.perf_counter() - part_began) / len(members)
             for candidate, (forecast, notes) in zip(members, made, strict=True):
                 if isinstance(forecast, str):
-                    delivery.failures.append((job.number, candidate, forecast))
-                    delivery.warnings.update(note.text for note in notes if note.kind != "fallback")
+                    batch_result.failures.append((job.number, candidate, forecast))
+                    batch_result.warnings.update(note.text for note in notes if note.kind != "fallback")
                 else:
                     unscored.append(_Fit(candidate, forecast, each, notes))
                 if (len(unscored) + 1) * forecast_bytes > _UNSCORED_BYTES:
                     score()
         now = time.perf_counter()
-        delivery.costs.append((job.number, piece.family, now - began))
-        delivery.preparing = max(delivery.preparing, bench.preparing)
-        if now > deadline + patience(bench.preparing):
+        batch_result.costs.append((job.number, task.family, now - began))
+        batch_result.preparing = max(batch_result.preparing, fold_data.preparing)
+        if now > deadline + patience(fold_data.preparing):
             break
     score()
 
 
-def _bench(context: Context, job: Job, test_index: np.ndarray) -> Workbench:
+def _fold_data(context: Context, job: Job, test_index: np.ndarray) -> FoldData:
     """The last job's workbench, if this job is the same."""
-    desk = context.desk
-    if getattr(desk, "shift", None) != job.shift:
+    worker_cache = context.worker_cache
+    if getattr(worker_cache, "shift", None) != job.shift:
         lasting: dict[Hashable, Any] = {}
-        desk.bench = desk.table = None
-        desk.table = context.table.shifted(job.shift) if job.shift else context.table
-        desk.shift, desk.lasting = job.shift, lasting
-    last = desk.bench
+        worker_cache.fold_data = worker_cache.table = None
+        worker_cache.table = context.table.shifted(job.shift) if job.shift else context.table
+        worker_cache.shift, worker_cache.lasting = job.shift, lasting
+    last = worker_cache.fold_data
     if (
         last is None
         or last.train.identity() != job.train.identity()
         or not np.array_equal(last.test_index, test_index)
     ):
-        desk.bench = Workbench(desk.table, context.scheme, job.train, test_index, desk.lasting, context.forks)
-    return desk.bench
+        worker_cache.fold_data = FoldData(
+            worker_cache.table, context.scheme, job.train, test_index, worker_cache.lasting, context.forks
+        )
+    return worker_cache.fold_data
 
 
 def _forecasts(
-    family: Family, members: tuple[int, ...], bench: Workbench
+    family: Family, members: tuple[int, ...], fold_data: FoldData
 ) -> list[tuple[np.ndarray | str, Notes]]:
     """Each member's forecast, or the cause of its failure, with its notes."""
-    if (certain := bench.keep("certain", lambda: _certain_forecast(bench))) is not None:
+    if (certain := fold_data.keep("certain", lambda: _certain_forecast(fold_data))) is not None:
         return [(certain, [_ONE_CLASS])] * len(members)
-    recipes = [family.recipes[member] for member in members]
-    if family.way.name == PLAIN.name:
-        return [_plain_forecast(recipe, bench) for recipe in recipes]
+    specs = [family.specs[member] for member in members]
+    if family.fast_path.name == CLONE_AND_FIT.name:
+        return [_clone_and_fit(spec, fold_data) for spec in specs]
     with warnings.catch_warnings(record=True) as caught:
         try:
-            made = family.way.forecasts(recipes, bench)
+            made = family.fast_path.forecasts(specs, fold_data)
         except Declined as declined:
             made = [str(declined)] * len(members)
         except (Exception, SystemExit) as error:
             # Whatever went wrong, clone-and-fit has the answer or the message that counts.
             made = [f"it raised {_cause(error)}"] * len(members)
     notes, results = [Note("fit warning", text) for text in _texts(caught)], []
-    for recipe, forecast in zip(recipes, made, strict=True):
+    for spec, forecast in zip(specs, made, strict=True):
         if isinstance(forecast, str):
-            results.append(_plain_forecast(recipe, bench, Note("fallback", forecast)))
+            results.append(_clone_and_fit(spec, fold_data, Note("fallback", forecast)))
         elif not _is_finite(forecast):
-            results.append(_plain_forecast(recipe, bench, Note("fallback", _NOT_FINITE)))
+            results.append(_clone_and_fit(spec, fold_data, Note("fallback", _NOT_FINITE)))
         else:
             results.append((forecast, notes))
     return results
 
 
-def _plain_forecast(recipe: Recipe, bench: Workbench, *notes: Note) -> tuple[np.ndarray | str, Notes]:
+def _clone_and_fit(spec: PipelineSpec, fold_data: FoldData, *notes: Note) -> tuple[np.ndarray | str, Notes]:
     made: np.ndarray | str
     with warnings.catch_warnings(record=True) as caught:
         try:
-            (made,) = PLAIN.forecasts([recipe], bench)
+            (made,) = CLONE_AND_FIT.forecasts([spec], fold_data)
             if not _is_finite(made):
                 raise ValueError(_NOT_FINITE)
         except (Exception, SystemExit) as error:
@@ -270,18 +274,18 @@ def _texts(caught: list[warnings.WarningMessage]) -> list[str]:
 
 
 def _is_finite(forecast: np.ndarray) -> bool:
-    values = forecast[: MARGIN + 1].ravel()
+    values = forecast[: DECISION_SCORE + 1].ravel()
     # A product is the quickest pass, but it may overflow where no value does.
     return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
 
 
-def _certain_forecast(bench: Workbench) -> np.ndarray | None:
+def _certain_forecast(fold_data: FoldData) -> np.ndarray | None:
     """Training rows of one class can only teach that class, and many classifiers refuse them."""
-    table = bench.table
-    if table.classes is None or np.ptp(seen := table.target[bench.train_index]):
+    table = fold_data.table
+    if table.classes is None or np.ptp(seen := table.target[fold_data.train_index]):
         return None
     fields = constant_forecast(np.arange(len(table.classes)) == seen[0])
-    return np.repeat(fields[:, None].astype(float), len(bench.test_index), axis=1)
+    return np.repeat(fields[:, None].astype(float), len(fold_data.test_index), axis=1)
 
 
 def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:
@@ -299,28 +303,29 @@ def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def score_forecasts(
-    context: Context, exam: Exam, train: Rows, forecasts: np.ndarray
+    context: Context, test_set: TestSet, train: Rows, forecasts: np.ndarray
 ) -> tuple[np.ndarray, Notes]:
     """The marks, and what the metrics warned of."""
     with warnings.catch_warnings(record=True) as caught:
-        marks = context.scorer.marks(exam, train, forecasts)
+        marks = context.scorer.marks(test_set, train, forecasts)
     return marks, [Note("score warning", text) for text in _texts(caught)]
 
 
-def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> Outcome:
+def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> JobResult:
     candidates, made, costs, notes = zip(*unscored, strict=True)
-    seconds, by_exam = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
+    seconds, by_test_set = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
     scored = [
-        score_forecasts(context, exam, job.train, part) for exam, part in zip(job.exams, by_exam, strict=True)
+        score_forecasts(context, test_set, job.train, part)
+        for test_set, part in zip(job.test_sets, by_test_set, strict=True)
     ]
     warned = {note for _, own in scored for note in own}
     kept = seconds / made[0].nbytes >= job.keep_above
-    return Outcome(
+    return JobResult(
         job.number,
         np.array(candidates),
         [marks for marks, _ in scored],
         seconds,
         kept,
-        [part[kept] for part in by_exam],
+        [part[kept] for part in by_test_set],
         [(*own, *warned) for own in notes],
     )

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from backfold.data.intervals import timeline_of
 from backfold.data.timeline import run_starts
 from backfold.errors import InputError, suggest
-from backfold.fitting.inner import purged_tail
+from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
 from backfold.study.scheme import Scheme
@@ -147,10 +147,10 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
             raise InputError(
                 f"TemporalEnsemble has no room for its validation tail. Lower `validation_fraction`. {error}"
             ) from None
-        truth = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
+        outcomes = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
         errors = np.array(
             [
-                np.average((self._output(model, tail.features) - truth) ** 2, 0, tail.weight).sum()
+                np.average((self._output(model, tail.features) - outcomes) ** 2, 0, tail.weight).sum()
                 for model in self._fit_windows(head)
             ]
         )

@@ -6,61 +6,61 @@ from dataclasses import dataclass
 from typing import Any
 
 from backfold.data.table import Table
-from backfold.fitting.recipe import Recipe
-from backfold.fitting.ways.elastic import ElasticWay
-from backfold.fitting.ways.interface import Declined, Way
-from backfold.fitting.ways.logistic import LogisticWay
-from backfold.fitting.ways.plain import PLAIN
-from backfold.fitting.ways.ridge import RidgeWay
-from backfold.fitting.ways.sizes import SizesWay
-from backfold.fitting.ways.trees import TreesWay
+from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
+from backfold.fitting.fast_paths.elastic import ElasticNetPath
+from backfold.fitting.fast_paths.interface import Declined, FastPath
+from backfold.fitting.fast_paths.logistic import LogisticPath
+from backfold.fitting.fast_paths.ridge import RidgePath
+from backfold.fitting.fast_paths.sizes import SizesPath
+from backfold.fitting.fast_paths.trees import TreesPath
+from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.store.fingerprint import Fingerprints
 
-WAYS: tuple[Way, ...] = (RidgeWay(), ElasticWay(), LogisticWay(), SizesWay(), TreesWay())
+FAST_PATHS: tuple[FastPath, ...] = (RidgePath(), ElasticNetPath(), LogisticPath(), SizesPath(), TreesPath())
 
 
 @dataclass(frozen=True, eq=False)
 class Family:
     """Candidates with the same stages that one call fits."""
 
-    way: Way
-    recipes: dict[int, Recipe]
+    fast_path: FastPath
+    specs: dict[int, PipelineSpec]
     """By candidate."""
     reason: str
 
     @property
     def members(self) -> tuple[int, ...]:
-        return tuple(self.recipes)
+        return tuple(self.specs)
 
     @property
     def method(self) -> str:
         """Part of a stored fit's key."""
-        return PLAIN.name if self.way.exact else self.way.name
+        return CLONE_AND_FIT.name if self.fast_path.exact else self.fast_path.name
 
     @property
     def keys(self) -> tuple[bytes, ...]:
-        return next(iter(self.recipes.values())).keys
+        return next(iter(self.specs.values())).keys
 
 
 def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tuple[Family, ...]:
     """The families, in the order in which a training set should meet them: equal stages side by side."""
     if not sharing:
         return tuple(
-            Family(PLAIN, {number: Recipe.whole(estimator, table.features)}, "sharing is off")
+            Family(CLONE_AND_FIT, {number: PipelineSpec.whole(estimator, table.features)}, "sharing is off")
             for number, estimator in enumerate(estimators)
         )
     fingerprints = Fingerprints()
-    recipes = [Recipe.apart(estimator, table.features, fingerprints) for estimator in estimators]
-    uses = Counter(key for recipe in recipes for key in recipe.keys)
-    found: dict[tuple[Way, Hashable], Family] = {}
-    choices = [_choose(recipe, table) for recipe in recipes]
+    specs = [PipelineSpec.apart(estimator, table.features, fingerprints) for estimator in estimators]
+    uses = Counter(key for spec in specs for key in spec.keys)
+    found: dict[tuple[FastPath, Hashable], Family] = {}
+    choices = [_choose(spec, table) for spec in specs]
     sizes = Counter(choice[:2] for choice in choices)
-    for number, (recipe, (way, key, reason)) in enumerate(zip(recipes, choices, strict=True)):
-        if isinstance(way, SizesWay) and sizes[way, key] == 1:
-            way, reason = PLAIN, "no other candidate differs from it in size alone"
-        if way is PLAIN and recipe.stages and uses[recipe.keys[0]] > 1:
+    for number, (spec, (fast_path, key, reason)) in enumerate(zip(specs, choices, strict=True)):
+        if isinstance(fast_path, SizesPath) and sizes[fast_path, key] == 1:
+            fast_path, reason = CLONE_AND_FIT, "no other candidate differs from it in size alone"
+        if fast_path is CLONE_AND_FIT and spec.stages and uses[spec.keys[0]] > 1:
             reason += "; the steps that candidates have in common are fitted once"
-        found.setdefault((way, key), Family(way, {}, reason)).recipes[number] = recipe
+        found.setdefault((fast_path, key), Family(fast_path, {}, reason)).specs[number] = spec
     first_met = {key: place for place, key in enumerate(uses)}
     return tuple(sorted(found.values(), key=lambda family: [first_met[key] for key in family.keys]))
 
@@ -77,12 +77,12 @@ def forks(families: Sequence[Family]) -> frozenset[bytes]:
     )
 
 
-def _choose(recipe: Recipe, table: Table) -> tuple[Way, Hashable, str]:
-    reason = PLAIN.reason
-    for way in WAYS:
+def _choose(spec: PipelineSpec, table: Table) -> tuple[FastPath, Hashable, str]:
+    reason = CLONE_AND_FIT.reason
+    for fast_path in FAST_PATHS:
         try:
-            if (key := way.family(recipe, table)) is not None:
-                return way, key, way.reason
+            if (key := fast_path.family(spec, table)) is not None:
+                return fast_path, key, fast_path.reason
         except Declined as declined:
             reason = str(declined)
-    return PLAIN, PLAIN.family(recipe, table), reason
+    return CLONE_AND_FIT, CLONE_AND_FIT.family(spec, table), reason

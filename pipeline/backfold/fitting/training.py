@@ -11,12 +11,12 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from backfold.errors import InputError
-from backfold.fitting.inner import inner_folds
-from backfold.fitting.nesting import intercepted
-from backfold.fitting.overriding import overridden
-from backfold.fitting.relabelling import accept_labels
+from backfold.fitting.inner_cv.early_stopping import fit_stopping_early
+from backfold.fitting.inner_cv.folds import inner_folds
+from backfold.fitting.inner_cv.meta_estimators import intercepted
+from backfold.fitting.inner_cv.overriding import overridden
+from backfold.fitting.inner_cv.relabelling import accept_labels
 from backfold.fitting.sample import Sample
-from backfold.fitting.stopping import fit_stopping_early
 from backfold.fitting.traits import (
     children,
     is_a,

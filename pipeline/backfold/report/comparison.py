@@ -52,7 +52,7 @@ def _scores(table: pd.DataFrame) -> list[Score]:
             _tested(row) if row["splits"] else "Could not be run",
             row,
             places,
-            flattered=row["scheme"] not in say.SCHEMES,
+            selection_biased=row["scheme"] not in say.SCHEMES,
         )
         for row in rows
     ]

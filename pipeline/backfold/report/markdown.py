@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from backfold.report import wording as say
 from backfold.report.story import tell
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 # Markup, and the marks by which a bare address would become a link.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!@]|:(?=//)|(?<=www)\.|^[-+](?![\d.])", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
-def render_markdown(run: Run) -> str:
+def render_markdown(run: SavedRun) -> str:
     story = tell(run.summary)
     scores = [(one.label, one.shown, one.shown_interval, one.meaning) for one in story.scores]
     blocks = [

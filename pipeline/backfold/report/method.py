@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 from ruamel.yaml import YAML, CommentedSeq
 
-from backfold.analysis.findings import joined
+from backfold.audit.findings import joined
 from backfold.report import wording as say
 from backfold.report.story import Summary
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 from backfold.study.scheme import Scheme
 
 _MOST_ITEMS = 60
@@ -26,7 +26,7 @@ _CHOICES = {
 }
 
 
-def method_paragraph(run: Run) -> str:
+def method_paragraph(run: SavedRun) -> str:
     summary = run.summary
     split = {
         key: field.default for key, field in Scheme.model_fields.items() if key in ("groups", "test_groups")

@@ -10,7 +10,7 @@ from backfold.report.charts.kit import Chart
 from backfold.report.markup import render
 from backfold.report.story import tell
 from backfold.report.tables import Sheet
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 _HALF_WIDTH = ("costs", "exposure")
 
@@ -22,7 +22,7 @@ class Section:
     blocks: dict[str, Chart | Sheet]
 
 
-def render_page(run: Run) -> str:
+def render_page(run: SavedRun) -> str:
     sections = _sections(run)
     charts = {
         name: block for one in sections for name, block in one.blocks.items() if isinstance(block, Chart)
@@ -46,12 +46,12 @@ def render_page(run: Run) -> str:
     )
 
 
-def render_card(run: Run) -> str:
+def render_card(run: SavedRun) -> str:
     """The report's first screen, without scripts."""
     return render("card.html", story=tell(run.summary))
 
 
-def _sections(run: Run) -> list[Section]:
+def _sections(run: SavedRun) -> list[Section]:
     makers = CHARTS | {
         "trading": tables.trading_sheet,
         "ranking": tables.ranking_sheet,

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.filesize import decimal
 
-from backfold.analysis.findings import Finding
+from backfold.audit.findings import Finding
 from backfold.report import wording as say
 from backfold.report.story import Summary, scope_of
 from backfold.report.terminal import bullets, grid, heading, line, text

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from backfold.analysis.findings import joined
+from backfold.audit.findings import joined
 from backfold.report import wording as say
 
 Summary = dict[str, Any]
@@ -30,7 +30,7 @@ class Score:
     high: float | None
     shown: str
     shown_interval: str
-    flattered: bool
+    selection_biased: bool
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,21 @@ def scope_of(summary: Summary, scheme: str) -> str:
     )
 
 
-def score_of(label: str, meaning: str, found: Any, places: int | None, flattered: bool = False) -> Score:
+def score_of(
+    label: str, meaning: str, found: Any, places: int | None, selection_biased: bool = False
+) -> Score:
     value, low, high = (
         found.get(key) if say.known(found.get(key)) else None for key in ("value", "low", "high")
     )
     return Score(
-        label, meaning, value, low, high, say.number(value, places), say.interval(found, places), flattered
+        label,
+        meaning,
+        value,
+        low,
+        high,
+        say.number(value, places),
+        say.interval(found, places),
+        selection_biased,
     )
 
 
@@ -156,10 +165,10 @@ def _scores(summary: Summary, places: int | None) -> list[Score]:
         )
     if headline["method"] != "single" and summary["candidates"] > 1:
         meaning = "Flattered: chosen on the rows that score it"
-        scores.append(score_of("Naive winner", meaning, summary["winner"], places, flattered=True))
+        scores.append(score_of("Naive winner", meaning, summary["winner"], places, selection_biased=True))
     if shuffled := summary.get("shuffled"):
         meaning = "Leaks: the winner, with time order ignored"
-        scores.append(score_of("Shuffled k-fold", meaning, shuffled, places, flattered=True))
+        scores.append(score_of("Shuffled k-fold", meaning, shuffled, places, selection_biased=True))
     return scores
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from backfold.analysis.findings import joined
+from backfold.audit.findings import joined
 from backfold.report import wording as say
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 _MOST_CANDIDATES, _MOST_CAUSES, _MOST_PATHS, _MOST_GROUPS = 1000, 20, 40, 40
 
@@ -42,7 +42,7 @@ class Cause:
     splits: list[int]
 
 
-def failure_causes(run: Run) -> list[Cause]:
+def failure_causes(run: SavedRun) -> list[Cause]:
     """The commonest first. Messages that differ only in their numbers are one cause, shown by its first."""
     table = run.tables["failures"]
     kinds = {cause: re.sub(r"-?\d[\d.,e+-]*", "0", cause) for cause in table["cause"].unique()}
@@ -57,7 +57,7 @@ def failure_causes(run: Run) -> list[Cause]:
     return sorted(causes, key=lambda one: -one.fits)
 
 
-def failure_sheet(run: Run) -> Sheet | None:
+def failure_sheet(run: SavedRun) -> Sheet | None:
     if not (causes := failure_causes(run)):
         return None
     rows = [
@@ -75,17 +75,17 @@ def failure_sheet(run: Run) -> Sheet | None:
     return Sheet("Failed fits", reading, ["Cause", "Fits", "Candidates", "Splits"], rows, [1])
 
 
-def _candidates(run: Run, numbers: list[int]) -> str:
+def _candidates(run: SavedRun, numbers: list[int]) -> str:
     first = run.tables["candidates"].set_index("candidate").loc[numbers[0]]
     name = say.clipped(say.candidate_name(first["model"], first["params"]), 100)
     return name + f" and {len(numbers) - 1:,} more" * (len(numbers) > 1)
 
 
-def _splits(run: Run, splits: list[int]) -> str:
+def _splits(run: SavedRun, splits: list[int]) -> str:
     return "All" if len(splits) == run.summary["splits"] else joined(splits, 6)
 
 
-def ranking_sheet(run: Run) -> Sheet | None:
+def ranking_sheet(run: SavedRun) -> Sheet | None:
     summary, scores = run.summary, run.tables["scores"]
     table = run.tables["candidates"].sort_values("rank", kind="stable").head(_MOST_CANDIDATES)
     metrics = list(summary["winner"]["split_means"])
@@ -142,7 +142,7 @@ def _cells(column: pd.Series) -> list[Cell]:
     return [Cell(say.number(value, places), value if say.known(value) else None) for value in values.tolist()]
 
 
-def trading_sheet(run: Run) -> Sheet | None:
+def trading_sheet(run: SavedRun) -> Sheet | None:
     if "trading" not in run.tables:
         return None
     table, trading = run.tables["trading"], run.summary["trading"]
@@ -176,7 +176,7 @@ def trading_sheet(run: Run) -> Sheet | None:
     return Sheet("Trading figures", reading, ["After costs", *ways], rows, range(1, 1 + len(ways)))
 
 
-def overfitting_sheet(run: Run) -> Sheet | None:
+def overfitting_sheet(run: SavedRun) -> Sheet | None:
     trading = run.summary.get("trading", {})
     rows = _sharpe_tests(trading) if "inputs" in trading else []
     reading = "Nothing here decides the verdict."
@@ -243,7 +243,7 @@ def _length(years: float | None, per_year: float | None) -> str:
     return say.counted(int(np.ceil(years * (per_year or 1))), "step")
 
 
-def route_sheet(run: Run) -> Sheet | None:
+def route_sheet(run: SavedRun) -> Sheet | None:
     roles, paths = run.tables["roles"], run.summary["paths"]
     if paths < 2:
         return None
@@ -261,7 +261,7 @@ def route_sheet(run: Run) -> Sheet | None:
     return Sheet("Which split feeds which path", reading, columns, rows, range(1, len(columns)))
 
 
-def audit_sheet(run: Run) -> Sheet | None:
+def audit_sheet(run: SavedRun) -> Sheet | None:
     order = ["leak", "warning", "note"]
     findings = sorted(run.summary["audit"], key=lambda finding: order.index(finding["severity"]))
     if not findings:

@@ -11,13 +11,13 @@ from backfold.report import wording as say
 from backfold.report.bars import Scale
 from backfold.report.story import Score, tell
 from backfold.report.tables import failure_causes
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _MOST_CAUSES = 3
 
 
-def print_summary(run: Run, console: Console) -> None:
+def print_summary(run: SavedRun, console: Console) -> None:
     story, summary = tell(run.summary), run.summary
     heading(console, f"{story.name}: {story.verdict}", _STYLES[story.tone])
     line(console, story.scope, "dim")
@@ -57,7 +57,7 @@ def print_scores(console: Console, metric: str, scores: Sequence[Score], baselin
     table.add_row(*(text(name, "bold") for name in rows[0]), text(key, "dim"))
     for score, row in zip(scores, rows[1:], strict=True):
         bar = scale.text_bar(score, baseline, min(room, 40)) if room >= 12 else ""
-        table.add_row(*map(text, row), text(bar, "yellow" if score.flattered else "cyan"))
+        table.add_row(*map(text, row), text(bar, "yellow" if score.selection_biased else "cyan"))
     console.print(table)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from backfold.analysis.verdict import p_text
+from backfold.stats.verdict import p_text
 
 MISSING = "n/a"
 _METRICS = {

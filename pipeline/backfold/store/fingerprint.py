@@ -20,7 +20,7 @@ from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
 from backfold.usercode.pickling import is_own, reduce_object
 
 _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
-_OWN_LAYERS = ("data", "splits", "scoring", "fitting")
+_OWN_LAYERS = ("data", "splits", "trading", "metrics", "fitting")
 _OUTSIDE_PARAMS = ("_sklearn_output_config", "_metadata_request")
 
 

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from backfold.store.digest import digest
-from backfold.store.place import Place, unique_name
+from backfold.store.storage_path import StoragePath, unique_name
 
 FORMAT = 2
 FLUSH_SECONDS = 2.0
@@ -44,7 +44,7 @@ class Entry:
     """Some candidates' results on one exam."""
 
     forecast_key: bytes
-    marks_key: bytes
+    scores_key: bytes
     candidates: bytes
     """Their keys, joined."""
     marks: bytes
@@ -64,7 +64,7 @@ class Entry:
         found = json.loads(self.notes)
         return [[Note(*note) for note in found.get(key.hex(), ())] for key in candidates]
 
-    def marks_by_candidate(self) -> tuple[list[bytes], np.ndarray]:
+    def scores_by_candidate(self) -> tuple[list[bytes], np.ndarray]:
         keys = _split_keys(self.candidates)
         return keys, np.frombuffer(self.marks, "<f8").reshape(len(keys), -1)
 
@@ -72,7 +72,7 @@ class Entry:
 class FitStore:
     """Safe across threads, and beside other runs. A fault of the storage costs refits, never the run."""
 
-    def __init__(self, place: Place, lineage: str, limit: int, durable: bool = True) -> None:
+    def __init__(self, place: StoragePath, lineage: str, limit: int, durable: bool = True) -> None:
         self._root, self._limit, self._durable = place, limit, durable
         self._generations = place / f"fits/v{FORMAT}/{lineage}"
         # Apart from the fits, so that pruning cannot bring an earlier generation back.
@@ -92,7 +92,7 @@ class FitStore:
         return max((name for name in self._refits.sizes() if name.endswith(".refit")), default="0")
 
     @property
-    def _place(self) -> Place:
+    def _place(self) -> StoragePath:
         return self._generations / self.generation
 
     def start_afresh(self) -> None:
@@ -114,7 +114,7 @@ class FitStore:
         for name, keys in list(self._contents.items()):
             if keys and keys.isdisjoint(forecast_keys):
                 continue
-            if (table := self._read_marks(name)) is None:
+            if (table := self._read_scores(name)) is None:
                 self._contents.pop(name, None)
                 continue
             stored = table["forecast_key"].to_pylist()
@@ -244,7 +244,7 @@ class FitStore:
                     replace(entry, candidates=b"", marks=b"")
                 )
 
-    def _read_marks(self, name: str) -> pa.Table | None:
+    def _read_scores(self, name: str) -> pa.Table | None:
         try:
             content = self._place.read(name)
             if name.endswith(f"_{digest(content).hex()}.arrow"):
@@ -255,7 +255,7 @@ class FitStore:
         return None
 
 
-def prune(store: Place, limit: int) -> tuple[int, int]:
+def prune(store: StoragePath, limit: int) -> tuple[int, int]:
     """Deletes other formats, then cheap forecasts, then old marks. Returns the bytes freed and left."""
     place = store / "fits"
     sizes = {

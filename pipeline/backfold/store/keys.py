@@ -10,7 +10,7 @@ from pandas.util import hash_array, hash_pandas_object
 from sklearn import get_config
 
 from backfold.data.table import Table
-from backfold.scoring.scorer import Exam, Scorer
+from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
 from backfold.store.digest import digest
 from backfold.study.scheme import Scheme
@@ -56,14 +56,16 @@ class Keys:
             stops = starts + 1
         return digest(int((self._running[stops] - self._running[starts]).sum()), int((stops - starts).sum()))
 
-    def forecast(self, train: Rows, exam: Exam, shift: float) -> bytes:
+    def forecast(self, train: Rows, test_set: TestSet, shift: float) -> bytes:
         """With a candidate's key, it decides the forecast."""
-        return digest(self._fitting, self.rows(train), self.rows(exam.rows), shift and (shift, self.table))
+        return digest(
+            self._fitting, self.rows(train), self.rows(test_set.rows), shift and (shift, self.table)
+        )
 
-    def marks(self, exam: Exam) -> bytes:
+    def marks(self, test_set: TestSet) -> bytes:
         """With the forecast, it decides the marks."""
-        periods = None if exam.periods is None else self._table.timeline.time[exam.periods].tobytes()
-        return digest(self._scoring, periods, self._market(exam.rows), *map(self.rows, exam.choices))
+        periods = None if test_set.periods is None else self._table.timeline.time[test_set.periods].tobytes()
+        return digest(self._scoring, periods, self._market(test_set.rows), *map(self.rows, test_set.choices))
 
     def _market(self, rows: Rows) -> bytes:
         """All that trading these rows reads of the table, beside the rows themselves."""

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from backfold.store.digest import digest
-from backfold.store.place import Place
 from backfold.store.records import Began, Ended, Tried
+from backfold.store.storage_path import StoragePath
 
 FORMAT = 1
 _RECORDS: dict[str, type[BaseModel]] = {"began": Began, "ended": Ended, "tried": Tried}
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 class Ledger:
-    def __init__(self, store: Place) -> None:
+    def __init__(self, store: StoragePath) -> None:
         self._place = store / f"ledger/v{FORMAT}"
 
     def write(self, run: str, moment: Literal["began", "ended"], facts: Mapping[str, Any]) -> None:

@@ -65,7 +65,7 @@ class _Finished(_Record):
     revised: Count | None
     last_tick: float
     columns: Digest
-    prints: Digest
+    row_hashes: Digest
     changes: list[str]
     folder: str | None
     model: _Model | None

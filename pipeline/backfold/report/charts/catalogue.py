@@ -5,9 +5,9 @@ from collections.abc import Callable
 from backfold.errors import InputError, suggest
 from backfold.report.charts import paths, selection, split_map, through_time
 from backfold.report.charts.kit import Chart
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
-CHARTS: dict[str, Callable[[Run], Chart | None]] = {
+CHARTS: dict[str, Callable[[SavedRun], Chart | None]] = {
     "scores": through_time.score_chart,
     "time": through_time.time_chart,
     "drift": through_time.drift_chart,
@@ -33,11 +33,11 @@ _NEEDS = {
 }
 
 
-def chart_names(run: Run) -> list[str]:
+def chart_names(run: SavedRun) -> list[str]:
     return [name for name, draw in CHARTS.items() if draw(run)]
 
 
-def chart_named(run: Run, name: str) -> Chart:
+def chart_named(run: SavedRun, name: str) -> Chart:
     if name not in CHARTS:
         raise InputError(f"There is no figure {name!r}. {suggest(name, chart_names(run))}")
     if chart := CHARTS[name](run):

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from backfold.analysis.performance import drawdowns, equity
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.store.runs import Run
+from backfold.stats.performance import drawdowns, equity
+from backfold.store.run_folder import SavedRun
 
 _MOST_PATHS, _MOST_ENTITIES = 25, 24
 _POINTS, _FAINT_POINTS, _WINDOWS = 1500, 500, 100
@@ -17,11 +17,11 @@ _SPREAD = (
 )
 
 
-def paths_chart(run: Run) -> Chart | None:
+def paths_chart(run: SavedRun) -> Chart | None:
     return _equity_chart(run) if "returns" in run.tables else _skill_chart(run)
 
 
-def _skill_chart(run: Run) -> Chart | None:
+def _skill_chart(run: SavedRun) -> Chart | None:
     table, metric = run.tables["skill"], say.metric_name(run.summary["metric"])
     finals = table.groupby("path")["skill"].last().dropna()
     if finals.empty:
@@ -39,7 +39,7 @@ def _skill_chart(run: Run) -> Chart | None:
     return Chart("Cumulative skill", reading + _about_spread(shown, len(finals)), [panel])
 
 
-def _equity_chart(run: Run) -> Chart:
+def _equity_chart(run: SavedRun) -> Chart:
     table, figures = run.tables["returns"], run.tables["trading"]
     shown = _in_drawing_order(figures.set_index("path")["sharpe"])
     middle = _rows_of(table, shown[-1])
@@ -71,7 +71,7 @@ def _equity_chart(run: Run) -> Chart:
     return Chart("Equity and drawdown", reading + _about_spread(shown, len(figures)), [panel])
 
 
-def cost_chart(run: Run) -> Chart | None:
+def cost_chart(run: SavedRun) -> Chart | None:
     if "returns" not in run.tables:
         return None
     rows, trading = _median_rows(run), run.summary["trading"]
@@ -96,7 +96,7 @@ def cost_chart(run: Run) -> Chart | None:
     return Chart("Costs", reading, [kit.panel(traces, kit.axis("Cost of a trade, in basis points"), y, 300)])
 
 
-def exposure_chart(run: Run) -> Chart | None:
+def exposure_chart(run: SavedRun) -> Chart | None:
     if "returns" not in run.tables:
         return None
     rows = _median_rows(run)
@@ -122,7 +122,7 @@ def exposure_chart(run: Run) -> Chart | None:
     return Chart("Exposure and turnover", reading, [kit.panel(traces, kit.time_axis(rows["time"]), y, 300)])
 
 
-def entity_chart(run: Run) -> Chart | None:
+def entity_chart(run: SavedRun) -> Chart | None:
     table = run.tables.get("entities")
     if table is None or len(table) < 2:
         return None
@@ -165,13 +165,13 @@ def _in_drawing_order(results: pd.Series) -> list[int]:
     return [*(ranked[place] for place in kit.evenly(len(ranked), _MOST_PATHS - 1)), median]
 
 
-def _median_rows(run: Run) -> pd.DataFrame:
+def _median_rows(run: SavedRun) -> pd.DataFrame:
     return _rows_of(
         run.tables["returns"], _in_drawing_order(run.tables["trading"].set_index("path")["sharpe"])[-1]
     )
 
 
-def _median_name(run: Run) -> str:
+def _median_name(run: SavedRun) -> str:
     return "median path" if run.summary["paths"] > 1 else "backtest"
 
 

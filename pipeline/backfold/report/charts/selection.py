@@ -9,12 +9,12 @@ import pandas as pd
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 _MOST_PANELS, _MOST_DOTS, _MOST_WINNERS, _MOST_TICKS = 8, 400, 10, 8
 
 
-def parameter_chart(run: Run) -> Chart | None:
+def parameter_chart(run: SavedRun) -> Chart | None:
     table = run.tables["candidates"]
     scored = table[table["rank"].notna() & np.isfinite(table["mean"])].sort_values("rank")
     varied: list[tuple[str, pd.DataFrame]] = []
@@ -45,7 +45,7 @@ def parameter_chart(run: Run) -> Chart | None:
     )
 
 
-def _parameter_panel(run: Run, title: str, rows: pd.DataFrame) -> Spec:
+def _parameter_panel(run: SavedRun, title: str, rows: pd.DataFrame) -> Spec:
     in_grid_order = rows.sort_values("candidate")
     places, x = _placed(in_grid_order["setting"].tolist())
     rows = in_grid_order.assign(x=places).sort_values("rank")
@@ -92,7 +92,7 @@ def _placed(values: list[Any]) -> tuple[list[Any], Spec]:
     return [places[name] for name in names], {"range": [-0.5, len(places) - 0.5], **ticks}
 
 
-def nested_chart(run: Run) -> Chart | None:
+def nested_chart(run: SavedRun) -> Chart | None:
     table = run.tables.get("nested")
     if table is None:
         return None
@@ -139,7 +139,7 @@ def nested_chart(run: Run) -> Chart | None:
     return Chart("Nested winners by split", reading, panels if len(wins) > 1 else panels[1:])
 
 
-def null_chart(run: Run) -> Chart | None:
+def null_chart(run: SavedRun) -> Chart | None:
     if "null" not in run.tables:
         return None
     found, values = run.summary["permutation"], run.tables["null"]["value"].to_numpy()

@@ -5,14 +5,14 @@ import pandas as pd
 
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 MOST_SPLITS = 200
 _MOST_LABELLED = 30
 _COLOURS = {"train": kit.PALE, "test": kit.BLUE, "embargoed": kit.AMBER, "purged": kit.RED}
 
 
-def split_chart(run: Run) -> Chart:
+def split_chart(run: SavedRun) -> Chart:
     return split_map(run.tables["roles"], run.summary["splits"])
 
 

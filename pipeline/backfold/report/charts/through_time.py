@@ -3,22 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from backfold.analysis.findings import joined
+from backfold.audit.findings import joined
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.report.story import tell
-from backfold.store.runs import Run
+from backfold.store.run_folder import SavedRun
 
 _MOST_FEATURES = 15
 
 
-def score_chart(run: Run) -> Chart:
+def score_chart(run: SavedRun) -> Chart:
     story = tell(run.summary)
     table = pd.DataFrame(story.scores).astype(dict.fromkeys(("value", "low", "high"), float))
     traces = []
-    for flattered, rows in table.groupby("flattered"):
-        name, colour = ("Flattered", kit.AMBER) if flattered else ("Fair", kit.BLUE)
+    for selection_biased, rows in table.groupby("selection_biased"):
+        name, colour = ("Flattered", kit.AMBER) if selection_biased else ("Fair", kit.BLUE)
         more = {
             "error_x": kit.error_bars(rows, colour),
             **kit.hover("%{x:.4g}<br>%{hovertext}", rows["meaning"]),
@@ -30,7 +30,7 @@ def score_chart(run: Run) -> Chart:
     return Chart("The honest score, beside the flattered ones", "Bars are 95% intervals.", [panel])
 
 
-def time_chart(run: Run) -> Chart | None:
+def time_chart(run: SavedRun) -> Chart | None:
     table, forward, story = run.tables["chronology"], run.tables.get("walk_forward"), tell(run.summary)
     if not np.isfinite(table["value"]).any():
         return None
@@ -74,7 +74,7 @@ def time_chart(run: Run) -> Chart | None:
     return Chart("Score in each period", reading, [kit.panel(traces, x, y, 360)])
 
 
-def drift_chart(run: Run) -> Chart | None:
+def drift_chart(run: SavedRun) -> Chart | None:
     table = run.tables["drift"]
     if table.empty:
         return None
@@ -94,7 +94,7 @@ def drift_chart(run: Run) -> Chart | None:
     return Chart("Feature drift", reading, [_heatmap(table, shown.index, names)])
 
 
-def importance_chart(run: Run) -> Chart | None:
+def importance_chart(run: SavedRun) -> Chart | None:
     table = run.tables.get("importance")
     if table is None or not table["importance"].notna().any():
         return None

@@ -1,1 +1,0 @@
-"""Pure functions from scores and forecasts to paths, tests and the verdict."""

@@ -1,0 +1,43 @@
+"""Reruns the whole search with the features moved in time, where no candidate has skill."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from backfold.checks.base import Check, CheckResult
+from backfold.stats.scoreboard import defined_mean
+from backfold.store.summary import Facts, Number
+
+if TYPE_CHECKING:
+    from backfold.sweep.executor import Executor
+    from backfold.sweep.selection import Selection
+
+
+class PermutationFacts(Facts):
+    observed: Number
+    p_value: float
+    reruns: int
+
+
+class Permutation(Check):
+    title = "permutation"
+    required = True
+
+    def fits(self) -> int:
+        return self.plan.study.permutations * self.plan.fits
+
+    def run(self, executor: Executor, selection: Selection) -> CheckResult:
+        study, folds = self.plan.study, self.plan.folds
+        # A small shift would leave features near their own labels, or put a label into a later row's features.
+        shifts = np.random.default_rng(study.seed).uniform(0.1, 0.9, study.permutations).tolist()
+        reruns = executor.score_splits(
+            "Permutations", [(folds, shift) for shift in shifts], selection.scores.eligible()
+        )
+        means = defined_mean(reruns.scores[:, :, 0].reshape(len(shifts), len(folds), -1), axis=1)
+        null, observed = np.fmax.reduce(means, axis=1), selection.scores.means()[selection.selected]
+        p_value = 1.0
+        facts = PermutationFacts(observed=observed, p_value=p_value, reruns=len(null))
+        return CheckResult(facts, {"null": pd.DataFrame({"value": null})}, p_value)

@@ -1,0 +1,82 @@
+"""Repeats the search on expanding windows, which train on the past only."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from backfold.checks.base import Check, CheckResult
+from backfold.errors import BackfoldError, InputError
+from backfold.splits.cutting import cut
+from backfold.splits.overlap import OverlapCheck
+from backfold.stats.ranking import period_score_table
+from backfold.stats.tables import baseline_tables, chronology_tables, path_tables, returns_tables
+from backfold.store.summary import Number, TestedScore
+from backfold.study.scheme import Scheme
+
+if TYPE_CHECKING:
+    from backfold.splits.folds import Folds
+    from backfold.sweep.executor import Executor
+    from backfold.sweep.plan import Plan
+    from backfold.sweep.selection import Selection
+
+_MOST_SPLITS = 9
+
+
+class WalkForwardFacts(TestedScore):
+    splits: int
+    start: str | None = None
+    headline_on_same_rows: Number = None
+
+
+class WalkForward(Check):
+    title = "walk-forward"
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.folds: Folds | None = None
+        own = plan.folds
+        if own.scheme.forward:
+            return
+        keys = {key: getattr(own.scheme, key) for key in ("purge", "embargo", "unseen")}
+        splits = max(2, min(own.blocks[-1].group, _MOST_SPLITS))
+        try:
+            folds = cut(
+                Scheme.checked({"scheme": "expanding", "splits": splits, **keys}),
+                own.timeline,
+                plan.study.seed,
+            )
+        except InputError as error:
+            self.left_out = str(error)
+            return
+        self.folds = replace(folds, score_end=own.score_end)
+        OverlapCheck(own.timeline).check(self.folds, "Walk-forward split")
+
+    def fits(self) -> int:
+        return len(self.folds or ()) * len(self.plan.candidates)
+
+    def run(self, executor: Executor, selection: Selection) -> CheckResult:
+        if self.folds is None:
+            return CheckResult()
+        scores = executor.score("Walk-forward", self.folds)
+        for (_, candidate), cause in sorted(scores.failures.items()):
+            if candidate == selection.selected:
+                raise BackfoldError(f"The winner failed in it: {cause}")
+        forward, name = executor.select(scores, selection.selected), self.name
+        facts = WalkForwardFacts(**forward.tested_headline(), splits=len(self.folds))
+        tables = {
+            **chronology_tables(name, forward.winner, self.plan.metrics[0]),
+            **path_tables(f"{name}_winner", forward.winner),
+            f"{name}_period_scores": period_score_table(scores, scores.period_scores()),
+        }
+        if (paths := forward.headline) and forward.headline_evidence:
+            tables |= path_tables(name, paths) | baseline_tables(f"{name}_", paths, forward.headline_evidence)
+            facts.start, facts.headline_on_same_rows = (
+                self.folds.timeline.describe(self.folds.timeline.time[paths.index[0]]),
+                None,
+            )
+            shared = selection.headline and selection.headline.within(paths)
+            if shared and len(shared.index) == len(paths.index):
+                facts = facts.updated(headline_on_same_rows=shared.score(self.plan.metrics[0]))
+                tables |= returns_tables("headline_same_rows", shared)
+        return CheckResult(facts, tables, forward=forward)

@@ -1,0 +1,17 @@
+"""The ways in which a call can end without an answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class WorkerFailure:
+    """The process that ran a call is gone. It is the call's result, so that the caller can try again."""
+
+    cause: str
+    during: Any = None
+    """What the call last said that it was beginning. Without it, the call may be a bystander."""
+    overdue: bool = False
+
+
+WORKER_LOST = WorkerFailure("WorkerDied: its worker died again and again, also with nothing else running")

@@ -1,0 +1,1 @@
+"""Where fits run: in this process, or on local, remote or launched workers."""

@@ -1,0 +1,1 @@
+"""Runs the user's `prepare` on rows in time order."""

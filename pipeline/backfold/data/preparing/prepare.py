@@ -1,0 +1,212 @@
+"""Puts the input in time order and runs the user's `prepare` on it."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.preparing.ordering import time_order
+from backfold.data.preparing.tracing import trace_rows
+from backfold.data.timeline import Clock
+from backfold.errors import InputError
+from backfold.io.columns import matches
+from backfold.io.reading import as_frame, check_values, find_column
+from backfold.io.times import join_times, parse_times
+from backfold.study.spec import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """All rows after `prepare`, sorted by time and entity, with ties in a seeded random order."""
+
+    frame: pd.DataFrame
+    """In any order: `order` sorts it."""
+    order: np.ndarray
+    times: pd.Series
+    """Sorted."""
+    row: np.ndarray
+    """Each sorted row's position in the input; in prepare's output where that made new rows."""
+    time_columns: list[str]
+    entity_column: str | None
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.times.dtype)
+
+    def column(self, name: str) -> pd.Series:
+        return self.frame[name].take(self.order).reset_index(drop=True)
+
+
+def prepare_rows(
+    frame: pd.DataFrame, data: Data, function: Callable[..., Any] | None, price: str | None = None
+) -> Prepared:
+    """`price` is the column that is traded, which like the labels settles ties last."""
+    if function is None:
+        return _sort(frame, data, price, "table")
+    given, before = in_time_order(frame, data, price)
+    after, traced = _run(function, given, data, price)
+    position = after.order if traced is None else traced[after.order]
+    if before is None or not _same_rows(before, after):
+        _check_was_in_order(position, after, made_time=before is None)
+    if before is not None:
+        position = before.row[position] if traced is not None else position
+    elif traced is not None:
+        after, position = _with_ties_shuffled(function, frame, data, price, after, position)
+    return after if traced is None or np.bincount(position).max() > 1 else replace(after, row=position)
+
+
+def in_time_order(
+    frame: pd.DataFrame, data: Data, price: str | None = None
+) -> tuple[pd.DataFrame, Prepared | None]:
+    """What `prepare` is given. The rows stay as they are where it makes the time column itself."""
+    if not all(_has(frame, name) for name in _time_names(data)):
+        return frame, None
+    has_entity = data.entity is not None and _has(frame, data.entity)
+    before = _sort(frame, data if has_entity else data.model_copy(update={"entity": None}), price, "input")
+    given = frame.take(before.order).reset_index(drop=True)
+    if len(before.time_columns) == 1:
+        given[before.time_columns[0]] = before.times
+    return given, before
+
+
+def _run(
+    function: Callable[..., Any], given: pd.DataFrame, data: Data, price: str | None
+) -> tuple[Prepared, np.ndarray | None]:
+    """The output of `prepare`, and each of its rows' position in `given` if that can be told."""
+    try:
+        made = call_prepare(function, given)
+    except InputError as failure:
+        raise InputError(f"{failure}{_misread_numbers(given, data)}") from failure.__cause__
+    after = _sort(as_frame(made), data, price, "table")
+    likely = [*after.time_columns, *filter(None, [after.entity_column])]
+    return after, trace_rows(after.frame, made.index, given, likely)
+
+
+def _with_ties_shuffled(
+    function: Callable[..., Any],
+    frame: pd.DataFrame,
+    data: Data,
+    price: str | None,
+    after: Prepared,
+    position: np.ndarray,
+) -> tuple[Prepared, np.ndarray]:
+    """Where `prepare` makes the time, only its output shows which input rows tie, so it runs once more."""
+    kept, first = np.unique(position, return_index=True)
+    times = after.times.take(first)
+    ticks = after.clock.ticks(times)
+    run, rows = np.cumsum(np.r_[True, ticks[1:] != ticks[:-1]]), np.arange(kept[0], kept[-1] + 1)
+    previous, following = kept.searchsorted(rows, "right") - 1, kept.searchsorted(rows)
+    # A dropped row between two rows of one time has that time too.
+    timed = run[previous] == run[following]
+    rows, previous = rows[timed], previous[timed]
+    if len(rows) == run[-1]:
+        return after, position
+    entity = find_column(frame, data.entity, "entity") if data.entity and _has(frame, data.entity) else None
+    order = _order(frame.take(rows), times.take(previous), entity, data, price, "input")
+    source = np.arange(len(frame))
+    source[rows] = rows[order[np.argsort(run[previous][order], kind="stable")]]
+    # If the times depend on the order, as with a date that is filled down, the rows must stay as they are.
+    with suppress(InputError):
+        again, traced = _run(function, frame.take(source).reset_index(drop=True), data, price)
+        if traced is not None:
+            moved = source[traced[again.order]]
+            both, at = np.unique(moved, return_index=True)
+            _, old, new = np.intersect1d(kept, both, return_indices=True)
+            if times.array.take(old).equals(again.times.array.take(at[new])):
+                return again, moved
+    return after, position
+
+
+def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFrame:
+    try:
+        made = function(frame.copy(deep=False))
+    except (Exception, SystemExit) as error:
+        file = getattr(getattr(function, "__code__", None), "co_filename", None)
+        lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
+        place = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
+        raise InputError(f"`prepare` failed{place}: {type(error).__name__}: {error}") from error
+    if not isinstance(made, pd.DataFrame):
+        raise InputError(f"`prepare` must return a pandas DataFrame, not {type(made).__name__}.")
+    return made
+
+
+def _misread_numbers(frame: pd.DataFrame, data: Data) -> str:
+    try:
+        check_values(frame, data.read)
+    except InputError as error:
+        return f". This may be why: {error}"
+    return ""
+
+
+def _time_names(data: Data) -> tuple[str, ...]:
+    return (data.time,) if isinstance(data.time, str) else data.time
+
+
+def _has(frame: pd.DataFrame, name: str) -> bool:
+    try:
+        find_column(frame, name, "time")
+    except InputError:
+        return False
+    return True
+
+
+def _sort(frame: pd.DataFrame, data: Data, price: str | None, seed: str) -> Prepared:
+    if not len(frame):
+        raise InputError("The table has no rows. Check the data, and what `prepare` drops.")
+    names = [find_column(frame, name, "time") for name in _time_names(data)]
+    parts = [frame[name] for name in names]
+    times = parse_times(parts[0], data.read) if len(parts) == 1 else join_times(parts[0], parts[1], data.read)
+    entity = find_column(frame, data.entity, "entity") if data.entity else None
+    _check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype.kind == "f" else times, names[0])
+    if entity:
+        _check_complete(frame[entity], entity)
+    order = _order(frame.drop(columns=set(names) - {entity}), times, entity, data, price, seed)
+    return Prepared(frame, order, times.take(order).reset_index(drop=True), order, names, entity)
+
+
+def _order(
+    frame: pd.DataFrame, times: pd.Series, entity: str | None, data: Data, price: str | None, seed: str
+) -> np.ndarray:
+    """Listed features tell tied rows apart first and outcomes last, so a label alone moves no row."""
+
+    def columns(*names: str | None) -> set[str]:
+        return {column for name in names if name for column in matches(name, frame.columns)}
+
+    label = data.label.column if data.label else None
+    outcomes = columns(data.target, data.label_end, label, data.weight, price)
+    features = columns(*data.features or ())
+    ranked = sorted(set(frame) - {entity}, key=lambda name: (name in outcomes, name not in features, name))
+    return time_order(times, frame[entity] if entity else None, (frame[name] for name in ranked), seed)
+
+
+def _check_complete(values: pd.Series, name: str) -> None:
+    if len(missing := np.flatnonzero(values.isna())):
+        raise InputError(
+            f"Column {name!r} is empty in {len(missing):,} rows, first in data row {missing[0] + 1}. "
+            "Fill them in or remove those rows."
+        )
+
+
+def _same_rows(before: Prepared, after: Prepared) -> bool:
+    return before.times.dtype == after.times.dtype and bool(after.times.isin(before.times).all())
+
+
+def _check_was_in_order(position: np.ndarray, after: Prepared, made_time: bool) -> None:
+    as_given = np.argsort(position, kind="stable")
+    ticks = pd.Series(after.clock.ticks(after.times)[as_given])
+    latest = ticks.cummax()
+    if after.entity_column:
+        latest = ticks.groupby(after.column(after.entity_column).to_numpy()[as_given]).cummax()
+    if (ticks < latest).any():
+        raise InputError(
+            f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, "
+            "and the "
+            "rows it was given were not in that order, so its windows would have read the future. "
+            f"{'Sort the file by time, or name' if made_time else 'Name'} the input's own time column "
+            "(or [date, hour] pair) in `data.time`."
+        )

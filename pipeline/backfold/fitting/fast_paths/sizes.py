@@ -1,0 +1,137 @@
+"""Ensembles that differ only in size: the largest is fitted, and the others are its first members."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import clone
+
+from backfold.data.table import Table
+from backfold.fitting.fast_paths.interface import Declined, check_valid
+from backfold.fitting.fold_data import FoldData
+from backfold.fitting.pipeline_spec import PipelineSpec
+from backfold.fitting.predicting import forecast_with, margin_forecast
+from backfold.fitting.training import fit_model
+from backfold.fitting.traits import stopper, traits
+from backfold.store.fingerprint import Fingerprints
+
+# By name, so that no library is imported for a study that does not use it.
+_KINDS = {
+    f"{stem}{task}": kind
+    for stem, kind in {
+        "HistGradientBoosting": "histogram",
+        "GradientBoosting": "stages",
+        "RandomForest": "forest",
+        "ExtraTrees": "forest",
+        "LGBM": "lightgbm",
+        "XGB": "xgboost",
+    }.items()
+    for task in ("Regressor", "Classifier")
+}
+_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
+_OTHER_SIZES = (
+    *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),
+    *("nrounds", "num_boost_round", "max_iter"),
+)
+_BOOSTERS = ("boosting_type", "boosting", "boost", "booster")
+_ADDITIVE = (None, "gbdt", "goss", "gbtree")
+_OUT_OF_ORDER = ("callbacks", "rate_drop", "one_drop", "process_type")
+
+
+class SizesPath:
+    name = "sizes"
+    reason = "the largest ensemble is fitted, and the smaller ones are read off it"
+    exact = True
+
+    def family(self, spec: PipelineSpec, table: Table) -> Hashable | None:
+        model, name = spec.model, type(spec.model).__name__
+        if traits(type(model)).lineage.isdisjoint(_KINDS):
+            return None
+        if name not in _KINDS or not type(model).__module__.startswith(_LIBRARIES):
+            raise Declined(f"{name} is a subclass, which may fit in its own way")
+        params = model.get_params(deep=False)
+        size = params.pop(_size_name(model))
+        if not (isinstance(size, int | np.integer) and size > 0):
+            raise Declined(f"`{_size_name(model)}` is not a positive whole number")
+        if _KINDS[name] in ("lightgbm", "xgboost"):
+            _check_booster(model, params)
+        else:
+            check_valid(model)
+        code = {key: id(params.pop(key)) for key, value in list(params.items()) if _holds_code(value)}
+        return spec.keys, spec.named, name, Fingerprints(code=False).of((params, code))
+
+    def forecasts(self, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[np.ndarray]:
+        sizes = [getattr(spec.model, _size_name(spec.model)) for spec in specs]
+        largest, classes = specs[sizes.index(max(sizes))], fold_data.table.classes
+        transformed = fold_data.transformed(largest.stages, largest.named)
+        model = fit_model(clone(largest.model), transformed.sample)
+        kind = _KINDS[type(largest.model).__name__]
+        if kind in ("histogram", "stages"):
+            return list(_staged(model, kind, sizes, transformed.test, classes))
+        return [forecast_with(_first(model, kind, size), transformed.test, classes) for size in sizes]
+
+
+def _size_name(model: Any) -> str:
+    return "max_iter" if _KINDS[type(model).__name__] == "histogram" else "n_estimators"
+
+
+def _holds_code(value: Any) -> bool:
+    return callable(value) or hasattr(value, "get_params")
+
+
+def _check_booster(model: Any, params: dict[str, Any]) -> None:
+    if stopper(model, rows=0):
+        raise Declined("early stopping goes back to the best round, which depends on the size")
+    for name in _BOOSTERS:
+        if params.get(name) not in _ADDITIVE:
+            raise Declined(f"with `{name}` {params[name]}, later rounds change what earlier ones gave")
+    for name in (*_OTHER_SIZES, *_OUT_OF_ORDER):
+        if params.get(name) is not None:
+            raise Declined(f"`{name}` is set, so a smaller model need not be the start of a larger one")
+
+
+def _staged(
+    model: Any, kind: str, sizes: list[int], features: Any, classes: np.ndarray | None
+) -> Iterator[np.ndarray]:
+    """One pass over the trees. A model that stopped early is also the model of every greater size."""
+    stages = model.staged_predict if classes is None else model.staged_decision_function
+    wanted, found = set(sizes), {}
+    for size, output in enumerate(stages(features), 1):
+        if size in wanted:
+            found[size] = np.array(output, float)
+    for size in sizes:
+        raw = found.get(size, output).reshape(len(output), -1)
+        if classes is None:
+            yield raw.T
+            continue
+        if raw.shape[1] > 1:
+            chances = softmax(raw, axis=1).T
+        else:
+            greater = expit(raw[:, 0] * (2 if model.loss == "exponential" else 1))
+            chances = np.stack([1 - greater, greater])
+        seen = np.searchsorted(classes, model.classes_)
+        yield margin_forecast(len(classes), seen, raw.T, chances, greater_at_zero=kind == "stages")
+
+
+def _first(model: Any, kind: str, size: int) -> Any:
+    if kind == "lightgbm":
+        return _Limited(model, num_iteration=size)
+    if kind == "xgboost":
+        return _Limited(model, iteration_range=(0, size))
+    forest = copy(model)
+    forest.estimators_, forest.n_estimators = model.estimators_[:size], size
+    return forest
+
+
+class _Limited:
+    """A model whose predictions all get the same further arguments."""
+
+    def __init__(self, model: Any, **limit: Any) -> None:
+        self._model, self._limit = model, limit
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._model, name)
+        return partial(member, **self._limit) if callable(member) else member

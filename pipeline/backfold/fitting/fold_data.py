@@ -1,0 +1,107 @@
+"""One training set and the rows to predict, sliced and transformed once for all candidates."""
+
+import time
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from backfold.data.table import Table
+from backfold.fitting.pipeline_spec import Transformer
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_transformer
+from backfold.splits.rows import Rows
+from backfold.study.scheme import Scheme
+
+Value = TypeVar("Value")
+
+# Above this, rows are sliced anew for each fit: a spare copy would cost much memory and save little time.
+_SPARE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class TransformedData:
+    """What a step is fitted on, and what it is then applied to."""
+
+    sample: Sample
+    test: Any
+    warned: tuple[Warning | str, ...] = ()
+    """What the steps so far have warned of, which holds for every candidate that shares them."""
+
+    def copy(self) -> "TransformedData":
+        sample = self.sample
+        features, test = _copy(sample.features), _copy(self.test)
+        sample = replace(sample, features=features, target=sample.target.copy(), weight=_copy(sample.weight))
+        return TransformedData(sample, test, self.warned)
+
+    def after(self, step: Any) -> "TransformedData":
+        """The step may write into this material."""
+        with warnings.catch_warnings(record=True) as caught:
+            fitted, features = fit_transformer(clone(step), self.sample)
+            test = fitted.transform(self.test)
+        warned = (*self.warned, *(one.message for one in caught))
+        return TransformedData(replace(self.sample, features=features), test, warned)
+
+
+@dataclass(eq=False)
+class FoldData:
+    table: Table
+    scheme: Scheme
+    train: Rows
+    test_index: np.ndarray
+    """The table positions to predict."""
+    lasting: dict[Hashable, Any]
+    """Kept on this worker for as long as the table is: what other training sets can use too."""
+    forks: frozenset[bytes] = frozenset()
+    """The keys of the stages after which families part ways, and whose output is thus worth keeping."""
+    preparing: float = 0
+    """The most seconds spent on stages whose output was then kept for other families."""
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
+    _outputs: dict[bytes, TransformedData] = field(default_factory=dict)
+
+    @cached_property
+    def train_index(self) -> np.ndarray:
+        return self.train.index(self.table.timeline)
+
+    def keep(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` returns, made once for this training set."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def transformed(self, stages: Sequence[Transformer], named: bool) -> TransformedData:
+        """The rows after these stages, in a copy of the caller's own: estimators may write into their input.
+
+        Families come sorted by their stages, so only the outputs on the way to these are still of use.
+        """
+        began, keys = time.perf_counter(), [stage.key for stage in stages]
+        self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
+        done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
+        transformed = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
+        for stage in stages[done:]:
+            transformed = transformed.after(stage.step)
+            if stage.key in self.forks:
+                self._outputs[stage.key], transformed = transformed, transformed.copy()
+                self.preparing = max(self.preparing, time.perf_counter() - began)
+        for warning in transformed.warned:
+            warnings.warn(warning, stacklevel=1)
+        return transformed
+
+    def _rows(self, named: bool) -> TransformedData:
+        def slice_rows() -> TransformedData:
+            features = self.table.features
+            test = (features.frame if named else features.matrix)(self.test_index)
+            return TransformedData(Sample.of(self.table, self.train_index, self.scheme, named), test)
+
+        if self.table.features.numbers.nbytes > _SPARE_BYTES:
+            return slice_rows()
+        return self.keep(("rows", named), slice_rows).copy()
+
+
+def _copy(value: Any) -> Any:
+    return value.copy("K") if isinstance(value, np.ndarray) else deepcopy(value)

@@ -1,0 +1,1 @@
+"""Makes in time the splits that an estimator makes inside its fit."""

@@ -1,0 +1,119 @@
+"""A candidate taken apart once, so that its many fits need not look it over again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from backfold.data.table import Features
+from backfold.fitting.inputs import needs_names
+from backfold.fitting.traits import is_a
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
+from backfold.study.candidates import parts
+
+_UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
+_THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
+
+
+@dataclass(frozen=True, eq=False)
+class Transformer:
+    """A step of a pipeline before the last."""
+
+    step: Any
+    key: bytes
+    """Equal for equal steps after equal steps, whose outputs are therefore equal."""
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineSpec:
+    stages: tuple[Transformer, ...]
+    model: Any
+    """What is fitted on the stages' output."""
+    named: bool
+    """Whether the features start as a DataFrame."""
+
+    @classmethod
+    def whole(cls, estimator: Any, features: Features) -> "PipelineSpec":
+        return cls((), _single_threaded(estimator), needs_names(estimator, features))
+
+    @classmethod
+    def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "PipelineSpec":
+        named = needs_names(estimator, features)
+        *early, model = _steps(_single_threaded(estimator))
+        stages, key = [], digest(named)
+        for step in early:
+            if step is not None and step != "passthrough":
+                key = digest(key, fingerprints.of(step))
+                stages.append(Transformer(step, key))
+        return cls(tuple(stages), model, named)
+
+    @property
+    def keys(self) -> tuple[bytes, ...]:
+        return tuple(stage.key for stage in self.stages)
+
+    @contextmanager
+    def unfitted(self) -> Iterator[Any]:
+        """A clone of the model, to fit inside the block.
+
+        Cloning and checking parameters take a third of a tiny fit, so a simple model has both done once.
+        """
+        if self._state is None:
+            yield clone(self.model)
+            return
+        model = object.__new__(type(self.model))
+        vars(model).update(self._state)
+        with config_context(skip_parameter_validation=True):
+            yield model
+
+    @cached_property
+    def _state(self) -> dict[str, Any] | None:
+        """A clone's attributes, if it is scikit-learn's own, and they are valid and immutable."""
+        kind = type(self.model)
+        if not (kind.__module__.startswith("sklearn.") and hasattr(kind, "_parameter_constraints")):
+            return None
+        if not all(isinstance(value, _UNCHANGING) for value in vars(self.model).values()):
+            return None
+        model = clone(self.model)
+        return vars(model) if is_valid(model) else None
+
+
+def is_valid(model: Any) -> bool:
+    """Whether the parameters of one of scikit-learn's models pass the checks that its `fit` begins with."""
+    try:
+        model._validate_params()
+    except ValueError:
+        return False
+    return True
+
+
+def _single_threaded(estimator: Any) -> Any:
+    """Each worker has one core, and an estimator's own thread count would override the worker's limit."""
+    if any(map(_thread_counts, parts(estimator))):
+        estimator = clone(estimator)
+        for part in parts(estimator):
+            if counts := _thread_counts(part):
+                part.set_params(**dict.fromkeys(counts, 1))
+    return estimator
+
+
+def _thread_counts(part: Any) -> list[str]:
+    asked = [name for name in _THREAD_COUNTS if getattr(part, name, None) not in (None, 1)]
+    # Left unset, LightGBM takes every core.
+    if is_a(part, "LGBMModel"):
+        asked.append("n_jobs")
+    return [name for name in asked if name in part.get_params(deep=False)]
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """A subclass of Pipeline may do anything, so it stays whole."""
+    if type(estimator) is not Pipeline or not estimator.steps:
+        return [estimator]
+    *early, last = (step for _, step in estimator.steps)
+    return [*early, *_steps(last)]

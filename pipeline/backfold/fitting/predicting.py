@@ -1,0 +1,86 @@
+"""Turns what a fitted model says into a forecast, as `scoring.truth` lays it out."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE
+
+
+def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
+    # Step by step, as in the sweep: a pipeline's own methods refuse a class without scikit-learn's tags.
+    while type(model) is Pipeline:
+        *early, model = (step for _, step in model.steps)
+        for step in early:
+            features = features if step is None or isinstance(step, str) else step.transform(features)
+    predicted = np.asarray(model.predict(features))
+    rows = features.shape[0]
+    if predicted.size != rows:
+        raise ValueError(
+            f"predict returned shape {predicted.shape} for {rows} rows; one value a row is needed"
+        )
+    if classes is None:
+        return predicted.astype(float).reshape(1, rows)
+    chances = model.predict_proba(features) if hasattr(model, "predict_proba") else None
+    ranks = chances is None and len(classes) == 2 and hasattr(model, "decision_function")
+    margin = model.decision_function(features) if ranks else None
+    return class_forecast(
+        classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), chances, margin
+    )
+
+
+def class_forecast(
+    classes: np.ndarray,
+    seen: np.ndarray,
+    labels: np.ndarray,
+    chances: np.ndarray | None,
+    margin: np.ndarray | None,
+) -> np.ndarray:
+    """Aligns a model that saw the classes `seen` with the table's. `chances` is (rows, seen)."""
+    forecast = np.full((2 + len(classes), len(labels)), np.nan)
+    position = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    if (classes[position] != labels).any():
+        raise ValueError("predict returned a label that is not one of the target's classes")
+    forecast[VALUE] = position
+    if chances is not None:
+        if not np.isfinite(chances).all():
+            raise ValueError("predict_proba returned NaN or infinity")
+        forecast[PROBABILITIES] = 0
+        forecast[2 + np.searchsorted(classes, seen)] = np.asarray(chances).T
+    return _with_decision_score(forecast, chances is not None, margin)
+
+
+def margin_forecast(
+    classes: int,
+    seen: np.ndarray,
+    margins: np.ndarray,
+    chances: np.ndarray | None,
+    greater_at_zero: bool = False,
+) -> np.ndarray:
+    """The forecast of a classifier with margins. `seen` holds positions, and `chances` is (seen, rows).
+
+    `margins` has a row for each class seen, or for two of them only the greater's.
+    """
+    forecast = np.empty((2 + classes, margins.shape[1]))
+    if len(seen) == 2:
+        forecast[VALUE] = seen[0] + (margins[0] >= 0 if greater_at_zero else margins[0] > 0) * np.ptp(seen)
+    else:
+        forecast[VALUE] = seen[margins.argmax(axis=0)]
+    forecast[PROBABILITIES] = np.nan if chances is None else 0
+    if chances is not None:
+        forecast[2 + seen] = chances
+    return _with_decision_score(forecast, chances is not None, margins[0] if classes == 2 else None)
+
+
+def _with_decision_score(forecast: np.ndarray, has_probabilities: bool, margin: Any) -> np.ndarray:
+    """From 0 to 1 for every kind of model, since a path ranks several fits' rows together."""
+    if len(forecast[PROBABILITIES]) == 2:
+        # Only the greater class's probability is saved, and in single precision the two do not add up to 1.
+        forecast[-2] = 1 - forecast[-1]
+    if has_probabilities or margin is None:
+        forecast[DECISION_SCORE] = forecast[-1 if has_probabilities else VALUE]
+    else:
+        # Unlike the logistic function, this keeps large margins apart.
+        forecast[DECISION_SCORE] = 0.5 + 0.5 * np.ravel(margin) / (1 + np.abs(np.ravel(margin), dtype=float))
+    return forecast

@@ -1,1 +1,0 @@
-"""Ways to get the forecasts of clone-and-fit, one module each."""

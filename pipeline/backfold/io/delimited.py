@@ -1,0 +1,183 @@
+"""Delimited text to a frame."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from backfold.errors import InputError
+from backfold.io.columns import matches, to_read
+from backfold.io.fixes import OptionNeeded, needs, quoted
+from backfold.io.layout import Layout, find_layout
+from backfold.io.values import MISSING, tidy
+from backfold.study.reading import ReadOptions
+
+_HEAD_BYTES = 2**18
+_LONGEST_FOOTER = 30
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_UTC_OFFSET = re.compile(r".*:\d\d(\.\d+)?[+-]\d\d(:?\d\d)?")
+_SAVED_INDEX = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
+# Larger whole numbers in an unnamed column are dates or epoch times, not row numbers.
+_LARGEST_ROW_NUMBER = 19_000_000
+
+
+def read_delimited(raw: bytes, options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
+    """Messages are written to follow the file's name."""
+    raw = _as_utf8(raw, options.encoding)
+    head = raw if len(raw) <= _HEAD_BYTES else raw[: raw.find(b"\n", _HEAD_BYTES) + 1 or _HEAD_BYTES]
+    layout = find_layout(head.decode(errors="ignore"), options)
+    unnamed = {j for j, name in enumerate(layout.names) if _SAVED_INDEX.fullmatch(name)}
+    names = [
+        name if j not in unnamed else "index" if j == 0 and "index" not in layout.names else f"column_{j + 1}"
+        for j, name in enumerate(layout.names)
+    ]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"has {count} columns named {name!r}. Rename them, or set `header_rows` under `data.read` "
+            "if the next line tells them apart."
+        )
+    if layout.separator == ";" and not options.decimal:
+        _check_points(layout.sample)
+    raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
+    chosen = to_read(columns, names)
+    frame = _parse(raw, layout, names, chosen, options)
+    if not frame.iloc[:, 0].notna().all():
+        # Only the whole row tells a blank line from a row that lacks the chosen values.
+        whole = _parse(raw, layout, names, None, options) if chosen else frame
+        frame = frame[whole.notna().any(axis="columns")].reset_index(drop=True)
+    idle = [names[j] for j in unnamed if names[j] in frame and not matches(names[j], columns or ())]
+    return frame.drop(columns=[name for name in idle if _holds_nothing(frame[name], name == names[0])])
+
+
+def _as_utf8(raw: bytes, encoding: str) -> bytes:
+    if encoding == "utf-8" and raw.isascii() and b"\0" not in raw[:100]:
+        return raw
+    try:
+        text = raw.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+    else:
+        if "\0" not in text[:100]:
+            return text.removeprefix("\ufeff").encode()
+        line = 1
+    raise InputError(
+        f"line {line} is not {encoding} text. Under `data.read`, set `encoding` (Windows programs write "
+        "cp1252 or utf-16), or `format` if this is no text file."
+    )
+
+
+def _check_points(sample: list[list[str]]) -> None:
+    """Semicolons come from countries where 1.234 is over a thousand."""
+    dotted = [cell for row in sample for cell in row if re.fullmatch(r"-?\d+\.\d+", cell)]
+    if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        cause, grouped = (
+            f"has numbers such as {dotted[0]}, whose point may group digits.",
+            {"decimal": ",", "thousands": "."},
+        )
+        commas = any(re.fullmatch(r"-?[\d.]+,\d+", cell) for row in sample for cell in row)
+        raise OptionNeeded(cause, grouped, None if commas else {"decimal": "."})
+
+
+def _footer_start(raw: bytes, lines: int, separator: str) -> int:
+    end = len(raw)
+    while lines and end:
+        start = max(raw.rfind(b"\n", 0, end), raw.rfind(b"\r", max(end - _HEAD_BYTES, 0), end), 0)
+        lines -= not _is_blank(raw[start:end].decode(), separator)
+        end = start
+    return end
+
+
+def _is_blank(line: str, separator: str) -> bool:
+    return not line.strip(separator + ' \t\r\n"\x1a')
+
+
+def _parse(
+    raw: bytes, layout: Layout, names: list[str], chosen: list[str] | None, options: ReadOptions
+) -> pd.DataFrame:
+    uneven: list[csv.InvalidRow] = []
+
+    def on_uneven_row(row: csv.InvalidRow) -> str:
+        if not _is_blank(row.text, layout.separator):
+            uneven.append(row)
+        return "skip" if len(uneven) <= _LONGEST_FOOTER else "error"
+
+    verbatim = {column for name in options.text for column in matches(name, names)}
+    # Arrow would turn offsets into UTC, and take every such date for year-month-day.
+    dates = {
+        name
+        for name, cell in zip(names, layout.sample[0], strict=False)
+        if _ISO_DATE.match(cell) and (options.date_format or _UTC_OFFSET.fullmatch(cell))
+    }
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(raw),
+            csv.ReadOptions(
+                column_names=names, skip_rows=layout.lines_above, block_size=2**22, use_threads=False
+            ),
+            csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=b'"' in raw, invalid_row_handler=on_uneven_row
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(verbatim | dates, pa.string()),
+                null_values=[*MISSING, *options.missing],
+                true_values=["True", "TRUE", "true"],
+                false_values=["False", "FALSE", "false"],
+                decimal_point=options.decimal or ".",
+                include_columns=chosen,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise InputError(f"is not delimited text: {str(error)[:200]}") from None
+    if uneven:
+        raise _uneven_rows(raw, uneven, layout.separator, options.skip_footer)
+    _check_quotes(raw, table)
+    return tidy(_plain_types(table).to_pandas(), options)
+
+
+def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str, skipped: int) -> InputError:
+    first = rows[0]
+    found = re.search(rb"[\r\n]" + re.escape(first.text.encode()) + rb"(?![^\r\n])", raw)
+    start = found.start() + 1 if found else 0
+    line = raw.count(b"\n", 0, start) + 1
+    cause = (
+        f"line {line}, {quoted(first.text)}, has {first.actual_columns} field(s) where the header has "
+        f"{first.expected_columns}."
+    )
+    if len(rows) <= _LONGEST_FOOTER and len(raw) - start < _HEAD_BYTES:
+        rest = [text for text in raw[start:].decode().splitlines() if not _is_blank(text, separator)]
+        if len(rest) <= _LONGEST_FOOTER and not any(text.lstrip('" ')[:1].isdigit() for text in rest):
+            return needs(f"{cause} It looks like a footer.", skip_footer=skipped + len(rest))
+    return InputError(
+        f"{cause} Mend the line, or set `separator`, `skip_rows` or `skip_footer` under `data.read`."
+    )
+
+
+def _check_quotes(raw: bytes, table: pa.Table) -> None:
+    """A quote that never closes takes the rest of the file into the last cell."""
+    last = table.columns[-1][-1].as_py() if table.num_rows else None
+    if isinstance(last, str) and "\n" in last.strip() and raw.count(b'"') % 2:
+        raise InputError(f"has a quote that never closes, before {quoted(last)}. Close it.")
+
+
+def _plain_types(table: pa.Table) -> pa.Table:
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.unit == "s"):
+            return pa.timestamp("us", getattr(kind, "tz", None))
+        return pa.float64() if pa.types.is_null(kind) else pa.string() if pa.types.is_time(kind) else kind
+
+    return table.cast(pa.schema([(field.name, plain(field.type)) for field in table.schema]))
+
+
+def _holds_nothing(unnamed: pd.Series, first: bool) -> bool:
+    """Whether a column with no name is empty, or is the row numbers of a saved index."""
+    known = unnamed.dropna()
+    if known.empty:
+        return True
+    if known.dtype.kind not in "if" or (known % 1).any() or known.max() >= _LARGEST_ROW_NUMBER:
+        return False
+    return first or known.is_unique

@@ -1,0 +1,140 @@
+"""Finds the separator and the header of delimited text from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from backfold.errors import InputError
+from backfold.io.fixes import quoted
+from backfold.study.reading import ReadOptions
+
+_SEPARATORS = "\t;|,"
+_SAMPLE_ROWS = 300
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_VALUE = re.compile(rf"(?=.*\d)(?:[\W\d]|(?<=\d)[tezq]|(?<=\d-)q|[ap]m\b|utc|{MONTH})+", re.IGNORECASE)
+TIME_NAME = re.compile(
+    r"date|time|period|datum|fecha|\b(?:day|week|month|year|data|ds|dt|ts|t)\b", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    """One for each field of a row; empty where the header gives none."""
+    lines_above: int
+    """Lines before the first row of values."""
+    sample: list[list[str]]
+    """The first rows of values."""
+
+
+def find_layout(head: str, options: ReadOptions) -> Layout:
+    skipped = options.skip_rows or 0
+    lines = io.StringIO(head, newline="").readlines()[skipped:]
+    separator = options.separator or _separator(lines)
+    rows, line_ends = _split(lines, separator)
+    if not rows:
+        raise InputError("holds no table.")
+    width = _usual_width(rows)[0]
+    if options.names:
+        top, count, names = 0, 0, list(options.names)
+        if len(names) != width:
+            raise InputError(f"has {width} columns, but `data.read.names` gives {len(names)} names.")
+    else:
+        top, count = (0, 1) if options.skip_rows is not None else _header(rows, width)
+        count = options.header_rows or count
+        if top + count >= len(rows):
+            raise InputError("has a header but no rows.")
+        names = _names(rows[top : top + count], rows[top + count :])
+    below = top + count
+    return Layout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below:])
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows that are not blank, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    filled = (([cell.strip() for cell in row], reader.line_num) for row in reader if "".join(row).strip())
+    try:
+        sample = list(islice(filled, _SAMPLE_ROWS))
+    except csv.Error as error:
+        raise InputError(
+            f"line {reader.line_num} is not delimited text ({error}). Check its quotes."
+        ) from None
+    return [row for row, _ in sample], [line for _, line in sample]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest number of fields, and the rows that have it."""
+    return max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that splits most lines alike. Commas come last, since numbers hold them too."""
+    for separator in _SEPARATORS + " ":
+        rows = _split(lines, separator)[0] if any(separator in line for line in lines[:_SAMPLE_ROWS]) else []
+        width, count = _usual_width(rows)
+        # A separator that only the values hold, as in "a|b", leaves the header in one piece.
+        has_header = any(len(row) >= max(width - 1, 2) and not _is_value(row[0]) for row in rows)
+        if width > 1 and 2 * count >= len(rows) and (has_header or "," not in lines[0]):
+            return separator
+    return ","
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time."""
+    return len(cell) < 60 and bool(_VALUE.fullmatch(cell))
+
+
+def _header(rows: list[list[str]], width: int) -> tuple[int, int]:
+    """The header's first row, and how many rows it takes."""
+    body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
+    valued = (j for j in range(width) if 2 * sum(_is_value(row[j]) for row in body) > len(body))
+    anchor = next(valued, None)
+    wide = [i for i, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2))] or [0]
+    if anchor is None:
+        return wide[0], 1
+    # A title may be a date, so the values begin with a row that holds more than one thing.
+    starts = (i for i in wide if len(rows[i]) == width and _is_value(rows[i][anchor]))
+    start = next((i for i in starts if i > wide[0] or sum(map(bool, rows[i])) >= min(width, 2)), len(rows))
+    above = [i for i in wide if i < start]
+    if not above:
+        raise InputError(
+            f"has no header that fits its first row of values, {quoted(', '.join(rows[start]))}. Under "
+            "`data.read`, give `names: [...]`, or `skip_rows: 0` if that row is the header."
+        )
+    last = rows[above[-1]]
+    if width > 1 and last[0] and not any(last[1:]):
+        # pandas writes several header rows, then the name of the index on a row of its own.
+        full = [i for i in above if all(rows[i][1:]) and len(rows[i]) == width]
+        if len(full) > 1:
+            return full[0], above[-1] - full[0] + 1
+
+    def likeness(i: int) -> tuple[int, bool, int]:
+        words = {cell for cell in rows[i] if cell and not _is_value(cell)}
+        timed = any(TIME_NAME.search(word) for word in words)
+        return len(set(rows[i]) - {""}) if timed else len(words), timed, i
+
+    return max(above, key=likeness), 1
+
+
+def _names(header: list[list[str]], body: list[list[str]]) -> list[str]:
+    width = _usual_width(body)[0]
+    names, *lower = [list(row) for row in header]
+    if lower and not any(lower[-1][1:]):
+        names[0] = lower.pop()[0]
+        lower = [["", *row[1:]] for row in lower]
+    for row in lower:
+        counts = Counter(names)
+        for j, part in enumerate(row[: len(names)]):
+            if part and (counts[names[j]] > 1 or not names[j]):
+                names[j] = f"{names[j]}_{part}".lstrip("_")
+    if len(names) == width - 1:
+        # Either every row ends in a separator, or it begins with a row name, as R writes them.
+        ends_blank = not any(row[-1] for row in body if len(row) == width)
+        names = [*names, ""] if ends_blank else ["", *names]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    return names

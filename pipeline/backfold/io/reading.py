@@ -1,0 +1,207 @@
+"""Reads a file, a folder, a glob or a URL into one frame."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+import pandas as pd
+import pyarrow as pa
+from fsspec.utils import infer_compression
+
+from backfold.errors import InputError, suggest
+from backfold.io.columns import as_frame, find_column, to_read
+from backfold.io.delimited import read_delimited
+from backfold.io.fixes import OptionNeeded, spelled
+from backfold.io.times import with_date
+from backfold.io.values import check_values, tidy
+from backfold.study.reading import ReadOptions
+from backfold.study.secrets import hide_in_text
+
+__all__ = ["as_frame", "check_values", "find_column", "read_table"]
+
+_FORMATS = {
+    suffix: kind
+    for kind, suffixes in {
+        "csv": ".csv .tsv .txt .tab .dat",
+        "parquet": ".parquet .parq .pq",
+        "feather": ".feather .arrow .ipc",
+        "excel": ".xlsx .xlsm .xlsb .xls .ods",
+    }.items()
+    for suffix in suffixes.split()
+}
+_LAYOUT = {"skip_rows", "header_rows", "names", "skip_footer"}
+_COLUMNAR = {"encoding", "separator", "sheet", *_LAYOUT}
+_IDLE_OPTIONS = {
+    "csv": {"sheet"},
+    "excel": {"encoding", "separator"},
+    "parquet": _COLUMNAR,
+    "feather": _COLUMNAR,
+}
+_NUMBER_OPTIONS = {"decimal", "thousands", "strip", "missing"}
+_QUERY = re.compile(r"\?[^/]*=.*")
+
+
+def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The rows in file order, the files in order of name. `columns` is a hint to read only those."""
+    shown = hide_in_text(location)
+    try:
+        system, root = fsspec.core.url_to_fs(location, **_uncached(location, options.storage_options))
+        paths = _files(system, root, options)
+        frames = {}
+        for path in paths:
+            shown = hide_in_text(location) if path == root else _name(path)
+            added = _path_columns(path, root, options)
+            frame = _read_file(system, path, options, columns and [c for c in columns if c not in added])
+            frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
+    except OptionNeeded as error:
+        raise OptionNeeded(f"{shown} {error.cause}", error.options, error.rival) from None
+    except InputError as error:
+        raise InputError(f"{shown} {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        # Each file system and format has errors of its own, and any of them may quote a secret.
+        cause = hide_in_text(str(error) or type(error).__name__, location, options.storage_options)
+        raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
+    frame = _joined(frames, root, options)
+    if frame.empty:
+        raise InputError(f"{hide_in_text(location)} has no rows.")
+    if options.date_parts:
+        frame = with_date(frame, options.date_parts)
+    if columns is None:
+        for name in options.text:
+            find_column(frame, name, "data.read.text")
+    return frame
+
+
+def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
+    """fsspec shares file systems within a process, and with them their old listings and copies of files."""
+    fresh = {"skip_instance_cache": True}
+    chained = {link.partition("://")[0] for link in location.split("::")[1:]} & {
+        *fsspec.available_protocols()
+    }
+    return storage_options | fresh | {name: storage_options.get(name, {}) | fresh for name in chained}
+
+
+def _name(path: str) -> str:
+    return PurePosixPath(_QUERY.sub("", path)).name
+
+
+def _unpacked(path: str) -> PurePosixPath:
+    """The file's name without the suffix of its compression."""
+    name = PurePosixPath(_name(path))
+    return PurePosixPath(name.stem) if infer_compression(name.name) else name
+
+
+def _format(path: str) -> str | None:
+    return _FORMATS.get(_unpacked(path).suffix.lower())
+
+
+def _below(path: str, root: str) -> list[str]:
+    """The parts of a path from where the location stops being literal."""
+    literal = re.split(r"[*?\[]", root + "/")[0].rpartition("/")[0]
+    return [] if path == root else path.removeprefix(literal).strip("/").split("/")
+
+
+def _files(system: Any, root: str, options: ReadOptions) -> list[str]:
+    if system.isfile(root):
+        return [root]
+    if system.isdir(root):
+        found = [path for path in system.find(root) if options.format or _format(path) or _is_archive(path)]
+    elif re.search(r"[*?\[]", _QUERY.sub("", root)):
+        found = [path for path, info in system.glob(root, detail=True).items() if info["type"] != "directory"]
+    else:
+        try:
+            system.info(root)
+        except FileNotFoundError:
+            raise InputError("does not exist, or cannot be reached. Check the path.") from None
+        return [root]
+    # Writers leave markers such as _SUCCESS, and editors leave lock files.
+    paths = [
+        path for path in found if not any(part.startswith((".", "_", "~$")) for part in _below(path, root))
+    ]
+    if not paths:
+        raise InputError("holds no CSV, Parquet, Feather or Excel file. Check the path.")
+    return sorted(paths)
+
+
+def _is_archive(path: str) -> bool:
+    return infer_compression(_name(path)) == "zip"
+
+
+def _path_columns(path: str, root: str, options: ReadOptions) -> dict[str, str | None]:
+    """Partition folders such as year=2020, and the file's own name if it is asked for."""
+    pairs = [unquote(part).split("=", 1) for part in _below(path, root)[:-1] if "=" in part]
+    added = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+    return added | ({options.file_column: _unpacked(path).stem} if options.file_column else {})
+
+
+def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
+    kind = options.format or _format(path) or "csv"
+    if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
+        raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
+    if _is_archive(path):
+        with system.open(path) as file, zipfile.ZipFile(file) as archive:
+            members = [
+                name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"
+            ]
+            if len(members) != 1:
+                raise InputError(f"holds {len(members)} files. Unpack it, or write zip://*.csv::PATH.")
+            source = io.BytesIO(archive.read(members[0]))
+    else:
+        source = system.open(path, compression=infer_compression(_name(path)))
+    with source as file:
+        if kind == "csv":
+            return read_delimited(file.read(), options, columns)
+        if kind == "excel":
+            return read_delimited(
+                _sheet(file, options), options.model_copy(update={"separator": ","}), columns
+            )
+        frame = as_frame(_columnar(file, kind, columns))
+    return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
+
+
+def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
+    from pyarrow import feather, parquet
+
+    if kind == "feather":
+        table = feather.read_table(file)
+        chosen = to_read(columns, table.column_names)
+        return table.select(chosen) if chosen else table
+    source = parquet.ParquetFile(file)
+    return source.read(to_read(columns, source.schema_arrow.names), use_pandas_metadata=True)
+
+
+def _sheet(file: Any, options: ReadOptions) -> bytes:
+    """A sheet as CSV, so that titles, footers and marks are handled as they are in text."""
+    with pd.ExcelFile(io.BytesIO(file.read()), executor="calamine") as book:
+        if options.sheet and options.sheet not in book.sheet_names:
+            raise InputError(f"has no sheet {options.sheet!r}. {suggest(options.sheet, book.sheet_names)}")
+        names = [options.sheet] if options.sheet else book.sheet_names
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
+    filled = {name: cells for name, cells in sheets.items() if not cells.empty}
+    if len(filled) > 1:
+        raise InputError(
+            f"has the sheets {', '.join(map(repr, filled))}. Choose one under `data.read`, "
+            f"such as {spelled(sheet=next(iter(filled)))}."
+        )
+    return "".join(cells.to_csv(header=False, index=False) for cells in filled.values()).encode()
+
+
+def _joined(frames: dict[str, pd.DataFrame], root: str, options: ReadOptions) -> pd.DataFrame:
+    (first_path, first), *others = frames.items()
+    for path, frame in others:
+        if odd := sorted(set(first.columns) ^ set(frame.columns)):
+            raise InputError(
+                f"Of {_name(first_path)} and {_name(path)}, only one has the column {odd[0]!r}. "
+                "Give the files the same columns, or pick some with a glob such as data/*.csv."
+            )
+    filled = [frame for frame in frames.values() if len(frame)] or [first]
+    whole = pd.concat(filled, ignore_index=True) if len(filled) > 1 else filled[0]
+    partitions = [key for key in _path_columns(first_path, root, options) if key != options.file_column]
+    return whole.assign(**tidy(whole[partitions], options)) if partitions else whole

@@ -1,0 +1,302 @@
+"""Time columns as people write them, to timestamps or plain numbers."""
+
+import re
+from datetime import timedelta, timezone
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from backfold.errors import InputError
+from backfold.io.columns import find_column
+from backfold.io.fixes import OptionNeeded, needs, quoted, spelled
+from backfold.study.reading import ReadOptions
+
+DATE_PARTS = ["year", "month", "day", "hour", "minute", "second"]
+_CLOCK = (
+    r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r"\s*(?P<half>[AaPp][Mm])?\s*(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?"
+)
+_STAMP = rf"^(?P<day>.*?)(?:[\sT,_]+{_CLOCK})?$"
+_MARKS = "[-/.,\\s\u00a0\u202f]+"
+_ISO = "%Y %m %d"
+_DAY_FORMATS = (
+    *(_ISO, "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
+    *(
+        order.replace("%b", month)
+        for order in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%d%b%Y")
+        for month in ("%b", "%B")
+    ),
+)
+# Offsets that change are matched against these, so that a day stays a day across a clock change.
+_ZONES = (
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Halifax"),
+    *("America/Anchorage", "America/Mexico_City", "America/Sao_Paulo", "America/Santiago", "Europe/London"),
+    *(
+        "Europe/Berlin",
+        "Europe/Helsinki",
+        "Europe/Moscow",
+        "Europe/Istanbul",
+        "Asia/Jerusalem",
+        "Africa/Cairo",
+    ),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+_TIME_LIKE = r"-?\d|[A-Za-z]{1,9}[-.,/ ]*(?:[A-Za-z]{3,9}[-.,/ ]*)?\d"
+
+
+def parse_times(column: pd.Series, options: ReadOptions) -> pd.Series:
+    """Timestamps with their zone, or plain numbers. Missing values stay missing."""
+    times = _parse(column, options)
+    if options.timezone and times.dtype.kind != "M":
+        raise InputError(
+            f"Column {column.name!r} holds plain numbers, so `timezone` has no effect. "
+            "Set `time_unit` or `date_format` under `data.read` too."
+        )
+    return _in_zone(times, options)
+
+
+def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Series:
+    """A date column plus a time of day: text such as 09:30, or whole hours."""
+    days = _parse(day, options)
+    if days.dtype.kind != "M":
+        raise InputError(
+            f"Column {day.name!r} holds plain numbers, not dates. Under `data.read`, set `time_unit`, "
+            f"or a format such as {spelled(date_format='%Y%m%d')}."
+        )
+    zone, wall, offsets = days.dt.tz, days.dt.tz_localize(None), None
+    if clock.dtype.kind == "m":
+        elapsed = clock
+    elif clock.dtype.kind == "M":
+        elapsed = clock - clock.dt.normalize()
+    elif pd.api.types.is_numeric_dtype(clock):
+        hours = clock.astype(float)
+        _refuse(
+            clock,
+            hours.notna() & ~hours.isin(range(25)),
+            "a whole hour from 0 to 24, or a time such as 09:30",
+        )
+        elapsed = pd.to_timedelta(hours, unit="h")
+    else:
+        text = clock.astype(str).str.strip()
+        parts = _extract(text.mask(text.str.fullmatch(r"\d\d?"), text + ":00"), f"^{_CLOCK}$")
+        _refuse(clock, clock.notna() & parts["hour"].isna(), "a time of day such as 09:30")
+        elapsed, offsets = _elapsed(parts, clock), parts["offset"]
+    times = (wall.dt.normalize() + elapsed).rename(day.name)
+    if offsets is not None and offsets.notna().any():
+        times = _with_offsets(times, offsets, clock)
+    elif zone is not None:
+        times = _localize(times, zone)
+    return _in_zone(times, options)
+
+
+def with_date(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """Adds `date`, from the columns that hold the first few of `DATE_PARTS`."""
+    if "date" in frame:
+        raise InputError("`data.read.date_parts` makes the column 'date', which the table has. Remove it.")
+    parts = frame[[find_column(frame, name, "data.read.date_parts") for name in names]]
+    numbers = parts.set_axis(DATE_PARTS[: len(names)], axis="columns").apply(pd.to_numeric, errors="coerce")
+    dates = pd.to_datetime(numbers if "day" in numbers else numbers.assign(day=1), errors="coerce")
+    if len(wrong := np.flatnonzero(dates.isna())):
+        found = parts.iloc[wrong[0]].to_dict()
+        raise InputError(f"Row {wrong[0] + 1:,} has {found}, which is no date. Check `data.read.date_parts`.")
+    return frame.assign(date=dates)
+
+
+def _parse(column: pd.Series, options: ReadOptions) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(np.asarray(column), column.index, name=column.name)
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = pa.array(column).to_pandas(date_as_object=False).set_axis(column.index).rename(column.name)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype.kind == "M":
+        return column
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    if column.dtype.kind == "b":
+        raise InputError(f"Column {column.name!r} holds true and false, not times. Name another column.")
+    if column.dtype.kind in "iuf":
+        return _from_numbers(column, options)
+    text = column.astype(str).str.strip()
+    text = text.mask(text == "")
+    _refuse_surroundings(text, options)
+    if not options.date_format:
+        figures = text.str.fullmatch(r"-?\d+(\.\d+)?")
+        if 2 * figures.sum() > text.count() or not text.count():
+            _refuse(text, text.notna() & ~figures, "a number, as the other times are")
+            return _from_numbers(pd.to_numeric(text), options)
+    return _from_text(text, options.date_format)
+
+
+def _from_numbers(column: pd.Series, options: ReadOptions) -> pd.Series:
+    numbers = column.astype("int64" if column.dtype.kind in "iu" and not column.hasnans else "float64")
+    _refuse(column, np.isinf(numbers), "a finite number")
+    if options.date_format:
+        return _from_text(numbers.astype(str).str.removesuffix(".0"), options.date_format)
+    if not options.time_unit:
+        return column if isinstance(column.dtype, np.dtype) and column.dtype != np.float16 else numbers
+    if options.time_unit == "excel":
+        days = pd.to_datetime((numbers - 25_569) * 86_400, unit="s", errors="coerce")
+        times = days.dt.round("ms")
+    else:
+        times = pd.to_datetime(numbers, unit=options.time_unit, errors="coerce", utc=bool(options.timezone))
+    wrong = numbers.notna() & ~times.dt.year.between(1000, 3000)
+    _refuse(column, wrong, f"a time under `time_unit: {options.time_unit}`")
+    return times if times.dt.unit == "ns" else times.dt.as_unit("us")
+
+
+def _from_text(text: pd.Series, date_format: str | None) -> pd.Series:
+    if date_format and re.search("%[HIz]", date_format):
+        times = _strptime(text, date_format)
+        _refuse(text, text.notna() & times.isna(), f"a time in the format {date_format}")
+        return times
+    parts = _extract(text, _STAMP)
+    _refuse(text, text.notna() & parts["day"].isna(), "a date")
+    times = _days(parts["day"].rename(text.name), date_format)
+    if parts["hour"].notna().any():
+        times = (times + _elapsed(parts, text).fillna(pd.Timedelta(0))).rename(text.name)
+    return _with_offsets(times, parts["offset"], text) if parts["offset"].notna().any() else times
+
+
+def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:
+    """The named groups of `pattern`. Arrow does this many times faster than pandas."""
+    groups = pa.chunked_array(pc.extract_regex(pa.array(text, pa.large_string()), pattern))
+    parts = pa.table(groups.flatten(), [field.name for field in groups.type]).to_pandas().set_axis(text.index)
+    return parts.mask(parts == "")
+
+
+def _strptime(text: pd.Series, date_format: str) -> pd.Series:
+    try:
+        return pd.to_datetime(text, format=date_format, errors="coerce", utc="%z" in date_format.lower())
+    except (ValueError, re.error) as error:
+        raise InputError(f"`data.read.date_format` is not a strptime format: {error}.") from None
+
+
+def _days(text: pd.Series, date_format: str | None) -> pd.Series:
+    codes, distinct = pd.factorize(text)
+    days = pd.Series(distinct).str.replace(_MARKS, " ", regex=True).str.strip()
+    if date_format:
+        formats = [re.sub(_MARKS, " ", date_format).strip()]
+        # A second time column, such as the label's end, may be in ISO form all the same.
+        formats += [_ISO] if _strptime(days, formats[0]).isna().all() else []
+    else:
+        days = _standard(days)
+        probe = days.iloc[:: max(len(days) // 20, 1)]
+        formats = [form for form in _DAY_FORMATS if _strptime(probe, form).notna().any()] or [_ISO]
+    readings = {form: _strptime(days, form) for form in formats}
+    best = max(readings, key=lambda form: readings[form].count())
+    dates = readings[best].dt.as_unit("us")
+    wrong = pd.Series(np.append(dates.isna(), False)[codes], text.index)
+    _refuse(text, wrong, f"a date in the format {date_format}" if date_format else "a date like the others")
+    for form, rival in readings.items():
+        if rival.notna().all() and (rival != dates).any():
+            example = distinct[int(np.argmax(rival != dates))]
+            mark = re.findall(_MARKS, example)[0]
+            raise OptionNeeded(
+                f"Every date in column {text.name!r} can be read in two orders, as {quoted(example)} can.",
+                *({"date_format": choice.replace(" ", mark)} for choice in (best, form)),
+            )
+    if "%y" in best and dates.max().year - dates.min().year > 90:
+        raise InputError(f"The two-digit years in column {text.name!r} fit two centuries. Write four digits.")
+    return pd.Series(dates.array.take(codes, allow_fill=True), text.index, name=text.name)
+
+
+def _standard(days: pd.Series) -> pd.Series:
+    """Drops the names of weekdays, and writes quarters and packed dates with their parts apart."""
+    days = days.str.replace(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", "", regex=True)
+    days = days.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
+    for quarter, month in enumerate((1, 4, 7, 10), start=1):
+        days = days.str.replace(
+            rf"^(\d{{4}}) ?Q{quarter}$|^Q{quarter} (\d{{4}})$", rf"\1\2 {month}", regex=True
+        )
+    return days
+
+
+def _elapsed(parts: pd.DataFrame, source: pd.Series) -> pd.Series:
+    def number(text: pd.Series) -> np.ndarray:
+        return text.fillna("0").astype("int64[pyarrow]").to_numpy(np.int64)
+
+    hour, half = number(parts["hour"]), parts["half"].str.lower()
+    _refuse(source, half.notna() & (hour > 12) | (hour > 24), "a time of day")
+    hour = np.where(half.notna(), hour % 12 + 12 * (half == "pm"), hour)
+    seconds = hour * 3600 + number(parts["minute"]) * 60 + number(parts["second"])
+    nanoseconds = seconds * 10**9 + number(parts["fraction"].str.pad(9, "right", "0"))
+    elapsed = pd.Series(nanoseconds.view("m8[ns]"), parts.index).mask(parts["hour"].isna())
+    return elapsed if (nanoseconds % 1000).any() else elapsed.dt.as_unit("us")
+
+
+def _with_offsets(wall: pd.Series, offsets: pd.Series, source: pd.Series) -> pd.Series:
+    _refuse(source, wall.notna() & offsets.isna(), "a time with a UTC offset, as the others are")
+    minutes = {}
+    for offset in offsets.dropna().unique():
+        digits = re.sub(r"\D", "", offset).ljust(4, "0")
+        minutes[offset] = (int(digits[:2]) * 60 + int(digits[2:])) * (-1 if "-" in offset else 1)
+    ahead = offsets.map(minutes).astype(float)
+    _refuse(source, ahead.abs() > 18 * 60, "a time with a real UTC offset")
+    times = (
+        (wall - pd.to_timedelta(ahead, unit="min").dt.as_unit("us")).dt.tz_localize("UTC").rename(wall.name)
+    )
+    if ahead.nunique() == 1:
+        return times.dt.tz_convert(timezone(timedelta(minutes=ahead.max())))
+    for zone in _ZONES:
+        if all(
+            times[rows].dt.tz_convert(zone).dt.tz_localize(None).dropna().equals(wall[rows].dropna())
+            for rows in (np.arange(len(wall)) % 97 == 0, slice(None))
+        ):
+            return times.dt.tz_convert(zone)
+    return times
+
+
+def _in_zone(times: pd.Series, options: ReadOptions) -> pd.Series:
+    if not options.timezone:
+        return times
+    return times.dt.tz_convert(options.timezone) if times.dt.tz else _localize(times, options.timezone)
+
+
+def _localize(wall: pd.Series, zone: Any) -> pd.Series:
+    times = wall.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    unclear = times.isna() & wall.notna()
+    if unclear.any():
+        raise InputError(
+            f"Column {wall.name!r} has {wall[unclear].iloc[0]}, which a clock change in {zone} skips or "
+            "repeats. Write the times with their UTC offsets, or remove `timezone` to take them as they are."
+        )
+    return times
+
+
+def _refuse(column: pd.Series, wrong: Any, expected: str) -> None:
+    rows = np.flatnonzero(wrong)
+    if not len(rows):
+        return
+    raise InputError(
+        f"{_cause(column, rows[0], expected)} Mend the value, or check the options under `data.read`."
+    )
+
+
+def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:
+    """Raises if the column begins or ends with words, which are header or footer lines."""
+    if len(text) < 2 or text.iloc[[0, -1]].str.match(_TIME_LIKE).all():
+        return
+    timed = np.flatnonzero(text.str.match(_TIME_LIKE))
+    if 2 * len(timed) < len(text):
+        return
+    if len(words := np.flatnonzero(text.iloc[timed[-1] + 1 :].notna())):
+        cause = _cause(text, timed[-1] + 1 + words[0], "a time")
+        lines = options.skip_footer + len(text) - int(timed[-1]) - 1
+        raise needs(f"{cause} It looks like a footer.", skip_footer=lines)
+    if len(words := np.flatnonzero(text.iloc[: timed[0]].notna())):
+        lines = (options.header_rows or 1) + int(timed[0])
+        raise needs(
+            f"{_cause(text, words[0], 'a time')} It looks like part of the header.", header_rows=lines
+        )
+
+
+def _cause(column: pd.Series, row: int, expected: str) -> str:
+    return (
+        f"Column {column.name!r} has {quoted(column.iloc[row])} in row {row + 1:,}, which is not {expected}."
+    )

@@ -1,0 +1,88 @@
+"""What forecasts are held against, and how a forecast is laid out.
+
+A forecast is a float64 array (fields, rows); several candidates' stack to (candidates, fields, rows).
+Regression has the one field VALUE. Classification has VALUE (the predicted class's position), MARGIN
+(what ranks the greater of two classes, from 0 to 1) and a probability for each class of the table, NaN if
+there are none.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from backfold.data.table import Table
+
+if TYPE_CHECKING:
+    from backfold.trading.simulation import Trader
+
+VALUE, DECISION_SCORE, PROBABILITIES = 0, 1, slice(2, None)
+
+
+def forecast_fields(table: Table) -> int:
+    return 1 if table.classes is None else 2 + len(table.classes)
+
+
+def constant_forecast(level: np.ndarray | float) -> np.ndarray:
+    """The fields of a forecast that always says one value, or one set of class probabilities."""
+    if np.ndim(level) == 0:
+        return np.array([level], float)
+    return np.r_[np.argmax(level), np.asarray(level)[-1], level]
+
+
+def greater_class_probability(forecast: np.ndarray) -> np.ndarray:
+    """Of two classes; 0 or 1 from a model with no probabilities."""
+    return np.where(np.isnan(forecast[-1]), forecast[VALUE], forecast[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Test rows in time order."""
+
+    target: np.ndarray
+    weight: np.ndarray | None
+    step: np.ndarray
+    entity: np.ndarray
+    scale: np.ndarray
+    """For each row, the size of a full signal, as learned from its model's training rows."""
+    trader: "Trader | None" = None
+    directions: np.ndarray | None = None
+    """For each class, a number that is greatest for a rise and least for a fall. Default: their order."""
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def signal(self, forecasts: np.ndarray) -> np.ndarray:
+        """A signed view: the value, or the probability of the long class less that of the short one."""
+        if forecasts.shape[-2] == 1:
+            return forecasts[..., VALUE, :]
+        chances, label = forecasts[..., PROBABILITIES, :], forecasts[..., VALUE, :]
+        order = np.arange(chances.shape[-2]) if self.directions is None else self.directions
+        long, short = order.argmax(), order.argmin()
+        lean = chances[..., long, :] - chances[..., short, :]
+        return np.where(np.isnan(lean), (label == long) * 1.0 - (label == short), lean)
+
+    def scaled(self, scale: np.ndarray) -> "Outcomes":
+        return replace(self, scale=scale)
+
+    def take(self, index: np.ndarray | slice) -> "Outcomes":
+        return replace(
+            self,
+            target=self.target[index],
+            weight=None if self.weight is None else self.weight[index],
+            step=self.step[index],
+            entity=self.entity[index],
+            scale=self.scale[index],
+        )
+
+    def sums(self, terms: np.ndarray | None, starts: np.ndarray) -> np.ndarray:
+        """Each period's weighted sum of `terms` (..., rows); of the weights alone for None."""
+        if terms is None and self.weight is None:
+            return np.diff(starts, append=len(self)).astype(float)
+        if self.weight is not None:
+            terms = self.weight if terms is None else terms * self.weight
+        return np.add.reduceat(np.asarray(terms), starts, axis=-1, dtype=float)
+
+    def shares(self, starts: np.ndarray) -> np.ndarray:
+        weights = self.sums(None, starts)
+        return weights / weights.sum()

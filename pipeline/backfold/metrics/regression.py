@@ -1,0 +1,41 @@
+"""Metrics of predicted values."""
+
+import numpy as np
+
+from backfold.metrics.metric import Metric, Summed, Sums, mean_of, sums_of
+from backfold.metrics.outcomes import VALUE, Outcomes
+
+
+def _squared_errors(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+    errors = forecasts[:, VALUE] - outcomes.target
+    return np.square(errors, out=errors)
+
+
+def _absolute_errors(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+    errors = forecasts[:, VALUE] - outcomes.target
+    return np.abs(errors, out=errors)
+
+
+def _r2_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    # Measured from its middle value, a constant target is exactly 0 and a large one loses no digits.
+    counted = (
+        outcomes.target
+        if outcomes.weight is None or not outcomes.weight.any()
+        else outcomes.target[outcomes.weight > 0]
+    )
+    offsets = outcomes.target - np.partition(counted, len(counted) // 2)[len(counted) // 2]
+    errors = sums_of(_squared_errors, outcomes, forecasts, starts)
+    return [errors, *(outcomes.sums(terms, starts) for terms in (offsets**2, offsets, None))]
+
+
+def _r2(errors: np.ndarray, squares: np.ndarray, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    spread = squares - total**2 / weight
+    return 1 - errors / np.where(spread > 1e-12 * squares, spread, np.nan)
+
+
+METRICS: dict[str, Metric] = {
+    "r2": Summed(_r2_sums, _r2),
+    "neg_mean_squared_error": mean_of(_squared_errors, np.negative),
+    "neg_root_mean_squared_error": mean_of(_squared_errors, lambda mean: -np.sqrt(mean)),
+    "neg_mean_absolute_error": mean_of(_absolute_errors, np.negative),
+}

@@ -1,0 +1,120 @@
+"""One candidate under every scheme."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.cluster.progress import Progress
+from backfold.data.timeline import distinct
+from backfold.errors import BackfoldError, ClusterLost
+from backfold.run.checks import shuffled_paths
+from backfold.run.loading import Loaded
+from backfold.run.planning import Plan, check_trades_close, plan
+from backfold.splits.cutting import cut
+from backfold.stats.evidence import metric_range, weigh
+from backfold.stats.inference import Estimate
+from backfold.stats.paths import Paths, always
+from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
+from backfold.sweep.executor import Executor
+from backfold.sweep.scoring import Sweep
+from backfold.sweep.selection import paths_of
+
+SHUFFLED = "shuffled k-fold"
+
+
+def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.DataFrame:
+    """A row for each scheme: `scheme`, `splits`, `value`, `low`, `high`, `note`, and the
+    `start` and `end` of the rows that it tests.
+
+    `attrs` has the `metric`, and the `model` and `params` of the study's best candidate.
+    """
+    planned = plan(loaded)
+    records = []
+    with Executor(planned, progress) as executor:
+        several = len(planned.candidates) > 1
+        candidate = Sweep.over(executor, "Sweep", planned.folds).complete().selected() if several else 0
+        schemes = _schemes(planned)
+        for name in (*schemes, SHUFFLED):
+            try:
+                row = (
+                    _shuffled(executor, candidate)
+                    if name == SHUFFLED
+                    else _purged(executor, candidate, schemes[name])
+                )
+            except ClusterLost:
+                raise
+            except BackfoldError as error:
+                row = {"splits": 0, "value": np.nan, "low": np.nan, "high": np.nan, "note": str(error)}
+            records.append({"scheme": name, **row})
+    table, chosen = pd.DataFrame(records), planned.candidates[candidate]
+    if not table["splits"].any():
+        raise BackfoldError(table["note"][0])
+    table.attrs = {
+        "name": planned.study.name,
+        "metric": planned.metrics[0],
+        "model": chosen.model,
+        "params": chosen.params,
+    }
+    return table
+
+
+def _schemes(planned: Plan) -> dict[str, dict[str, Any]]:
+    """The study's own scheme as it is, and the others in five windows with its purge and embargo."""
+    own, timeline = planned.folds.scheme, planned.table.timeline
+    steps = distinct(timeline.time)
+    sixth = max(1, len(steps) // 6)
+    marks = timeline.clock.times(steps[np.minimum(np.arange(6) * sixth, len(steps) - 1)]).tolist()
+    others: dict[str, dict[str, Any]] = {
+        "holdout": {},
+        "expanding": {"splits": 5},
+        "rolling": {"train": 2 * sixth, "test": sixth},
+        "blocked": {"train": 2 * sixth, "test": sixth, "embargo": own.embargo or Span.parse("1%")},
+        "landmark": {"start": marks[1], "splits": 4},
+        "sliding_landmark": {"landmarks": marks, "test": sixth},
+        "purged_kfold": {"splits": 5},
+        "cpcv": {},
+    }
+    common = {key: getattr(own, key) for key in ("purge", "embargo", "unseen")}
+    return {name: {"scheme": name} | common | keys for name, keys in others.items()} | {own.scheme: dict(own)}
+
+
+def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[str, Any]:
+    planned = executor.plan
+    folds = cut(Scheme.checked(keys), planned.table.timeline, planned.study.seed)
+    if trader := planned.context.scorer.trader:
+        check_trades_close(folds, trader.lag, trader.hold)
+    (paths,) = paths_of(executor, folds, always(folds, candidate))
+    return {
+        "splits": len(folds),
+        **weigh(paths, planned.metrics[0]).interval(),
+        "note": "",
+        **_tested_times(paths),
+    }
+
+
+def _shuffled(executor: Executor, candidate: int) -> dict[str, Any]:
+    """With the error bar that its users would draw: the spread of its folds."""
+    paths, scorer = shuffled_paths(executor, candidate), executor.plan.context.scorer
+    (outcomes, forecast), metric, splits = next(iter(paths)), scorer.metrics[0], len(paths.folds)
+    member = paths.by_row(0, np.arange(splits))
+    each = [
+        metric.score(outcomes.take(member == split), forecast[None, :, member == split])[0]
+        for split in range(splits)
+    ]
+    found = Estimate(
+        float(metric.score(outcomes, forecast[None])[0]), np.std(each, ddof=1) / splits**0.5, splits - 1
+    )
+    note = "Leaks: only a baseline, to show how far shuffling inflates the score."
+    return {
+        "splits": splits,
+        **found.interval(*metric_range(scorer.names[0])),
+        "note": note,
+        **_tested_times(paths),
+    }
+
+
+def _tested_times(paths: Paths) -> dict[str, Any]:
+    timeline = paths.folds.timeline
+    return dict(zip(("start", "end"), timeline.clock.times(timeline.time[paths.index[[0, -1]]]), strict=True))

@@ -1,0 +1,159 @@
+"""The model to deploy: the selected candidate, fitted on the latest rows as the tested ones were."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+
+from backfold.cluster.dispatch import call_each
+from backfold.data.dtypes import value_dtypes
+from backfold.data.preparing.lookback import Lookback, measure_lookback
+from backfold.data.preparing.new_rows import features_like, prepare_new_rows
+from backfold.data.preparing.prepare import in_time_order
+from backfold.errors import BackfoldError, InputError
+from backfold.fitting.batch import Context, quiet_single_thread
+from backfold.fitting.inputs import needs_names
+from backfold.fitting.pipeline_spec import PipelineSpec
+from backfold.fitting.predicting import forecast_with
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_model
+from backfold.io.reading import as_frame, read_table
+from backfold.run.history.recording import Entry
+from backfold.run.model_file import dump_model, earlier_file
+from backfold.splits.reach import training_start
+from backfold.stats.paths import prediction_columns
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
+from backfold.store.run_folder import FORMAT
+from backfold.study.secrets import hide_in_text
+from backfold.study.spec import Data
+from backfold.study.usercode import import_function
+from backfold.sweep.executor import Executor
+
+
+@dataclass(frozen=True, eq=False)
+class DeployedModel:
+    """A fitted estimator, with all that turns raw rows into its features."""
+
+    estimator: Any
+    data: dict[str, Any]
+    """The study's `read` and the roles of its columns, which also settle the order of tied rows."""
+    prepare: Callable[..., Any] | None
+    dtypes: dict[str, Any]
+    named: bool
+    classes: np.ndarray | None
+    cutoff: Any
+    """The latest time that any training label depends on."""
+    # Files of earlier versions lack the fields below, and so take their defaults.
+    categories: dict[str, list[str]] | None = None
+    input_dtypes: dict[str, Any] | None = None
+    """Those that `prepare` was given."""
+    lookback: Lookback | None = None
+    config: dict[str, Any] | None = None
+    """The scikit-learn configuration that it was fitted under."""
+    price: str | None = None
+
+    def predict(self, table: Any) -> pd.DataFrame:
+        """Scores the rows of a table or file, labelled or not, in time order.
+
+        Rows that lack the history for `prepare` are left out, and counted in `attrs["lacking_history"]`.
+        """
+        data = Data.checked({"target": "", "horizon": 0} | self.data)
+        frame = read_table(str(table), data.read) if isinstance(table, str | Path) else as_frame(table)
+        rows, left_out = prepare_new_rows(
+            frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
+        )
+        features = features_like(rows, data, self.dtypes, self.categories)
+        try:
+            inputs = features.frame(slice(None)) if self.named else features.numbers
+            with config_context(**self.config or {}):
+                forecast = forecast_with(self.estimator, inputs, self.classes)
+        except Exception as error:
+            raise InputError(
+                f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
+            ) from error
+        entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
+        columns = {**prediction_columns(forecast, self.classes), "after_cutoff": rows.times > self.cutoff}
+        scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
+        if left_out:
+            scored.attrs["lacking_history"] = left_out
+        return scored
+
+
+def deploy(executor: Executor, entry: Entry, candidate: int) -> tuple[dict[str, Any], bytes]:
+    """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
+    plan = executor.plan
+    study, table, timeline = plan.study, plan.table, plan.table.timeline
+    features, source = table.features, plan.loaded.source
+    prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
+    read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
+    roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight"}
+    data = study.data.model_dump(include=roles, exclude_defaults=True)
+    data |= {"horizon": data.get("horizon"), "read": read}
+    price = study.trading.price if study.trading else None
+    first = training_start(study.split, timeline, plan.sealed_from)
+    inputs, lookback = None, None
+    if prepare and source is not None:
+        inputs = value_dtypes(in_time_order(source, study.data)[0])
+        lookback = measure_lookback(source, study.data, prepare, features.names)
+    described = Fingerprints().of(
+        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback))
+    )
+    key = digest(
+        plan.keys.whole_fit, plan.candidate_keys[candidate], executor.store.generation, described
+    ).hex()
+    cutoff = timeline.end[first:].max()
+    if (content := earlier_file(entry, key)) is None:
+        fitted = call_each(executor.runner(), _refit, [(candidate, first)])[0]
+        if isinstance(fitted, str):
+            raise BackfoldError(fitted)
+        model = DeployedModel(
+            estimator=fitted,
+            data=data,
+            prepare=prepare,
+            dtypes=features.dtypes,
+            named=needs_names(plan.candidates[candidate].estimator, features),
+            classes=table.classes,
+            cutoff=timeline.clock.times([cutoff])[0],
+            categories=features.categories,
+            input_dtypes=inputs,
+            lookback=lookback,
+            config=plan.context.config,
+            price=price,
+        )
+        content = dump_model(model)
+    card = {
+        "format": FORMAT,
+        "key": key,
+        "sha256": hashlib.sha256(content).hexdigest(),
+        "features": {name: str(dtype) for name, dtype in features.dtypes.items()},
+        "rows": len(table) - first,
+        "first_time": timeline.describe(timeline.time[first]),
+        "label_cutoff": timeline.describe(cutoff),
+        "history_steps": (lookback.steps or "all") if lookback else 0,
+    }
+    if table.classes is not None:
+        card["classes"] = table.classes[np.unique(table.target[first:])].tolist()
+    return card, content
+
+
+def _refit(context: Context, task: tuple[int, int]) -> Any:
+    """A candidate fitted on the rows from a position on, or the cause of the failure."""
+    table, (candidate, first) = context.table, task
+    spec = PipelineSpec.whole(context.estimators[candidate], table.features)
+    sample = Sample.of(table, np.arange(first, len(table)), context.scheme, spec.named)
+    if table.classes is not None and not np.ptp(table.target[first:]):
+        # As in the splits: rows of one class can only teach that class.
+        return DummyClassifier().fit(sample.features, sample.target)
+    try:
+        with quiet_single_thread(context):
+            return fit_model(clone(spec.model), sample)
+    except Exception as error:
+        return hide_in_text(f"{type(error).__name__}: {error}")

@@ -1,0 +1,79 @@
+"""What a run, or a plan, says about itself."""
+
+import importlib.metadata
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
+from backfold.run.planning import Plan
+from backfold.stats.inference import label_steps
+from backfold.study.secrets import public_study
+
+_PACKAGES = ("backfold", "numpy", "scipy", "pandas", "scikit-learn", "distributed")
+
+
+def describe(plan: Plan) -> dict[str, Any]:
+    table, timeline = plan.table, plan.table.timeline
+    return {
+        "data": {
+            "task": table.task,
+            "labelled": len(table),
+            "unlabelled": table.unlabelled,
+            "steps": len(timeline.steps),
+            "label_steps": label_steps(timeline),
+            "entities": len(timeline.entities),
+            "start": timeline.describe(timeline.time[0]),
+            "end": timeline.describe(timeline.time[-1]),
+            "features": table.features.names,
+            "classes": None if table.classes is None else table.classes.tolist(),
+            "directions": plan.context.scorer.directions,
+            "fingerprint": plan.keys.table,
+        },
+        "ways": ways(plan),
+        "study": public_study(plan.study),
+        "versions": versions(),
+    }
+
+
+def ways(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:
+    """How each model's candidates are fitted, and why. `fallbacks` are those of a finished sweep."""
+    groups = {
+        member: (plan.candidates[member].model, family.fast_path.name, family.reason)
+        for family in plan.context.families
+        for member in family.members
+    }
+    causes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for (candidate, cause), fits in (fallbacks or {}).items():
+        # A stored fit may have fallen back in a run that planned a fast path for it.
+        if groups[candidate][1] != CLONE_AND_FIT.name:
+            causes[groups[candidate]][cause] += fits
+    described = []
+    for group, count in Counter(groups.values()).items():
+        fast_path: dict[str, Any] = dict(zip(("model", "way", "reason"), group, strict=True))
+        fast_path["candidates"] = count
+        if fallbacks is not None:
+            ranked = sorted(causes[group].items(), key=lambda pair: (-pair[1], pair[0]))
+            fast_path["fallbacks"] = [{"cause": cause, "fits": fits} for cause, fits in ranked]
+        described.append(fast_path)
+    return described
+
+
+def fallback_notes(described: list[dict[str, Any]], splits: int) -> list[str]:
+    """A sentence for each fast path that left fits to clone-and-fit."""
+    return [
+        f"For {fast_path['model']}, the fast path `{fast_path['way']}` left {sum(one['fits'] for one in causes):,} of "
+        f"{fast_path['candidates'] * splits:,} fits to clone-and-fit, {'most often ' * (len(causes) > 1)}"
+        f"because {causes[0]['cause'].rstrip('.')}. That costs only time."
+        for fast_path in described
+        if (causes := fast_path["fallbacks"])
+    ]
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {
+        name: importlib.metadata.version(name) for name in _PACKAGES
+    }

@@ -1,0 +1,1 @@
+"""A study's runs in the ledger, and what changed between them."""

@@ -1,0 +1,232 @@
+"""Enters a run in the ledger, and tells it what went before."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from backfold.errors import InputError
+from backfold.run.history.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
+from backfold.run.history.matching import inherited_marks, label_marks, unnamed_runs
+from backfold.run.history.runs import Runs, related_runs, store_of, study_id, study_marks
+from backfold.run.planning import Plan
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
+from backfold.store.ledger import Ledger
+from backfold.store.row_hashes import RowHashes, RowHashStore
+from backfold.store.run_folder import SavedRun, as_json, plain
+from backfold.store.storage_path import StoragePath, unique_name
+from backfold.study.secrets import hide_in_text, public_study
+from backfold.study.spec import StudySpec
+
+_SECTIONS = ("data", "split", "models", "metrics", "trading", "checks", "seed")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A run that has begun."""
+
+    plan: Plan
+    trials: int
+    """Distinct candidates ever tried for this study or on its data, this run's included."""
+    earlier: tuple[dict[str, Any], ...] = ()
+    """The ledger's earlier runs of this study or its data, oldest first."""
+    finished: tuple[dict[str, Any], ...] = ()
+    """Those of them that are the study's own, and finished."""
+    store: StoragePath | None = None
+    run: str = ""
+    began: dict[str, Any] = field(default_factory=dict)
+    ending: dict[str, Any] = field(default_factory=dict)
+    """Filled once: a fault after the run was saved does not make it a failure."""
+
+    @cached_property
+    def row_hashes(self) -> RowHashes:
+        return RowHashes.of(self.plan.loaded.table)
+
+    @cached_property
+    def previous(self) -> dict[str, Any] | None:
+        """The study's last finished run."""
+        return next(reversed(self.finished), None)
+
+
+def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
+    """Records every candidate before any fit, so that a run that is abandoned still counts."""
+    study, names, shown = plan.study, Fingerprints(code=False), _described(plan.study)
+    if not study.store:
+        return Entry(plan, len(plan.candidates))
+    store, run, table = store_of(study), unique_name(), plan.loaded.table
+    tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
+    began: dict[str, Any] = {
+        "began": _now(),
+        "name": study.name,
+        "study": study_id(study),
+        "marks": [*study_marks(study), *label_marks(table)],
+        "candidates": len(plan.candidates),
+        "sealed": bool(open_sealed),
+        "flow": flow,
+        "sections": {key: digest(shown.get(key)).hex() for key in _SECTIONS},
+    }
+    if "name" not in study.model_fields_set:
+        # The default name says nothing of the study, so its data identifies it.
+        default_id, *marks = began["marks"]
+        began |= {"unnamed": default_id, "study": digest(default_id, marks).hex(), "marks": marks}
+    ledger = Ledger(store)
+    try:
+        began["tried"] = ledger.write_candidates(tried)
+        ledger.write(run, "began", began)
+        others = [one for one in ledger.runs() if one["run"] != run]
+        own, update = _own_runs(others, began, plan, store)
+        if began | update != began:
+            began |= update
+            ledger.write(run, "began", began)
+        counted = {one["run"] for one in (*own, *related_runs(others, began["marks"]))}
+        earlier = [one for one in others if one["run"] in counted]
+        known = ledger.candidate_keys({one["tried"] for one in earlier} - {began["tried"]})
+    except Exception as error:
+        raise InputError(
+            f"Cannot write to the store {hide_in_text(str(study.store))}: {_cause(error)}. "
+            "Make it writable, or choose another `store`; `store: null` keeps nothing."
+        ) from None
+    store.remove_abandoned()
+    finished = tuple(one for one in own if one["status"] == "finished")
+    return Entry(plan, len(known | tried.keys()), tuple(earlier), finished, store, run, began)
+
+
+def _described(study: StudySpec) -> dict[str, Any]:
+    """Written out once here, so that a study that no summary can hold is refused before its fits."""
+    try:
+        as_json(shown := public_study(study))
+    except Exception as error:
+        raise InputError(
+            f"The study cannot be written to summary.json ({_cause(error)}). "
+            "Use valid text for its names, and parameters that can be printed."
+        ) from None
+    return shown
+
+
+def _own_runs(
+    runs: Runs, began: dict[str, Any], plan: Plan, store: StoragePath
+) -> tuple[Runs, dict[str, Any]]:
+    """The study's earlier runs, and what an unnamed study's record takes over from them."""
+    if (default_id := began.get("unnamed")) is None:
+        return [run for run in runs if run["study"] == began["study"]], {}
+    inherited = inherited_marks(runs, default_id, plan.loaded.table, store)
+    marks = list(dict.fromkeys([*began["marks"], *inherited]))
+    own = unnamed_runs(runs, default_id, marks)
+    study = next((run["study"] for run in own if run.get("unnamed")), began["study"])
+    return own, {"study": study, "marks": marks}
+
+
+def with_history(entry: Entry, run: SavedRun) -> SavedRun:
+    """The run, with `history` in its summary if the study has a store."""
+    if entry.store is None:
+        return run
+    before = entry.previous
+    history = {
+        "looks": len(entry.earlier) + 1,
+        "sealed_looks": sum(one["sealed"] for one in (*entry.earlier, entry.began)),
+        "previous": before and {key: before[key] for key in ("began", "verdict", "headline", "winner")},
+        **_since(entry, entry.store),
+    }
+    changes = describe_changes(before, _record(entry, run.summary, history)) if before else []
+    return SavedRun(run.summary | {"history": plain(history | {"changes": changes})}, run.tables)
+
+
+def alerts_of(entry: Entry, run: SavedRun) -> dict[str, str]:
+    """Against the study's last flow run, so that a run by hand in between swallows none."""
+    told = [one for one in entry.finished if one["flow"]]
+    return alerts(told[-1] if told else None, _record(entry, run.summary, run.summary.get("history", {})))
+
+
+def end_entry(entry: Entry, run: SavedRun, out: Path | None) -> None:
+    """Records how it ended, with `folder` (absolute) and the summary's `model`."""
+    if entry.store is None:
+        return
+    history = run.summary["history"]
+    ending = {
+        "status": "finished",
+        **_record(entry, run.summary, history),
+        "trials": entry.trials,
+        "prints": entry.row_hashes.name,
+        "folder": out and str(out.absolute()),
+        "model": run.summary.get("model"),
+    }
+    with _spare_the_run():
+        _write_ending(entry, ending)
+        RowHashStore(entry.store, entry.began["study"]).keep(entry.row_hashes)
+
+
+@contextmanager
+def failure_recorded(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        status = "failed" if isinstance(error, Exception) else "interrupted"
+        with _spare_the_run():
+            _write_ending(
+                entry, {"status": status, "error": hide_in_text(str(error)) or type(error).__name__}
+            )
+        raise
+
+
+def _extent(entry: Entry) -> dict[str, Any]:
+    table = entry.plan.loaded.table
+    timeline, roles = table.timeline, (table.weight is None, table.prices is None, table.classes is None)
+    return {
+        "rows": len(table) + table.unlabelled,
+        "end": timeline.describe(timeline.steps[-1]),
+        "last_tick": timeline.steps[-1],
+        "columns": digest(
+            table.features.names, roles, str(timeline.clock.times(timeline.steps[:1]).dtype)
+        ).hex(),
+    }
+
+
+def _since(entry: Entry, store: StoragePath) -> dict[str, Any]:
+    """What has happened to the rows since the last run. Null counts mean that it cannot be told."""
+    before, table, now = entry.previous, entry.plan.loaded.table, _extent(entry)
+    found: dict[str, Any] = dict.fromkeys(("appended", "dropped", "revised", "revised_span"))
+    if before is None or before["columns"] != now["columns"]:
+        return found | {"stale": False}
+    found["stale"] = bool(now["last_tick"] <= before["last_tick"]) and is_overdue(table.timeline)
+    old: RowHashes | None = entry.row_hashes
+    if before["prints"] != entry.row_hashes.name:
+        old = None
+        with _spare_the_run():
+            old = RowHashStore(store, before["study"]).find(before["prints"])
+    return found | (compare_rows(before, old, entry.row_hashes, table) if old else {})
+
+
+def _record(entry: Entry, summary: dict[str, Any], history: dict[str, Any]) -> dict[str, Any]:
+    found = {key: value for key, value in history.items() if key != "previous"}
+    return {"sections": entry.began.get("sections"), **outcome_of(summary), **_extent(entry), **found}
+
+
+def _write_ending(entry: Entry, facts: dict[str, Any]) -> None:
+    if entry.store and not entry.ending:
+        entry.ending.update(plain(facts), ended=_now())
+        Ledger(entry.store).write(entry.run, "ended", entry.ending)
+
+
+@contextmanager
+def _spare_the_run() -> Iterator[None]:
+    """Once fits are done, no fault of the storage is worth their loss."""
+    try:
+        yield
+    except Exception as error:
+        _log.warning(
+            "The ledger could not be kept up (%s). This run's candidates still count.", _cause(error)
+        )
+
+
+def _cause(error: Exception) -> str:
+    return hide_in_text(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,90 @@
+"""Writes and reads model.pkl: a pickle, followed by a signature of the user who wrote it."""
+
+import hashlib
+import hmac
+import os
+import pickle
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backfold.cluster.payloads.environment import DiscreetPickler, Exposed
+from backfold.cluster.payloads.pickling import pickled
+from backfold.errors import BackfoldError, InputError
+from backfold.run.describing import versions
+from backfold.run.history.recording import Entry
+from backfold.store.run_folder import MODEL
+from backfold.usercode.restoring import FORMAT, unpickle
+
+_SIGNATURE_BYTES = 32
+
+
+@dataclass(frozen=True)
+class _Numbered:
+    content: bytes
+
+    def __reduce__(self) -> Any:
+        return unpickle, (FORMAT, self.content)
+
+
+def dump_model(model: Any) -> bytes:
+    try:
+        content = pickle.dumps(_Numbered(pickled(model, by=DiscreetPickler).content))
+    except Exposed:
+        raise
+    except Exception as error:
+        raise BackfoldError(f"It cannot be pickled: {error}") from error
+    return content + _signature(content)
+
+
+def is_model_of(summary: dict[str, Any], content: bytes) -> bool:
+    return hashlib.sha256(content).hexdigest() == summary.get("model", {}).get("sha256")
+
+
+def load_model(summary: dict[str, Any], content: bytes) -> Any:
+    """Unpickles a run's model, which runs whatever code it holds."""
+    if not is_model_of(summary, content):
+        raise InputError(f"{MODEL} is not the file that this run wrote. Run the study again.")
+    for name in ("python", "scikit-learn"):
+        then, now = (found[name].split(".")[:2] for found in (summary["versions"], versions()))
+        if then != now:
+            raise InputError(
+                f"The model was saved with {name} {'.'.join(then)}, and this is {'.'.join(now)}. "
+                "Use that version, or run the study again."
+            )
+    return pickle.loads(content)
+
+
+def earlier_file(entry: Entry, key: str) -> bytes | None:
+    """Others may write to the ledger and to the folders that it names, so only this user's file counts."""
+    for run in reversed(entry.earlier):
+        if (run.get("model") or {}).get("key") == key and run.get("folder"):
+            file = Path(run["folder"]) / MODEL
+            with suppress(OSError):
+                if file.is_file() and is_model_of(run, content := file.read_bytes()):
+                    signed, signature = content[:-_SIGNATURE_BYTES], content[-_SIGNATURE_BYTES:]
+                    if hmac.compare_digest(signature, _signature(signed)):
+                        return content
+    return None
+
+
+def _signature(content: bytes) -> bytes:
+    return hmac.digest(_signing_key(), content, "sha256")
+
+
+def _signing_key() -> bytes:
+    """Where none can be kept privately it is new each time, so that the model is always refitted."""
+    fresh = secrets.token_bytes(_SIGNATURE_BYTES)
+    with suppress(OSError, RuntimeError):
+        file = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "backfold" / "signing-key"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), open(file, "xb", opener=partial(os.open, mode=0o600)) as sink:
+            sink.write(fresh)
+        status, key = file.stat(), file.read_bytes()
+        private = os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
+        if private and len(key) == len(fresh):
+            return key
+    return fresh

@@ -1,0 +1,1 @@
+"""First studies: `init`, advice and the demos."""

@@ -1,0 +1,190 @@
+"""Looks at a new file: how it must be read, and which columns say when and whose a row is."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.errors import InputError
+from backfold.io.columns import matches
+from backfold.io.fixes import OptionNeeded, spelled
+from backfold.io.layout import MONTH, TIME_NAME
+from backfold.io.reading import check_values, find_column, read_table
+from backfold.io.times import DATE_PARTS, join_times, parse_times
+from backfold.io.values import is_text
+from backfold.study.reading import ReadOptions
+
+Ask = Callable[[str, str | None], str]
+"""Takes a question and a proposed answer, if there is one."""
+
+_DATE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}(?:[-/]\d\d|-?Q\d)$|^Q\d \d{{4}}|(?:^|[^a-z]){MONTH}[-., ]*\d\d"
+_HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
+_ENTITY_NAME = re.compile(
+    r"ticker|symbol|entity|asset|device|store|station|sensor|unit|permno|(?:\b|_)id\b", re.I
+)
+_EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+@dataclass
+class Interview:
+    """Settles choices, with the user if there is one to ask, and keeps the reasons for them."""
+
+    ask: Ask | None
+    reasons: list[str] = field(default_factory=list)
+
+    def choose(
+        self, question: str, proposal: str | None, option: str, why: str, check: Callable[[str], Any]
+    ) -> str:
+        """`why` is the ground for the proposal, or for having none. What `check` refuses is asked again."""
+        if self.ask:
+            answer = self.ask(question, proposal).strip()
+            while answer != proposal:
+                try:
+                    check(answer)
+                    break
+                except InputError as error:
+                    answer = self.ask(f"{error}\n{question}", proposal).strip()
+            if answer == proposal:
+                self.reasons.append(why)
+            return answer
+        if proposal is None:
+            raise InputError(f"{why} Give {option}.")
+        self.reasons.append(f"{why} Change it with {option}.")
+        return proposal
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    as_read: pd.DataFrame
+    frame: pd.DataFrame
+    """In time order."""
+    read: dict[str, Any]
+    time: list[str]
+    times: pd.Series
+    entity: str | None
+
+
+def survey(
+    location: str, read: dict[str, Any], time: list[str], entity: str | None, talk: Interview
+) -> Survey:
+    """Reads the file, adding each reading option that it turns out to need."""
+    read, mended = dict(read), []
+    while True:
+        options = ReadOptions.checked(read)
+        try:
+            frame = read_table(location, options)
+            time = [find_column(frame, name, "--time") for name in time or _choose_time(frame, talk)]
+            times = _times(frame, time, options)
+            check_values(frame.drop(columns=time), options)
+            break
+        except OptionNeeded as fault:
+            fix = fault.options
+            if fault.rival:
+                if not talk.ask:
+                    raise
+                question = f"{fault.cause} Is it (1) {spelled(**fix)} or (2) {spelled(**fault.rival)}?"
+                while (answer := talk.ask(question, None).strip()) not in ("1", "2"):
+                    question = "Type 1 or 2"
+                fix = fix if answer == "1" else fault.rival
+            if fix in mended:
+                raise
+            mended.append(fix)
+            read |= fix
+            talk.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
+    as_read, order = frame, times.sort_values(kind="stable").index
+    frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
+    if entity is None and not times.is_unique:
+        entity = _choose_entity(frame.drop(columns=time), times, talk)
+    return Survey(
+        as_read, frame, read, time, times, find_column(frame, entity, "--entity") if entity else None
+    )
+
+
+def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
+    first = frame[names[0]]
+    if not (options.date_format or options.time_unit) and (fix := _numeric_dates(first)):
+        raise OptionNeeded(f"The numbers in {names[0]!r} look like dates.", fix)
+    return parse_times(first, options) if len(names) == 1 else join_times(first, frame[names[1]], options)
+
+
+def _numeric_dates(column: pd.Series) -> dict[str, str] | None:
+    if column.dtype.kind not in "iuf" or column.hasnans:
+        return None
+    low, high = column.min(), column.max()
+    for form, scale in (("%Y%m%d", 1e4), ("%Y%m", 1e2)):
+        if 1800 * scale < low <= high < 2200 * scale:
+            dates = pd.to_datetime(column.drop_duplicates().astype(str), format=form, errors="coerce")
+            return None if dates.hasnans else {"date_format": form}
+    if TIME_NAME.search(str(column.name)):
+        for unit, scale in _EPOCH_UNITS.items():
+            if 3e8 * scale < low <= high < 4e9 * scale:
+                return {"time_unit": unit}
+    return None
+
+
+def holds_times(column: pd.Series) -> bool:
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    return (
+        is_text(column) and column.head(200).dropna().astype(str).str.contains(_DATE, case=False).mean() > 0.8
+    )
+
+
+def _choose_time(frame: pd.DataFrame, talk: Interview) -> list[str]:
+    dated = [name for name in frame if holds_times(frame[name])]
+    named = [name for name in frame if TIME_NAME.search(name)]
+    parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
+    if len(parts) > 1 and not dated and not any(_numeric_dates(frame[name]) for name in named):
+        raise OptionNeeded("The date is spread over several columns.", {"date_parts": parts})
+    # Of a row's own time and a later one, such as its label's end, the first is the time.
+    found = [name for name in dated if name in named] or dated
+    numbered = [name for name in named if frame[name].dtype.kind in "iuf"]
+    # Of several numbers, such as a year and a week, one may well start again, and so order nothing.
+    found = found or [name for name in numbered if len(numbered) == 1 or _numeric_dates(frame[name])]
+    time = found[:1]
+    if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
+        time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]
+    why = f"The time is {' plus '.join(map(repr, time))}." if time else "No column looks like the time."
+    answer = talk.choose(
+        "Time column (or DATE,HOUR)",
+        ",".join(time) or None,
+        "--time",
+        why,
+        lambda answer: [find_column(frame, name, "--time") for name in split_time(answer)],
+    )
+    return time if time and answer == ",".join(time) else split_time(answer)
+
+
+def split_time(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",", 1)]
+
+
+def _is_time_of_day(column: pd.Series) -> bool:
+    if column.dtype.kind in "iu":
+        return bool(_HOUR_NAME.fullmatch(str(column.name)) and column.between(0, 24).all())
+    return is_text(column) and bool(
+        column.head(200).dropna().astype(str).str.match(r"\d\d?:\d\d").mean() > 0.8
+    )
+
+
+def _choose_entity(frame: pd.DataFrame, times: pd.Series, talk: Interview) -> str | None:
+    """The column of few values that tells apart the rows of one time."""
+    step = pd.factorize(times)[0].astype(np.int64)
+    fitting = []
+    for name, column in frame.items():
+        if column.dtype.kind in "fMmb" or column.hasnans:
+            continue
+        codes, values = pd.factorize(column)
+        if 2 * len(values) <= len(column) and pd.Index(step * len(values) + codes).is_unique:
+            fitting.append((not _ENTITY_NAME.search(str(name)), len(values), str(name)))
+    if not fitting:
+        talk.reasons.append("Some rows share a time, and no column tells them apart. Name one with --entity.")
+        return None
+    name = min(fitting)[-1]
+    why = f"The entity is {name!r}, which tells apart the rows of one time."
+    return talk.choose("Entity column", name, "--entity", why, partial(find_column, frame, role="--entity"))

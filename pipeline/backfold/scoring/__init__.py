@@ -1,1 +1,0 @@
-"""From predictions to metrics, positions and returns. Runs on workers."""

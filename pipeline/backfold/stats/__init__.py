@@ -1,0 +1,1 @@
+"""Paths, selection, intervals, tests and the verdict: facts, with no prose."""

@@ -1,0 +1,143 @@
+"""The score through time, and whether it is falling."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.timeline import run_starts
+from backfold.metrics.scorer import metric_named
+from backfold.stats.evidence import Evidence, metric_range, overlap
+from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
+from backfold.stats.paths import Paths
+from backfold.stats.scoreboard import defined_mean
+
+_WINDOWS, _PARTS = 12, 20
+LEAST_DROP = 0.15
+"""A fall counts as decay only if it is this share of the earlier lead over the baseline."""
+ALARM_LEVEL = 0.01
+_FEWEST_DEGREES = 4
+
+
+def chronology_windows(paths: Paths, name: str) -> list[slice]:
+    """Stretches of the paths' rows."""
+    folds = paths.folds
+    if folds.scheme.forward and 4 <= len(folds) <= 2 * _WINDOWS:
+        cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
+    else:
+        steps = run_starts(folds.timeline.step[paths.index])
+        count = int(np.clip(len(steps) // max(10, 3 * overlap(paths, name)), 1, _WINDOWS))
+        cuts = steps[np.arange(count) * len(steps) // count]
+    return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
+
+
+def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
+    """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
+    folds, timeline = paths.folds, paths.folds.timeline
+    metric, step, reach = (
+        metric_named(name, paths.scorer.table.task),
+        paths.outcomes(0).step,
+        overlap(paths, name),
+    )
+    windows = chronology_windows(paths, name)
+    cuts = [window.start for window in windows]
+    own_steps = [run_starts(step[window]) for window in windows]
+    parts = [own[np.arange(min(_PARTS, len(own))) * len(own) // min(_PARTS, len(own))] for own in own_steps]
+    scores, influence = np.empty((len(paths), len(windows))), [np.zeros(len(starts)) for starts in parts]
+    with np.errstate(all="ignore"):
+        for path, (outcomes, forecast) in enumerate(paths):
+            for number, window in enumerate(windows):
+                score, own_influence = metric.influence(
+                    outcomes.take(window), forecast[None, :, window], parts[number]
+                )
+                scores[path, number] = score[0]
+                influence[number] += own_influence[0] / len(paths)
+    later = sum(
+        paths.by_row(path, folds.last_trained) > timeline.time[paths.index] for path in range(len(paths))
+    )
+    records = []
+    for number, window in enumerate(windows):
+        degrees = max(2, degrees_of_freedom(len(parts[number]), len(own_steps[number]), reach))
+        found = estimate(
+            float(defined_mean(scores[:, number])),
+            influence[number],
+            degrees if len(parts[number]) > 3 else 0,
+        )
+        records.append(
+            {
+                "rows": window.stop - window.start,
+                **found.interval(*metric_range(name)),
+                "trained_on_later": float(np.mean(np.asarray(later)[window])) / len(paths),
+            }
+        )
+    start, end = (timeline.steps[step[edges]] for edges in (cuts, [window.stop - 1 for window in windows]))
+    return pd.DataFrame({"start": timeline.clock.times(start), "end": timeline.clock.times(end)}).join(
+        pd.DataFrame(records)
+    )
+
+
+@dataclass(frozen=True)
+class Decay:
+    found: bool | None
+    """None where there is too little data to tell."""
+    p_value: float | None = None
+    """Over all the shapes that were tried."""
+    shape: str | None = None
+    """`slide` or `cliff`."""
+    lost: float | None = None
+    """The fall, as a share of the earlier lead over the baseline."""
+    alarm: bool = False
+    """Whether it passes the stricter level that a test needs when it is repeated every night."""
+
+
+def find_decay(sources: list[Evidence]) -> Decay:
+    """Tests for a steady slide, and for a cliff in the last quarter and the last tenth of each source."""
+    usable = [
+        one
+        for one in sources
+        if one.score.degrees >= _FEWEST_DEGREES and np.isfinite(one.score.value + one.score.error)
+    ]
+    falls = [fall for one in usable for fall in _falls(one)]
+    if not falls:
+        return Decay(None)
+    p_value, shape, lost = min(falls)
+    if p_value == 1:
+        return Decay(False, 1.0)
+    p_value = min(1.0, p_value * len(falls))
+    return Decay(p_value < LEVEL, p_value, shape, lost, p_value < ALARM_LEVEL)
+
+
+def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
+    """For each shape: its p-value (1 if the fall is small, or there was no skill to lose), name and size."""
+    trace, constant, shares, degrees = (
+        evidence.trace,
+        evidence.constant,
+        evidence.shares,
+        evidence.score.degrees,
+    )
+    lead, influence = trace.value - constant.value, trace.influence.mean(axis=0)
+    # A loss is judged against its baseline's, so that a noisier time alone is no decay.
+    if evidence.metric.startswith("neg_") and constant.value < 0:
+        influence = influence - constant.influence[0] * trace.value / constant.value
+    influence = influence - influence.sum() * shares
+    when = (np.arange(len(shares)) + 0.5) / len(shares)
+    falls = []
+    for shape, late in (("slide", when), ("cliff", when > 0.75), ("cliff", when > 0.9)):
+        centred = late - shares @ late
+        if not (spread := shares @ centred**2) > 0:
+            continue
+        weights = centred / spread
+        change = weights @ influence
+        residuals = influence - change * centred * shares
+        # The larger of two variances: one trusts the whole series, the other allows a wilder end.
+        pooled = variance_of_sum(residuals, degrees) / spread * degrees / (degrees - 1)
+        fall = estimate(-change, weights * residuals, degrees)
+        fall = Estimate(fall.value, max(fall.error, float(np.sqrt(pooled))), degrees - 1)
+        earlier = lead - change * (shares @ late)
+        start = estimate(earlier, (1 - weights * (shares @ late)) * residuals, degrees)
+        lost = -change / earlier if earlier > 0 else 0.0
+        falls.append(
+            (fall.p_value if lost >= LEAST_DROP and start.p_value < LEVEL else 1.0, shape, float(lost))
+        )
+    return falls

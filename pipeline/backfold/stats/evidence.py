@@ -1,0 +1,232 @@
+"""Holds backtest paths against what needs no skill."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from backfold.data.table import Table
+from backfold.data.timeline import distinct
+from backfold.metrics.correlation import CORRELATION
+from backfold.metrics.market import HEDGED_SHARPE
+from backfold.metrics.outcomes import Outcomes, constant_forecast
+from backfold.metrics.scorer import metric_named
+from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, label_steps, variance_of_sum
+from backfold.stats.paths import Paths
+from backfold.stats.scoreboard import defined_mean
+
+# Found by simulation: at 2, a search over loosely related candidates passed too much noise.
+_WAVERING_INFLATION, _FULL_DEPARTURE = 2.5, 0.1
+_FROM_ZERO = ("accuracy", "roc_auc", "f1", "precision", "recall", "average_precision", "jaccard")
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A score on each path, and how each period pulls it."""
+
+    scores: np.ndarray
+    """(paths,)"""
+    influence: np.ndarray
+    """(paths, periods)"""
+
+    @property
+    def value(self) -> float:
+        return float(defined_mean(self.scores))
+
+    def __sub__(self, other: "Trace") -> "Trace":
+        return Trace(self.scores - other.scores, self.influence - other.influence)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What paths say about one metric."""
+
+    metric: str
+    trace: Trace
+    constant: Trace
+    """The best constant forecast for these very rows; 0 for a Sharpe ratio or a rank correlation."""
+    shares: np.ndarray
+    score: Estimate
+    training_baseline: float | None
+    """The score of the training rows' average, for a metric that rewards the target's level."""
+    lead: Estimate
+    """The score's lead over that, or else over the best constant."""
+    baselines: dict[str, np.ndarray]
+    """(fields, splits): the forecasts behind `constant` and `training_baseline`, by their saved names."""
+    test: Estimate
+    """What shows skill: the lead over chance or, where the baseline is learned, the forecasts' correlation
+    with the outcomes. A test of that lead would be far too strict, since fitting noise makes it negative."""
+    hedged: Estimate | None
+    """For a Sharpe ratio: the same once the market is hedged out."""
+
+    @property
+    def by_correlation(self) -> bool:
+        """Whether `test` is a correlation, on Fisher's scale."""
+        return self.training_baseline is not None
+
+    @property
+    def detectable(self) -> float:
+        """The smallest true lead, or correlation, that the test would find four times in five."""
+        return float(np.tanh(self.test.detectable)) if self.by_correlation else self.test.detectable
+
+    @property
+    def ahead(self) -> bool:
+        """Whether the score is above the baseline's, and above every constant forecast's."""
+        return self.lead.value > 0 and self.score.value > self.constant.value
+
+    @property
+    def p_value(self) -> float:
+        return max(self.test.p_value, self.hedged.p_value if self.hedged else 0, 0 if self.ahead else 0.5)
+
+    def doubted(self) -> "Evidence":
+        """With the tests' errors doubled."""
+        hedged = self.hedged and replace(self.hedged, error=2 * self.hedged.error)
+        return replace(self, test=replace(self.test, error=2 * self.test.error), hedged=hedged)
+
+    def interval(self) -> dict[str, float]:
+        return self.score.interval(*metric_range(self.metric))
+
+
+def metric_range(name: str) -> tuple[float, float]:
+    if name.startswith("neg_"):
+        return -np.inf, 0
+    if name == "net_sharpe" or "likelihood_ratio" in name:
+        return -np.inf, np.inf
+    return 0 if any(word in name for word in _FROM_ZERO) else -np.inf, 1
+
+
+def weigh(paths: Paths, name: str) -> Evidence:
+    """The metric on each whole path, averaged over the paths, with its error and its baselines.
+
+    Whole paths, because a score within a short window is biased where labels overlap.
+    """
+    table, starts = paths.scorer.table, paths.periods
+    metric, first = metric_named(name, table.task), paths.outcomes(0)
+    levels = _training_levels(paths) if _rewards_level(name) else None
+    own, trained, linked, hedged = [], [], [], []
+    for path, (outcomes, forecast) in enumerate(paths):
+        own.append(metric.influence(outcomes, forecast[None], starts))
+        if name == "net_sharpe":
+            hedged.append(HEDGED_SHARPE.influence(outcomes, forecast[None], starts))
+        elif levels is not None:
+            trained.append(metric.influence(outcomes, paths.by_row(path, levels)[None], starts))
+            linked.append(CORRELATION.influence(outcomes, forecast[None], starts))
+    trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
+    baselines = {} if levels is None else {"constant": levels}
+    if name not in ("net_sharpe", "rank_ic"):
+        guesses = _constants(table, first)
+        guess = guesses[[int(np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf)))]]
+        scores, influence = metric.influence(first, guess, starts)
+        constant = Trace(np.nan_to_num(scores), np.nan_to_num(influence))
+        baselines["best_constant"] = np.repeat(guess[0, :, :1], len(paths.folds), axis=1)
+    degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, name))
+    found = partial(_estimate, paths, degrees)
+    lead = trace - (_joined(trained) if trained else constant)
+    # The pulls add up to the jackknife's estimate of a curved metric's bias, with the sign reversed.
+    unbiased = replace(lead, scores=lead.scores + min(0, lead.influence.sum(axis=1).mean()))
+    return Evidence(
+        metric=name,
+        trace=trace,
+        constant=constant,
+        shares=first.shares(starts),
+        score=found(trace),
+        training_baseline=_joined(trained).value if trained else None,
+        lead=found(lead),
+        baselines=baselines,
+        test=_on_fishers_scale(found(_joined(linked))) if linked else found(unbiased),
+        hedged=found(_joined(hedged)) if hedged else None,
+    )
+
+
+def _rewards_level(name: str) -> bool:
+    """Whether a forecast can gain by getting the target's general level right. Other metrics have a
+    fixed score for chance."""
+    return name in ("r2", "accuracy") or name.startswith(("neg_", "d2_"))
+
+
+def overlap(paths: Paths, name: str) -> int:
+    """The steps over which the design itself ties one step's result to the next."""
+    return 1 if name == "net_sharpe" else label_steps(paths.folds.timeline)
+
+
+def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
+    """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
+
+    Only the part of the variance that comes from chance in the training rows does. A jackknife over the
+    paths measures that part; with few paths, all of it is taken to.
+    """
+    plain, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees), paths.folds.scheme
+    if scheme.forward or not plain.error > 0:
+        return plain
+    inflation = 2.0
+    if len(paths) >= 4:
+        spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), plain.degrees).mean()
+        by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
+        inflation = 1 + min(1.0, by_chance / plain.error**2)
+    # A choice of candidate that wavers adds chance that the paths do not show.
+    inflation += (_WAVERING_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
+    return replace(plain, error=plain.error * np.sqrt(inflation))
+
+
+def _on_fishers_scale(correlation: Estimate) -> Estimate:
+    """A correlation that is high by chance understates its own error; its Fisher transform does not."""
+    value = np.clip(correlation.value, -1 + 1e-12, 1 - 1e-12)
+    return Estimate(float(np.arctanh(value)), float(correlation.error / (1 - value**2)), correlation.degrees)
+
+
+def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:
+    return Trace(
+        np.concatenate([score for score, _ in parts]), np.concatenate([influence for _, influence in parts])
+    )
+
+
+def _level(table: Table, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    if weight is not None and not weight.any():
+        weight = None
+    if table.classes is None:
+        return constant_forecast(np.average(target, weights=weight))
+    counts = np.bincount(target, weight, len(table.classes))
+    return constant_forecast(counts / counts.sum())
+
+
+def _training_levels(paths: Paths) -> np.ndarray:
+    """(fields, splits): what a model that ignores the features would learn."""
+    table, levels = paths.scorer.table, []
+    for fold in paths.folds.folds:
+        train = fold.train.index(table.timeline)
+        levels.append(_level(table, table.target[train], table.training_weights(train)))
+    return np.array(levels).T
+
+
+def _constants(table: Table, outcomes: Outcomes) -> np.ndarray:
+    """The constant forecasts among which each usual metric finds its best."""
+    level = _level(table, outcomes.target, outcomes.weight)
+    if table.classes is None:
+        others = np.array(_best_values(outcomes.target, outcomes.weight))[:, None]
+    else:
+        others = np.array([[label, *level[1:]] for label in (len(table.classes) - 1, 0)])
+    fields = np.vstack([level, others])
+    return np.broadcast_to(fields[:, :, None], (*fields.shape, len(outcomes)))
+
+
+def _best_values(target: np.ndarray, weight: np.ndarray | None) -> list[float]:
+    """For the absolute, percentage, greatest, median and logarithmic errors."""
+    weight = weight if weight is not None and weight.any() else np.ones(len(target))
+    order = np.argsort(target)
+    target, weight = target[order], weight[order]
+
+    def median(weights: np.ndarray) -> float:
+        running = np.cumsum(weights)
+        return target[np.searchsorted(running, running[-1] / 2)]
+
+    running = np.cumsum(weight)
+    past_half = np.searchsorted(running, running - weight + running[-1] / 2, "right")
+    low, high = target[past_half < len(target)], target[past_half[past_half < len(target)]]
+    tightest = np.argmin(high - low)
+    values = [
+        median(weight),
+        median(weight / np.maximum(np.abs(target), np.finfo(float).eps)),
+        (target[0] + target[-1]) / 2,
+        (low[tightest] + high[tightest]) / 2,
+    ]
+    return [*values, np.expm1(np.average(np.log1p(target), weights=weight))] if target[0] > -1 else values

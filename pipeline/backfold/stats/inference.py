@@ -1,0 +1,76 @@
+"""Sampling errors of sums over periods that depend on each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.fft import dct
+
+from backfold.data.timeline import Timeline
+
+LEVEL = 0.05
+_MOST_DEGREES = 48
+
+
+def label_steps(timeline: Timeline) -> int:
+    """The time steps that a long label of this timeline covers; at least 1."""
+    some = slice(None, None, max(1, len(timeline) // 10_000))
+    lengths = np.searchsorted(timeline.steps, timeline.end[some]) - np.searchsorted(
+        timeline.steps, timeline.time[some]
+    )
+    return max(1, int(np.quantile(lengths, 0.9)))
+
+
+def degrees_of_freedom(periods: int, steps: int, overlap: int) -> int:
+    """How many slow waves the data holds that are far longer than its labels. Below 2, too few to tell."""
+    return min(_MOST_DEGREES, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * overlap))
+
+
+def _supported(influence: np.ndarray, degrees: int) -> int:
+    """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains."""
+    centred = influence - influence.mean()
+    likeness = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
+    return min(degrees, max(2, int(1.25 * len(influence) * ((1 - likeness) / (1 + likeness)) ** 1.5)))
+
+
+def variance_of_sum(influence: np.ndarray, degrees: int) -> np.ndarray:
+    """The equal-weighted cosine estimate, along the last axis. Its t ratio has `degrees` of freedom."""
+    return influence.shape[-1] * np.mean(dct(influence, norm="ortho")[..., 1 : degrees + 1] ** 2, axis=-1)
+
+
+def t_quantile(degrees: int, share: float) -> float:
+    return float(special.stdtrit(degrees, share))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float
+    """The standard error; NaN where there is too little data for one."""
+    degrees: int
+
+    @property
+    def p_value(self) -> float:
+        """One-sided, against a true value of 0 or less."""
+        if not np.isfinite(self.value + self.error) or (self.error == 0 and self.value <= 0):
+            return 1.0
+        return float(special.stdtr(self.degrees, -self.value / self.error)) if self.error else 0.0
+
+    @property
+    def detectable(self) -> float:
+        """The true value that the test would find four times in five."""
+        return (t_quantile(self.degrees, 1 - LEVEL) + t_quantile(self.degrees, 0.8)) * self.error
+
+    def interval(self, least: float = -np.inf, most: float = np.inf) -> dict[str, float]:
+        half = t_quantile(self.degrees, 1 - LEVEL / 2) * self.error
+        low, high = np.clip(
+            [self.value - half, self.value + half], min(least, self.value), max(most, self.value)
+        )
+        return {"value": self.value, "low": float(low), "high": float(high)}
+
+
+def estimate(value: float, influence: np.ndarray, degrees: int) -> Estimate:
+    if degrees < 2:
+        return Estimate(float(value), np.nan, 1)
+    degrees = _supported(influence, degrees)
+    return Estimate(float(value), float(np.sqrt(variance_of_sum(influence, degrees))), degrees)

@@ -1,0 +1,210 @@
+"""Stitches the splits' forecasts into backtest paths."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from backfold.metrics.outcomes import (
+    DECISION_SCORE,
+    PROBABILITIES,
+    VALUE,
+    Outcomes,
+    greater_class_probability,
+)
+from backfold.metrics.scorer import Scorer, metric_named
+from backfold.splits.folds import Folds
+from backfold.stats.scoreboard import defined_mean
+
+Picks = Mapping[tuple[int, int], int]
+"""The candidate that predicts each (split, block). Blocks that are left out lie on no path."""
+
+
+def always(folds: Folds, candidate: int) -> Picks:
+    return {
+        (int(split), int(block)): candidate for block in folds.path_blocks for split in folds.paths[:, block]
+    }
+
+
+def cells(*picks: Picks) -> set[tuple[int, int]]:
+    """The (split, candidate) forecasts that these picks need."""
+    return {(split, candidate) for one in picks for (split, _), candidate in one.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Each path holds the same rows, once each, in time order."""
+
+    folds: Folds
+    scorer: Scorer
+    picks: Picks
+    forecasts: Mapping[tuple[int, int], np.ndarray]
+    """By split and candidate, on the split's test rows."""
+    departure: float = 0
+    """1 less the correlation of these forecasts with the selected candidate's."""
+    only: np.ndarray | None = None
+    """Table positions. If given, other rows are left out."""
+
+    def __len__(self) -> int:
+        return len(self.folds.paths)
+
+    @cached_property
+    def blocks(self) -> list[int]:
+        return sorted({block for _, block in self.picks})
+
+    @cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray | slice]:
+        index = np.concatenate(
+            [self.folds.blocks[block].rows.index(self.folds.timeline) for block in self.blocks]
+        )
+        order: np.ndarray | slice = slice(None) if (index[1:] > index[:-1]).all() else np.argsort(index)
+        if self.only is not None:
+            order = np.arange(len(index))[order][np.isin(index[order], self.only)]
+        return index[order], order
+
+    @property
+    def index(self) -> np.ndarray:
+        """The rows' positions in the table."""
+        return self._layout[0]
+
+    @cached_property
+    def periods(self) -> np.ndarray:
+        """Where each period starts among the rows."""
+        starts = np.concatenate([self.folds.blocks[block].periods for block in self.blocks])
+        return np.setdiff1d(np.searchsorted(self.index, starts), len(self.index))
+
+    def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
+        """Spreads (..., splits) values over the rows that each split gives to the path."""
+        return self._spread(per_split[..., self.folds.paths[path, self.blocks]])
+
+    def _spread(self, per_block: np.ndarray) -> np.ndarray:
+        sizes = [self.folds.blocks[block].size for block in self.blocks]
+        return np.repeat(per_block, sizes, axis=-1)[..., self._layout[1]]
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        return self.scorer.outcomes(self.index)
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.array([self.scorer.scale(fold.train) for fold in self.folds.folds])
+
+    def outcomes(self, path: int) -> Outcomes:
+        return (
+            self._outcomes.scaled(self.by_row(path, self._scales)) if self.scorer.trader else self._outcomes
+        )
+
+    def forecast(self, path: int) -> np.ndarray:
+        parts = []
+        for block in self.blocks:
+            split = int(self.folds.paths[path, block])
+            start = sum(
+                self.folds.blocks[other].size for other in self.folds.folds[split].blocks if other < block
+            )
+            whole = self.forecasts[split, self.picks[split, block]]
+            parts.append(whole[:, start : start + self.folds.blocks[block].size])
+        return np.concatenate(parts, axis=1)[:, self._layout[1]]
+
+    def score(self, name: str) -> float:
+        """The metric on each whole path, averaged over the paths where it is defined."""
+        metric = metric_named(name, self.scorer.table.task)
+        return float(defined_mean(np.array([metric.score(outcomes, one[None])[0] for outcomes, one in self])))
+
+    def __iter__(self) -> Iterator[tuple[Outcomes, np.ndarray]]:
+        return ((self.outcomes(path), self.forecast(path)) for path in range(len(self)))
+
+    def on_blocks_of(self, other: "Paths") -> "Paths":
+        """These paths, on the rows of others through the same folds."""
+        same = self.picks.keys() == other.picks.keys()
+        return self if same else replace(self, picks={cell: self.picks[cell] for cell in other.picks})
+
+    def within(self, other: "Paths") -> "Paths":
+        """These paths, on those of their rows that the others have too."""
+        return self if np.array_equal(self.index, other.index) else replace(self, only=other.index)
+
+    def beside(self, winner: "Paths") -> "Paths":
+        """These paths, with their departure from the winner's."""
+        likeness = []
+        for (outcomes, forecast), (_, winners) in zip(self, winner.on_blocks_of(self), strict=True):
+            own, other = outcomes.signal(forecast), outcomes.signal(winners)
+            with np.errstate(all="ignore"):
+                varies = np.ptp(own) and np.ptp(other)
+                likeness.append(
+                    np.corrcoef(own, other)[0, 1] if varies else float(np.array_equal(own, other))
+                )
+        return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
+
+    def prediction_table(self, forecasts: Sequence[np.ndarray] | None = None) -> pd.DataFrame:
+        """A row for each path and test row. `forecasts`, one for each path, stand in for the candidates'."""
+        index, paths, weight = self.index, range(len(self)), self._outcomes.weight
+        rows = np.tile(index, len(self))
+        splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
+        picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
+        forecast = np.concatenate(forecasts or [self.forecast(path) for path in paths], axis=1)
+        keys = {
+            "path": np.repeat(paths, len(index)),
+            "split": splits,
+            "block": np.tile(self._spread(np.array(self.blocks)), len(self)),
+            "period": np.tile(np.searchsorted(self.periods, np.arange(len(index)), "right") - 1, len(self)),
+            **({} if forecasts else {"candidate": self._spread(np.array(picked)).ravel()}),
+            "trained_on_later": self.folds.last_trained[splits] > self.folds.timeline.time[rows],
+        }
+        return self._table(rows, keys, forecast, None if weight is None else np.tile(weight, len(self)))
+
+    def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Outcomes, np.ndarray]]:
+        """For one candidate's paths, each split on its own: its number, test rows, outcomes and forecast."""
+        (candidate,) = set(self.picks.values())
+        for split in range(len(self.folds)):
+            index = self.folds.test_rows(split).index(self.folds.timeline)
+            outcomes = self.scorer.outcomes(index, self.folds.folds[split].train)
+            yield split, index, outcomes, self.forecasts[split, candidate]
+
+    def split_prediction_table(self) -> pd.DataFrame:
+        """A row for each split and test row, whether or not a path takes it."""
+        splits, indexes, outcomes_by_split, forecasts = zip(*self.whole_splits(), strict=True)
+        weight = (
+            None
+            if outcomes_by_split[0].weight is None
+            else np.concatenate([outcomes.weight for outcomes in outcomes_by_split])
+        )
+        keys = {"split": np.repeat(splits, [len(index) for index in indexes])}
+        return self._table(np.concatenate(indexes), keys, np.concatenate(forecasts, axis=1), weight)
+
+    def _table(
+        self, rows: np.ndarray, keys: dict[str, np.ndarray], forecast: np.ndarray, weight: np.ndarray | None
+    ) -> pd.DataFrame:
+        table, timeline = self.scorer.table, self.scorer.table.timeline
+        columns = {
+            "row": table.row[rows],
+            "time": timeline.clock.times(timeline.time[rows]),
+            "label_end": timeline.clock.times(timeline.end[rows]),
+            **keys,
+            "target": table.labels(rows),
+            **prediction_columns(forecast, table.classes),
+        }
+        if timeline.entity is not None:
+            columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])
+        if weight is not None:
+            columns["weight"] = weight
+        if table.task == "binary":
+            columns["decision_score"] = forecast[DECISION_SCORE]
+        if table.classes is not None and (self.scorer.trader or "rank_ic" in self.scorer.names):
+            columns["signal"] = self._outcomes.signal(forecast)
+        return pd.DataFrame(columns, copy=False)
+
+
+def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict[str, np.ndarray]:
+    """`prediction`: the value; of two classes the greater's probability; of more, the class."""
+    if classes is None:
+        return {"prediction": forecast[VALUE]}
+    chances, labels = forecast[PROBABILITIES], classes[forecast[VALUE].astype(int)]
+    if len(classes) == 2:
+        return {
+            "prediction": greater_class_probability(forecast),
+            "predicted_class": labels,
+        }
+    return {"prediction": labels} | {
+        f"probability_{name}": chance for name, chance in zip(classes, chances, strict=True)
+    }

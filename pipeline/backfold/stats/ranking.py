@@ -1,0 +1,84 @@
+"""The candidates in order, and which of them cannot be told from the winner."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from backfold.stats.inference import LEVEL, t_quantile, variance_of_sum
+from backfold.stats.scoreboard import Scoreboard, defined_mean, merge_ties
+from backfold.study.candidates import Candidate
+
+
+def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees: int) -> pd.DataFrame:
+    means, eligible = board.means(), board.eligible()
+    failed = np.bincount([candidate for _, candidate in board.failures], minlength=len(candidates))
+    spread = np.sqrt(defined_mean((board.scores[:, :, 0] - means) ** 2, axis=0))
+    return pd.DataFrame(
+        {
+            "candidate": np.arange(len(candidates)),
+            "model": [candidate.model for candidate in candidates],
+            "params": [candidate.params for candidate in candidates],
+            "mean": means,
+            "spread": spread,
+            "rank": pd.Series(merge_ties(np.where(eligible, means, np.nan)))
+            .rank(method="first", ascending=False)
+            .astype("Int64"),
+            "failed": failed,
+            "tied": eligible & _like_the_winner(board, degrees),
+        }
+    )
+
+
+def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
+    splits, candidates, _ = board.scores.shape
+    candidate, split, metric = np.indices((candidates, splits, len(metrics))).reshape(3, -1)
+    value = board.scores[split, candidate, metric]
+    return pd.DataFrame(
+        {"candidate": candidate, "split": split, "metric": pd.Index(metrics).take(metric), "value": value}
+    )
+
+
+def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
+    """(candidates, periods) as a table, without the candidates that have a failed fit."""
+    eligible = np.flatnonzero(board.eligible())
+    place, period = np.indices(scores[eligible].shape).reshape(2, -1)
+    return pd.DataFrame({"candidate": eligible[place], "period": period, "value": scores[eligible].ravel()})
+
+
+def paired_scores(board: Scoreboard) -> np.ndarray:
+    """(candidates, periods), on which ties are tested. Blocks stand in for periods that have no scores."""
+    local = board.period_scores()
+    return _block_scores(board) if np.isnan(local[board.selected()]).all() else local
+
+
+def failure_table(board: Scoreboard) -> pd.DataFrame:
+    records = sorted((candidate, split, cause) for (split, candidate), cause in board.failures.items())
+    return pd.DataFrame(records, columns=["candidate", "split", "cause"])
+
+
+def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
+    """Paired one-sided tests over the periods, corrected for the winner having been picked among them."""
+    assert board.folds is not None
+    local, winner, means = paired_scores(board), board.selected(), merge_ties(board.means())
+    gaps = local[winner] - local
+    degrees = min(degrees, gaps.shape[1] - 1)
+    if degrees < 2:
+        return np.ones(len(local), bool)
+    centred = np.nan_to_num(gaps - defined_mean(gaps, axis=1)[:, None])
+    doubling = 1 if board.folds.scheme.forward else 2
+    error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(
+        np.isfinite(gaps).sum(axis=1), 1
+    )
+    return means[winner] - means <= t_quantile(degrees, 1 - LEVEL / max(1, len(local) - 1)) * error
+
+
+def _block_scores(board: Scoreboard) -> np.ndarray:
+    """(candidates, blocks), for metrics whose periods do not merge."""
+    folds = board.folds
+    assert folds is not None
+    by_block = [
+        [board.choices[split, :, folds.folds[split].blocks.index(block)] for split in folds.paths[:, block]]
+        for block in folds.path_blocks
+    ]
+    return defined_mean(np.array(by_block), axis=1).T

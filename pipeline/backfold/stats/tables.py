@@ -1,0 +1,46 @@
+"""The tables from which a run's scores can be recomputed, by the names that they are saved under."""
+
+import numpy as np
+import pandas as pd
+
+from backfold.stats.chronology import chronology_table, chronology_windows
+from backfold.stats.evidence import Evidence
+from backfold.stats.paths import Paths
+from backfold.stats.performance import returns_table, split_returns_table, window_returns_table
+
+Tables = dict[str, pd.DataFrame]
+
+
+def path_tables(name: str, paths: Paths) -> Tables:
+    return {f"{name}_predictions": paths.prediction_table(), **returns_tables(name, paths)}
+
+
+def returns_tables(name: str, paths: Paths) -> Tables:
+    return {f"{name}_returns": returns_table(paths)} if paths.scorer.trader else {}
+
+
+def split_tables(winner: Paths) -> Tables:
+    """What lies behind the selected candidate's score on each split, where its paths do not hold that."""
+    tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
+    if winner.scorer.table.by_uniqueness or (winner.folds.paths < 0).any():
+        tables["split_predictions"] = winner.split_prediction_table()
+    return tables
+
+
+def chronology_tables(name: str, paths: Paths, metric: str) -> Tables:
+    tables = {name: chronology_table(paths, metric)}
+    if metric == "net_sharpe":
+        tables[f"{name}_window_returns"] = window_returns_table(paths, chronology_windows(paths, metric))
+    return tables
+
+
+def baseline_tables(prefix: str, paths: Paths, evidence: Evidence) -> Tables:
+    parts = [
+        paths.prediction_table([paths.by_row(path, levels) for path in range(len(paths))]).assign(
+            baseline=pd.Categorical.from_codes(
+                np.full(len(paths) * len(paths.index), code), list(evidence.baselines)
+            )
+        )
+        for code, levels in enumerate(evidence.baselines.values())
+    ]
+    return {f"{prefix}baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}

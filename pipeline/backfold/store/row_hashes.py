@@ -1,0 +1,69 @@
+"""A hash of each row that a study's last run saw, so that the next run can tell what was revised."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from backfold.data.table import Table
+from backfold.store.digest import digest
+from backfold.store.keys import hash_rows
+from backfold.store.storage_path import StoragePath
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class RowHashes:
+    """The labelled rows, in time order."""
+
+    time: np.ndarray
+    hashes: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table) -> "RowHashes":
+        """Leaves out what other rows decide: positions, class codes, and label ends cut at the last step."""
+        timeline, labels = table.timeline, table.labels(slice(None))
+        columns = [timeline.time, labels.astype(float) if labels.dtype.kind in "biuf" else labels]
+        if table.prices is not None:
+            columns.append(table.prices[timeline.step, 0 if timeline.entity is None else timeline.entity])
+        return cls(timeline.time, hash_rows(table, columns))
+
+    @cached_property
+    def name(self) -> str:
+        return digest(self.time.tobytes(), self.hashes.tobytes()).hex()
+
+    def absent_from(self, other: "RowHashes") -> np.ndarray:
+        """The times of the rows that `other` lacks."""
+        return self.time[~pd.Index(self.hashes).isin(other.hashes)]
+
+
+class RowHashStore:
+    def __init__(self, store: StoragePath, study: str) -> None:
+        self._place = store / f"rows/v{FORMAT}/{study}"
+
+    def keep(self, row_hashes: RowHashes) -> None:
+        """In place of the earlier run's."""
+        table, sink = (
+            pa.table({"time": row_hashes.time, "hashes": row_hashes.hashes}),
+            pa.BufferOutputStream(),
+        )
+        with pa.ipc.new_file(
+            sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+        ) as writer:
+            writer.write_table(table)
+        earlier = [name for name in self._place.sizes() if name.endswith(".arrow")]
+        self._place.write(own := f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
+        for name in set(earlier) - {own}:
+            self._place.remove(name)
+
+    def find(self, name: str) -> RowHashes | None:
+        """None if they are gone or damaged."""
+        try:
+            table = pa.ipc.open_file(self._place.read(f"{name}.arrow")).read_all()
+            row_hashes = RowHashes(table["time"].to_numpy(), table["hashes"].to_numpy())
+        except (OSError, KeyError, pa.ArrowException):
+            return None
+        return row_hashes if row_hashes.name == name else None

@@ -1,0 +1,209 @@
+"""A run's folder: written whole or not at all, and never over files that are not a run's own."""
+
+import json
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from pydantic import BaseModel
+
+from backfold.errors import BackfoldError, InputError
+
+FORMAT = 1
+SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
+_MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing-"
+_COMPARISON = ("compare.html", "compare.parquet")
+MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
+_DETAILS = "details"
+_RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in MAIN_TABLES))
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """All that a finished run found. docs/outputs.md lists the keys and columns."""
+
+    summary: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+
+
+class _Manifest(BaseModel, defer_build=True):
+    files: list[str]
+
+
+class _Contents(BaseModel, defer_build=True):
+    """What a summary says of its run's files."""
+
+    format: int
+    tables: list[str]
+    model: dict[str, Any] | None = None
+
+
+@contextmanager
+def locked(folder: Path, create: bool = False) -> Iterator[bool]:
+    """Keeps other threads and processes from reading or writing the folder's run. It may be nested.
+
+    Yields False if there is no lock to be had, as in a read-only folder or on a file system without locks.
+    """
+    with ExitStack() as stack:
+        held = False
+        with suppress(OSError):
+            if create or (folder / _LOCK).exists():
+                # Writable by all, since several accounts may share a folder.
+                stack.enter_context(FileLock(folder.resolve() / _LOCK, mode=0o666, is_singleton=True))
+                held = True
+        yield held
+
+
+def table_file(name: str) -> str:
+    return f"{name}.parquet" if name in MAIN_TABLES else f"{_DETAILS}/{name}.parquet"
+
+
+def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
+    """Refuses a folder in which writing `names`, or else any run, would replace someone else's file."""
+    try:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(
+            f"Cannot write to {folder}: {existing} is not a writable folder. Choose another --out."
+        )
+    if names is None:
+        details = [f"{_DETAILS}/{path.name}" for path in (folder / _DETAILS).glob("*.parquet")]
+        names = [*_RUN_FILES, *details]
+    # Before the manifest is read, since another run claims its files before it moves them in.
+    present = [name for name in names if os.path.lexists(folder / name)]
+    own = _own_files(folder)
+    foreign = [name for name in present if name not in own and os.path.lexists(folder / name)]
+    if foreign := foreign + [_DETAILS] * (folder / _DETAILS).is_file():
+        raise InputError(
+            f"{folder / foreign[0]} exists, and no backfold run wrote it. Move it, or choose another --out."
+        )
+
+
+def write_run(run: SavedRun, folder: Path, extras: Mapping[str, bytes]) -> None:
+    """Replaces the folder's earlier run. summary.json goes first and comes last, to mark a whole run."""
+    files: dict[str, bytes | pd.DataFrame] = {table_file(name): table for name, table in run.tables.items()}
+    files |= extras
+    write_files(folder, {**files, SUMMARY: as_json(run.summary)}, replace_run=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame], replace_run: bool = False) -> None:
+    with locked(folder):
+        check_writable(folder, files)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder, create=True) as alone:
+            if alone:
+                _remove_abandoned(folder)
+            with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
+                _swap_in(folder, Path(staging), files, replace_run)
+    except OSError as error:
+        raise BackfoldError(f"Cannot write the run to {folder}: {error.strerror or error}.") from error
+
+
+def _swap_in(
+    folder: Path, staging: Path, files: Mapping[str, bytes | pd.DataFrame], replace_run: bool
+) -> None:
+    earlier = _own_files(folder)
+    of_a_run = {name for name in earlier if name in _RUN_FILES or name.startswith(f"{_DETAILS}/")}
+    stale = of_a_run - set(files) if replace_run else set()
+    for number, content in enumerate(files.values()):
+        if isinstance(content, bytes):
+            (staging / str(number)).write_bytes(content)
+        else:
+            content.to_parquet(staging / str(number), index=False)
+    # The manifest claims old and new files until the swap is over, so that a crash orphans none.
+    for manifest, claimed in {
+        "during": earlier | set(files),
+        "after": (earlier - stale) | set(files),
+    }.items():
+        (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(claimed)}))
+    (staging / "during").replace(folder / _MANIFEST)
+    for file in [SUMMARY, *stale] if replace_run else []:
+        (folder / file).unlink(missing_ok=True)
+    for number, file in enumerate(files):
+        (folder / file).parent.mkdir(exist_ok=True)
+        (staging / str(number)).replace(folder / file)
+    (staging / "after").replace(folder / _MANIFEST)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Removes the staging folders of killed runs, but not a user's folder with such a name."""
+    for staging in folder.glob(f"{_STAGING}*"):
+        with suppress(OSError):
+            if all(re.fullmatch(r"\d+|during|after", file.name) for file in staging.iterdir()):
+                shutil.rmtree(staging)
+
+
+def read_run(folder: Path, tables: bool = True) -> SavedRun:
+    """Reads JSON and Parquet only, so no code from the folder runs."""
+    try:
+        with locked(folder):
+            while True:
+                summary = json.loads(content := (folder / SUMMARY).read_bytes())
+                if summary["format"] > FORMAT:
+                    raise InputError(
+                        f"{folder} has format {summary['format']}, from a newer backfold. Upgrade to read it."
+                    )
+                found = {
+                    name: pd.read_parquet(folder / table_file(name)) for name in summary["tables"] * tables
+                }
+                # A reader who cannot take the lock must still never mix two runs.
+                if (folder / SUMMARY).read_bytes() == content:
+                    return SavedRun(summary, found)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder} holds no whole backfold run ({type(error).__name__}: {error}). "
+            "Give the folder that `backfold run --out` wrote."
+        ) from None
+
+
+def as_json(summary: Mapping[str, Any]) -> bytes:
+    return (json.dumps(plain(summary), indent=2, allow_nan=False, ensure_ascii=False) + "\n").encode()
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's types. What is not a finite number becomes null."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.floating):
+        return plain(float(value))
+    if isinstance(value, np.generic | np.ndarray):
+        return plain(value.tolist())
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, str | int | float) and type(value) not in (str, int, float, bool):
+        # A subclass, such as a size or an enumeration, becomes what its file would hold.
+        return plain(json.loads(json.dumps(value)))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _own_files(folder: Path) -> set[str]:
+    """Those in the manifest and, since that may be damaged, those that the summary names."""
+    try:
+        names = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes()).files
+    except OSError:
+        return set()
+    except ValueError:
+        names = [name for name in _COMPARISON if (folder / name).exists()]
+    with suppress(OSError, ValueError):
+        run = _Contents.model_validate_json((folder / SUMMARY).read_bytes())
+        names += [SUMMARY, REPORT, *[MODEL] * bool(run.model), *map(table_file, run.tables)]
+    inside = (Path(), Path(_DETAILS))
+    return {name for name in names if Path(name).parent in inside and ".." not in name and name.isprintable()}

@@ -1,0 +1,215 @@
+"""The format of summary.json. docs/outputs.md explains its keys."""
+
+import math
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+Number = Annotated[
+    float | None, BeforeValidator(lambda value: value if value is None or math.isfinite(value) else None)
+]
+"""None where it is undefined."""
+Verdict = Literal["skill", "no_evidence", "leak_suspected"]
+
+
+class Facts(BaseModel):
+    """Only the keys that were given are written. Keys that earlier releases lacked have defaults."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def updated(self, **changes: Any) -> Self:
+        return self.model_validate(self.as_dict() | changes)
+
+
+class Score(Facts):
+    """With its 95% interval."""
+
+    value: Number = None
+    low: Number = None
+    high: Number = None
+
+
+class TestedScore(Score):
+    p_value: Number = 1.0
+
+
+class Headline(TestedScore):
+    method: Literal["single", "blind", "nested"]
+    baseline: Number = None
+    """The best constant's score."""
+    training_baseline: Number = None
+    tested_against: str | None = None
+    lead: Number = None
+    test: Literal["correlation", "lead"] | None = None
+    detectable: Number = None
+    degrees: int | None = None
+    periods: int = 0
+    unscored_periods: int = 0
+
+
+class Winner(Score):
+    model: str
+    params: str
+    split_means: dict[str, Number]
+
+
+class DecayTest(Facts):
+    p_value: Number
+    shape: Literal["slide", "cliff"] | None
+    lost: Number
+    alarm: bool
+
+
+class FitCounts(Facts):
+    requested: int
+    reused: int
+    failed: int
+
+
+class SharpeInputs(Facts):
+    path: int
+    annual_sharpe: Number
+    periods_per_year: float
+    observations: int
+    skew: Number
+    kurtosis: Number
+    trials: int
+    annual_variance: Number
+
+
+class TradingFacts(Facts):
+    hold: int
+    lag: int
+    cost_bps: float
+    periods_per_year: Number
+    headline: TestedScore
+    winner: dict[str, Number]
+    inputs: SharpeInputs | None = None
+    probabilistic_sharpe: Number = None
+    deflated_sharpe: Number = None
+    minimum_track_record_years: Number = None
+    minimum_backtest_years: Number = None
+
+
+class Sealed(TestedScore):
+    start: str
+    opened: bool
+    label_steps: int | None = None
+
+
+class Overfitting(Facts):
+    probability: Number
+    blocks: int
+    periods: int
+    candidates: int
+
+
+class AuditFinding(Facts):
+    kind: str
+    severity: Literal["leak", "warning", "note"]
+    text: str
+    features: list[str]
+
+
+class DataFacts(Facts):
+    task: Literal["regression", "binary", "multiclass"]
+    labelled: int
+    unlabelled: int
+    steps: int
+    label_steps: int | None = None
+    entities: int
+    start: str
+    end: str
+    features: list[str]
+    classes: list[Any] | None
+    directions: list[float] | None = None
+    fingerprint: str
+
+
+class Fallback(Facts):
+    cause: str
+    fits: int
+
+
+class FitMethod(Facts):
+    """How some of a model's candidates are fitted."""
+
+    model: str
+    way: str
+    """The fast path's name, or `plain` for clone-and-fit."""
+    reason: str
+    candidates: int
+    fallbacks: list[Fallback] = []
+
+
+class History(Facts):
+    looks: int
+    sealed_looks: int
+    previous: dict[str, Any] | None
+    appended: int | None
+    dropped: int | None
+    revised: int | None
+    revised_span: list[str] | None
+    stale: bool
+    changes: list[str]
+
+
+class ModelCard(Facts):
+    format: int
+    key: str
+    sha256: str
+    features: dict[str, str]
+    rows: int
+    label_cutoff: str
+    first_time: str | None = None
+    history_steps: int | Literal["all"] | None = None
+    classes: list[Any] | None = None
+    verdict: Verdict
+
+
+F = TypeVar("F", bound=Facts)
+
+
+class Summary(Facts):
+    """Each check adds a key of its own name."""
+
+    format: int
+    name: str
+    verdict: Verdict
+    p_value: Number
+    reasons: list[str]
+    metric: str
+    headline: Headline
+    winner: Winner
+    selected: int
+    ties: list[int]
+    decay: bool | None
+    decay_test: DecayTest
+    rows: int
+    splits: int
+    paths: int
+    candidates: int
+    trials: int
+    fits: FitCounts
+    seconds: dict[str, Number]
+    trading: TradingFacts | None = None
+    sealed: Sealed | None = None
+    overfitting: Overfitting | None = None
+    persistent_features: list[str] = []
+    audit: list[AuditFinding]
+    notes: list[str]
+    data: DataFacts
+    ways: list[FitMethod]
+    study: dict[str, Any]
+    versions: dict[str, str]
+    tables: list[str]
+    history: History | None = None
+    model: ModelCard | None = None
+
+    def check(self, name: str, kind: type[F]) -> F | None:
+        """What a check added, if it was run."""
+        found = (self.model_extra or {}).get(name)
+        return None if found is None else kind.model_validate(found)

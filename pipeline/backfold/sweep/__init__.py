@@ -1,0 +1,1 @@
+"""From folds and candidates to scores, and from chosen cells to predictions."""

@@ -1,0 +1,104 @@
+"""The importance check: permutation importance out of sample, in each test block of the first path."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from backfold.cluster.dispatch import call_each
+from backfold.data.table import Table
+from backfold.data.timeline import distinct
+from backfold.errors import BackfoldError
+from backfold.fitting.batch import Context, quiet_single_thread
+from backfold.fitting.inputs import needs_names
+from backfold.fitting.predicting import forecast_with
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import fit_model
+from backfold.splits.rows import Rows
+from backfold.study.secrets import hide_in_text
+from backfold.sweep.executor import Executor
+
+_MOST_REPEATS, _ROWS_TO_REPEAT = 5, 20_000
+_FEWEST_STEPS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    candidate: int
+    train: Rows
+    blocks: dict[int, Rows]
+    seed: int
+
+
+def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
+    """`feature`, `start`, `end`, `importance`: the first metric's fall with the feature permuted."""
+    plan = executor.plan
+    folds, names = plan.folds, plan.table.features.names
+    by_split: dict[int, dict[int, Rows]] = {}
+    for block in folds.path_blocks.tolist():
+        by_split.setdefault(folds.paths[0, block], {})[block] = folds.blocks[block].rows
+    tasks = [
+        _Task(candidate, folds.folds[split].train, blocks, plan.study.seed)
+        for split, blocks in by_split.items()
+    ]
+    falls: dict[int, np.ndarray] = {}
+    for result in call_each(executor.runner(), _falls, tasks):
+        if isinstance(result, str):
+            raise BackfoldError(f"The winner failed on permuted rows: {result}")
+        falls |= result
+    blocks, times = [folds.blocks[block] for block in sorted(falls)], plan.table.timeline.clock.times
+    return pd.DataFrame(
+        {
+            "feature": np.repeat(names, len(blocks)),
+            "start": times(np.tile([block.first for block in blocks], len(names))),
+            "end": times(np.tile([block.last for block in blocks], len(names))),
+            "importance": np.column_stack([falls[block] for block in sorted(falls)]).ravel(),
+        }
+    )
+
+
+def _falls(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
+    """For each block, each feature's importance; or the cause of a failure."""
+    table, estimator = context.table, context.estimators[task.candidate]
+    named, train = needs_names(estimator, table.features), task.train.index(table.timeline)
+    if table.classes is not None and not np.ptp(table.target[train]):
+        # The sweep predicts the one class there, whatever the features.
+        return {block: np.zeros(len(table.features.dtypes)) for block in task.blocks}
+    try:
+        with quiet_single_thread(context):
+            model = fit_model(clone(estimator), Sample.of(table, train, context.scheme, named))
+            return {block: _block_falls(context, task, block, model, named) for block in task.blocks}
+    except Exception as error:
+        return hide_in_text(f"{type(error).__name__}: {error}")
+
+
+def _block_falls(context: Context, task: _Task, block: int, model: Any, named: bool) -> np.ndarray:
+    table = context.table
+    index = task.blocks[block].index(table.timeline)
+    outcomes, metric = context.scorer.outcomes(index, task.train), context.scorer.metrics[0]
+    rows_at = table.features.frame if named else table.features.matrix
+
+    def score(features: Any) -> float:
+        return metric.score(outcomes, forecast_with(model, features, table.classes)[None])[0]
+
+    intact, random, pool = rows_at(index), np.random.default_rng([task.seed, block]), _donors(table, index)
+    scores = np.empty((int(np.clip(_ROWS_TO_REPEAT // len(index), 1, _MOST_REPEATS)), intact.shape[1]))
+    for repeat in scores:
+        others = rows_at(random.permutation(pool)[: len(index)])
+        for column, name in enumerate(table.features.names):
+            permuted, place = intact.copy(), name if named else np.s_[:, column]
+            permuted[place] = others[place]
+            repeat[column] = score(permuted)
+    return (score(intact) - scores).mean(axis=0)
+
+
+def _donors(table: Table, index: np.ndarray) -> np.ndarray:
+    """The block's rows. A very short block has little to permute, so it borrows from the steps before it."""
+    timeline = table.timeline
+    if len(distinct(timeline.time[index])) >= _FEWEST_STEPS:
+        return index
+    last = int(timeline.steps.searchsorted(timeline.time[index[-1]]))
+    start = timeline.time.searchsorted(timeline.steps[max(last - _FEWEST_STEPS + 1, 0)])
+    return np.arange(min(start, index[0]), index[-1] + 1)

@@ -1,0 +1,184 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from backfold.cli import app
+from backfold.cli.init import schema
+from backfold.data.build import prepare_input, read_input
+from backfold.data.synthetic import make_classification, make_regression
+from backfold.errors import InputError
+from backfold.scaffold.starter import write_starter
+from backfold.study.loading import load_study
+from backfold.study.usercode import forget_user_modules
+
+DAYS = pd.bdate_range("2020-01-01", periods=400)
+
+
+def walk(seed):
+    return 100 * np.exp(0.01 * np.random.default_rng(seed).standard_normal(len(DAYS)).cumsum())
+
+
+PRICES = pd.DataFrame({"day": DAYS, "it's: #1": walk(0), "b": walk(1), "c": walk(2), "gone": np.nan})
+CLONE_AND_FIT = make_regression(400, features=2)
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(table, **keys):
+        (tmp_path / "table.csv").write_text(table if isinstance(table, str) else table.to_csv(index=False))
+        path, reasons = write_starter(str(tmp_path / "table.csv"), tmp_path / "study.yaml", **keys)
+        forget_user_modules()
+        return load_study(path), " ".join(reasons)
+
+    return start
+
+
+def answering(*answers):
+    left = iter(answers)
+    return lambda question, proposal: proposal or next(left)
+
+
+def test_the_horizon_is_never_guessed(start, tmp_path):
+    with pytest.raises(InputError, match="--horizon"):
+        start(CLONE_AND_FIT)
+    assert not (tmp_path / "study.yaml").exists()
+    assert str(start(CLONE_AND_FIT, ask=answering("3D"))[0].data.horizon) == "3D"
+
+
+def test_a_label_end_as_the_answer(start):
+    data = start(CLONE_AND_FIT.assign(end=CLONE_AND_FIT["time"] + pd.Timedelta("3D")), ask=answering("end"))[
+        0
+    ].data
+    assert (data.time, data.label_end, data.features) == ("time", "end", ("x0", "x1"))
+
+
+def test_roles_of_a_panel(start):
+    table = make_classification(200, features=2, entities=3, horizon=4).sample(frac=1, random_state=0)
+    study, _ = start(table, horizon=4)
+    assert (study.data.entity, study.data.target, study.split.scheme) == ("entity", "y", "cpcv")
+    assert study.models["trees"].steps[0].path.endswith("Classifier")
+
+
+def test_useless_and_leaking_columns_are_left_out_and_named(start):
+    table = CLONE_AND_FIT.assign(
+        n=range(400), empty=np.nan, one=1, part=CLONE_AND_FIT["x0"] ** 2, kind=["u", "v"] * 200
+    )
+    study, reasons = start(table.assign(rest=table["y"] - table["part"]), horizon=0)
+    assert study.data.features == ("x0", "x1", "kind")
+    assert all(repr(name) in reasons for name in ("n", "empty", "one", "part", "rest"))
+
+
+def test_other_labels_are_no_features(start):
+    table = pd.DataFrame(
+        {"day": DAYS, "close": walk(0), "next_close": np.roll(walk(0), -1), "y": CLONE_AND_FIT["y"]}
+    )
+    data = start(table, horizon=1, label="direction")[0].data
+    assert data.label.column == "close"
+    assert all(name.startswith("close_") for name in data.features)
+
+
+def test_reading_options_are_found(start):
+    table = CLONE_AND_FIT.assign(time=CLONE_AND_FIT["time"].dt.strftime("%Y%m%d"))
+    read = start(table.to_csv(index=False, sep=";", decimal=",") + "Source: us\n", horizon=1)[0].data.read
+    assert (read.decimal, read.skip_footer, read.date_format) == (",", 1, "%Y%m%d")
+
+
+def test_the_order_of_day_and_month_is_asked(start):
+    table = CLONE_AND_FIT.assign(time=pd.date_range("1980", periods=400, freq="MS").strftime("%m/%d/%Y"))
+    with pytest.raises(InputError, match=r"date_format.*--read"):
+        start(table, horizon=1)
+    assert start(table, horizon=1, ask=answering("what", "2"))[0].data.read.date_format == "%m/%d/%Y"
+
+
+@pytest.mark.parametrize("parts", [["date", "hour"], ["year", "month", "day", "hour"]])
+def test_times_in_several_columns(start, parts):
+    hours = pd.date_range("2020-01-25", periods=400, freq="h")
+    study, _ = start(
+        CLONE_AND_FIT.drop(columns="time").assign(**{p: getattr(hours, p) for p in parts}), horizon=0
+    )
+    assert prepare_input(study, read_input(study)).times.tolist() == hours.tolist()
+    assert "hour" in study.data.features
+
+
+SERIES = {
+    "bare price": (PRICES.iloc[:, :2], {}, "forward_return"),
+    "wide prices": (PRICES, {}, "forward_return"),
+    "one of many prices": (PRICES, {"target": "B", "label": "triple_barrier"}, "triple_barrier"),
+    "bare demand": (CLONE_AND_FIT[["time", "y"]], {}, "forward_value"),
+    "alarms": (make_classification(200, entities=2, signal=0), {"label": "event"}, "event"),
+}
+
+
+@pytest.mark.parametrize("case", SERIES)
+def test_made_features_never_look_ahead(start, case):
+    table, keys, kind = SERIES[case]
+    study, _ = start(table, horizon=2, **keys)
+    assert study.data.label.kind == kind
+    whole = read_input(study)
+    short, long = (prepare_input(study, rows) for rows in (whole[:100], whole))
+    for name in study.data.features:
+        assert short.column(name).notna().any()
+        np.testing.assert_allclose(short.column(name), long.column(name)[: len(short.order)])
+
+
+def test_nothing_is_overwritten(start, tmp_path):
+    (tmp_path / "features.py").write_text("mine")
+    assert start(PRICES, horizon=1)[0].data.prepare == "features_2.py:build"
+    assert (tmp_path / "features.py").read_text() == "mine"
+    with pytest.raises(InputError, match="exists"):
+        start(PRICES, horizon=1)
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "message"),
+    [
+        (CLONE_AND_FIT.head(10), {"horizon": 1}, "10 time steps"),
+        (CLONE_AND_FIT, {"horizon": 150}, "Shorten --horizon"),
+        (CLONE_AND_FIT.drop(columns="time"), {"horizon": 1}, "--time"),
+        (CLONE_AND_FIT, {"horizon": 1, "target": "yy"}, "Did you mean 'y'"),
+        (PRICES.iloc[:, :2], {"horizon": 0}, "above 0"),
+    ],
+)
+def test_a_study_that_cannot_run_is_not_written(start, tmp_path, table, keys, message):
+    with pytest.raises(InputError, match=message):
+        start(table, **keys)
+    assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        PRICES,
+        make_classification(150, features=2).assign(kind=["u", "v", None] * 50, gap=[1, 2, np.nan] * 50),
+    ],
+)
+def test_the_study_runs_as_it_is(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table.to_csv("table.csv", index=False, sep="~")
+    for command in (
+        "init table.csv --horizon 1 --out work/study.yaml --read separator=~",
+        "run work/study.yaml --out results --workers 0",
+    ):
+        result = CliRunner().invoke(app, command)
+        assert result.exit_code == 0, result.exception
+    assert json.loads(Path("results/summary.json").read_text())["fits"]["failed"] == 0
+
+
+def test_the_published_schema_has_every_key(capsys):
+    def keys(text):
+        whole = json.loads(text)
+        return {part["title"]: set(part["properties"]) for part in (whole, *whole["$defs"].values())}
+
+    schema()
+    published = (Path(__file__).parents[2] / "docs" / "study.schema.json").read_text()
+    assert keys(published) == keys(capsys.readouterr().out), "Run: backfold schema > docs/study.schema.json"
+
+
+def test_a_mistyped_answer_is_asked_again(start):
+    answers = iter(["tmie", "time", "five", "5", "why", "y"])
+    data = start(CLONE_AND_FIT, ask=lambda question, proposal: next(answers))[0].data
+    assert (data.time, str(data.horizon), data.target) == ("time", "5", "y")
