@@ -9,14 +9,9 @@ import tracemalloc
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from backfold.run.checks import Checked
-from backfold.run.loading import load
-from backfold.run.steps import make_ready
-from backfold.run.summarising import reduce
+from backfold.run import steps
+from backfold.run.state import Run
 from backfold.study.spec import StudySpec
-from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
-from backfold.sweep.selection import assemble
 from benchmarks.markets import FEATURES, market
 
 CANDIDATES = 200
@@ -32,23 +27,26 @@ def measure(table, groups, trading):
         "cluster": {"workers": 2},
         "store": None,
     }
-    ready = make_ready(load(StudySpec.checked(study), table), None, open_sealed=False)
-    with Executor(ready.plan) as executor:
-        sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
-        board = sweep.complete()
+    with Run(StudySpec.checked(study), data=table) as run:
+        for step in (steps.load, steps.plan, steps.store, steps.fit):
+            step(run)
+
+        def analyse():
+            for step in (steps.assemble, steps.checks, steps.reduce):
+                step(run)
+
         began = time.perf_counter()
-        main = assemble(executor, board)
-        reduce(sweep, main, Checked(), ready.findings, CANDIDATES)
+        analyse()
         seconds = time.perf_counter() - began
         # A second time for the memory, because tracing slows it.
         tracemalloc.start()
-        reduce(sweep, assemble(executor, board), Checked(), ready.findings, CANDIDATES)
+        analyse()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    everything = CANDIDATES * len(main.winner) * len(ready.plan.table) * 8
+    everything = CANDIDATES * len(run.selection.winner) * len(run.plan.table) * 8
     name = f"CPCV({groups},2){', trading' if trading else ''}"
     print(
-        f"| {name} | {sweep.seconds:.1f} | {seconds:.1f} | {peak / 1e6:,.0f} | {everything / 1e6:,.0f} |",
+        f"| {name} | {run.sweep.seconds:.1f} | {seconds:.1f} | {peak / 1e6:,.0f} | {everything / 1e6:,.0f} |",
         flush=True,
     )
 

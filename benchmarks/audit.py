@@ -11,10 +11,11 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 
 from backfold.audit.auditing import audit
-from backfold.run.loading import load
-from backfold.run.planning import Plan, plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.stats.drift import drift_table
 from backfold.study.spec import StudySpec
+from backfold.sweep.plan import Plan
 
 
 def planned(rows: int, features: int, entities: int) -> Plan:
@@ -26,7 +27,7 @@ def planned(rows: int, features: int, entities: int) -> Plan:
         "split": {"groups": 20 if entities > 1 else 6},
         "models": {"ridge": {"estimator": Ridge()}},
     }
-    return plan(load(StudySpec.checked(study), frame))
+    return make_plan(load_inputs(StudySpec.checked(study), frame))
 
 
 def main() -> None:

@@ -17,14 +17,9 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 from backfold.metrics.outcomes import DECISION_SCORE, VALUE
-from backfold.run.checks import run_checks
-from backfold.run.history.recording import begin_entry
-from backfold.run.loading import load
-from backfold.run.steps import conclude, make_ready
+from backfold.run.state import Run
+from backfold.run.steps import complete
 from backfold.study.spec import StudySpec
-from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
-from backfold.sweep.selection import assemble
 from benchmarks.markets import FEATURES, SubsetRidge, market
 
 SUBSETS = [list(columns) for size in (1, 2, 3) for columns in combinations(range(5), size)][:24]
@@ -116,13 +111,8 @@ def study_of(setting, split=None):
 
 def run(study, table):
     """The run's summary, and the paths of its walk-forward procedure."""
-    ready = make_ready(load(study, table), None, open_sealed=False)
-    with Executor(ready.plan) as executor:
-        sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
-        main = assemble(executor, sweep.complete())
-        checked = run_checks(executor, main)
-        summary = conclude(ready, begin_entry(ready.plan, False), sweep, main, checked).run.summary
-    return summary, (checked.walk_forward or main).procedure
+    summary = complete(finished := Run(study, data=table)).summary
+    return summary, (finished.results["walk_forward"].forward or finished.selection).headline
 
 
 def newey_west_p(paths, setting):

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.study.loading import load_study
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
+from backfold.sweep.scoring import ScoreSweep
 from benchmarks.timing import print_table, read_seconds, time_backfold, time_python, write_study
 from benchmarks.workloads import workloads
 
@@ -39,12 +39,12 @@ def start_up(folder: Path, scale: float) -> list[dict[str, str]]:
 
 
 @contextmanager
-def _ready_sweep(study: Path) -> Iterator[tuple[Sweep, list[psutil.Process]]]:
+def _ready_sweep(study: Path) -> Iterator[tuple[ScoreSweep, list[psutil.Process]]]:
     """With every process that its cluster has started."""
-    planned = plan(load(load_study(study)))
+    planned = make_plan(load_inputs(load_study(study)))
     with Executor(planned) as executor:
         executor.runner()
-        yield Sweep.over(executor, "Sweep", planned.folds), psutil.Process().children(recursive=True)
+        yield executor.sweep("Sweep", planned.folds), psutil.Process().children(recursive=True)
 
 
 def scheduler(folder: Path, scale: float) -> list[dict[str, str]]:
@@ -57,9 +57,9 @@ def scheduler(folder: Path, scale: float) -> list[dict[str, str]]:
             return time.process_time(), time.thread_time(), sum(sum(one.cpu_times()[:2]) for one in children)
 
         before = clocks()
-        sweep.complete()
+        sweep.run()
         driver, main, workers = (now - then for now, then in zip(clocks(), before, strict=True))
-    fits, total = f"{sweep.waiting.size:,} fits", driver + workers
+    fits, total = f"{sweep.pending.size:,} fits", driver + workers
     shares = {"the scheduler and client": (driver - main, "5%"), "the whole driver": (driver, "")}
     return [
         {
@@ -82,13 +82,13 @@ def memory(folder: Path, scale: float) -> list[dict[str, str]]:
         study.write_text(workload.study_text())
         with _ready_sweep(study) as (sweep, children):
             peak = _peak_memory(sweep, children)
-        what = f"a worker's peak, {ridge.rows:,} rows, {len(sweep.trials)} splits: {workload.title}"
+        what = f"a worker's peak, {ridge.rows:,} rows, {len(sweep.evaluations)} splits: {workload.title}"
         measured = f"{peak / data:.2f}x the data ({peak / 1e9:.2f} GB), in {sweep.seconds:.1f} s"
         rows.append({"what": what, "measured": measured, "target": "2.5x"})
     return rows
 
 
-def _peak_memory(sweep: Sweep, processes: list[psutil.Process]) -> int:
+def _peak_memory(sweep: ScoreSweep, processes: list[psutil.Process]) -> int:
     peak, done = 0, threading.Event()
 
     def watch() -> None:
@@ -100,7 +100,7 @@ def _peak_memory(sweep: Sweep, processes: list[psutil.Process]) -> int:
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        sweep.complete()
+        sweep.run()
     finally:
         done.set()
         watcher.join()

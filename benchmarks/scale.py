@@ -18,10 +18,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import backfold
 from backfold.cluster.progress import Progress
 from backfold.data.synthetic import make_regression
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
+from backfold.sweep.scoring import ScoreSweep
 from benchmarks.timing import print_table
 
 ROWS, SLOTS, SLEEP = 2000, 64, 1
@@ -73,13 +73,13 @@ def study_of(groups: int, candidates: float, seconds: float, workers: int, store
     return backfold.Study(keys, make_regression(ROWS))
 
 
-def metered_sweep(study: backfold.Study) -> tuple[Sweep, Meter, float]:
+def metered_sweep(study: backfold.Study) -> tuple[ScoreSweep, Meter, float]:
     """Also the CPU seconds of this process, which holds the scheduler too."""
-    planned, meter = plan(load(study.spec, make_regression(ROWS))), Meter()
+    planned, meter = make_plan(load_inputs(study.spec, make_regression(ROWS))), Meter()
     with Executor(planned, meter) as executor:
         executor.runner()
-        sweep, began = Sweep.over(executor, "Sweep", planned.folds), time.process_time()
-        if failures := sweep.complete().failures:
+        sweep, began = executor.sweep("Sweep", planned.folds), time.process_time()
+        if failures := sweep.run().failures:
             raise SystemExit(f"A fit failed: {next(iter(failures.values()))}")
         return sweep, meter, time.process_time() - began
 

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from backfold.checks.nested import Nested
 from backfold.data.synthetic import make_classification, make_regression
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.splits.folds import Folds
 from backfold.study.loading import load_study
 from benchmarks.workloads import HORIZON, Workload
@@ -48,13 +49,14 @@ def write_study(workload: Workload, folder: Path) -> Path:
 
 def write_splits(study: Path) -> int:
     """For the peers, beside the study. Returns the number of fits that they need."""
-    planned = plan(load(load_study(study)))
+    planned = make_plan(load_inputs(load_study(study)))
 
     def positions(folds: Folds) -> list[tuple[np.ndarray, ...]]:
         pairs = ((fold.train, folds.test_rows(split)) for split, fold in enumerate(folds.folds))
         return [tuple(planned.table.row[rows.index(folds.timeline)] for rows in pair) for pair in pairs]
 
-    splits, inner = positions(planned.folds), [positions(folds) for folds in planned.inner]
+    nested = Nested(planned).inner if "nested" in planned.study.checks else []
+    splits, inner = positions(planned.folds), [positions(folds) for folds in nested]
     study.with_name("splits.pickle").write_bytes(pickle.dumps((splits, inner)))
     return len(splits) + sum(map(len, inner)) * len(planned.candidates) if inner else planned.fits
 

@@ -13,8 +13,8 @@ from backfold.fitting.batch import Job, Task, quiet_single_thread, run_batch
 from backfold.fitting.fast_paths.interface import Declined
 from backfold.fitting.fold_data import FoldData
 from backfold.metrics.scorer import TestSet
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.study.spec import StudySpec
 
 FLAWS = ["none", "float32", "constant", "collinear", "scaled", "far", "wide", "correlated"]
@@ -58,7 +58,7 @@ def planned(frame, estimators, split=None, sharing=True, **roles):
         "sharing": sharing,
         "store": None,
     }
-    return plan(load(StudySpec.checked(study), frame))
+    return make_plan(load_inputs(StudySpec.checked(study), frame))
 
 
 def ways(plan):

@@ -1,1 +1,1 @@
-"""Prefect flows round the stages of a backfold run."""
+"""A Prefect flow round the steps of a backfold run."""

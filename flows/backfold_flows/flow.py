@@ -1,26 +1,28 @@
-"""The backtest as a Prefect flow: load, plan, the splits side by side, assemble, checks, reduce, report."""
+"""The backtest as a Prefect flow: a task for each step of a run, and for each split."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from prefect import flow
+from prefect import flow, get_run_logger
 from prefect.futures import as_completed
 from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from backfold.cluster.progress import Progress
-from backfold.fitting.process import older_objects_frozen
-from backfold.run.history.recording import failure_recorded
-from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
-from backfold_flows import tasks
-from backfold_flows.gate import Gate
+from backfold.cluster.progress import Progress, visible_progress
+from backfold.run.history.recording import alerts_of
+from backfold.run.state import Run
+from backfold.run.steps import STEPS
+from backfold.study.loading import load_study, with_cluster
+from backfold_flows.events import emit, emit_failure, show_summary
 from backfold_flows.progress import ArtifactProgress
-from backfold_flows.telling import tell_failure
+from backfold_flows.tasks import as_task, without_secrets
+from backfold_flows.turns import Turns
 
 MOST_SPLIT_TASKS = 16
 
@@ -30,10 +32,10 @@ MOST_SPLIT_TASKS = 16
     task_runner=ThreadPoolTaskRunner(max_workers=MOST_SPLIT_TASKS),
     persist_result=False,
     retries=0,
-    on_failure=[tell_failure],
-    on_crashed=[tell_failure],
+    on_failure=[emit_failure],
+    on_crashed=[emit_failure],
 )
-@tasks.without_secrets
+@without_secrets
 def backtest(
     study: str,
     out: str,
@@ -42,6 +44,7 @@ def backtest(
     own_folder: bool = True,
     open_sealed: bool = False,
     refit: bool = False,
+    progress: bool = False,
 ) -> dict[str, Any]:
     """Runs a backfold study, and returns its `folder` and `verdict`.
 
@@ -53,25 +56,29 @@ def backtest(
         own_folder: Write to a new folder inside `out`, named by the time and the flow run.
         open_sealed: Test the winner on the sealed period.
         refit: Discard the stored fits, and make them again.
+        progress: Show the progress on the terminal too.
     """
     for handler in logging.getLogger().handlers:
         handler.addFilter(_not_dask_chatter)
-    given, folder = tasks.HANDOVER.get(), Path(out).expanduser()
+    folder = Path(out).expanduser()
     if own_folder:
         folder /= f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-{str(flow_run.id)[-8:]}"
-    planned = tasks.plan(tasks.load(study, workers, scheduler), folder, open_sealed)
-    ready, entry = planned.value
-    progress = ArtifactProgress(given.progress if given else Progress())
-    with failure_recorded(entry):
-        # Cancelling raises here. It stops the split tasks first, and then the cluster.
-        with Executor(ready.plan, progress, refit) as executor, progress:
-            sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
-            main = tasks.assemble(sweep, _fit_splits(sweep, progress, planned))
-            finished = tasks.reduce(planned, sweep, main, tasks.checks(sweep, main, open_sealed))
-            progress.finish()
-        outcome = tasks.report(planned, finished)
-    if given:
-        given.finished = finished.value
+    spec = with_cluster(load_study(study), workers, scheduler)
+    shown = ArtifactProgress(visible_progress() if progress else Progress())
+    # Cancelling raises here. It stops the split tasks first, and then the cluster.
+    with Run(spec, folder, open_sealed=open_sealed, refit=refit, progress=shown, flow=True) as run, shown:
+        done: list[Any] = []
+        for step in STEPS:
+            if step.by_split:
+                done = _by_split(step.work, run, shown.check_wanted, done)
+            else:
+                done = [as_task(step.work.__name__, partial(step.work, run))(done)]
+        shown.finish()
+    outcome = {"folder": str(folder.absolute()), "verdict": run.saved.summary["verdict"]}
+    for kind, message in alerts_of(run.entry, run.saved).items():
+        emit(spec.name, kind, message, flow_run=flow_run.id, **outcome)
+    show_summary(run.saved)
+    get_run_logger().info(f"The verdict is {outcome['verdict']}. The run is in {outcome['folder']}.")
     return outcome
 
 
@@ -79,29 +86,24 @@ def _not_dask_chatter(record: logging.LogRecord) -> bool:
     return record.levelno >= logging.WARNING or not record.name.startswith("distributed")
 
 
-def _fit_splits(sweep: Sweep, progress: ArtifactProgress, planned: tasks.Held[Any]) -> list[Any]:
-    count = len(sweep.trials)
-    ranges = [
-        (int(part[0]), int(part[-1])) for part in np.array_split(range(count), min(count, MOST_SPLIT_TASKS))
-    ]
-    gate, futures = Gate(sweep, len(ranges), progress.check_wanted), []
-    with ExitStack() as frozen:
+def _by_split(
+    work: Callable[..., None], run: Run, check_wanted: Callable[[], None], after: list[Any]
+) -> list[Any]:
+    """Each task submits and owns its splits' batches. A retry submits only what is still missing."""
+    turns, count, futures = Turns(run.executor, check_wanted), len(run.plan.folds), []
+
+    def in_turn(splits: range) -> None:
         try:
-            for first, last in ranges:
-                name = f"split {first}" if first == last else f"splits {first}-{last}"
-                futures.append(tasks.fit.with_options(task_run_name=name).submit(gate, first, last, planned))
-            gate.gather()
-            sweep.begin()
-            # From this thread, which is the one that a signal interrupts.
-            if sweep.waiting.any():
-                tasks.cluster(sweep, planned)
-                if sweep.executor.plan.study.cluster.workers != 0:
-                    frozen.enter_context(older_objects_frozen())
-        except BaseException:
-            progress.stop()
-            raise
+            with turns.take() if run.sweep.pending[splits].any() else nullcontext():
+                work(run, splits)
         finally:
-            gate.open()
-        for future in as_completed(futures):
-            future.result()
+            # A cluster that was closed under it is no fault of this task.
+            check_wanted()
+
+    for part in np.array_split(range(count), min(count, MOST_SPLIT_TASKS)):
+        first, last = int(part[0]), int(part[-1])
+        name = f"split {first}" if first == last else f"splits {first}-{last}"
+        futures.append(as_task(work.__name__, partial(in_turn, range(first, last + 1)), name).submit(after))
+    for future in as_completed(futures):
+        future.result()
     return futures

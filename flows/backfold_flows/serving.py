@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from backfold.errors import InputError
-from backfold.run.loading import load
-from backfold.run.steps import make_ready
+from backfold.run.previewing import planned
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
@@ -33,7 +32,7 @@ def serve_study(
     stop_telemetry()
     schedule = _schedule(cron, interval, timezone)
     out = out.absolute() if out else file.parent / "runs"
-    make_ready(load(study), out / "next", open_sealed=False)
+    planned(study, out=out / "next")
     if not api_is_configured():
         raise InputError(
             "A schedule needs a Prefect server. Start one with `prefect server start`, "
@@ -46,8 +45,8 @@ def serve_study(
     from prefect.deployments.runner import RunnerDeployment
     from prefect.types.entrypoint import EntrypointType
 
+    from backfold_flows.events import slug
     from backfold_flows.flow import backtest
-    from backfold_flows.telling import slug
 
     deployment = backtest.to_deployment(
         name=slug(study.name),

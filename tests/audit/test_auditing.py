@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import backfold
 from backfold.audit.auditing import audit
 from backfold.errors import BackfoldError
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.splits import cutting
 from backfold.splits.overlap import OverlapCheck
 from backfold.splits.rows import Rows
@@ -33,7 +33,7 @@ def planned(frame, model=None, split=None, checks=(), **data):
         "split": split or {},
         "checks": checks,
     }
-    return plan(load(StudySpec.checked(study), frame))
+    return make_plan(load_inputs(StudySpec.checked(study), frame))
 
 
 def found(frame, kind=None, **keys):

@@ -9,8 +9,8 @@ import backfold
 from backfold.cluster.dispatch import call_each
 from backfold.cluster.runners.launching import safe_params
 from backfold.errors import InputError
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.study.cluster import Cluster
 from backfold.sweep.executor import Executor
 from sweeps import assert_same, held, is_running, wait_until, write_study
@@ -46,7 +46,9 @@ def test_a_job_queue_grows_with_the_work_over_tls_and_is_closed(tmp_path, calm, 
 def test_an_idle_cluster_shuts_itself_down_and_is_launched_again_when_needed(tmp_path):
     params = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "local_directory": str(tmp_path)}
     cluster = {"class": "distributed.LocalCluster", "params": params, "idle_timeout": "1s"}
-    with Executor(plan(load(backfold.Study(write_study(tmp_path, cluster=cluster)).spec))) as executor:
+    with Executor(
+        make_plan(load_inputs(backfold.Study(write_study(tmp_path, cluster=cluster)).spec))
+    ) as executor:
         first = executor.runner()
         wait_until(first.is_lost)
         assert call_each(executor.runner(), lambda context, _: os.getpid(), [0]) != [os.getpid()]

@@ -14,15 +14,14 @@ from backfold.cluster.dispatch import call_each
 from backfold.cluster.runners import auto as thrifty
 from backfold.data.synthetic import make_regression
 from backfold.errors import BackfoldError, ClusterLost, InputError
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
 from sweeps import FITS, assert_same, fits_made, held, kill, wait_until, write_study
 
 
 def engine_for(study):
-    return Executor(plan(load(backfold.Study(study).spec)))
+    return Executor(make_plan(load_inputs(backfold.Study(study).spec)))
 
 
 def fitting_processes(folder):
@@ -93,8 +92,7 @@ def test_single_calls_are_tried_again_a_bounded_number_of_times(tmp_path):
 def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_lost(tmp_path, calm):
     before = set(distributed.Scheduler._instances)
     with engine_for(write_study(tmp_path, cluster={"workers": 2})) as executor, ThreadPoolExecutor(4) as pool:
-        sweep = Sweep.over(executor, "Sweep", executor.plan.folds)
-        sweep.begin()
+        sweep = executor.sweep("Sweep", executor.plan.folds)
         sweep.run([0])
         lost = executor.runner()
         (scheduler,) = set(distributed.Scheduler._instances) - before
@@ -107,7 +105,7 @@ def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_l
         (tmp_path / "hold").unlink()
         list(pool.map(sweep.run, [[0], [1], [2], [3]]))
         assert executor.runner() is not lost
-        assert sweep.end().scores[:, :, 0].T.ravel().tolist() == calm["value"].tolist()
+        assert sweep.scores.scores[:, :, 0].T.ravel().tolist() == calm["value"].tolist()
     with pytest.raises(BackfoldError):
         call_each(executor.runner(), print, [0])
 

@@ -23,17 +23,17 @@ FAULTY = """
 import sys
 from backfold.cli import main
 from backfold.errors import ClusterLost
-from backfold.sweep import scoring as sweep
+from backfold.sweep.scoring import ScoreSweep
 
-real, faults = sweep.Sweep.run, [{fault}]
+real, faults = ScoreSweep.run, [{fault}]
 
-def run(self, trials=None):
-    if trials == range(0, 2) and faults:
+def run(self, splits=None):
+    if splits == range(0, 2) and faults:
         real(self, [0])
         raise faults.pop()
-    real(self, trials)
+    return real(self, splits)
 
-sweep.Sweep.run = run
+ScoreSweep.run = run
 sys.argv[1:] = ["run", "study.yaml", "--out", "out"]
 main()
 """
@@ -71,7 +71,7 @@ def test_a_run_is_a_graph_of_tasks_that_survives_a_lost_cluster_and_gives_the_di
         for parents in task["task_inputs"].values()
         for parent in parents
     }
-    chain = ["load", "plan", "split", "assemble", "checks", "reduce", "report"]
+    chain = ["load", "plan", "store", "cluster", "split", "assemble", "checks", "reduce", "report"]
     assert set(pairwise(chain)) <= edges
     assert list(stages.values()).count("split") == 16
     assert {name: task["run_count"] for name, task in tasks.items() if task["run_count"] > 1} == {
@@ -132,12 +132,14 @@ def test_the_embedded_server_records_a_run_that_ctrl_c_ends_and_no_process_is_le
     assert "interrupted" in offline.run("-m", "backfold", "history", "study.yaml").stdout
 
 
-def test_bad_input_is_refused_before_prefect_starts(offline):
-    offline.write_study("bad", data={"path": "data.parquet", "time": "time", "target": "why", "horizon": 1})
-    done = offline.run(*RUN, "--prefect", status=2)
-    assert done.stderr.startswith("Error: ")
-    assert done.stderr.count("\n") == 1
-    assert not (offline.folder / "home").exists()
+def test_a_bad_study_is_refused_before_prefect_starts_and_bad_data_in_one_line(offline):
+    for target, starts in (({"targt": "y"}, False), ({"target": "why"}, True)):
+        offline.write_study("bad", data={"path": "data.parquet", "time": "time", "horizon": 1} | target)
+        done = offline.run(*RUN, "--prefect", status=2)
+        assert done.stderr.startswith("Error: ")
+        assert done.stderr.count("\n") == 1
+        assert (offline.folder / "home").exists() == starts
+    assert not (offline.folder / ".backfold/ledger").exists()
 
 
 def test_an_api_that_is_down_is_one_message_and_no_look_at_the_data(offline):

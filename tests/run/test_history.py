@@ -18,8 +18,8 @@ from backfold.errors import BackfoldError, InputError
 from backfold.run.history.changes import alerts
 from backfold.run.history.recording import alerts_of, begin_entry, end_entry, with_history
 from backfold.run.history.runs import read_history
-from backfold.run.loading import load
-from backfold.run.planning import plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
 from backfold.store.ledger import Ledger
 from backfold.store.run_folder import SavedRun
 from backfold.store.storage_path import StoragePath
@@ -48,7 +48,7 @@ def summary(*args, **keys):
 
 
 def begin(one, frame=FRAME, flow=False):
-    return begin_entry(plan(load(one.spec, frame)), open_sealed=False, flow=flow)
+    return begin_entry(make_plan(load_inputs(one.spec, frame)), open_sealed=False, flow=flow)
 
 
 def runs(store):
@@ -129,7 +129,7 @@ def test_damaged_files_are_passed_over(tmp_path, damage):
 
 
 def test_runs_that_begin_at_once_are_all_entered(tmp_path):
-    planned = plan(load(study(tmp_path).spec, FRAME))
+    planned = make_plan(load_inputs(study(tmp_path).spec, FRAME))
     threads = [threading.Thread(target=begin_entry, args=(planned, False)) for _ in range(8)]
     for thread in threads:
         thread.start()
@@ -325,7 +325,7 @@ def test_no_damage_to_a_record_stops_a_run_or_the_history(study_file, kind):
     if kind == "failed":
         file.write_text(json.dumps({"format": 1, "status": "failed", "error": "no", "ended": "2020"}))
     whole, second, kept = file.read_text(), backfold.Study(study_file), set(ledger.rglob("*.began.json"))
-    run, planned = second.run(workers=0), plan(load(second.spec))
+    run, planned = second.run(workers=0), make_plan(load_inputs(second.spec))
     cuts = [whole[:size] for size in range(0, len(whole), 97)]
     for number, text in enumerate([*map(json.dumps, damaged(json.loads(whole))), *cuts]):
         for began in set(ledger.rglob("*.began.json")) - kept:

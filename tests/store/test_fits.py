@@ -130,13 +130,14 @@ _FILLING = """
 import json, resource, sys
 import backfold
 from backfold.cluster.progress import Progress
-from backfold.run.steps import run_study
+from backfold.run.state import Run
+from backfold.run.steps import complete
 
 class Filling(Progress):
     def begin(self, *_):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
 
-run = run_study(backfold.Study(sys.argv[1]).spec, progress=Filling()).run
+run = complete(Run(backfold.Study(sys.argv[1]).spec, progress=Filling()))
 print(json.dumps({"scores": run.tables["scores"]["value"].tolist(), "notes": run.summary["notes"]}))
 """
 

@@ -74,14 +74,14 @@ class Result(SavedRun):
     def save(self, folder: str | Path) -> None:
         """Writes the tables, summary.json and report.html, and the model if there is one."""
         from backfold.run.model_file import is_model_of
-        from backfold.run.steps import Finished, save
+        from backfold.run.steps import save
 
         file = self.folder / MODEL if self.folder and "model" in self.summary else None
         model = file.read_bytes() if file and file.is_file() else None
         if model is not None and not is_model_of(self.summary, model):
             _log.warning("%s is not the file that this run wrote, so it is left out.", file)
             model = None
-        save(Finished(self, model), Path(folder))
+        save(self, model, Path(folder))
 
     @property
     def figures(self) -> list[str]:

@@ -10,9 +10,9 @@ from backfold.api.result import Result
 from backfold.cluster.forkserver import warm_up
 from backfold.cluster.progress import visible_progress
 from backfold.run.comparing import compare_schemes
-from backfold.run.loading import load
 from backfold.run.previewing import Preview, preview
-from backfold.run.steps import run_study
+from backfold.run.state import Run
+from backfold.run.steps import complete
 from backfold.study.cluster import Unspecified
 from backfold.study.loading import load_study, with_cluster
 from backfold.study.spec import StudySpec
@@ -33,7 +33,7 @@ class Study:
 
         With `estimate`, a number of workers, it makes a few sample fits to foretell time and memory.
         """
-        return preview(load(self.spec, self._data), estimate)
+        return preview(self.spec, self._data, estimate)
 
     def run(
         self,
@@ -52,12 +52,12 @@ class Study:
         folder = None if out is None else Path(out).absolute()
         study = self._on(workers, scheduler)
         shown = visible_progress() if progress else None
-        run = run_study(study, folder, self._data, open_sealed, shown, refit).run
+        run = complete(Run(study, folder, self._data, open_sealed=open_sealed, refit=refit, progress=shown))
         return Result(run.summary, run.tables, folder, own=True)
 
     def compare(self, *, workers: int | None = None, scheduler: str | None = None) -> pd.DataFrame:
         """The study's best candidate under every scheme, beside shuffled k-fold."""
-        return compare_schemes(load(self._on(workers, scheduler), self._data))
+        return compare_schemes(self._on(workers, scheduler), self._data)
 
     def _on(self, workers: int | None, scheduler: str | None) -> StudySpec:
         study = with_cluster(self.spec, workers, scheduler)

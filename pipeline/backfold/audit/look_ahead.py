@@ -13,8 +13,8 @@ from backfold.audit.findings import Finding, listed
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
-from backfold.run.planning import Plan
 from backfold.study.usercode import import_function
+from backfold.sweep.plan import Plan
 
 _CUTS = (0.31, 0.53, 0.71, 0.89)
 _CUTS_AT_GAPS = 4
@@ -23,7 +23,7 @@ _TOLERANCE = {4: 1e-5, 8: 1e-9}
 
 
 def look_aheads(plan: Plan, cleared: Collection[str]) -> list[Finding]:
-    prepare, source = plan.study.data.prepare, plan.loaded.source
+    prepare, source = plan.study.data.prepare, plan.inputs.source
     assert prepare is not None
     assert source is not None
     history = _History(plan, import_function(prepare, plan.study.folder), *_timed_input(plan, source))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from backfold.audit.findings import Finding
     from backfold.stats.paths import Picks
     from backfold.stats.scoreboard import Scoreboard
+    from backfold.stats.verdict import FurtherTest
     from backfold.store.summary import Facts
     from backfold.sweep.executor import Executor
     from backfold.sweep.plan import Plan
@@ -25,8 +26,8 @@ class CheckResult:
     facts: Facts | None = None
     """Its entry in the summary."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    p_value: float | None = None
-    """Of a further test that skill must pass."""
+    test: FurtherTest | None = None
+    """A further test that skill must pass."""
     forward: Selection | None = None
     """The search repeated on past rows only. Decay is tested on it too, and so is skill that training on
     later rows could explain."""
@@ -41,6 +42,8 @@ class Check:
     """As in "the walk-forward check"."""
     required: ClassVar[bool] = False
     """Whether its failure ends the run. Otherwise the run goes on without it, and says so."""
+    obstacle: str | None = None
+    """Why it cannot be run on this data, if it finds so when it is made."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

@@ -34,12 +34,14 @@ class Nested(Check):
     title = "nested"
 
     def __init__(self, plan: Plan) -> None:
+        from backfold.sweep.plan import check_size
+
         super().__init__(plan)
         self.inner: list[Folds] = []
         for split in range(len(plan.folds)):
             self.inner.append(cut_inner(plan.folds, split, plan.study.seed))
-            # Before all are cut, which would take long for a study past the limit.
-            plan.check_size(plan.fits * len(self.inner[-1]))
+            # Cutting the rest would take long for a study that is past the limit.
+            check_size(plan.fits * (1 + len(self.inner[-1])))
         OverlapCheck(plan.folds.timeline).check(plan.folds, "Split", self.inner)
 
     def fits(self) -> int:
@@ -47,7 +49,8 @@ class Nested(Check):
 
     def choose(self, executor: Executor, scores: Scoreboard) -> Picks:
         """Each split's inner winner. Its refit is a cell of the main sweep."""
-        inner = executor.score_splits("Nested tuning", [(folds, 0) for folds in self.inner])
+        sweep = executor.sweep_many("Nested tuning", [(folds, 0) for folds in self.inner])
+        inner, self.seconds = sweep.run(), sweep.seconds
         bounds = np.cumsum([0, *map(len, self.inner)])
         eligible = np.tile(scores.eligible(), (len(self.inner), 1))
         for number, candidate in inner.failures:
@@ -61,7 +64,6 @@ class Nested(Check):
             winner = best(means, eligible[split])
             records.append((split, winner, means[winner], scores.scores[split, winner, 0]))
         self.table = pd.DataFrame(records, columns=["split", "candidate", "inner_score", "score"])
-        self.seconds = executor.seconds["Nested tuning"]
         return {(split, block): records[split][1] for split, block in always(self.plan.folds, 0)}
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:

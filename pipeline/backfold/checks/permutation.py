@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.checks.base import Check, CheckResult
-from backfold.stats.scoreboard import defined_mean
+from backfold.stats.scoreboard import defined_mean, merge_ties
+from backfold.stats.verdict import FurtherTest
 from backfold.store.summary import Facts, Number
 
 if TYPE_CHECKING:
@@ -33,11 +34,13 @@ class Permutation(Check):
         study, folds = self.plan.study, self.plan.folds
         # A small shift would leave features near their own labels, or put a label into a later row's features.
         shifts = np.random.default_rng(study.seed).uniform(0.1, 0.9, study.permutations).tolist()
-        reruns = executor.score_splits(
+        reruns = executor.sweep_many(
             "Permutations", [(folds, shift) for shift in shifts], selection.scores.eligible()
-        )
+        ).run()
         means = defined_mean(reruns.scores[:, :, 0].reshape(len(shifts), len(folds), -1), axis=1)
         null, observed = np.fmax.reduce(means, axis=1), selection.scores.means()[selection.selected]
-        p_value = 1.0
+        merged = merge_ties(np.r_[observed, null])
+        p_value = float(np.mean(~(merged < merged[0])))
+        test = FurtherTest("the search rerun with the features moved in time", p_value)
         facts = PermutationFacts(observed=observed, p_value=p_value, reruns=len(null))
-        return CheckResult(facts, {"null": pd.DataFrame({"value": null})}, p_value)
+        return CheckResult(facts, {"null": pd.DataFrame({"value": null})}, test)

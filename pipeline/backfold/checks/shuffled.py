@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from backfold.checks.base import Check, CheckResult
 from backfold.splits.cutting import cut_shuffled
 from backfold.stats.paths import Paths, always
+from backfold.stats.tables import path_tables
 from backfold.store.summary import Facts, Number
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Shuffled(Check):
             inflation=value - selection.winner_on_headline_rows.score(self.plan.metrics[0]),
             **({"sharpe": paths.score("net_sharpe")} if paths.scorer.trader else {}),
         )
-        return CheckResult(facts, paths.tables(self.name))
+        return CheckResult(facts, path_tables(self.name, paths))
 
 
 def shuffled_paths(executor: Executor, candidate: int) -> Paths:

@@ -11,6 +11,7 @@ from backfold.splits.cutting import cut
 from backfold.splits.overlap import OverlapCheck
 from backfold.stats.ranking import period_score_table
 from backfold.stats.tables import baseline_tables, chronology_tables, path_tables, returns_tables
+from backfold.stats.verdict import tested
 from backfold.store.summary import Number, TestedScore
 from backfold.study.scheme import Scheme
 
@@ -38,19 +39,15 @@ class WalkForward(Check):
         own = plan.folds
         if own.scheme.forward:
             return
-        keys = {key: getattr(own.scheme, key) for key in ("purge", "embargo", "unseen")}
         splits = max(2, min(own.blocks[-1].group, _MOST_SPLITS))
+        keys = {key: getattr(own.scheme, key) for key in ("purge", "embargo", "unseen")}
+        scheme = Scheme.checked({"scheme": "expanding", "splits": splits, **keys})
         try:
-            folds = cut(
-                Scheme.checked({"scheme": "expanding", "splits": splits, **keys}),
-                own.timeline,
-                plan.study.seed,
-            )
+            self.folds = replace(cut(scheme, own.timeline, plan.study.seed), score_end=own.score_end)
         except InputError as error:
-            self.left_out = str(error)
-            return
-        self.folds = replace(folds, score_end=own.score_end)
-        OverlapCheck(own.timeline).check(self.folds, "Walk-forward split")
+            self.obstacle = str(error)
+        else:
+            OverlapCheck(own.timeline).check(self.folds, "Walk-forward split")
 
     def fits(self) -> int:
         return len(self.folds or ()) * len(self.plan.candidates)
@@ -58,12 +55,12 @@ class WalkForward(Check):
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         if self.folds is None:
             return CheckResult()
-        scores = executor.score("Walk-forward", self.folds)
+        scores = executor.sweep("Walk-forward", self.folds).run()
         for (_, candidate), cause in sorted(scores.failures.items()):
             if candidate == selection.selected:
                 raise BackfoldError(f"The winner failed in it: {cause}")
         forward, name = executor.select(scores, selection.selected), self.name
-        facts = WalkForwardFacts(**forward.tested_headline(), splits=len(self.folds))
+        facts = WalkForwardFacts(**tested(forward.headline_evidence), splits=len(self.folds))
         tables = {
             **chronology_tables(name, forward.winner, self.plan.metrics[0]),
             **path_tables(f"{name}_winner", forward.winner),
@@ -71,12 +68,11 @@ class WalkForward(Check):
         }
         if (paths := forward.headline) and forward.headline_evidence:
             tables |= path_tables(name, paths) | baseline_tables(f"{name}_", paths, forward.headline_evidence)
-            facts.start, facts.headline_on_same_rows = (
-                self.folds.timeline.describe(self.folds.timeline.time[paths.index[0]]),
-                None,
-            )
-            shared = selection.headline and selection.headline.within(paths)
+            timeline, same_rows = self.folds.timeline, None
+            shared = selection.headline.within(paths) if selection.headline else None
             if shared and len(shared.index) == len(paths.index):
-                facts = facts.updated(headline_on_same_rows=shared.score(self.plan.metrics[0]))
+                same_rows = shared.score(self.plan.metrics[0])
                 tables |= returns_tables("headline_same_rows", shared)
+            start = timeline.describe(timeline.time[paths.index[0]])
+            facts = facts.updated(start=start, headline_on_same_rows=same_rows)
         return CheckResult(facts, tables, forward=forward)

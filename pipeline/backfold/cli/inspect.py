@@ -26,10 +26,9 @@ def plan(
     from rich.console import Console
 
     from backfold.report.plans import print_plan
-    from backfold.run.loading import load
     from backfold.run.previewing import preview
 
-    found = preview(load(spec), estimate)
+    found = preview(spec, workers=estimate)
     print_plan(found.summary, found.plan.folds, found.findings, Console())
 
 
@@ -49,12 +48,11 @@ def compare(
     from backfold.cluster.progress import visible_progress
     from backfold.report.comparison import print_comparison, render_comparison
     from backfold.run.comparing import compare_schemes
-    from backfold.run.loading import load
     from backfold.store.run_folder import check_writable, write_files
 
     if out:
         check_writable(out, ["compare.html", "compare.parquet"])
-    table = compare_schemes(load(spec), visible_progress())
+    table = compare_schemes(spec, progress=visible_progress())
     print_comparison(table, Console())
     if out:
         write_files(out, {"compare.parquet": table, "compare.html": render_comparison(table).encode()})

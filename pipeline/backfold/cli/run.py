@@ -26,21 +26,26 @@ def run(
 
     from rich.console import Console
 
-    from backfold.cluster.progress import visible_progress
-    from backfold.cluster.signals import unwinding_on_sigterm
     from backfold.report.terminal import print_summary
-    from backfold.run.steps import run_study
     from backfold.store.run_folder import REPORT
     from backfold_flows.connecting import api_is_configured
 
     if (configured := api_is_configured()) or prefect:
         from backfold_flows.launching import run_as_flow
 
-        finished = run_as_flow(study, spec, out, open_sealed, visible_progress(), not configured, refit)
+        options = {"workers": workers, "scheduler": scheduler, "open_sealed": open_sealed, "refit": refit}
+        saved = run_as_flow(study, out, embedded=not configured, **options)
     else:
+        from backfold.cluster.progress import visible_progress
+        from backfold.cluster.signals import unwinding_on_sigterm
+        from backfold.run.state import Run
+        from backfold.run.steps import complete
+
         with unwinding_on_sigterm():
-            finished = run_study(spec, out, None, open_sealed, visible_progress(), refit)
-    print_summary(finished.run, Console())
+            saved = complete(
+                Run(spec, out, open_sealed=open_sealed, refit=refit, progress=visible_progress())
+            )
+    print_summary(saved, Console())
     print(f"Report: {out / REPORT}")
 
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from backfold.stats.verdict import p_text
-
 MISSING = "n/a"
 _METRICS = {
     "r2": "R²",
@@ -75,6 +73,10 @@ def chance(value: Any) -> str:
     if known(value) and not 0.01 <= value <= 0.99:
         return "under 1%" if value < 0.01 else "over 99%"
     return percent(value, 0)
+
+
+def p_text(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
 
 
 def p_value(value: Any) -> str:

@@ -5,36 +5,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.checks.shuffled import shuffled_paths
 from backfold.cluster.progress import Progress
 from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.run.checks import shuffled_paths
-from backfold.run.loading import Loaded
-from backfold.run.planning import Plan, check_trades_close, plan
+from backfold.run.loading import load_inputs
+from backfold.run.planning import check_trades_close, make_plan
 from backfold.splits.cutting import cut
 from backfold.stats.evidence import metric_range, weigh
 from backfold.stats.inference import Estimate
 from backfold.stats.paths import Paths, always
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
+from backfold.study.spec import StudySpec
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
-from backfold.sweep.selection import paths_of
+from backfold.sweep.plan import Plan
 
 SHUFFLED = "shuffled k-fold"
 
 
-def compare_schemes(loaded: Loaded, progress: Progress | None = None) -> pd.DataFrame:
+def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | None = None) -> pd.DataFrame:
     """A row for each scheme: `scheme`, `splits`, `value`, `low`, `high`, `note`, and the
     `start` and `end` of the rows that it tests.
 
     `attrs` has the `metric`, and the `model` and `params` of the study's best candidate.
     """
-    planned = plan(loaded)
+    planned = make_plan(load_inputs(study, data))
     records = []
     with Executor(planned, progress) as executor:
         several = len(planned.candidates) > 1
-        candidate = Sweep.over(executor, "Sweep", planned.folds).complete().selected() if several else 0
+        candidate = executor.sweep("Sweep", planned.folds).run().selected() if several else 0
         schemes = _schemes(planned)
         for name in (*schemes, SHUFFLED):
             try:
@@ -85,7 +85,7 @@ def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[st
     folds = cut(Scheme.checked(keys), planned.table.timeline, planned.study.seed)
     if trader := planned.context.scorer.trader:
         check_trades_close(folds, trader.lag, trader.hold)
-    (paths,) = paths_of(executor, folds, always(folds, candidate))
+    (paths,) = executor.predict(folds, always(folds, candidate))
     return {
         "splits": len(folds),
         **weigh(paths, planned.metrics[0]).interval(),

@@ -91,7 +91,7 @@ def deploy(executor: Executor, entry: Entry, candidate: int) -> tuple[dict[str, 
     """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = executor.plan
     study, table, timeline = plan.study, plan.table, plan.table.timeline
-    features, source = table.features, plan.loaded.source
+    features, source = table.features, plan.inputs.source
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight"}

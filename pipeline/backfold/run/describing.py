@@ -8,14 +8,14 @@ from functools import cache
 from typing import Any
 
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
-from backfold.run.planning import Plan
 from backfold.stats.inference import label_steps
 from backfold.study.secrets import public_study
+from backfold.sweep.plan import Plan
 
 _PACKAGES = ("backfold", "numpy", "scipy", "pandas", "scikit-learn", "distributed")
 
 
-def describe(plan: Plan) -> dict[str, Any]:
+def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> dict[str, Any]:
     table, timeline = plan.table, plan.table.timeline
     return {
         "data": {
@@ -32,13 +32,13 @@ def describe(plan: Plan) -> dict[str, Any]:
             "directions": plan.context.scorer.directions,
             "fingerprint": plan.keys.table,
         },
-        "ways": ways(plan),
+        "ways": fit_methods(plan, fallbacks),
         "study": public_study(plan.study),
         "versions": versions(),
     }
 
 
-def ways(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:
+def fit_methods(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:
     """How each model's candidates are fitted, and why. `fallbacks` are those of a finished sweep."""
     groups = {
         member: (plan.candidates[member].model, family.fast_path.name, family.reason)
@@ -52,24 +52,12 @@ def ways(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> 
             causes[groups[candidate]][cause] += fits
     described = []
     for group, count in Counter(groups.values()).items():
-        fast_path: dict[str, Any] = dict(zip(("model", "way", "reason"), group, strict=True))
-        fast_path["candidates"] = count
+        method: dict[str, Any] = dict(zip(("model", "way", "reason"), group, strict=True), candidates=count)
         if fallbacks is not None:
             ranked = sorted(causes[group].items(), key=lambda pair: (-pair[1], pair[0]))
-            fast_path["fallbacks"] = [{"cause": cause, "fits": fits} for cause, fits in ranked]
-        described.append(fast_path)
+            method["fallbacks"] = [{"cause": cause, "fits": fits} for cause, fits in ranked]
+        described.append(method)
     return described
-
-
-def fallback_notes(described: list[dict[str, Any]], splits: int) -> list[str]:
-    """A sentence for each fast path that left fits to clone-and-fit."""
-    return [
-        f"For {fast_path['model']}, the fast path `{fast_path['way']}` left {sum(one['fits'] for one in causes):,} of "
-        f"{fast_path['candidates'] * splits:,} fits to clone-and-fit, {'most often ' * (len(causes) > 1)}"
-        f"because {causes[0]['cause'].rstrip('.')}. That costs only time."
-        for fast_path in described
-        if (causes := fast_path["fallbacks"])
-    ]
 
 
 @cache

@@ -1,11 +1,9 @@
 """The first stage: from a study to its candidates and its table."""
 
-import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import get_tags
 
 from backfold.data.build import build_table, prepare_input, read_input
@@ -18,24 +16,11 @@ from backfold.study.candidates import Candidate, build_candidates, final_step, p
 from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
 from backfold.study.usercode import forget_user_modules
+from backfold.sweep.plan import Inputs
 
 
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    study: StudySpec
-    candidates: tuple[Candidate, ...]
-    table: Table
-    """With the sealed period, if there is one."""
-    source: pd.DataFrame | None
-    """The input as it was read, kept where `prepare` will be run on parts of it."""
-    began: float
-    """When the run began, by `time.time`."""
-    seconds: float
-
-
-def load(study: StudySpec, data: Any = None) -> Loaded:
+def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     """`data` stands in for the study's file."""
-    began = time.time()
     remember_secrets(study)
     forget_user_modules()
     candidates = build_candidates(study)
@@ -49,7 +34,7 @@ def load(study: StudySpec, data: Any = None) -> Loaded:
     )
     _check_gaps(candidates, table)
     kept = source if "causality" in study.checks or (study.deploy and study.data.prepare) else None
-    return Loaded(study, candidates, table, kept, began, time.time() - began)
+    return Inputs(study, candidates, table, kept)
 
 
 def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:

@@ -1,8 +1,6 @@
-"""The second stage: folds, families and keys. Whatever can be refused is refused here, before any fit."""
+"""From inputs to folds, families of candidates, and keys."""
 
-import time
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,113 +11,55 @@ from backfold.fitting.batch import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.outcomes import constant_forecast
 from backfold.metrics.scorer import DEFAULT_METRIC, Scorer
-from backfold.run.loading import Loaded
-from backfold.splits.cutting import cut, cut_inner
+from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
 from backfold.splits.sealed import cut_sealed, seal_start
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
-from backfold.study.candidates import Candidate
-from backfold.study.scheme import Scheme
 from backfold.study.spec import POSITIONS, StudySpec
 from backfold.study.usercode import import_function
+from backfold.sweep.plan import Inputs, Plan, check_size
 from backfold.trading.sides import class_directions
 from backfold.trading.simulation import Trader, periods_per_year
 
-MAX_FITS = 5_000_000
 
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    loaded: Loaded
-    context: Context
-    folds: Folds
-    metrics: tuple[str, ...]
-    """Those that were asked for. With trading, the scorer also has the net Sharpe ratio."""
-    keys: Keys
-    candidate_keys: list[bytes]
-    inner: tuple[Folds, ...]
-    """With the nested check, each split's inner folds."""
-    walk_forward: Folds | None
-    sealed_from: Any
-    """The tick at which the sealed period begins, or None."""
-    notes: tuple[str, ...]
-    seconds: float
-
-    @property
-    def study(self) -> StudySpec:
-        return self.loaded.study
-
-    @property
-    def table(self) -> Table:
-        """Without the sealed period."""
-        return self.context.table
-
-    @property
-    def candidates(self) -> tuple[Candidate, ...]:
-        return self.loaded.candidates
-
-    @cached_property
-    def fits(self) -> int:
-        return len(self.folds) * len(self.candidates)
-
-
-def plan(loaded: Loaded, opening: bool = False) -> Plan:
+def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
     """With `opening`, the plan of the one fold that tests the sealed period."""
-    began, study, table = time.perf_counter(), loaded.study, loaded.table
-    scheme, seed, notes = study.split, study.seed, list[str]()
+    study, table, scheme = inputs.study, inputs.table, inputs.study.split
     sealed_from = seal_start(table.timeline, scheme.sealed) if scheme.sealed else None
     if opening:
-        folds = cut_sealed(scheme, table.timeline, sealed_from, seed)
+        folds = cut_sealed(scheme, table.timeline, sealed_from, study.seed)
     else:
         table = table if sealed_from is None else table.before(sealed_from)
-        folds = cut(scheme, table.timeline, seed)
+        folds = cut(scheme, table.timeline, study.seed)
     _check_weighed(table, folds)
-    reruns = 1 + study.permutations * ("permutation" in study.checks)
-    _check_size(len(folds) * reruns, len(loaded.candidates))
+    check_size(len(folds) * len(inputs.candidates))
     metrics = study.metrics or (DEFAULT_METRIC[table.task],)
     trader = _trader(study, table, folds, sealed_from)
     if trader and metrics[0] == "net_sharpe":
         folds = replace(folds, score_end=np.maximum(table.timeline.end, trader.closing_times()))
-    inner: list[Folds] = []
-    if "nested" in study.checks and not opening:
-        for split in range(len(folds)):
-            inner.append(cut_inner(folds, split, seed))
-            _check_size(len(folds) * (reruns + len(inner[-1])), len(loaded.candidates))
-
     names = tuple(dict.fromkeys(metrics + ("net_sharpe",) * bool(trader)))
     scorer = Scorer(table, names, trader, _directions(study, table, names))
-    classifiers = loaded.candidates if table.classes is not None else ()
+    classifiers = inputs.candidates if table.classes is not None else ()
     scorer.check([one.model for one in classifiers if not hasattr(one.estimator, "predict_proba")])
     if trader and callable(trader.position):
         _try_positions(scorer, trader, folds)
-
-    estimators = tuple(candidate.estimator for candidate in loaded.candidates)
+    estimators = tuple(candidate.estimator for candidate in inputs.candidates)
     families = plan_families(estimators, table, study.sharing)
     fingerprints = Fingerprints()
-    ways = {member: family.method for family in families for member in family.members}
+    methods = {member: family.method for family in families for member in family.members}
     return Plan(
-        loaded=loaded,
+        inputs=inputs,
         context=Context(table, estimators, families, scorer, scheme),
         folds=folds,
         metrics=metrics,
         keys=Keys(scorer, scheme, fingerprints),
-        candidate_keys=[digest(fingerprints.of(one), ways[number]) for number, one in enumerate(estimators)],
-        inner=tuple(inner),
-        walk_forward=None if opening else _walk_forward(study, folds, notes),
+        candidate_keys=[
+            digest(fingerprints.of(one), methods[number]) for number, one in enumerate(estimators)
+        ],
         sealed_from=sealed_from,
-        notes=tuple(notes),
-        seconds=time.perf_counter() - began,
     )
-
-
-def _check_size(splits: int, candidates: int) -> None:
-    if splits * candidates > MAX_FITS:
-        raise InputError(
-            f"The study needs {splits * candidates:,} fits, its checks included; the limit is {MAX_FITS:,}. "
-            "Use fewer candidates, splits or checks."
-        )
 
 
 def _check_weighed(table: Table, folds: Folds) -> None:
@@ -131,21 +71,6 @@ def _check_weighed(table: Table, folds: Folds) -> None:
                 f"Every training row of split {split} has a weight of 0. Drop those rows in `prepare`, "
                 "or choose a scheme that trains on others."
             )
-
-
-def _walk_forward(study: StudySpec, folds: Folds, notes: list[str]) -> Folds | None:
-    scheme = study.split
-    if "walk_forward" not in study.checks or scheme.forward:
-        return None
-    common = {key: getattr(scheme, key) for key in ("purge", "embargo", "unseen")}
-    forward = Scheme.checked(
-        {"scheme": "expanding", "splits": max(2, min(folds.blocks[-1].group, 9)), **common}
-    )
-    try:
-        return replace(cut(forward, folds.timeline, study.seed), score_end=folds.score_end)
-    except InputError as error:
-        notes.append(f"The walk-forward check was left out. {error}")
-        return None
 
 
 def _directions(study: StudySpec, table: Table, metrics: tuple[str, ...]) -> tuple[float, ...] | None:

@@ -1,18 +1,19 @@
 """What a run would do."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from backfold.audit.findings import Finding
+from backfold.run import steps
 from backfold.run.describing import describe
-from backfold.run.loading import Loaded
-from backfold.run.planning import Plan
-from backfold.run.steps import make_ready
+from backfold.run.state import Run
+from backfold.study.spec import StudySpec
 from backfold.sweep.estimating import estimate
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
+from backfold.sweep.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +27,20 @@ class Preview:
     plan: Plan
 
 
-def preview(loaded: Loaded, workers: int | None = None) -> Preview:
+def planned(study: StudySpec, data: Any = None, out: Path | None = None) -> Run:
+    """A run that has passed every refusal, and has fitted and recorded nothing."""
+    run = Run(study, out, data)
+    steps.load(run)
+    steps.plan(run)
+    return run
+
+
+def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> Preview:
     """With `workers`, the summary also has an `estimate` for so many, from a few sample fits."""
-    ready = make_ready(loaded, None, open_sealed=False)
-    plan, folds = ready.plan, ready.plan.folds
+    run = planned(study, data)
+    plan, folds, notes = run.plan, run.plan.folds, run.notes
     with Executor(plan) as executor:
-        sweep = Sweep.over(executor, "Sweep", folds)
-        sweep.reuse()
-    notes = list(plan.notes)
+        sweep = executor.sweep("Sweep", folds)
     if plan.study.store and folds.scheme.anchor is None and folds.scheme.scheme != "sliding_landmark":
         fix = "Set `split.anchor`" if folds.scheme.forward else "Use a forward scheme with an `anchor`"
         notes.append(
@@ -49,6 +56,4 @@ def preview(loaded: Loaded, workers: int | None = None) -> Preview:
     }
     if workers is not None:
         summary["estimate"] = estimate(plan, sweep.work(range(len(folds))), workers)
-    return Preview(
-        summary, folds.group_table(), folds.split_table(), folds.path_table(), list(ready.findings), plan
-    )
+    return Preview(summary, folds.group_table(), folds.split_table(), folds.path_table(), run.findings, plan)

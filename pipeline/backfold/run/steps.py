@@ -1,103 +1,128 @@
-"""Joins the stages. The Prefect flow calls the same ones, each in a task."""
+"""The steps of a run. The Python API, the command line and the flow all walk `STEPS`."""
 
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from backfold.audit.auditing import audit
-from backfold.audit.findings import Finding
-from backfold.cluster.progress import Progress
+from backfold.checks import check_named
 from backfold.errors import InputError
-from backfold.run.checks import Checked, run_checks
 from backfold.run.deploying import deploy
-from backfold.run.describing import fallback_notes, ways
-from backfold.run.dispensing import dispensable
-from backfold.run.history.recording import Entry, begin_entry, end_entry, failure_recorded, with_history
-from backfold.run.loading import Loaded, load
-from backfold.run.planning import Plan, plan
-from backfold.run.summarising import reduce
+from backfold.run.history.recording import begin_entry, end_entry, failure_recorded, with_history
+from backfold.run.loading import load_inputs
+from backfold.run.planning import make_plan
+from backfold.run.sealed import SealedPeriod
+from backfold.run.state import Run
+from backfold.run.summarising import summarise
 from backfold.store.run_folder import MODEL, REPORT, SavedRun, check_writable, write_run
-from backfold.study.spec import StudySpec
 from backfold.sweep.executor import Executor
-from backfold.sweep.scoring import Sweep
-from backfold.sweep.selection import Assembled, assemble
+from backfold.sweep.plan import check_size
 
 
-@dataclass(frozen=True, eq=False)
-class Ready:
-    """A run that has passed every refusal, and has fitted nothing."""
-
-    plan: Plan
-    findings: Sequence[Finding]
-    out: Path | None
-    open_sealed: bool
+def load(run: Run) -> None:
+    """Builds the candidates and the sorted table."""
+    with run.timed("load"):
+        run.inputs = load_inputs(run.study, run.data)
 
 
-@dataclass(frozen=True, eq=False)
-class Finished:
-    run: SavedRun
-    model: bytes | None
-
-
-def run_study(
-    study: StudySpec,
-    out: Path | None = None,
-    data: Any = None,
-    open_sealed: bool = False,
-    progress: Progress | None = None,
-    refit: bool = False,
-) -> Finished:
-    ready = make_ready(load(study, data), out, open_sealed)
-    entry = begin_entry(ready.plan, open_sealed)
-    with failure_recorded(entry):
-        with Executor(ready.plan, progress, refit) as executor:
-            sweep = Sweep.over(executor, "Sweep", ready.plan.folds)
-            main = assemble(executor, sweep.complete())
-            finished = conclude(ready, entry, sweep, main, run_checks(executor, main, open_sealed))
-        publish(ready, entry, finished)
-    return finished
-
-
-def make_ready(loaded: Loaded, out: Path | None, open_sealed: bool) -> Ready:
-    if open_sealed and not loaded.study.split.sealed:
+def plan(run: Run) -> None:
+    """Cuts the folds, makes the checks, and audits. Every refusal comes here or earlier."""
+    if run.open_sealed and not run.study.split.sealed:
         raise InputError("There is no sealed period to open. Set `split.sealed` first.")
-    if out:
-        check_writable(out)
-    planned = plan(loaded)
-    return Ready(planned, audit(planned), out, open_sealed)
+    if run.out:
+        check_writable(run.out)
+    with run.timed("plan"):
+        run.plan = make_plan(run.inputs)
+        kinds = [*map(check_named, run.study.checks), *[SealedPeriod] * run.open_sealed]
+        checks = [kind(run.plan) for kind in kinds]
+    run.notes += [f"The {one.title} check was left out. {one.obstacle}" for one in checks if one.obstacle]
+    run.checks = [check for check in checks if not check.obstacle]
+    check_size(run.plan.fits + sum(check.fits() for check in run.checks))
+    run.findings = audit(run.plan, [finding for check in run.checks for finding in check.audit()])
 
 
-def conclude(ready: Ready, entry: Entry, sweep: Sweep, main: Assembled, checked: Checked) -> Finished:
-    """Refits the model to deploy, if the run is to be saved, and reduces everything to the run's tables."""
-    card, model = None, None
-    if ready.out and ready.plan.study.deploy:
-        unsaved = "No model was saved."
-        with dispensable(unsaved, checked.notes), _on_all_open_rows(ready, sweep.executor) as executor:
-            card, model = deploy(executor, entry, main.selected)
-    run = with_history(entry, reduce(sweep, main, checked, ready.findings, entry.trials))
-    run.summary["ways"] = ways(ready.plan, sweep.fallbacks)
-    run.summary["notes"] += fallback_notes(run.summary["ways"], len(ready.plan.folds))
-    if card:
-        run.summary["model"] = card | {"verdict": run.summary["verdict"]}
-    run.summary["seconds"]["total"] = time.time() - ready.plan.loaded.began
-    return Finished(run, model)
+def store(run: Run) -> None:
+    """Enters the run in the ledger, and takes the scores that are stored."""
+    run.entry = begin_entry(run.plan, run.open_sealed, run.flow)
+    run.enter_context(failure_recorded(run.entry))
+    run.executor = run.enter_context(Executor(run.plan, run.progress, run.refit))
+    run.sweep = run.executor.sweep("Sweep", run.plan.folds)
 
 
-def _on_all_open_rows(ready: Ready, executor: Executor) -> AbstractContextManager[Executor]:
-    return Executor(plan(ready.plan.loaded, opening=True)) if ready.open_sealed else nullcontext(executor)
+def cluster(run: Run) -> None:
+    """Starts or reaches the workers, unless the store had every score."""
+    if run.sweep.pending.any():
+        run.executor.runner()
 
 
-def publish(ready: Ready, entry: Entry, finished: Finished) -> None:
-    if ready.out:
-        save(finished, ready.out)
-    end_entry(entry, finished.run, ready.out)
+def fit(run: Run, splits: range | None = None) -> None:
+    """Fits and scores what is missing, on all splits or on some."""
+    run.sweep.run(splits)
 
 
-def save(finished: Finished, out: Path) -> None:
+def assemble(run: Run) -> None:
+    """Selects a candidate, and one for each block without that block, and joins their paths."""
+    scores, picks = run.sweep.scores, None
+    selected = scores.selected()
+    for check in run.checks:
+        with run.running(check):
+            picks = check.choose(run.executor, scores) or picks
+    run.selection = run.executor.select(scores, selected, picks)
+
+
+def checks(run: Run) -> None:
+    """Runs the checks."""
+    run.results = {}
+    for check in run.checks:
+        with run.running(check):
+            run.results[check.name] = check.run(run.executor, run.selection)
+
+
+def reduce(run: Run) -> None:
+    """Refits the model to deploy, if the run is to be saved, and derives the summary and the tables."""
+    card = None
+    if run.out and run.study.deploy:
+        opened = (
+            Executor(make_plan(run.inputs, opening=True)) if run.open_sealed else nullcontext(run.executor)
+        )
+        with run.optional("No model was saved."), opened as executor:
+            card, run.model = deploy(executor, run.entry, run.selection.selected)
+    run.saved = with_history(run.entry, summarise(run, card))
+    run.saved.summary["seconds"]["total"] = time.perf_counter() - run.began
+
+
+def report(run: Run) -> None:
+    """Stops the workers, writes the folder with its report, and completes the ledger's record."""
+    run.executor.close()
+    if run.out:
+        save(run.saved, run.model, run.out)
+    end_entry(run.entry, run.saved, run.out)
+
+
+class Step(NamedTuple):
+    work: Callable[..., None]
+    by_split: bool = False
+    """Whether `work` also takes a range of splits, so that several calls can share it."""
+
+
+STEPS = (
+    *map(Step, (load, plan, store, cluster)),
+    Step(fit, by_split=True),
+    *map(Step, (assemble, checks, reduce, report)),
+)
+
+
+def complete(run: Run) -> SavedRun:
+    """Takes every step in turn."""
+    with run:
+        for step in STEPS:
+            step.work(run)
+    return run.saved
+
+
+def save(saved: SavedRun, model: bytes | None, out: Path) -> None:
     from backfold.report.page import render_page
 
-    extras = {REPORT: render_page(finished.run).encode()}
-    write_run(finished.run, out, extras | ({MODEL: finished.model} if finished.model else {}))
+    write_run(saved, out, {REPORT: render_page(saved).encode()} | ({MODEL: model} if model else {}))

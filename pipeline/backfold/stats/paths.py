@@ -28,11 +28,6 @@ def always(folds: Folds, candidate: int) -> Picks:
     }
 
 
-def cells(*picks: Picks) -> set[tuple[int, int]]:
-    """The (split, candidate) forecasts that these picks need."""
-    return {(split, candidate) for one in picks for (split, _), candidate in one.items()}
-
-
 @dataclass(frozen=True, eq=False)
 class Paths:
     """Each path holds the same rows, once each, in time order."""

@@ -1,5 +1,6 @@
 """The whole study: the one validated model behind the file and the Python API."""
 
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +16,13 @@ from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme
 from backfold.study.spans import SpanField
 
-Check = Literal["shuffled", "walk_forward", "nested", "permutation", "importance", "causality"]
+# A check is named by its module, which is not imported until a run needs it.
+CHECKS = tuple(
+    module.name
+    for module in pkgutil.iter_modules([Path(__file__).parents[1] / "checks"])
+    if module.name != "base"
+)
+Check = Literal[CHECKS]  # type: ignore[valid-type]
 Function = str | SkipJsonSchema[Callable[..., Any]]
 POSITIONS = ("sign", "proportional", "long_short")
 

@@ -13,8 +13,8 @@ from backfold.cluster.runners.base import Runner
 from backfold.cluster.runners.choosing import make_runner
 from backfold.errors import InputError
 from backfold.fitting.batch import Batch, BatchResult, Context, Job, Task
-from backfold.run.planning import Plan
 from backfold.study.cluster import Cluster
+from backfold.sweep.plan import Plan
 
 _SAMPLES = 8
 _SECONDS_PER_MODEL = 5.0

@@ -1,10 +1,13 @@
-"""The cluster and the store of one run."""
+"""Runs the sweeps of one plan, on its cluster and with its store."""
 
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
+
+import numpy as np
 
 from backfold.cluster.batching import Costs
 from backfold.cluster.progress import Progress
@@ -12,44 +15,51 @@ from backfold.cluster.runners.base import Runner
 from backfold.cluster.runners.choosing import make_runner
 from backfold.cluster.signals import unwinding_on_sigterm
 from backfold.errors import BackfoldError
-from backfold.run.planning import Plan
+from backfold.splits.folds import Folds
+from backfold.stats.paths import Paths, Picks, always
+from backfold.stats.scoreboard import Scoreboard
+from backfold.stats.selection import blind_picks
 from backfold.store.fits import FitStore
 from backfold.store.storage_path import StoragePath
 from backfold.study.secrets import hide_in_text
+from backfold.sweep.base import evaluations_of
+from backfold.sweep.plan import Plan
+from backfold.sweep.predicting import PredictSweep
+from backfold.sweep.scoring import ScoreSweep
+from backfold.sweep.selection import Selection
 
 _MOST_WARNINGS = 5
 
 
-class Executor:
+class Executor(ExitStack):
     """A context manager. The cluster starts when the first fit needs it, and stops on every exit."""
 
     def __init__(self, plan: Plan, progress: Progress | None = None, refit: bool = False) -> None:
         """With `refit`, it first discards the stored fits."""
+        super().__init__()
         self._refit = refit
         self.plan, self.progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
         self._runner: Runner | None = None
         self._waited, self._closed = 0.0, False
-        self._starting, self._exits = threading.Lock(), ExitStack()
+        self._starting = threading.Lock()
 
     def __enter__(self) -> Self:
         study = self.plan.study
         # Without a store of its own, a run still needs somewhere to keep forecasts until it has a winner.
         location = (
-            study.locate(study.store)
-            if study.store
-            else self._exits.enter_context(tempfile.TemporaryDirectory())
+            study.locate(study.store) if study.store else self.enter_context(tempfile.TemporaryDirectory())
         )
         self.store = FitStore(
             StoragePath.at(location), self.plan.keys.lineage, study.store_limit, durable=bool(study.store)
         )
         if self._refit and study.store:
             self._discard_fits()
-        self._exits.callback(self.store.close)
-        self._exits.callback(self.progress.end)
-        self._exits.callback(self._close_runner)
-        self._exits.enter_context(unwinding_on_sigterm())
+        self.callback(self.store.close)
+        self.callback(self.progress.end)
+        self.callback(self._close_runner)
+        self.enter_context(unwinding_on_sigterm())
         return self
 
     def _discard_fits(self) -> None:
@@ -61,8 +71,33 @@ class Executor:
                 "runs would reuse them. Make the store writable, or choose another `store`."
             ) from None
 
-    def __exit__(self, *fault: Any) -> None:
-        self._exits.__exit__(*fault)
+    def sweep(self, label: str, folds: Folds) -> ScoreSweep:
+        """Every candidate on every split, with all that selection needs."""
+        return ScoreSweep(self, label, evaluations_of(folds, in_full=True), folds)
+
+    def sweep_many(
+        self, label: str, shifted_folds: Iterable[tuple[Folds, float]], candidates: np.ndarray | bool = True
+    ) -> ScoreSweep:
+        """The scores alone, on several sets of folds in turn, each with its features rotated by a share."""
+        evaluations = [one for folds, shift in shifted_folds for one in evaluations_of(folds, shift=shift)]
+        return ScoreSweep(self, label, evaluations, candidates=candidates)
+
+    def predict(self, folds: Folds, *picks: Picks) -> list[Paths]:
+        """The first picks are one candidate's. It predicts every split, even one that no path takes."""
+        cells = {(split, candidate) for candidate in set(picks[0].values()) for split in range(len(folds))}
+        cells |= {(split, candidate) for one in picks for (split, _), candidate in one.items()}
+        forecasts = PredictSweep(self, folds, cells).run()
+        return [Paths(folds, self.plan.context.scorer, one, forecasts) for one in picks]
+
+    def select(self, scores: Scoreboard, selected: int, nested: Picks | None = None) -> Selection:
+        """Without `nested` picks, each block's candidate is chosen by scores that are blind to it."""
+        assert scores.folds is not None
+        own = always(scores.folds, selected)
+        method: Any = "nested" if nested else "blind" if scores.had_choice() else "single"
+        picks = nested or (blind_picks(scores) if scores.had_choice() else own)
+        winner, chosen = self.predict(scores.folds, own, picks)
+        headline = winner if picks == own else chosen.beside(winner) if picks else None
+        return Selection(scores, selected, method, winner, headline)
 
     @property
     def waited(self) -> float:

@@ -13,7 +13,6 @@ from backfold.errors import InputError
 from backfold.run.history.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
 from backfold.run.history.matching import inherited_marks, label_marks, unnamed_runs
 from backfold.run.history.runs import Runs, related_runs, store_of, study_id, study_marks
-from backfold.run.planning import Plan
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.ledger import Ledger
@@ -22,6 +21,7 @@ from backfold.store.run_folder import SavedRun, as_json, plain
 from backfold.store.storage_path import StoragePath, unique_name
 from backfold.study.secrets import hide_in_text, public_study
 from backfold.study.spec import StudySpec
+from backfold.sweep.plan import Plan
 
 _SECTIONS = ("data", "split", "models", "metrics", "trading", "checks", "seed")
 _log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Entry:
 
     @cached_property
     def row_hashes(self) -> RowHashes:
-        return RowHashes.of(self.plan.loaded.table)
+        return RowHashes.of(self.plan.inputs.table)
 
     @cached_property
     def previous(self) -> dict[str, Any] | None:
@@ -59,7 +59,7 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
     study, names, shown = plan.study, Fingerprints(code=False), _described(plan.study)
     if not study.store:
         return Entry(plan, len(plan.candidates))
-    store, run, table = store_of(study), unique_name(), plan.loaded.table
+    store, run, table = store_of(study), unique_name(), plan.inputs.table
     tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
     began: dict[str, Any] = {
         "began": _now(),
@@ -115,7 +115,7 @@ def _own_runs(
     """The study's earlier runs, and what an unnamed study's record takes over from them."""
     if (default_id := began.get("unnamed")) is None:
         return [run for run in runs if run["study"] == began["study"]], {}
-    inherited = inherited_marks(runs, default_id, plan.loaded.table, store)
+    inherited = inherited_marks(runs, default_id, plan.inputs.table, store)
     marks = list(dict.fromkeys([*began["marks"], *inherited]))
     own = unnamed_runs(runs, default_id, marks)
     study = next((run["study"] for run in own if run.get("unnamed")), began["study"])
@@ -175,7 +175,7 @@ def failure_recorded(entry: Entry) -> Iterator[None]:
 
 
 def _extent(entry: Entry) -> dict[str, Any]:
-    table = entry.plan.loaded.table
+    table = entry.plan.inputs.table
     timeline, roles = table.timeline, (table.weight is None, table.prices is None, table.classes is None)
     return {
         "rows": len(table) + table.unlabelled,
@@ -189,7 +189,7 @@ def _extent(entry: Entry) -> dict[str, Any]:
 
 def _since(entry: Entry, store: StoragePath) -> dict[str, Any]:
     """What has happened to the rows since the last run. Null counts mean that it cannot be told."""
-    before, table, now = entry.previous, entry.plan.loaded.table, _extent(entry)
+    before, table, now = entry.previous, entry.plan.inputs.table, _extent(entry)
     found: dict[str, Any] = dict.fromkeys(("appended", "dropped", "revised", "revised_span"))
     if before is None or before["columns"] != now["columns"]:
         return found | {"stale": False}

@@ -32,17 +32,17 @@ def show_summary(run: SavedRun) -> None:
         _log.warning("The run is saved, but Prefect did not take its summary (%s).", type(error).__name__)
 
 
-def tell(study: str, kind: str, message: str, **facts: Any) -> None:
+def emit(study: str, kind: str, message: str, **facts: Any) -> None:
     resource = {"prefect.resource.id": f"backfold.study.{slug(study)}", "prefect.resource.name": study}
     payload = {"study": study, "message": hide_in_text(message)[:_LONGEST_MESSAGE], **facts}
     emit_event(f"backfold.study.{kind}", resource, payload=payload)
 
 
-def tell_failure(flow: Any, flow_run: Any, state: Any) -> None:
+def emit_failure(flow: Any, flow_run: Any, state: Any) -> None:
     """A hook. For a process that was killed, the worker calls it in another."""
     file = Path(flow_run.parameters.get("study", ""))
     try:
         name = load_study(file).name
     except InputError:
         name = file.stem
-    tell(name, "failed", state.message or state.name, flow_run=str(flow_run.id))
+    emit(name, "failed", state.message or state.name, flow_run=str(flow_run.id))

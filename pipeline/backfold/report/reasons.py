@@ -1,0 +1,123 @@
+"""The verdict's reasons and a run's notes, in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from backfold.audit.findings import Finding
+from backfold.report.wording import capital, metric_name, p_text
+from backfold.stats.chronology import Decay
+from backfold.stats.evidence import Evidence
+from backfold.stats.inference import LEVEL
+from backfold.stats.verdict import Judgement
+from backfold.store.summary import FitMethod
+
+
+def reasons(
+    judged: Judgement, findings: Sequence[Finding], decay: Decay, traded: Evidence | None
+) -> Iterator[str]:
+    """`traded` is the headline's Sharpe ratio, with trading."""
+    yield from (finding.text for finding in findings if finding.severity == "leak")
+    yield from _about_skill(judged.headline)
+    if (p_value := judged.persistence_p_value) is not None:
+        yield _about_persistence(judged, p_value)
+    yield from (f"Against {test.against}, {p_text(test.p_value)}." for test in judged.further)
+    if traded and traded is not judged.headline:
+        yield _about_trading(traded.doubted() if judged.persistent else traded)
+    if decay.found and decay.lost:
+        course = "slid over time" if decay.shape == "slide" else "dropped in the latest period"
+        lost = "all" if decay.lost >= 1 else f"{decay.lost:.0%}"
+        yield f"The score has {course}, losing {lost} of its earlier lead ({p_text(decay.p_value or 0)})."
+
+
+def no_choice_note(metric: str) -> str:
+    return (
+        f"{metric} is undefined on every split, so the first candidate was taken. To choose "
+        "among them, lengthen the test windows, or put first a metric that one row can give, "
+        "such as neg_mean_squared_error or accuracy."
+    )
+
+
+def fallback_notes(methods: Sequence[FitMethod], splits: int) -> list[str]:
+    """A sentence for each fast path that left fits to clone-and-fit."""
+    return [
+        f"For {method.model}, the fast path `{method.way}` left {sum(one.fits for one in causes):,} of "
+        f"{method.candidates * splits:,} fits to clone-and-fit, {'most often ' * (len(causes) > 1)}"
+        f"because {causes[0].cause.rstrip('.')}. That costs only time."
+        for method in methods
+        if (causes := method.fallbacks)
+    ]
+
+
+def _about_trading(traded: Evidence) -> str:
+    if not np.isfinite(traded.score.value):
+        return "The traded returns do not vary, so they have no Sharpe ratio."
+    return (
+        f"Traded after costs, the Sharpe ratio is {traded.score.value:.2f}, which "
+        f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0 both as it is and hedged "
+        f"({p_text(traded.p_value)})."
+    )
+
+
+def _about_persistence(judged: Judgement, p_value: float) -> str:
+    first, *others = judged.persistent
+    cause = (
+        f"{first!r}{f' (and {len(others)} more)' * bool(others)} drifts slowly along with the target, "
+        "so training on later rows can inflate the score."
+    )
+    if judged.forward:
+        outcome = "also shows skill" if p_value < LEVEL else "does not show skill"
+        return f"{cause} Walk-forward, which never does that, {outcome} ({p_text(p_value)})."
+    outcome = "holds" if p_value < LEVEL else "does not hold"
+    advice = "The walk_forward check is a surer test."
+    return f"{cause} With the error doubled, skill {outcome} ({p_text(p_value)}). {advice}"
+
+
+def _about_skill(evidence: Evidence | None) -> list[str]:
+    if evidence is None:
+        return [
+            "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
+        ]
+    metric, lead, test = metric_name(evidence.metric), evidence.lead, evidence.test
+    if not np.isfinite(lead.value):
+        return [f"{capital(metric)} is undefined on these test rows, so nothing can be shown."]
+    if not np.isfinite(lead.error):
+        return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
+    by_chance = not evidence.by_correlation
+    rival = "by chance alone" if by_chance else "for always predicting the training rows' average"
+    score = evidence.score.value
+    baseline = evidence.constant.value if evidence.training_baseline is None else evidence.training_baseline
+    standing = f"Out of sample, {metric} is {score:.3g}, against {round(baseline, 9):.3g} {rival}"
+    meaning = "luck does not explain" if test.p_value < LEVEL else "luck could explain"
+    if not np.isfinite(test.value):
+        return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
+    if by_chance:
+        reasons = [
+            f"{standing}: a lead that {meaning} ({p_text(test.p_value)})."
+            if lead.value > 0
+            else f"{standing}."
+        ]
+    else:
+        link = f"The forecasts' correlation with the outcomes is {np.tanh(test.value):.2g}"
+        reasons = [
+            f"{standing}.",
+            f"{link}, which {meaning} ({p_text(test.p_value)})." if test.value > 0 else f"{link}.",
+        ]
+    if test.p_value < LEVEL and lead.value <= 0:
+        reasons.append("But the score is no better than that average's.")
+    elif test.p_value < LEVEL and not evidence.ahead:
+        reasons.append(
+            "But a constant forecast does at least as well: "
+            f"the best scores {round(evidence.constant.value, 9):.3g}."
+        )
+    elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
+        reasons.append(
+            f"But with the market hedged out, the profit could be chance ({p_text(evidence.hedged.p_value)})."
+        )
+    elif test.p_value < LEVEL and evidence.interval()["low"] <= evidence.constant.value:
+        reasons.append("The gain may be slight, though: its 95% interval reaches down to none.")
+    effect = "lead" if by_chance else "correlation"
+    return [
+        *reasons,
+        f"This much data would show a true {effect} of {evidence.detectable:.2g} with 80% power.",
+    ]

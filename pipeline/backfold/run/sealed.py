@@ -1,0 +1,34 @@
+"""Opens the sealed period. It has the form of a check, but the caller asks for it, and not the study."""
+
+from backfold.checks.base import Check, CheckResult
+from backfold.run.planning import make_plan
+from backfold.splits.overlap import OverlapCheck
+from backfold.stats.evidence import weigh
+from backfold.stats.inference import label_steps
+from backfold.stats.paths import always
+from backfold.stats.tables import baseline_tables, returns_tables
+from backfold.stats.verdict import tested
+from backfold.store.summary import Sealed
+from backfold.sweep.executor import Executor
+from backfold.sweep.selection import Selection
+
+
+class SealedPeriod(Check):
+    title = "sealed"
+    required = True
+
+    def run(self, executor: Executor, selection: Selection) -> CheckResult:
+        opened = make_plan(self.plan.inputs, opening=True)
+        timeline = opened.table.timeline
+        OverlapCheck(timeline).check(opened.folds, "Sealed split")
+        with Executor(opened, executor.progress) as own:
+            (paths,) = own.predict(opened.folds, always(opened.folds, selection.selected))
+        evidence = weigh(paths, opened.metrics[0])
+        facts = Sealed(
+            start=timeline.describe(opened.sealed_from),
+            opened=True,
+            label_steps=label_steps(timeline),
+            **tested(evidence),
+        )
+        tables = returns_tables(self.name, paths) | baseline_tables(f"{self.name}_", paths, evidence)
+        return CheckResult(facts, {self.name: paths.prediction_table(), **tables})

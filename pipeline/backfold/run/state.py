@@ -1,0 +1,84 @@
+"""A run in progress: what was asked for, and what its steps have made so far."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from backfold.audit.findings import Finding
+from backfold.checks.base import Check, CheckResult
+from backfold.cluster.progress import Progress
+from backfold.errors import BackfoldError, ClusterLost
+from backfold.run.history.recording import Entry
+from backfold.store.run_folder import SavedRun
+from backfold.study.spec import StudySpec
+from backfold.sweep.executor import Executor
+from backfold.sweep.plan import Inputs, Plan
+from backfold.sweep.scoring import ScoreSweep
+from backfold.sweep.selection import Selection
+
+
+class Run(ExitStack):
+    """A context manager. On every exit it stops the cluster, and tells the ledger of a failure."""
+
+    # Set by the steps, in this order.
+    inputs: Inputs
+    plan: Plan
+    checks: list[Check]
+    findings: list[Finding]
+    entry: Entry
+    executor: Executor
+    sweep: ScoreSweep
+    selection: Selection
+    results: dict[str, CheckResult]
+    saved: SavedRun
+    model: bytes | None = None
+
+    def __init__(
+        self,
+        study: StudySpec,
+        out: Path | None = None,
+        data: Any = None,
+        *,
+        open_sealed: bool = False,
+        refit: bool = False,
+        progress: Progress | None = None,
+        flow: bool = False,
+    ) -> None:
+        """`data` stands in for the study's file. `flow` tells the ledger that Prefect runs it."""
+        super().__init__()
+        self.study, self.out, self.data, self.progress = study, out, data, progress
+        self.open_sealed, self.refit, self.flow = open_sealed, refit, flow
+        self.began = time.perf_counter()
+        self.seconds: dict[str, float] = {}
+        self.notes: list[str] = []
+
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds[name] = time.perf_counter() - began
+
+    @contextmanager
+    def optional(self, consequence: str) -> Iterator[None]:
+        """A failure becomes a note. A lost cluster still ends the run, to be tried again."""
+        try:
+            yield
+        except ClusterLost:
+            raise
+        except BackfoldError as error:
+            self.notes.append(f"{consequence} {error}")
+
+    @contextmanager
+    def running(self, check: Check) -> Iterator[None]:
+        """Leaves out a check that fails, unless it is required."""
+        with ExitStack() as guard:
+            if not check.required:
+                guard.enter_context(self.optional(f"The {check.title} check was left out."))
+            try:
+                yield
+            except BackfoldError as error:
+                if not isinstance(error, ClusterLost):
+                    self.checks = [other for other in self.checks if other is not check]
+                raise
