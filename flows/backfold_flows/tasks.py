@@ -44,7 +44,7 @@ def without_secrets(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def as_task(name: str, work: Callable[[], None], run_name: str | None = None) -> Task[..., Done]:
-    """It takes the results of the tasks before it. The store is the only cache, and the folder the only result."""
+    """It takes the results of the tasks before it. The store is the only cache."""
 
     def step(after: list[Any]) -> Done:
         work()

@@ -37,7 +37,7 @@ def phrases(run, figures):
         r"the best scores #": [Significant(headline.constant.value, 3)],
         r"could be chance \(p = #\)": lambda: [p(headline.hedged.p_value)],
         r"its 95% interval": (),
-        r"a true \w+ of #": [Significant(headline.detectable, 2)],
+        r"a true \w+ of # with 80% power": [Significant(headline.detectable, 2)],
     }
 
 

@@ -17,7 +17,7 @@ _SEVERITIES = ("leak", "warning", "note")
 
 
 def audit(plan: Plan, of_checks: Sequence[Finding] = ()) -> list[Finding]:
-    """The findings, with those of the checks, gravest first. Folds that overlap are no finding, but an error."""
+    """All findings, gravest first. Folds that overlap are no finding, but an error."""
     table, data = plan.table, plan.study.data
     OverlapCheck(table.timeline).check(plan.folds, "Split")
     excerpt, cleared = Excerpt(table), cleared_features(plan)

@@ -32,7 +32,7 @@ class Permutation(Check):
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         study, folds = self.plan.study, self.plan.folds
-        # A small shift would leave features near their own labels, or put a label into a later row's features.
+        # A small shift would leave features near their own labels, or put a label into later features.
         shifts = np.random.default_rng(study.seed).uniform(0.1, 0.9, study.permutations).tolist()
         reruns = executor.sweep_many(
             "Permutations", [(folds, shift) for shift in shifts], selection.scores.eligible()
