@@ -1,4 +1,4 @@
-"""The headline, the verdict and decay, where the truth is known."""
+"""The headline, the verdict and decay, where the right answer is known."""
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ SCHEMES = [bf.CPCV(4, 2), bf.PurgedKFold(3), bf.Expanding(4), bf.Holdout("50%"),
 @pytest.mark.parametrize("cv", SCHEMES, ids=lambda cv: cv.name)
 def test_the_headline_is_free_of_the_winners_luck(cv):
     """Every candidate's true R² is -0.01."""
-    naive, honest = [], []
+    best, honest = [], []
     for seed in range(12):
         table = (
             pd.DataFrame(np.random.default_rng(seed).normal(size=(400, 21)))
@@ -38,10 +38,10 @@ def test_the_headline_is_free_of_the_winners_luck(cv):
         )
         keys = {"entity": None, "target": "x20", "features": None, "horizon": 0}
         result = run(table, Column(), cv, grid={"number": list(range(20))}, **keys)
-        naive.append(result.summary["winner"]["value"] + 0.01)
+        best.append(result.summary["winner"]["value"] + 0.01)
         honest.append(result.headline["value"] + 0.01)
-    assert np.mean(naive) > 0.01
-    assert np.mean(honest) < np.mean(naive) / 3
+    assert np.mean(best) > 0.01
+    assert np.mean(honest) < np.mean(best) / 3
 
 
 @pytest.mark.parametrize("cv", SCHEMES, ids=lambda cv: cv.name)

@@ -1,6 +1,6 @@
 """The key of the scores changes whenever they may."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
+from backfold.study.trading import Trading
 from backfold.trading.simulation import Trader
 from differential import planned
 from tables import panel
@@ -20,18 +21,18 @@ def context():
     return planned(panel(), [Ridge()], entity="e").context
 
 
-def trading(context, prices, table=None, kind=Trader, **rules):
+def trading(context, prices, table=None, section=Trading):
     table = replace(table or context.table, prices=prices)
-    trader = kind(table, position="sign", hold=2, lag=1, cost_bps=5, periods_per_year=252, **rules)
-    return replace(context.scorer, table=table, names=("net_sharpe",), trader=trader)
+    trader = Trader(table, section(price="price", hold=2, cost_bps=5, periods_per_year=252))
+    return replace(context.scorer, table=table, requested=("net_sharpe",), trader=trader)
 
 
 def key_and_score(context, scorer):
     step = scorer.table.timeline.step
     test_set = TestSet(Rows(np.searchsorted(step, [[20, 30], [37, 45]])))
     forecast = np.ones((1, 1, len(test_set.rows.index(scorer.table.timeline))))
-    key = Keys(scorer, context.scheme, Fingerprints()).marks(test_set)
-    return key, scorer.marks(test_set, Rows.between(0, 10), forecast)[0, 0]
+    key = Keys(scorer, context.scheme, Fingerprints()).scores(test_set)
+    return key, scorer.score(test_set, Rows.between(0, 10), forecast)[0, 0]
 
 
 def prices():
@@ -39,20 +40,24 @@ def prices():
 
 
 def test_every_field_of_the_rules_is_in_the_key_even_a_new_one(context):
-    @dataclass(frozen=True, eq=False)
-    class Borrowing(Trader):
+    class Borrowing(Trading):
         borrow_bps: float = 0
 
-    scorer = trading(context, prices(), kind=Borrowing)
+    scorer = trading(context, prices(), section=Borrowing)
     changed = [
-        replace(scorer, trader=replace(scorer.trader, **{field.name: 3}))
-        for field in fields(Borrowing)
-        if field.name != "table"
+        replace(scorer, trader=replace(scorer.trader, rules=scorer.trader.rules.model_copy(update={key: 3})))
+        for key in Borrowing.model_fields
     ]
-    scorers = [scorer, replace(scorer), replace(scorer, names=("r2",)), *changed]
-    keys = [Keys(one, context.scheme, Fingerprints()).marks(TestSet(Rows.between(0, 9))) for one in scorers]
+    scorers = [scorer, replace(scorer), replace(scorer, requested=("r2",)), *changed]
+    keys = [Keys(one, context.scheme, Fingerprints()).scores(TestSet(Rows.between(0, 9))) for one in scorers]
     assert keys[0] == keys[1]
     assert len(set(keys)) == len(keys) - 1
+
+
+def test_asking_for_the_sharpe_ratio_that_is_scored_anyway_leaves_the_key_alone(context):
+    scorer = trading(context, prices())
+    first, second = (replace(scorer, requested=names) for names in [("r2",), ("r2", "net_sharpe")])
+    assert key_and_score(context, first) == key_and_score(context, second)
 
 
 def test_a_price_long_after_the_test_rows_decides_whether_a_halted_entity_is_closed(context):

@@ -1,4 +1,4 @@
-"""Returns with known answers, and against a step-by-step ledger."""
+"""Returns with known answers, and against a step-by-step account."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
-from backfold.stats.performance import drawdowns, equity
-from backfold.trading.simulation import periods_per_year
+from backfold.trading.performance import drawdowns, equity, periods_per_year
 from tables import panel, run
 
 

@@ -1,17 +1,33 @@
 """Metrics of predicted classes and probabilities. Of two classes, the greater is the positive one."""
 
+from functools import partial
+
 import numpy as np
 
 from backfold.data.timeline import run_starts
-from backfold.metrics.metric import WHOLE, Metric, Summed, Sums, mean_of
+from backfold.metrics.metric import (
+    BINARY,
+    CLASSIFICATION,
+    MULTICLASS,
+    WHOLE,
+    Metric,
+    Summed,
+    Sums,
+    loss,
+    mean_of,
+)
 from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE, Outcomes
 
 _EPSILON = np.finfo(float).eps
 
 
-def _log_chance(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+def _correct(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+    return forecasts[:, VALUE] == outcomes.target
+
+
+def _log_loss(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
     chance = forecasts[:, PROBABILITIES][:, outcomes.target, np.arange(len(outcomes))]
-    return np.log(np.clip(chance, _EPSILON, 1 - _EPSILON))
+    return -np.log(np.clip(chance, _EPSILON, 1 - _EPSILON))
 
 
 def _brier(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
@@ -22,20 +38,28 @@ def _brier(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
 
 
 def _counts(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-    """(classes, candidates, periods): the weight that is right, that is predicted, and that is there."""
+    """(classes, candidates, periods): the weight of true positives, of predictions, and of true labels."""
     classes = np.arange(forecasts.shape[1] - 2)[:, None, None]
-    said, there = forecasts[:, VALUE] == classes, outcomes.target == classes
-    return [outcomes.sums(terms, starts) for terms in (said & there, said, there)]
+    predicted, true = forecasts[:, VALUE] == classes, outcomes.target == classes
+    return [outcomes.sums(terms, starts) for terms in (predicted & true, predicted, true)]
 
 
 def _mean_where(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return np.where(counted, values, 0).sum(axis=0) / counted.sum(axis=0)
 
 
-def _matthews(right: np.ndarray, said: np.ndarray, there: np.ndarray) -> np.ndarray:
-    total = there.sum(axis=0)
-    spreads = (total**2 - (said**2).sum(axis=0)) * (total**2 - (there**2).sum(axis=0))
-    covariance = right.sum(axis=0) * total - (said * there).sum(axis=0)
+def _balanced_accuracy(tp: np.ndarray, _: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return _mean_where(tp / true, true > 0)
+
+
+def _f1_macro(tp: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return _mean_where(2 * tp / (predicted + true), predicted + true > 0)
+
+
+def _matthews(tp: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    total = true.sum(axis=0)
+    spreads = (total**2 - (predicted**2).sum(axis=0)) * (total**2 - (true**2).sum(axis=0))
+    covariance = tp.sum(axis=0) * total - (predicted * true).sum(axis=0)
     return covariance / np.sqrt(np.where(spreads > 1e-12 * total**4, spreads, np.nan))
 
 
@@ -58,8 +82,8 @@ class AreaUnderCurve:
             if not (positive.any() and negative.any()) or np.isnan(forecasts[:, field, 0]).any():
                 return scores + np.nan, influence
             positive, negative = positive / positive.sum(), negative / negative.sum()
-            for candidate, margin in enumerate(forecasts[:, field]):
-                area, row_influence = _area(margin, positive, negative, len(starts) > 1)
+            for candidate, decision_score in enumerate(forecasts[:, field]):
+                area, row_influence = _area(decision_score, positive, negative, len(starts) > 1)
                 scores[candidate] += area / len(fields)
                 if row_influence is not None:
                     influence[candidate] += np.add.reduceat(row_influence, starts) / len(fields)
@@ -67,11 +91,11 @@ class AreaUnderCurve:
 
 
 def _area(
-    margin: np.ndarray, positive: np.ndarray, negative: np.ndarray, with_influence: bool
+    decision_score: np.ndarray, positive: np.ndarray, negative: np.ndarray, with_influence: bool
 ) -> tuple[float, np.ndarray | None]:
     """From each row's placement among the other class, ties counting half."""
-    order = np.argsort(margin)
-    ties = run_starts(margin[order])
+    order = np.argsort(decision_score)
+    ties = run_starts(decision_score[order])
     ups, downs = positive[order], negative[order]
     if len(ties) < len(order):
         ups, downs = np.add.reduceat(ups, ties), np.add.reduceat(downs, ties)
@@ -85,20 +109,19 @@ def _area(
     return area, positive * (below - area)[tie] + negative * (above - area)[tie]
 
 
-METRICS: dict[str, Metric] = {
-    "accuracy": mean_of(lambda outcomes, forecasts: forecasts[:, VALUE] == outcomes.target, np.positive),
-    "neg_log_loss": mean_of(_log_chance, np.positive),
-    "neg_brier_score": mean_of(_brier, np.negative),
-    "balanced_accuracy": Summed(_counts, lambda right, _, there: _mean_where(right / there, there > 0)),
-    "f1_macro": Summed(
-        _counts, lambda right, said, there: _mean_where(2 * right / (said + there), said + there > 0)
+_metric = partial(Metric, tasks=CLASSIFICATION, bounds=(0, 1))
+METRICS = [
+    _metric("accuracy", mean_of(_correct), baseline="training_level"),
+    _metric("balanced_accuracy", Summed(_counts, _balanced_accuracy)),
+    _metric("f1_macro", Summed(_counts, _f1_macro)),
+    _metric("f1", Summed(_counts, lambda tp, pred, true: 2 * tp[1] / (pred[1] + true[1])), tasks=BINARY),
+    _metric("precision", Summed(_counts, lambda tp, pred, _: tp[1] / pred[1]), tasks=BINARY),
+    _metric("recall", Summed(_counts, lambda tp, _, true: tp[1] / true[1]), tasks=BINARY),
+    _metric("roc_auc", AreaUnderCurve(), tasks=BINARY),
+    _metric("roc_auc_ovr", AreaUnderCurve(), needs_probabilities=MULTICLASS),
+    _metric(
+        "matthews_corrcoef", Summed(_counts, _matthews), label="Matthews correlation", bounds=(-np.inf, 1)
     ),
-    "matthews_corrcoef": Summed(_counts, _matthews),
-    "roc_auc_ovr": AreaUnderCurve(),
-}
-BINARY_METRICS: dict[str, Metric] = {
-    "roc_auc": AreaUnderCurve(),
-    "precision": Summed(_counts, lambda right, said, _: right[1] / said[1]),
-    "recall": Summed(_counts, lambda right, _, there: right[1] / there[1]),
-    "f1": Summed(_counts, lambda right, said, there: 2 * right[1] / (said[1] + there[1])),
-}
+    loss("neg_log_loss", mean_of(_log_loss), CLASSIFICATION, needs_probabilities=CLASSIFICATION),
+    loss("neg_brier_score", mean_of(_brier), CLASSIFICATION, needs_probabilities=CLASSIFICATION),
+]

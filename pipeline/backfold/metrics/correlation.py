@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from backfold.metrics.metric import WHOLE, Summed, Sums
+from backfold.data.timeline import run_starts
+from backfold.metrics.metric import CLASSIFICATION, REGRESSION, WHOLE, Metric, Summed, Sums
 from backfold.metrics.outcomes import PROBABILITIES, Outcomes
+from backfold.trading.positions import centred_ranks
 
 
 def _sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
     """For classes, over each one's probability (else 0 or 1) and its indicator together."""
-    said, seen = forecasts[:, :1], outcomes.target[None]
+    predicted, true = forecasts[:, :1], outcomes.target[None]
     if forecasts.shape[1] > 1:
         classes = np.arange(forecasts.shape[1] - 2)[:, None]
         chances = forecasts[:, PROBABILITIES]
-        said, seen = np.where(np.isnan(chances), said == classes, chances), seen == classes
-    said, seen = _centred(said, outcomes), _centred(seen, outcomes)
-    return [outcomes.sums(terms.sum(axis=-2), starts) for terms in (said * seen, said**2, seen**2)]
+        predicted, true = np.where(np.isnan(chances), predicted == classes, chances), true == classes
+    predicted, true = _centred(predicted, outcomes), _centred(true, outcomes)
+    return [outcomes.sums(terms.sum(axis=-2), starts) for terms in (predicted * true, predicted**2, true**2)]
 
 
 def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
@@ -23,4 +25,30 @@ def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     return offsets - outcomes.sums(offsets, WHOLE) / outcomes.sums(None, WHOLE)
 
 
-CORRELATION = Summed(_sums, lambda both, said, seen: both / np.sqrt(said * seen))
+def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    steps = run_starts(outcomes.step)
+    outcome = centred_ranks(
+        outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target],
+        outcomes.step,
+    )
+    ranks = np.stack([centred_ranks(view, outcomes.step) for view in outcomes.signal(forecasts)])
+    size = np.sqrt(np.add.reduceat(ranks**2, steps, axis=1) * np.add.reduceat(outcome**2, steps))
+    # A step counts by its rows' mean weight, so that a wider cross-section does not count for more.
+    weight = (size > 0) * outcomes.sums(None, steps) / np.diff(steps, append=len(outcomes))
+    correlation = np.add.reduceat(ranks * outcome, steps, axis=1) / np.where(size > 0, size, 1)
+    periods = np.searchsorted(steps, starts)
+    return [np.add.reduceat(terms, periods, axis=1) for terms in (correlation * weight, weight)]
+
+
+CORRELATION = Summed(_sums, lambda both, predicted, true: both / np.sqrt(predicted * true))
+RANK_IC = Metric(
+    "rank_ic",
+    Summed(_rank_ic_sums, np.divide),
+    REGRESSION + CLASSIFICATION,
+    "rank IC",
+    bounds=(-np.inf, 1),
+    baseline="zero",
+    needs_entities=True,
+    uses_signal=True,
+)
+METRICS = [RANK_IC]

@@ -1,21 +1,24 @@
-"""The interface of a metric, and the form that most take: a function of sums."""
+"""What a metric declares, and the form that most formulas take: a function of sums."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Literal, Protocol
 
 import numpy as np
 
 from backfold.metrics.outcomes import Outcomes
 
+REGRESSION, BINARY, MULTICLASS = ("regression",), ("binary",), ("multiclass",)
+CLASSIFICATION = BINARY + MULTICLASS
 WHOLE = np.zeros(1, np.intp)
 Sums = list[np.ndarray]
 Terms = Callable[[Outcomes, np.ndarray], np.ndarray]
 _CACHED_TERMS = 2**16
 
 
-class Metric(Protocol):
-    """Scores many candidates' forecasts at once. Greater is better; undefined is NaN."""
+class Formula(Protocol):
+    """Scores many candidates' forecasts at once. Undefined is NaN."""
 
     def score(self, outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
         """(candidates,)"""
@@ -23,15 +26,57 @@ class Metric(Protocol):
     def influence(
         self, outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, and (candidates, periods): how far each period pulls each score.
+        """The scores, and (candidates, periods): each period's influence on each score.
 
-        Pulls sum to about 0, and the score's sampling error is that of their sum. For a mean, a pull
-        is the period's share of the weight times its own mean's distance from the score.
+        Influence values sum to about 0, and the score's sampling error is that of their sum. For a mean,
+        one is the period's share of the weight times its own mean's distance from the score.
         """
 
 
+@dataclass(frozen=True)
+class Metric:
+    """A formula, and all that the statistics and the report need to know of it."""
+
+    name: str
+    formula: Formula
+    tasks: tuple[str, ...]
+    label: str | None = None
+    """Default: the name, spelled out."""
+    greater_is_better: bool = True
+    """If not, scores are the formula's values negated, so that the greatest score is always the best."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the greatest score."""
+    baseline: Literal["training_level", "best_constant", "zero"] = "best_constant"
+    """What skill must beat. `training_level` suits a metric that rewards knowing the target's level."""
+    is_loss: bool = False
+    """Whether a noisier target alone lowers the score, in proportion to its baseline's."""
+    needs_probabilities: tuple[str, ...] = ()
+    """The tasks in which it does."""
+    needs_entities: bool = False
+    needs_trading: bool = False
+    uses_signal: bool = False
+    """Whether it reads `Outcomes.signal`, for which classes must say which one is a rise."""
+    overlap: int | None = None
+    """The steps over which one step's result is tied to the next. Default: a label's length."""
+    hedged: Formula | None = None
+    """A further test: skill also needs this to be above 0."""
+
+    def score(self, outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+        scores = self.formula.score(outcomes, forecasts)
+        return scores if self.greater_is_better else -scores
+
+    def influence(
+        self, outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        scores, influence = self.formula.influence(outcomes, forecasts, starts)
+        return (scores, influence) if self.greater_is_better else (-scores, -influence)
+
+
+loss = partial(Metric, greater_is_better=False, bounds=(-np.inf, 0), baseline="training_level", is_loss=True)
+
+
 def jackknife_influence(score: np.ndarray, without: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Pulls from the scores that are left when each period is taken out."""
+    """Influence values from the scores that are left when each period is taken out."""
     return np.where(np.isfinite(without), (score[:, None] - without) * (1 - shares), 0)
 
 
@@ -45,7 +90,7 @@ def _sums_of_the_others(sums: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Summed:
-    """A metric that is a function of per-period sums, so that its periods merge exactly."""
+    """A formula that is a function of per-period sums, so that its periods merge exactly."""
 
     sums: Callable[[Outcomes, np.ndarray, np.ndarray], Sums]
     """Arrays whose last axis is the period."""
@@ -75,7 +120,7 @@ def sums_of(terms: Terms, outcomes: Outcomes, forecasts: np.ndarray, starts: np.
     return np.concatenate([outcomes.sums(terms(outcomes, part), starts) for part in parts])
 
 
-def mean_of(terms: Terms, then: Callable[..., np.ndarray]) -> Summed:
+def mean_of(terms: Terms, then: Callable[..., np.ndarray] = np.positive) -> Summed:
     """A function of the weighted mean of one term per row."""
     return Summed(
         lambda outcomes, forecasts, starts: [

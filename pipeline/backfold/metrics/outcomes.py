@@ -1,20 +1,19 @@
 """What forecasts are held against, and how a forecast is laid out.
 
 A forecast is a float64 array (fields, rows); several candidates' stack to (candidates, fields, rows).
-Regression has the one field VALUE. Classification has VALUE (the predicted class's position), MARGIN
-(what ranks the greater of two classes, from 0 to 1) and a probability for each class of the table, NaN if
-there are none.
+Regression has the one field VALUE. Classification has VALUE (the predicted class's position),
+DECISION_SCORE (what ranks the greater of two classes, from 0 to 1) and a probability for each class of the
+table, NaN if there are none.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backfold.data.table import Table
-
-if TYPE_CHECKING:
-    from backfold.trading.simulation import Trader
+from backfold.trading.performance import Book
+from backfold.trading.positions import Signals
+from backfold.trading.simulation import Trader
 
 VALUE, DECISION_SCORE, PROBABILITIES = 0, 1, slice(2, None)
 
@@ -45,7 +44,7 @@ class Outcomes:
     entity: np.ndarray
     scale: np.ndarray
     """For each row, the size of a full signal, as learned from its model's training rows."""
-    trader: "Trader | None" = None
+    trader: Trader | None = None
     directions: np.ndarray | None = None
     """For each class, a number that is greatest for a rise and least for a fall. Default: their order."""
 
@@ -61,6 +60,14 @@ class Outcomes:
         long, short = order.argmax(), order.argmin()
         lean = chances[..., long, :] - chances[..., short, :]
         return np.where(np.isnan(lean), (label == long) * 1.0 - (label == short), lean)
+
+    def signals(self, forecast: np.ndarray) -> Signals:
+        prediction = greater_class_probability(forecast) if len(forecast) == 4 else forecast[VALUE]
+        return Signals(self.step, self.entity, prediction, self.signal(forecast), self.scale)
+
+    def trade(self, forecast: np.ndarray) -> Book:
+        assert self.trader is not None
+        return self.trader.trade(self.signals(forecast))
 
     def scaled(self, scale: np.ndarray) -> "Outcomes":
         return replace(self, scale=scale)

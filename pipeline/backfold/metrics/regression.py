@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backfold.metrics.metric import Metric, Summed, Sums, mean_of, sums_of
+from backfold.metrics.metric import REGRESSION, Metric, Summed, Sums, loss, mean_of, sums_of
 from backfold.metrics.outcomes import VALUE, Outcomes
 
 
@@ -33,9 +33,9 @@ def _r2(errors: np.ndarray, squares: np.ndarray, total: np.ndarray, weight: np.n
     return 1 - errors / np.where(spread > 1e-12 * squares, spread, np.nan)
 
 
-METRICS: dict[str, Metric] = {
-    "r2": Summed(_r2_sums, _r2),
-    "neg_mean_squared_error": mean_of(_squared_errors, np.negative),
-    "neg_root_mean_squared_error": mean_of(_squared_errors, lambda mean: -np.sqrt(mean)),
-    "neg_mean_absolute_error": mean_of(_absolute_errors, np.negative),
-}
+METRICS = [
+    Metric("r2", Summed(_r2_sums, _r2), REGRESSION, "R²", bounds=(-np.inf, 1), baseline="training_level"),
+    loss("neg_mean_squared_error", mean_of(_squared_errors), REGRESSION, "negative MSE"),
+    loss("neg_root_mean_squared_error", mean_of(_squared_errors, np.sqrt), REGRESSION, "negative RMSE"),
+    loss("neg_mean_absolute_error", mean_of(_absolute_errors), REGRESSION, "negative MAE"),
+]

@@ -1,31 +1,32 @@
-"""Scores forecasts on a fold's test rows, in small pieces that the driver can merge."""
+"""Scores forecasts on a fold's test rows, in small parts that the driver can merge."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.errors import InputError, suggest
-from backfold.metrics import classification, market, regression
+from backfold.errors import InputError
 from backfold.metrics.metric import Metric
-from backfold.metrics.outcomes import PROBABILITIES, Outcomes, constant_forecast
+from backfold.metrics.outcomes import Outcomes, constant_forecast
+from backfold.metrics.registry import DEFAULT_METRIC, TRADING_METRIC, metric_named
 from backfold.metrics.sklearn_scorers import SklearnScorer
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
-from backfold.trading.simulation import Trader, signal_scale
-
-DEFAULT_METRIC = {"regression": "r2", "binary": "roc_auc", "multiclass": "accuracy"}
-_OWN = {"rank_ic": market.RANK_CORRELATION, "net_sharpe": market.NET_SHARPE}
-_FOR_VALUES = re.compile("error|deviance|^r2$|explained_variance|pinball|tweedie")
+from backfold.study.candidates import Candidate
+from backfold.study.spec import StudySpec
+from backfold.trading.positions import check_causal
+from backfold.trading.sides import class_directions
+from backfold.trading.simulation import Trader, make_trader
 
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
     """The rows that a fit is tested on. Without periods and choices, it yields the scores alone."""
 
+    __test__ = False  # Not for pytest to collect.
     rows: Rows
     periods: np.ndarray | None = None
     """The table position at which each period starts."""
@@ -46,10 +47,19 @@ class Scorer:
     """A study's metrics. The first one selects."""
 
     table: Table
-    names: tuple[str, ...]
+    requested: tuple[str, ...]
+    """The metrics that the study asks for."""
     trader: Trader | None = None
     directions: tuple[float, ...] | None = None
     """Where classes are traded or ranked: see `class_directions`."""
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.requested + (TRADING_METRIC,) * bool(self.trader)))
+
+    @property
+    def uses_signal(self) -> bool:
+        return any(metric.uses_signal for metric in self.metrics)
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -68,10 +78,13 @@ class Scorer:
         )
 
     def scale(self, train: Rows) -> float:
-        return signal_scale(self.table, train.index(self.table.timeline)) if self.trader else 1.0
+        """The signal at which a proportional position is full: the training target's root mean square."""
+        if self.trader is None or self.table.classes is not None:
+            return 1.0
+        return float(np.sqrt(np.mean(self.table.target[train.index(self.table.timeline)] ** 2))) or 1.0
 
-    def marks(self, test_set: TestSet, train: Rows, forecasts: np.ndarray) -> np.ndarray:
-        """(candidates, marks): each metric; then the first one on each choice, and in each period."""
+    def score(self, test_set: TestSet, train: Rows, forecasts: np.ndarray) -> np.ndarray:
+        """(candidates, scores): each metric; then the first one on each choice, and in each period."""
         timeline, first = self.table.timeline, self.metrics[0]
         index = test_set.rows.index(timeline)
         outcomes = self.outcomes(index, train)
@@ -85,7 +98,7 @@ class Scorer:
             return np.column_stack([first.score(outcomes, forecasts), *columns])
         starts = np.searchsorted(index, test_set.periods)
         with np.errstate(all="ignore"):
-            if isinstance(first, SklearnScorer):
+            if isinstance(first.formula, SklearnScorer):
                 score = first.score(outcomes, forecasts)
                 local = np.full((len(forecasts), len(starts)), np.nan)
             else:
@@ -93,61 +106,86 @@ class Scorer:
                 local = score[:, None] + influence / outcomes.shares(starts)
         return np.column_stack([score, *columns, local])
 
-    def check(self, without_probabilities: Sequence[str]) -> None:
-        """Refuses a metric that this table, or the models that are named, cannot be scored by."""
-        from sklearn.metrics import get_scorer_names
+    def score_end(self) -> np.ndarray | None:
+        """For each row, when its part in the first metric is known; None if that is at its label's end."""
+        if self.trader is None or not self.metrics[0].needs_trading:
+            return None
+        return np.maximum(self.table.timeline.end, self.trader.closing_times())
 
-        table, task = self.table, self.table.task
-        known = [*get_scorer_names(), *_OWN]
-        for name, metric in zip(self.names, self.metrics, strict=True):
-            if name not in known:
-                raise InputError(f"Unknown metric {name!r}. {suggest(name, known)}")
-            if name == "net_sharpe" and self.trader is None:
-                raise InputError("The metric net_sharpe needs a `trading` section.")
-            if name == "rank_ic" and len(table.timeline.entities) < 2:
-                raise InputError("The metric rank_ic ranks entities at each time, so it needs `data.entity`.")
-            if name in _OWN:
-                continue
-            if bool(_FOR_VALUES.search(name)) != (task == "regression"):
-                raise InputError(
-                    f"The metric {name} does not fit {task}. Use one such as {DEFAULT_METRIC[task]}."
-                )
-            outcomes, forecast = self._probe()
-            if isinstance(metric, SklearnScorer):
-                try:
-                    metric.call(outcomes, forecast)
-                except (TypeError, ValueError) as error:
-                    raise InputError(f"The metric {name} cannot score this {task} target: {error}") from None
-            forecast[PROBABILITIES] = np.nan
-            if without_probabilities and np.isnan(metric.score(outcomes, forecast[None])[0]):
-                raise InputError(
-                    f"The metric {name} needs probabilities, and the model {without_probabilities[0]} has no "
-                    "predict_proba. Wrap it in CalibratedClassifierCV, or use a metric such as accuracy."
-                )
 
-    def _probe(self) -> tuple[Outcomes, np.ndarray]:
-        """A few rows that span the target's range, with forecasts that are sometimes right."""
-        table = self.table
-        if table.classes is None:
-            target = np.linspace(table.target.min(), table.target.max(), 4)
-            forecast = target[None, [1, 1, 3, 2]]
-        else:
-            count = len(table.classes)
-            target = np.tile(np.arange(count), 3)
-            said = np.r_[target[count:], np.roll(target[:count], 1)]
-            forecast = np.stack(
-                [constant_forecast((np.eye(count)[label] + 1) / (count + 1)) for label in said], 1
+def make_scorer(
+    study: StudySpec, table: Table, folds: Folds, sealed_from: Any, candidates: Sequence[Candidate]
+) -> Scorer:
+    """Refuses metrics and trading rules that do not fit the table, the folds or the candidates."""
+    if trader := make_trader(study, table, sealed_from):
+        trader.check_trades_close(folds)
+    scorer = Scorer(table, study.metrics or (DEFAULT_METRIC[table.task],), trader)
+    for metric in scorer.metrics:
+        _check_metric(metric, scorer, candidates)
+    scorer = replace(scorer, directions=_directions(study, scorer))
+    if trader and callable(trader.rules.position):
+        _try_positions(scorer, trader, folds)
+    return scorer
+
+
+def _check_metric(metric: Metric, scorer: Scorer, candidates: Sequence[Candidate]) -> None:
+    table, name = scorer.table, metric.name
+    if metric.needs_trading and scorer.trader is None:
+        raise InputError(f"The metric {name} needs a `trading` section.")
+    if metric.needs_entities and len(table.timeline.entities) < 2:
+        raise InputError(f"The metric {name} ranks entities at each time, so it needs `data.entity`.")
+    if isinstance(metric.formula, SklearnScorer):
+        try:
+            metric.formula.call(*_probe(table))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The metric {name} cannot score this {table.task} target: {error}") from None
+    for candidate in candidates if table.task in metric.needs_probabilities else ():
+        if not hasattr(candidate.estimator, "predict_proba"):
+            raise InputError(
+                f"The metric {name} needs probabilities, and the model {candidate.model} has no "
+                "predict_proba. Wrap it in CalibratedClassifierCV, or use a metric such as accuracy."
             )
-        ones = np.ones(len(target))
-        weight = None if table.weight is None and not table.by_uniqueness else ones
-        return Outcomes(target, weight, np.arange(len(target)), ones, ones), forecast
 
 
-def metric_named(name: str, task: str) -> Metric:
-    known = _OWN | regression.METRICS | classification.METRICS
-    return (known | classification.BINARY_METRICS if task == "binary" else known).get(name) or SklearnScorer(
-        name
-    )
+def _probe(table: Table) -> tuple[Outcomes, np.ndarray]:
+    """A few rows that span the target's range, with forecasts that are sometimes right."""
+    if table.classes is None:
+        target = np.linspace(table.target.min(), table.target.max(), 4)
+        forecast = target[None, [1, 1, 3, 2]]
+    else:
+        count = len(table.classes)
+        target = np.tile(np.arange(count), 3)
+        predicted = np.r_[target[count:], np.roll(target[:count], 1)]
+        forecast = np.stack(
+            [constant_forecast((np.eye(count)[label] + 1) / (count + 1)) for label in predicted], 1
+        )
+    ones = np.ones(len(target))
+    weight = None if table.weight is None and not table.by_uniqueness else ones
+    return Outcomes(target, weight, np.arange(len(target)), ones, ones), forecast
+
+
+def _directions(study: StudySpec, scorer: Scorer) -> tuple[float, ...] | None:
+    table = scorer.table
+    sides = (study.trading.long_class, study.trading.short_class) if study.trading else (None, None)
+    if table.classes is None and sides != (None, None):
+        raise InputError("`long_class` and `short_class` have no effect on regressors. Remove them.")
+    # A rank correlation with two classes is the same whichever of them is the rise.
+    if table.classes is None or not (study.trading or (scorer.uses_signal and table.task == "multiclass")):
+        return None
+    return tuple(class_directions(table.classes, *sides).tolist())
+
+
+def _try_positions(scorer: Scorer, trader: Trader, folds: Folds) -> None:
+    """Runs the user's position function on made-up forecasts."""
+    table, random = scorer.table, np.random.default_rng(0)
+    index = folds.test_rows(0).index(table.timeline)[:5000]
+    outcomes = scorer.outcomes(index, folds.folds[0].train)
+    if table.classes is None:
+        forecast = (random.normal(size=len(index)) * outcomes.scale)[None]
+    else:
+        chances = random.dirichlet(np.ones(len(table.classes)), len(index))
+        forecast = np.stack([constant_forecast(row) for row in chances], axis=1)
+    check_causal(trader.rules.position, outcomes.signals(forecast), table.timeline)
 
 
 def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.timeline import run_starts
-from backfold.metrics.scorer import metric_named
-from backfold.stats.evidence import Evidence, metric_range, overlap
+from backfold.metrics.registry import metric_named
+from backfold.stats.evidence import Evidence, overlap
 from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
 from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
@@ -27,7 +27,8 @@ def chronology_windows(paths: Paths, name: str) -> list[slice]:
         cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
     else:
         steps = run_starts(folds.timeline.step[paths.index])
-        count = int(np.clip(len(steps) // max(10, 3 * overlap(paths, name)), 1, _WINDOWS))
+        reach = overlap(paths, metric_named(name, paths.scorer.table.task))
+        count = int(np.clip(len(steps) // max(10, 3 * reach), 1, _WINDOWS))
         cuts = steps[np.arange(count) * len(steps) // count]
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
 
@@ -35,11 +36,8 @@ def chronology_windows(paths: Paths, name: str) -> list[slice]:
 def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
     """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
     folds, timeline = paths.folds, paths.folds.timeline
-    metric, step, reach = (
-        metric_named(name, paths.scorer.table.task),
-        paths.outcomes(0).step,
-        overlap(paths, name),
-    )
+    metric, step = metric_named(name, paths.scorer.table.task), paths.outcomes(0).step
+    reach = overlap(paths, metric)
     windows = chronology_windows(paths, name)
     cuts = [window.start for window in windows]
     own_steps = [run_starts(step[window]) for window in windows]
@@ -67,13 +65,28 @@ def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
         records.append(
             {
                 "rows": window.stop - window.start,
-                **found.interval(*metric_range(name)),
+                **found.interval(*metric.bounds),
                 "trained_on_later": float(np.mean(np.asarray(later)[window])) / len(paths),
             }
         )
     start, end = (timeline.steps[step[edges]] for edges in (cuts, [window.stop - 1 for window in windows]))
     return pd.DataFrame({"start": timeline.clock.times(start), "end": timeline.clock.times(end)}).join(
         pd.DataFrame(records)
+    )
+
+
+def skill_table(paths: Paths, evidence: Evidence) -> pd.DataFrame:
+    """`path`, `time`, `skill`: the lead over the best constant, as earned by each period's end."""
+    lead, timeline = evidence.trace - evidence.constant, paths.folds.timeline
+    earned = lead.influence + (lead.scores - lead.influence.sum(axis=1))[:, None] * evidence.shares
+    curves = np.cumsum(np.pad(earned, ((0, 0), (1, 0))), axis=1)
+    ends = timeline.time[paths.index[np.r_[0, paths.periods[1:] - 1, -1]]]
+    return pd.DataFrame(
+        {
+            "path": np.repeat(np.arange(len(paths)), len(ends)),
+            "time": timeline.clock.times(np.tile(ends, len(paths))),
+            "skill": curves.ravel(),
+        }
     )
 
 
@@ -110,15 +123,11 @@ def find_decay(sources: list[Evidence]) -> Decay:
 
 def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
     """For each shape: its p-value (1 if the fall is small, or there was no skill to lose), name and size."""
-    trace, constant, shares, degrees = (
-        evidence.trace,
-        evidence.constant,
-        evidence.shares,
-        evidence.score.degrees,
-    )
+    trace, constant, shares = evidence.trace, evidence.constant, evidence.shares
+    degrees = evidence.score.degrees
     lead, influence = trace.value - constant.value, trace.influence.mean(axis=0)
     # A loss is judged against its baseline's, so that a noisier time alone is no decay.
-    if evidence.metric.startswith("neg_") and constant.value < 0:
+    if evidence.definition.is_loss and constant.value < 0:
         influence = influence - constant.influence[0] * trace.value / constant.value
     influence = influence - influence.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)

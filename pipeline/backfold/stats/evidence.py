@@ -8,21 +8,20 @@ import numpy as np
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.metrics.correlation import CORRELATION
-from backfold.metrics.market import HEDGED_SHARPE
+from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
-from backfold.metrics.scorer import metric_named
+from backfold.metrics.registry import metric_named
 from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, label_steps, variance_of_sum
 from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
 
 # Found by simulation: at 2, a search over loosely related candidates passed too much noise.
-_WAVERING_INFLATION, _FULL_DEPARTURE = 2.5, 0.1
-_FROM_ZERO = ("accuracy", "roc_auc", "f1", "precision", "recall", "average_precision", "jaccard")
+_SELECTION_INFLATION, _FULL_DEPARTURE = 2.5, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A score on each path, and how each period pulls it."""
+    """A score on each path, and each period's influence on it."""
 
     scores: np.ndarray
     """(paths,)"""
@@ -41,10 +40,10 @@ class Trace:
 class Evidence:
     """What paths say about one metric."""
 
-    metric: str
+    definition: Metric
     trace: Trace
     constant: Trace
-    """The best constant forecast for these very rows; 0 for a Sharpe ratio or a rank correlation."""
+    """The best constant forecast for these very rows; 0 for a metric whose baseline is zero."""
     shares: np.ndarray
     score: Estimate
     training_baseline: float | None
@@ -60,13 +59,17 @@ class Evidence:
     """For a Sharpe ratio: the same once the market is hedged out."""
 
     @property
+    def metric(self) -> str:
+        return self.definition.name
+
+    @property
     def by_correlation(self) -> bool:
         """Whether `test` is a correlation, on Fisher's scale."""
         return self.training_baseline is not None
 
     @property
     def detectable(self) -> float:
-        """The smallest true lead, or correlation, that the test would find four times in five."""
+        """The smallest true lead, or correlation, that the test would find with 80% power."""
         return float(np.tanh(self.test.detectable)) if self.by_correlation else self.test.detectable
 
     @property
@@ -84,15 +87,7 @@ class Evidence:
         return replace(self, test=replace(self.test, error=2 * self.test.error), hedged=hedged)
 
     def interval(self) -> dict[str, float]:
-        return self.score.interval(*metric_range(self.metric))
-
-
-def metric_range(name: str) -> tuple[float, float]:
-    if name.startswith("neg_"):
-        return -np.inf, 0
-    if name == "net_sharpe" or "likelihood_ratio" in name:
-        return -np.inf, np.inf
-    return 0 if any(word in name for word in _FROM_ZERO) else -np.inf, 1
+        return self.score.interval(*self.definition.bounds)
 
 
 def weigh(paths: Paths, name: str) -> Evidence:
@@ -102,30 +97,30 @@ def weigh(paths: Paths, name: str) -> Evidence:
     """
     table, starts = paths.scorer.table, paths.periods
     metric, first = metric_named(name, table.task), paths.outcomes(0)
-    levels = _training_levels(paths) if _rewards_level(name) else None
+    levels = _training_levels(paths) if metric.baseline == "training_level" else None
     own, trained, linked, hedged = [], [], [], []
     for path, (outcomes, forecast) in enumerate(paths):
         own.append(metric.influence(outcomes, forecast[None], starts))
-        if name == "net_sharpe":
-            hedged.append(HEDGED_SHARPE.influence(outcomes, forecast[None], starts))
-        elif levels is not None:
+        if metric.hedged:
+            hedged.append(metric.hedged.influence(outcomes, forecast[None], starts))
+        if levels is not None:
             trained.append(metric.influence(outcomes, paths.by_row(path, levels)[None], starts))
             linked.append(CORRELATION.influence(outcomes, forecast[None], starts))
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
     baselines = {} if levels is None else {"constant": levels}
-    if name not in ("net_sharpe", "rank_ic"):
+    if metric.baseline != "zero":
         guesses = _constants(table, first)
         guess = guesses[[int(np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf)))]]
         scores, influence = metric.influence(first, guess, starts)
         constant = Trace(np.nan_to_num(scores), np.nan_to_num(influence))
         baselines["best_constant"] = np.repeat(guess[0, :, :1], len(paths.folds), axis=1)
-    degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, name))
+    degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, metric))
     found = partial(_estimate, paths, degrees)
     lead = trace - (_joined(trained) if trained else constant)
-    # The pulls add up to the jackknife's estimate of a curved metric's bias, with the sign reversed.
+    # The influence values sum to minus the jackknife's estimate of a nonlinear metric's bias.
     unbiased = replace(lead, scores=lead.scores + min(0, lead.influence.sum(axis=1).mean()))
     return Evidence(
-        metric=name,
+        definition=metric,
         trace=trace,
         constant=constant,
         shares=first.shares(starts),
@@ -138,15 +133,9 @@ def weigh(paths: Paths, name: str) -> Evidence:
     )
 
 
-def _rewards_level(name: str) -> bool:
-    """Whether a forecast can gain by getting the target's general level right. Other metrics have a
-    fixed score for chance."""
-    return name in ("r2", "accuracy") or name.startswith(("neg_", "d2_"))
-
-
-def overlap(paths: Paths, name: str) -> int:
+def overlap(paths: Paths, metric: Metric) -> int:
     """The steps over which the design itself ties one step's result to the next."""
-    return 1 if name == "net_sharpe" else label_steps(paths.folds.timeline)
+    return metric.overlap or label_steps(paths.folds.timeline)
 
 
 def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
@@ -155,17 +144,17 @@ def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
     paths measures that part; with few paths, all of it is taken to.
     """
-    plain, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees), paths.folds.scheme
-    if scheme.forward or not plain.error > 0:
-        return plain
+    unadjusted, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees), paths.folds.scheme
+    if scheme.forward or not unadjusted.error > 0:
+        return unadjusted
     inflation = 2.0
     if len(paths) >= 4:
-        spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), plain.degrees).mean()
+        spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), unadjusted.degrees).mean()
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
-        inflation = 1 + min(1.0, by_chance / plain.error**2)
-    # A choice of candidate that wavers adds chance that the paths do not show.
-    inflation += (_WAVERING_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
-    return replace(plain, error=plain.error * np.sqrt(inflation))
+        inflation = 1 + min(1.0, by_chance / unadjusted.error**2)
+    # An unstable choice of candidate adds chance that the paths do not show.
+    inflation += (_SELECTION_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
+    return replace(unadjusted, error=unadjusted.error * np.sqrt(inflation))
 
 
 def _on_fishers_scale(correlation: Estimate) -> Estimate:

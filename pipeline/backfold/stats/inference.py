@@ -29,8 +29,8 @@ def degrees_of_freedom(periods: int, steps: int, overlap: int) -> int:
 def _supported(influence: np.ndarray, degrees: int) -> int:
     """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains."""
     centred = influence - influence.mean()
-    likeness = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
-    return min(degrees, max(2, int(1.25 * len(influence) * ((1 - likeness) / (1 + likeness)) ** 1.5)))
+    correlation = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
+    return min(degrees, max(2, int(1.25 * len(influence) * ((1 - correlation) / (1 + correlation)) ** 1.5)))
 
 
 def variance_of_sum(influence: np.ndarray, degrees: int) -> np.ndarray:
@@ -58,7 +58,7 @@ class Estimate:
 
     @property
     def detectable(self) -> float:
-        """The true value that the test would find four times in five."""
+        """The true value that the test would find with 80% power."""
         return (t_quantile(self.degrees, 1 - LEVEL) + t_quantile(self.degrees, 0.8)) * self.error
 
     def interval(self, least: float = -np.inf, most: float = np.inf) -> dict[str, float]:

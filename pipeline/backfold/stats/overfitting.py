@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.errors import InputError
-from backfold.metrics.market import sharpe_of_sums
+from backfold.trading.performance import sharpe_of_sums
 
 MAX_BLOCKS = 16
 

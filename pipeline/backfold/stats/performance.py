@@ -6,21 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.metrics.market import hedge, sharpe_of_sums
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, minimum_backtest_years
-from backfold.trading.simulation import Book, Trader
-
-
-def equity(returns: np.ndarray) -> np.ndarray:
-    """What 1 grows to. A loss of everything is final."""
-    return np.cumprod(np.maximum(1 + returns, 0))
-
-
-def drawdowns(returns: np.ndarray) -> np.ndarray:
-    """The share lost since the highest point so far, the starting capital included."""
-    curve = equity(returns)
-    return 1 - curve / np.maximum(np.maximum.accumulate(curve), 1)
+from backfold.trading.performance import Book, performance
 
 
 def returns_table(paths: Paths) -> pd.DataFrame:
@@ -30,82 +18,39 @@ def returns_table(paths: Paths) -> pd.DataFrame:
 
 def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
     """`returns` by path and step, `trading` by path, and `entities` by entity."""
-    trader, timeline = paths.scorer.trader, paths.folds.timeline
+    trader, entities = paths.scorer.trader, paths.folds.timeline.entities
     assert trader is not None
-    returns, figures, profit = [], [], np.zeros(max(1, len(timeline.entities)))
+    returns, figures, profit = [], [], np.zeros(max(1, len(entities)))
     for path, (outcomes, forecast) in enumerate(paths):
-        book = trader.trade(outcomes, forecast)
-        returns.append(_book_table(trader, book, path=path))
-        figures.append(
-            {"path": path, **_figures(book, trader.universe[book.step], trader.periods_per_year or 1)}
-        )
-        profit += (book.earned.sum(axis=0) - book.traded.sum(axis=0) * book.cost_rate) / len(paths)
+        book = outcomes.trade(forecast)
+        returns.append(_book_table(paths, book, path=path))
+        figures.append({"path": path, **performance(book, trader.periods_per_year or 1)})
+        profit += book.profit_by_entity() / len(paths)
     tables = {"returns": pd.concat(returns, ignore_index=True), "trading": pd.DataFrame(figures)}
-    if timeline.entities:
-        tables["entities"] = pd.DataFrame({"entity": timeline.entities, "profit": profit})
+    if entities:
+        tables["entities"] = pd.DataFrame({"entity": entities, "profit": profit})
     return tables
 
 
 def split_returns_table(paths: Paths) -> pd.DataFrame:
     """Each split's test rows, traded from flat."""
-    trader = paths.scorer.trader
-    assert trader is not None
-    books = (
-        (split, trader.trade(outcomes, forecast)) for split, _, outcomes, forecast in paths.whole_splits()
-    )
-    return pd.concat([_book_table(trader, book, split=split) for split, book in books], ignore_index=True)
+    books = ((split, outcomes.trade(forecast)) for split, _, outcomes, forecast in paths.whole_splits())
+    return pd.concat([_book_table(paths, book, split=split) for split, book in books], ignore_index=True)
 
 
 def window_returns_table(paths: Paths, windows: list[slice]) -> pd.DataFrame:
     """Each window of each path, traded from flat."""
-    trader = paths.scorer.trader
-    assert trader is not None
     parts = [
-        _book_table(trader, trader.trade(outcomes.take(rows), forecast[:, rows]), path=path, window=window)
+        _book_table(paths, outcomes.take(rows).trade(forecast[:, rows]), path=path, window=window)
         for path, (outcomes, forecast) in enumerate(paths)
         for window, rows in enumerate(windows)
     ]
     return pd.concat(parts, ignore_index=True)
 
 
-def _book_table(trader: Trader, book: Book, **keys: int) -> pd.DataFrame:
-    timeline = trader.table.timeline
-    steps = {
-        "time": timeline.clock.times(timeline.steps[book.step]),
-        **keys,
-        "gross": book.gross,
-        "cost": book.cost,
-        "net": book.net,
-        "turnover": book.traded.sum(axis=1),
-        "exposure": np.abs(book.holding).sum(axis=1),
-        "net_exposure": book.holding.sum(axis=1),
-        "market": trader.universe[book.step],
-    }
-    return pd.DataFrame(steps)
-
-
-def _figures(book: Book, market: np.ndarray, per_year: float) -> dict[str, float]:
-    net, traded = book.net, book.traded.sum()
-    beta, hedged = hedge(net, market)
-    invested = np.r_[False, (np.abs(book.holding[:-1]) > 1e-12).any(axis=1)]
-    with np.errstate(all="ignore"):
-        ratios = {
-            "sharpe": sharpe_of_sums(net.sum(), net @ net, np.array(len(net))),
-            "sortino": net.mean() / np.sqrt(np.mean(np.minimum(net, 0) ** 2)),
-            # What rounding leaves of a perfect hedge is no return.
-            "hedged_sharpe": sharpe_of_sums(hedged.sum(), hedged @ hedged, np.array(len(net)))
-            if hedged.std() > 1e-9 * net.std()
-            else np.nan,
-        }
-        figures = {name: ratio * per_year**0.5 for name, ratio in ratios.items()} | {
-            "total_return": equity(net)[-1] - 1,
-            "max_drawdown": drawdowns(net).max(),
-            "turnover": traded / len(net) * per_year,
-            "hit_rate": (net[invested] > 0).sum() / invested.sum(),
-            "break_even_bps": 1e4 * book.gross.sum() / traded,
-            "beta": beta,
-        }
-    return {name: float(value) if np.isfinite(value) else np.nan for name, value in figures.items()}
+def _book_table(paths: Paths, book: Book, **keys: int) -> pd.DataFrame:
+    timeline = paths.scorer.table.timeline
+    return pd.DataFrame({"time": timeline.clock.times(timeline.steps[book.step]), **keys, **book.by_step()})
 
 
 def sharpe_tests(

@@ -42,8 +42,8 @@ def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
 def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
     """(candidates, periods) as a table, without the candidates that have a failed fit."""
     eligible = np.flatnonzero(board.eligible())
-    place, period = np.indices(scores[eligible].shape).reshape(2, -1)
-    return pd.DataFrame({"candidate": eligible[place], "period": period, "value": scores[eligible].ravel()})
+    row, period = np.indices(scores[eligible].shape).reshape(2, -1)
+    return pd.DataFrame({"candidate": eligible[row], "period": period, "value": scores[eligible].ravel()})
 
 
 def paired_scores(board: Scoreboard) -> np.ndarray:

@@ -9,30 +9,32 @@ from backfold.splits.folds import Folds
 
 
 class Scoreboard:
-    def __init__(self, trials: int, candidates: int, metrics: tuple[str, ...], folds: Folds | None) -> None:
+    def __init__(
+        self, evaluations: int, candidates: int, metrics: tuple[str, ...], folds: Folds | None
+    ) -> None:
         self.metrics, self.folds = metrics, folds
-        self.scores = np.full((trials, candidates, len(metrics)), np.nan)
+        self.scores = np.full((evaluations, candidates, len(metrics)), np.nan)
         self.failures: dict[tuple[int, int], str] = {}
-        """The cause, by trial and candidate."""
+        """The cause, by evaluation and candidate."""
         widest = max(len(fold.blocks) for fold in folds.folds) if folds else 0
-        self.choices = np.full((trials, candidates, widest), np.nan)
+        self.choices = np.full((evaluations, candidates, widest), np.nan)
         """The first metric on the choice rows of each of a split's blocks."""
         periods = folds.period_offsets[-1] if folds else 0
         self._period_sums = np.zeros((candidates, periods))
         self._period_counts = np.zeros((candidates, periods), np.int32)
 
-    def record(self, trial: int, candidates: np.ndarray, marks: np.ndarray) -> None:
-        """Takes marks as `Scorer.marks` lays them out."""
+    def record(self, evaluation: int, candidates: np.ndarray, scores: np.ndarray) -> None:
+        """Takes scores as `Scorer.score` lays them out."""
         count = len(self.metrics)
-        self.scores[trial, candidates] = marks[:, :count]
+        self.scores[evaluation, candidates] = scores[:, :count]
         if self.folds is None:
             return
-        blocks, offsets = self.folds.folds[trial].blocks, self.folds.period_offsets
-        self.choices[trial, candidates, : len(blocks)] = marks[:, count : count + len(blocks)]
+        blocks, offsets = self.folds.folds[evaluation].blocks, self.folds.period_offsets
+        self.choices[evaluation, candidates, : len(blocks)] = scores[:, count : count + len(blocks)]
         cells = np.ix_(candidates, np.concatenate([np.arange(offsets[b], offsets[b + 1]) for b in blocks]))
         # Rounded to single precision, the terms add up exactly, so the order of arrival does not matter.
         with np.errstate(over="ignore"):
-            local = marks[:, count + len(blocks) :].astype(np.float32)
+            local = scores[:, count + len(blocks) :].astype(np.float32)
         self._period_sums[cells] += np.where(np.isfinite(local), local, 0)
         self._period_counts[cells] += np.isfinite(local)
 
@@ -44,7 +46,7 @@ class Scoreboard:
         return self._period_sums[:, on_path] / np.where(counts, counts, np.nan)
 
     def means(self, metric: int = 0) -> np.ndarray:
-        """Each candidate's mean over the trials where it is defined."""
+        """Each candidate's mean over the evaluations where it is defined."""
         return defined_mean(self.scores[:, :, metric], axis=0)
 
     def eligible(self) -> np.ndarray:

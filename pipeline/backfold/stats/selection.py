@@ -14,7 +14,7 @@ def blind_picks(board: Scoreboard) -> Picks:
     """
     folds, eligible = board.folds, board.eligible()
     assert folds is not None
-    chosen = _from_the_past(board, folds) if folds.scheme.forward else _from_fellow_blocks(board, folds)
+    chosen = _from_the_past(board, folds) if folds.scheme.forward else _from_other_blocks(board, folds)
     return {
         (int(split), int(block)): best(chosen[block], eligible)
         for block in folds.path_blocks
@@ -23,12 +23,12 @@ def blind_picks(board: Scoreboard) -> Picks:
     }
 
 
-def _from_fellow_blocks(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
+def _from_other_blocks(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
     """For each block, the mean score of the other blocks in the splits that test it."""
     evidence: list[list[np.ndarray]] = [[] for _ in folds.blocks]
     for split, fold in enumerate(folds.folds):
-        for place, block in enumerate(fold.blocks):
-            evidence[block].append(np.delete(board.choices[split, :, : len(fold.blocks)], place, axis=1))
+        for position, block in enumerate(fold.blocks):
+            evidence[block].append(np.delete(board.choices[split, :, : len(fold.blocks)], position, axis=1))
     return [defined_mean(np.concatenate(scores, axis=1), axis=1) for scores in evidence]
 
 
@@ -36,9 +36,9 @@ def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
     """For each block, the mean score of the blocks whose scores were known before its purge and embargo."""
     timeline, known, scores = folds.scored, [], []
     for split, fold in enumerate(folds.folds):
-        for place, block in enumerate(fold.blocks):
+        for position, block in enumerate(fold.blocks):
             known.append(timeline.end[folds.choice_rows(split, block).index(timeline)].max())
-            scores.append(board.choices[split, :, place])
+            scores.append(board.choices[split, :, position])
     order = np.argsort(known, kind="stable")
     ordered = np.vstack([np.full(board.choices.shape[1], np.nan), np.array(scores)[order]])
     counts = np.cumsum(~np.isnan(ordered), axis=0)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # It loads scipy.stats, which is slow to import, on first use.
 from scipy.special import ndtr, ndtri
 
 from backfold.errors import InputError
-from backfold.metrics.market import sharpe_of_sums
-from backfold.trading import simulation as trading
+from backfold.trading import performance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,16 +46,14 @@ class TrackRecord:
         values = np.asarray(returns, float)
         if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
             raise InputError("Give one series of two or more returns, with none missing.")
-        per_year = periods_per_year or trading.periods_per_year(getattr(returns, "axes", [[]])[0])
-        with np.errstate(all="ignore"):
-            sharpe = float(sharpe_of_sums(values.sum(), values @ values, np.array(len(values))))
-        standard = (values - values.mean()) / values.std() if np.isfinite(sharpe) else values * np.nan
+        per_year = periods_per_year or performance.periods_per_year(getattr(returns, "axes", [[]])[0])
+        sharpe = performance.sharpe_ratio(values)
         return cls(
             annual_sharpe=sharpe * per_year**0.5,
             periods_per_year=per_year,
             observations=len(values),
-            skew=float(np.mean(standard**3)),
-            kurtosis=float(np.mean(standard**4)),
+            skew=float(scipy.stats.skew(values)) if np.isfinite(sharpe) else np.nan,
+            kurtosis=float(scipy.stats.kurtosis(values, fisher=False)) if np.isfinite(sharpe) else np.nan,
         )
 
     def probabilistic_sharpe(self, *, annual_benchmark: float = 0) -> float:

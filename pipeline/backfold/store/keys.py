@@ -1,7 +1,6 @@
 """Keys for sets of rows, made from their contents."""
 
-from dataclasses import fields, is_dataclass
-from functools import cached_property
+from dataclasses import fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from backfold.data.table import Table
 from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
 from backfold.store.digest import digest
+from backfold.study.base import Section
 from backfold.study.scheme import Scheme
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Keys:
         self._fitting = digest(self.lineage, gaps, weighting, str(table.timeline.clock.dtype), fit_config())
         self.whole_fit = digest(self._fitting, self.table)
         """With a candidate's key, it decides a fit on all rows."""
-        self._scoring = fingerprints.of(_rules(scorer))
+        self._scoring = fingerprints.of(_rules(replace(scorer, requested=scorer.names)))
 
     def rows(self, rows: Rows) -> bytes:
         if rows.entities is None:
@@ -62,45 +62,26 @@ class Keys:
             self._fitting, self.rows(train), self.rows(test_set.rows), shift and (shift, self.table)
         )
 
-    def marks(self, test_set: TestSet) -> bytes:
-        """With the forecast, it decides the marks."""
+    def scores(self, test_set: TestSet) -> bytes:
+        """With the forecast, it decides the scores."""
         periods = None if test_set.periods is None else self._table.timeline.time[test_set.periods].tobytes()
         return digest(self._scoring, periods, self._market(test_set.rows), *map(self.rows, test_set.choices))
 
     def _market(self, rows: Rows) -> bytes:
         """All that trading these rows reads of the table, beside the rows themselves."""
-        trader, timeline, prices = self._trader, self._table.timeline, self._table.prices
-        if trader is None or prices is None:
+        if self._trader is None:
             return b""
-        first, last = timeline.step[rows.ranges[0, 0]], timeline.step[rows.ranges[-1, 1] - 1]
-        traded = slice(first, min(last + trader.lag + trader.hold + 1, len(prices)))
-        return digest(
-            timeline.entities,
-            prices[traded].tobytes(),
-            # A return reaches back to the entity's last price, however early.
-            trader.returns[traded].tobytes(),
-            # An entity without a price is held if one is still to come, and else closed.
-            (self._last_priced >= traded.stop - 1).tobytes(),
-            # The wait for the next labelled step is part of the record.
-            self._labelled[first : last + 1].tobytes(),
-        )
-
-    @cached_property
-    def _last_priced(self) -> np.ndarray:
-        """Each entity's last step with a price, or -1."""
-        assert self._table.prices is not None
-        priced = ~np.isnan(self._table.prices)
-        return np.where(priced.any(axis=0), len(priced) - 1 - priced[::-1].argmax(axis=0), -1)
-
-    @cached_property
-    def _labelled(self) -> np.ndarray:
-        return np.bincount(self._table.timeline.step) > 0
+        timeline = self._table.timeline
+        first, last = timeline.step[[rows.ranges[0, 0], rows.ranges[-1, 1] - 1]].tolist()
+        return digest(timeline.entities, *(one.tobytes() for one in self._trader.inputs(first, last)))
 
 
 def _rules(value: Any) -> Any:
-    """Every field of a dataclass and of those within it, but for the table, which is keyed by its rows."""
+    """Every field, of nested dataclasses and sections too, but for the table, which is keyed by its rows."""
     if isinstance(value, Table):
         return None
+    if isinstance(value, Section):
+        return dict(value)
     if is_dataclass(value) and not callable(value):
         return type(value).__name__, {
             field.name: _rules(getattr(value, field.name)) for field in fields(value)
@@ -110,8 +91,8 @@ def _rules(value: Any) -> Any:
 
 def _row_hashes(table: Table) -> np.ndarray:
     timeline = table.timeline
-    place_in_step = np.arange(len(table)) - np.searchsorted(timeline.time, timeline.time)
-    return hash_rows(table, [timeline.time, timeline.end, timeline.step, place_in_step, table.target])
+    position_in_step = np.arange(len(table)) - np.searchsorted(timeline.time, timeline.time)
+    return hash_rows(table, [timeline.time, timeline.end, timeline.step, position_in_step, table.target])
 
 
 def hash_rows(table: Table, columns: list[np.ndarray]) -> np.ndarray:

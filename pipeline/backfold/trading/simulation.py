@@ -1,6 +1,5 @@
-"""From signals to positions, holdings and returns."""
+"""From positions to holdings and returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,34 +10,13 @@ import pandas as pd
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
-from backfold.metrics.outcomes import VALUE, Outcomes, greater_class_probability
-from backfold.trading.ranks import centred_ranks, step_totals
-
-
-@dataclass(frozen=True, eq=False)
-class Book:
-    """What trading did. The row for a step holds what was earned since the step before."""
-
-    step: np.ndarray
-    holding: np.ndarray
-    """(steps, entities), after the step's trade."""
-    earned: np.ndarray
-    """(steps, entities), before costs."""
-    traded: np.ndarray
-    """(steps, entities): the absolute change of the holding."""
-    cost_rate: float
-
-    @cached_property
-    def gross(self) -> np.ndarray:
-        return self.earned.sum(axis=1)
-
-    @cached_property
-    def cost(self) -> np.ndarray:
-        return self.traded.sum(axis=1) * self.cost_rate
-
-    @property
-    def net(self) -> np.ndarray:
-        return self.gross - self.cost
+from backfold.splits.folds import Folds
+from backfold.study.spec import StudySpec
+from backfold.study.trading import POSITIONS, Trading
+from backfold.study.usercode import import_function
+from backfold.trading.costs import charges
+from backfold.trading.performance import Book, periods_per_year
+from backfold.trading.positions import Signals, positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +24,26 @@ class Trader:
     """A study's trading rules, on its table's prices."""
 
     table: Table
-    position: str | Callable[..., Any]
-    hold: int
-    lag: int
-    cost_bps: float
-    periods_per_year: float | None
-    """None where the times are plain numbers: ratios are then per step."""
+    rules: Trading
+    """With the defaults filled in, and a position function imported."""
+
+    @property
+    def hold(self) -> int:
+        assert self.rules.hold is not None
+        return self.rules.hold
+
+    @property
+    def lag(self) -> int:
+        return self.rules.lag
+
+    @property
+    def cost_bps(self) -> float:
+        return self.rules.cost_bps
+
+    @property
+    def periods_per_year(self) -> float | None:
+        """None where the times are mere numbers: ratios are then per step."""
+        return self.rules.periods_per_year
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -60,8 +52,7 @@ class Trader:
         return (prices / prices.ffill().shift() - 1).to_numpy()
 
     @cached_property
-    def universe(self) -> np.ndarray:
-        """Each step's return of equal weights in all entities."""
+    def market(self) -> np.ndarray:
         return np.nansum(self.returns, axis=1) / np.maximum(np.isfinite(self.returns).sum(axis=1), 1)
 
     @cached_property
@@ -86,20 +77,23 @@ class Trader:
             step[rows[resumes]] = priced[following[resumes]]
         return timeline.steps[step]
 
-    def positions(self, outcomes: Outcomes, forecast: np.ndarray) -> np.ndarray:
-        if callable(self.position):
-            return self._users_positions(self.position, outcomes, forecast)
-        view = outcomes.signal(forecast)
-        if self.position == "long_short":
-            ranks = centred_ranks(view, outcomes.step)
-            return ranks / np.maximum(step_totals(np.abs(ranks), outcomes.step), 1e-300)
-        size = np.sign(view) if self.position == "sign" else np.clip(view / outcomes.scale, -1, 1)
-        return size / step_totals(np.ones(len(outcomes)), outcomes.step)
+    def check_trades_close(self, folds: Folds) -> None:
+        timeline, lag, hold = folds.timeline, self.lag, self.hold
+        for block in () if folds.scheme.forward else folds.blocks:
+            closed = np.searchsorted(timeline.steps, block.last) + lag + hold
+            # The first training row after the block learns the returns that follow its own step.
+            resumed = np.searchsorted(timeline.steps, block.zone.last, "right")
+            if closed > resumed and block.zone.last < timeline.time[-1]:
+                raise InputError(
+                    f"A trade lasts {lag + hold} steps (`lag` {lag} + `hold` {hold}), which outlasts the "
+                    "purge and the embargo, so it would earn returns that the model trained on. "
+                    f"Lengthen `split.embargo` by {closed - resumed} steps or more, or shorten `hold`."
+                )
 
-    def trade(self, outcomes: Outcomes, forecast: np.ndarray) -> Book:
+    def trade(self, signals: Signals) -> Book:
         """Trades from flat. Only the steps of other splits' rows, with no position open, are passed over."""
         assert self.table.prices is not None
-        decided, total = distinct(outcomes.step), len(self.table.prices)
+        decided, total = distinct(signals.step), len(self.table.prices)
         closing = np.minimum(decided + self.lag + self.hold + 1, total)
         # Waiting for the next labelled row is part of the record: without it, ratios a year are too high.
         waits = np.flatnonzero(np.diff(np.searchsorted(self._labelled_steps, decided)) == 1)
@@ -109,9 +103,8 @@ class Trader:
         )
         delay = self.lag + self.hold
         opened = np.zeros((len(step) + delay, self.table.prices.shape[1]))
-        opened[np.searchsorted(step, outcomes.step) + delay, outcomes.entity] = self.positions(
-            outcomes, forecast
-        )
+        sizes = positions(self.rules.position, signals, self.table.timeline)
+        opened[np.searchsorted(step, signals.step) + delay, signals.entity] = sizes
         if self.hold > 1:
             opened = opened.cumsum(axis=0)
             holding = (opened[self.hold :] - opened[: -self.hold])[: len(step)] / self.hold
@@ -124,76 +117,35 @@ class Trader:
             holding = np.take_along_axis(_after_flat(holding), latest, axis=0) * self._prices_ahead[step]
         before = _after_flat(holding)[:-1]
         earned = before * np.nan_to_num(self.returns[step])
-        return Book(step, holding, earned, np.abs(holding - before), self.cost_bps / 1e4)
+        traded = np.abs(holding - before)
+        return Book(step, holding, earned, traded, charges(self.rules, holding, traded), self.market[step])
 
-    def _users_positions(
-        self, function: Callable[..., Any], outcomes: Outcomes, forecast: np.ndarray
-    ) -> np.ndarray:
-        timeline = self.table.timeline
-        frame = pd.DataFrame(
-            {
-                "time": timeline.clock.times(timeline.steps[outcomes.step]),
-                "entity": np.array(timeline.entities or (None,), object)[outcomes.entity],
-                "prediction": greater_class_probability(forecast) if len(forecast) == 4 else forecast[VALUE],
-                "signal": outcomes.signal(forecast),
-                "scale": outcomes.scale,
-            }
-        )
-        try:
-            positions = np.asarray(function(frame), float)
-        except Exception as error:
-            raise InputError(
-                f"`trading.position` failed: {type(error).__name__}: {error}. It gets a DataFrame with the "
-                f"columns {', '.join(frame)}, and returns one position for each row."
-            ) from error
-        if positions.shape != (len(outcomes),) or np.isinf(positions).any():
-            raise InputError(
-                "`trading.position` must return one finite number, or NaN for flat, for each row."
-            )
-        return np.nan_to_num(positions)
+    def inputs(self, first: int, last: int) -> list[np.ndarray]:
+        """All that `trade` reads of the table for signals from step `first` to `last`."""
+        assert self.table.prices is not None
+        steps = slice(first, last + self.lag + self.hold + 1)
+        labelled = self._labelled_steps[slice(*np.searchsorted(self._labelled_steps, [first, last + 1]))]
+        return [self.table.prices[steps], self.returns[steps], self._prices_ahead[steps][-1], labelled]
 
-    def check_positions_are_causal(self, outcomes: Outcomes, forecast: np.ndarray) -> None:
-        """Refuses a user's function whose early positions change when later forecasts are taken away."""
-        whole = self.positions(outcomes, forecast)
-        for share in (0.2, 0.5, 0.8):
-            stop = int(np.searchsorted(outcomes.step, outcomes.step[int(len(outcomes) * share)], "right"))
-            if not np.allclose(self.positions(outcomes.take(slice(stop)), forecast[:, :stop]), whole[:stop]):
-                raise InputError(
-                    "`trading.position` looks ahead: its positions change when later rows are removed. "
-                    "Use only the same and earlier times, and the `scale` column to size positions."
-                )
+
+def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
+    if (rules := study.trading) is None:
+        return None
+    timeline, horizon = table.timeline, study.data.horizon
+    hold = rules.hold or int(horizon.amount if horizon else 0)
+    if hold + rules.lag >= len(timeline.steps):
+        raise InputError(f"`hold` and `lag` outlast all {len(timeline.steps):,} time steps. Shorten them.")
+    position = (
+        rules.position if rules.position in POSITIONS else import_function(rules.position, study.folder)
+    )
+    per_year = rules.periods_per_year
+    if per_year is None and timeline.clock.dated:
+        # The sealed period's ratio stands beside the others, so it is annualised as they are.
+        steps = timeline.steps if sealed_from is None else timeline.steps[timeline.steps < sealed_from]
+        per_year = periods_per_year(timeline.clock.times(steps))
+    filled = {"position": position, "hold": hold, "periods_per_year": per_year}
+    return Trader(table, rules.model_copy(update=filled))
 
 
 def _after_flat(holding: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros_like(holding[:1]), holding])
-
-
-def signal_scale(table: Table, train: np.ndarray) -> float:
-    """The signal at which a proportional position is full: the training target's root mean square."""
-    if table.classes is not None:
-        return 1.0
-    return float(np.sqrt(np.mean(table.target[train] ** 2))) or 1.0
-
-
-def periods_per_year(times: Any) -> float:
-    """How many of these timestamps make a year, by the calendar that they follow.
-
-    >>> periods_per_year(pd.bdate_range("2020-01-01", periods=500))
-    252.0
-    """
-    stamps = pd.Index(times)
-    if not isinstance(stamps, pd.DatetimeIndex) or stamps.nunique() < 2:
-        raise InputError(
-            "Periods a year can only be read from two or more timestamps. Give `periods_per_year`."
-        )
-    stamps = stamps.unique().sort_values()
-    per_day = stamps.tz_localize(None).normalize().value_counts(sort=False)
-    days = pd.DatetimeIndex(per_day.index)
-    usual = per_day.mode().iloc[-1]
-    bars = usual if (per_day == usual).mean() >= 0.5 else per_day.mean()
-    seen = 365.25 * (len(days) - 1) / (days[-1] - days[0]).days if len(days) > 1 else 365.0
-    if seen > 225 and (days.day_of_week < 5).all():
-        return float(252 * bars)
-    return float(
-        bars * next((count for count in (365, 252, 52, 26, 12, 4, 1) if abs(seen / count - 1) < 0.06), seen)
-    )

@@ -4,9 +4,9 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import ks_2samp
 
+from backfold.audit.drift import drift_table
 from backfold.data.intervals import timeline_of
 from backfold.data.table import Features, Table
-from backfold.stats.drift import drift_table
 
 ROWS = 1200
 LATE = np.arange(ROWS) >= 720

@@ -10,7 +10,7 @@ from backfold.data.timeline import run_starts
 _WINDOWS, _PERIODS_A_WINDOW, _BINS = 10, 8, 20
 _FEWEST_PERIODS = 40
 _LEAST_DISTANCE = 0.15
-# Set by simulation on stationary autoregressions; tests/analysis/test_drift.py holds it to its level.
+# Set by simulation on stationary autoregressions; tests/audit/test_drift.py holds it to its level.
 _CRITICAL = 25
 _COLUMNS = ["feature", "start", "end", "distance", "drifted"]
 
@@ -84,8 +84,8 @@ def _moved(counts: np.ndarray) -> np.ndarray:
     series -= series.mean(axis=2, keepdims=True)
 
     periods = series.shape[2]
-    clock, margin = np.arange(periods), max(1, periods // 20)
-    shapes = np.vstack([clock, clock >= clock[margin : periods - margin + 1, None]]).astype(float)
+    order, margin = np.arange(periods), max(1, periods // 20)
+    shapes = np.vstack([order, order >= order[margin : periods - margin + 1, None]]).astype(float)
     shapes -= shapes.mean(axis=1, keepdims=True)
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
     fits = series @ shapes.T
