@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 
 from backfold.audit.auditing import audit
+from backfold.audit.drift import drift_table
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
-from backfold.stats.drift import drift_table
 from backfold.study.spec import StudySpec
 from backfold.sweep.plan import Plan
 

@@ -122,7 +122,7 @@ def newey_west_p(paths, setting):
     means = np.array([table.target[fold.train.index(table.timeline)].mean() for fold in paths.folds.folds])
     usual = paths.by_row(0, means)
     if setting.metric == "net_sharpe":
-        gains = outcomes.trader.trade(outcomes, forecast).net
+        gains = outcomes.trade(forecast).net
     else:
         if setting.metric == "r2":
             rows = (target - usual) ** 2 - (target - forecast[VALUE]) ** 2

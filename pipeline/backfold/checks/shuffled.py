@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from backfold.checks.base import Check, CheckResult
+from backfold.metrics.registry import TRADING_METRIC
 from backfold.splits.cutting import cut_shuffled
 from backfold.stats.paths import Paths, always
 from backfold.stats.tables import path_tables
@@ -36,7 +37,7 @@ class Shuffled(Check):
         facts = ShuffledFacts(
             value=value,
             inflation=value - selection.winner_on_headline_rows.score(self.plan.metrics[0]),
-            **({"sharpe": paths.score("net_sharpe")} if paths.scorer.trader else {}),
+            **({"sharpe": paths.score(TRADING_METRIC)} if paths.scorer.trader else {}),
         )
         return CheckResult(facts, path_tables(self.name, paths))
 

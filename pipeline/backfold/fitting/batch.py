@@ -307,7 +307,7 @@ def score_forecasts(
 ) -> tuple[np.ndarray, Notes]:
     """The marks, and what the metrics warned of."""
     with warnings.catch_warnings(record=True) as caught:
-        marks = context.scorer.marks(test_set, train, forecasts)
+        marks = context.scorer.score(test_set, train, forecasts)
     return marks, [Note("score warning", text) for text in _texts(caught)]
 
 

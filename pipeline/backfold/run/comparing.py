@@ -10,9 +10,9 @@ from backfold.cluster.progress import Progress
 from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError, ClusterLost
 from backfold.run.loading import load_inputs
-from backfold.run.planning import check_trades_close, make_plan
+from backfold.run.planning import make_plan
 from backfold.splits.cutting import cut
-from backfold.stats.evidence import metric_range, weigh
+from backfold.stats.evidence import weigh
 from backfold.stats.inference import Estimate
 from backfold.stats.paths import Paths, always
 from backfold.study.scheme import Scheme
@@ -84,7 +84,7 @@ def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[st
     planned = executor.plan
     folds = cut(Scheme.checked(keys), planned.table.timeline, planned.study.seed)
     if trader := planned.context.scorer.trader:
-        check_trades_close(folds, trader.lag, trader.hold)
+        trader.check_trades_close(folds)
     (paths,) = executor.predict(folds, always(folds, candidate))
     return {
         "splits": len(folds),
@@ -109,7 +109,7 @@ def _shuffled(executor: Executor, candidate: int) -> dict[str, Any]:
     note = "Leaks: only a baseline, to show how far shuffling inflates the score."
     return {
         "splits": splits,
-        **found.interval(*metric_range(scorer.names[0])),
+        **found.interval(*metric.bounds),
         "note": note,
         **_tested_times(paths),
     }

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.audit.drift import drift_table
 from backfold.audit.persistent_features import persistent_features
+from backfold.metrics.registry import TRADING_METRIC
 from backfold.report.reasons import fallback_notes, no_choice_note, reasons
 from backfold.run.describing import describe
 from backfold.run.state import Run
 from backfold.splits.roles import role_table
-from backfold.stats.chronology import find_decay
-from backfold.stats.curves import skill_table
-from backfold.stats.drift import drift_table
+from backfold.stats.chronology import find_decay, skill_table
 from backfold.stats.evidence import Evidence, weigh
 from backfold.stats.overfitting import overfit_share
 from backfold.stats.performance import (
@@ -46,8 +46,8 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     optional: dict[str, Any] = {}
     if plan.context.scorer.trader:
         if selection.headline:
-            selects = plan.metrics[0] == "net_sharpe"
-            traded = selection.headline_evidence if selects else weigh(selection.headline, "net_sharpe")
+            selects = plan.metrics[0] == TRADING_METRIC
+            traded = selection.headline_evidence if selects else weigh(selection.headline, TRADING_METRIC)
         optional["trading"] = _trading(plan, tables, traded, run.entry.trials)
     if plan.sealed_from is not None:
         optional["sealed"] = {"start": plan.table.timeline.describe(plan.sealed_from), "opened": False}
@@ -124,7 +124,7 @@ def _tables(plan: Plan, selection: Selection) -> Tables:
         tables |= trading_tables(winner)
         beside = selection.winner_on_headline_rows
         tables["winner_returns"] = tables["returns"] if beside is winner else returns_table(beside)
-        tables["candidates"]["net_sharpe"] = scores.means(scores.metrics.index("net_sharpe"))
+        tables["candidates"][TRADING_METRIC] = scores.means(scores.metrics.index(TRADING_METRIC))
     return tables
 
 
@@ -170,7 +170,7 @@ def _winner(plan: Plan, selection: Selection) -> dict[str, Any]:
 def _trading(plan: Plan, tables: Tables, headline: Evidence | None, trials: int) -> dict[str, Any]:
     trader = plan.context.scorer.trader
     assert trader is not None
-    rivals = tables["candidates"]["net_sharpe"].to_numpy()
+    rivals = tables["candidates"][TRADING_METRIC].to_numpy()
     return {
         **{key: getattr(trader, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
         "headline": tested(headline),

@@ -14,7 +14,8 @@ from backfold.metrics.outcomes import (
     Outcomes,
     greater_class_probability,
 )
-from backfold.metrics.scorer import Scorer, metric_named
+from backfold.metrics.registry import metric_named
+from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
 from backfold.stats.scoreboard import defined_mean
 
@@ -185,7 +186,7 @@ class Paths:
             columns["weight"] = weight
         if table.task == "binary":
             columns["decision_score"] = forecast[DECISION_SCORE]
-        if table.classes is not None and (self.scorer.trader or "rank_ic" in self.scorer.names):
+        if table.classes is not None and self.scorer.uses_signal:
             columns["signal"] = self._outcomes.signal(forecast)
         return pd.DataFrame(columns, copy=False)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from backfold.splits.folds import Folds
-from backfold.stats.paths import Picks, always
+from backfold.stats.paths import Picks
 from backfold.stats.scoreboard import Scoreboard, best, defined_mean
 
 
@@ -46,7 +46,3 @@ def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
     return list(
         running[np.searchsorted(np.array(known)[order], [block.zone.first for block in folds.blocks])]
     )
-
-
-def nested_picks(folds: Folds, winners: np.ndarray) -> Picks:
-    return {cell: int(winners[cell[0]]) for cell in always(folds, 0)}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from backfold.metrics.registry import metric_named
 from backfold.stats.chronology import chronology_table, chronology_windows
 from backfold.stats.evidence import Evidence
 from backfold.stats.paths import Paths
@@ -29,7 +30,7 @@ def split_tables(winner: Paths) -> Tables:
 
 def chronology_tables(name: str, paths: Paths, metric: str) -> Tables:
     tables = {name: chronology_table(paths, metric)}
-    if metric == "net_sharpe":
+    if metric_named(metric, paths.scorer.table.task).needs_trading:
         tables[f"{name}_window_returns"] = window_returns_table(paths, chronology_windows(paths, metric))
     return tables
 

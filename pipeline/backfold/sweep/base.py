@@ -53,7 +53,7 @@ class Sweep(ABC):
         self.failures: dict[tuple[int, int], str] = {}
         keys = self.plan.keys
         self._keys = [
-            (keys.forecast(one.train, one.test_set, one.shift), keys.marks(one.test_set))
+            (keys.forecast(one.train, one.test_set, one.shift), keys.scores(one.test_set))
             for one in evaluations
         ]
         self._keep_above, self._lock = keep_above, threading.Lock()

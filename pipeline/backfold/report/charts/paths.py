@@ -6,8 +6,8 @@ import pandas as pd
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.stats.performance import drawdowns, equity
 from backfold.store.run_folder import SavedRun
+from backfold.trading.performance import drawdowns, equity
 
 _MOST_PATHS, _MOST_ENTITIES = 25, 24
 _POINTS, _FAINT_POINTS, _WINDOWS = 1500, 500, 100
