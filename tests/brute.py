@@ -49,10 +49,13 @@ def windows(scheme, steps):
     if name == "holdout":
         return [(steps[: scheme["train"]], steps[scheme["train"] :])]
     if name == "sliding_landmark":
-        marks = scheme["landmarks"]
+        landmarks = scheme["landmarks"]
         return [
-            ([s for s in steps if marks[i] <= s < mark], [s for s in steps if s >= mark][: scheme["test"]])
-            for i, mark in enumerate(marks[1:])
+            (
+                [s for s in steps if landmarks[i] <= s < landmark],
+                [s for s in steps if s >= landmark][: scheme["test"]],
+            )
+            for i, landmark in enumerate(landmarks[1:])
         ]
     steps = [step for step in steps if step >= scheme.get("start", steps[0])]
     train, test, stride = scheme["train"], scheme["test"], scheme.get("step", scheme["test"])
@@ -82,8 +85,8 @@ def splits(scheme, times, ends, trainable, testable):
         for number, (history, tested) in enumerate(windows(scheme, steps)):
             if not tested:
                 return None
-            marks = scheme.get("landmarks")
-            since, until = marks[number : number + 2] if marks else (history[0], tested[0])
+            landmarks = scheme.get("landmarks")
+            since, until = landmarks[number : number + 2] if landmarks else (history[0], tested[0])
             test = {row for row in testable if times[row] in tested}
             allowed = [row for row in trainable if since <= times[row] < until]
             found.append((training_rows(times, ends, allowed, [test], forward=True, **gaps), test))

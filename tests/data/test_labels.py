@@ -146,7 +146,7 @@ def test_the_last_rows_never_become_class_zero():
         ([1, 1], [1, 2], 1, "share the time 1"),
         ([1, 2], [1, 0], 1, "above 0"),
         ([1, 2], ["a", "b"], 1, "must hold numbers"),
-        ([1, None], [1, 2], 1, "missing"),
+        ([1, None], [1, 2], 1, "'t' is empty in 1 rows"),
         ([1, 2], [1, 2], 0, "horizon"),
         ([1, 2], [1, 2], "1D", "duration"),
     ],

@@ -14,16 +14,16 @@ from backfold.study.spec import Data
 
 
 class Counter(RegressorMixin, BaseEstimator):
-    """Predicts from each row's place among those of its day, which is the first feature."""
+    """Predicts from each row's position among those of its day, which is the first feature."""
 
     def fit(self, X, y):
-        self.model_ = Ridge().fit(self._places(X), y)
+        self.model_ = Ridge().fit(self._positions(X), y)
         return self
 
     def predict(self, X):
-        return self.model_.predict(self._places(X))
+        return self.model_.predict(self._positions(X))
 
-    def _places(self, X):
+    def _positions(self, X):
         day = pd.Series(np.asarray(X)[:, 0])
         return day.groupby(day).cumcount().to_frame().to_numpy()
 
@@ -43,7 +43,7 @@ def study(**keys):
     return Data.checked({"time": "date", "target": "y", "horizon": 0} | keys)
 
 
-def places(rows, name="x"):
+def positions(rows, name="x"):
     return rows.column(name).tolist()
 
 
@@ -108,7 +108,7 @@ def test_out_of_fold_predictions_cannot_count_rows():
 
 @pytest.mark.parametrize("prepare", [None, counted])
 @pytest.mark.parametrize("entity", [None, "shop"])
-def test_only_what_is_known_in_time_decides_a_rows_place(prepare, entity):
+def test_only_what_is_known_in_time_decides_a_rows_position(prepare, entity):
     random, table = np.random.default_rng(1), noise(days=40)
     table["shop"] = random.choice(["a", "b"], len(table))
     data = study(entity=entity, target="a", horizon=None, label_end="b", weight="c")
@@ -117,28 +117,28 @@ def test_only_what_is_known_in_time_decides_a_rows_place(prepare, entity):
         return rows.assign(**dict(zip("abcd", random.random((4, len(rows))), strict=True)))
 
     table = table.drop(columns="y")
-    wanted = places(prepare_rows(with_outcomes(table), data, prepare, "d"))
+    wanted = positions(prepare_rows(with_outcomes(table), data, prepare, "d"))
     for rows in (
         with_outcomes(table),
         with_outcomes(table).sample(frac=1, random_state=0),
         table,
         table[table.columns[::-1]].astype({"date": "datetime64[ns]", "shop": "category"}),
     ):
-        assert places(prepare_rows(rows, data, prepare, "d")) == wanted
+        assert positions(prepare_rows(rows, data, prepare, "d")) == wanted
     later = table[table["date"] > "2020-01-20"]
-    assert places(prepare_rows(later, data, prepare, "d")) == wanted[-len(later) :]
+    assert positions(prepare_rows(later, data, prepare, "d")) == wanted[-len(later) :]
 
 
 def test_listed_features_come_before_columns_that_may_hold_the_future():
     table, data = noise(days=40), study(features=["x"])
     first, second = (prepare_rows(table.assign(a=sign * table["y"]), data, None) for sign in (1, -1))
-    assert places(first) == places(second)
+    assert positions(first) == positions(second)
 
 
 def test_rows_that_differ_only_in_their_labels_have_one_order():
     table = noise(days=40).assign(x=1)
     first, second = (prepare_rows(rows, study(), counted) for rows in (table, table[::-1]))
-    assert places(first, "y") == places(second, "y")
+    assert positions(first, "y") == positions(second, "y")
 
 
 def test_a_date_that_is_filled_down_keeps_its_rows():

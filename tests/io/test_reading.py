@@ -148,10 +148,11 @@ def test_header_rows_tell_repeated_names_apart(saved):
 
 
 @pytest.mark.parametrize(
-    ("mark", "keys"), [("ND", {}), (".", {}), ("void", {"missing": "void"}), ("-999.0", {"missing": [-999]})]
+    ("marker", "keys"),
+    [("ND", {}), (".", {}), ("void", {"missing": "void"}), ("-999.0", {"missing": [-999]})],
 )
-def test_missing_marks(saved, mark, keys):
-    frame = load(saved(CLEAN.replace("999.5", mark)), **keys)
+def test_missing_value_markers(saved, marker, keys):
+    frame = load(saved(CLEAN.replace("999.5", marker)), **keys)
     assert_frame_equal(frame, TABLE.replace(999.5, np.nan))
 
 

@@ -66,8 +66,8 @@ def schemes(draw, name, inner=False):
     elif name == "holdout":
         scheme["train"] = number(8, 14) if inner else number(20, 55)
     elif name == "sliding_landmark":
-        marks = [0, 25] if inner else [number(0, 9), number(40, 50), number(75, 90)]
-        scheme |= {"landmarks": marks, "test": number(1, 20)}
+        landmarks = [0, 25] if inner else [number(0, 9), number(40, 50), number(75, 90)]
+        scheme |= {"landmarks": landmarks, "test": number(1, 20)}
     else:
         scheme |= {
             "train": number(8, 12) if inner else number(20, 35),

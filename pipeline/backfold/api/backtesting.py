@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from backfold.api.keywords import Length, StudyKeys, show_keywords
 from backfold.api.result import Result
 from backfold.api.splitters import CPCV, SHARED_KEYS, Splitter, agreed, same_values
 from backfold.api.study import Study
 from backfold.errors import InputError
 from backfold.io.reading import as_frame
-from backfold.study.spec import Data
+from backfold.study.spec import Data, StudySpec
 
 
+@show_keywords(Data, StudySpec)
 def backtest(
     data: Any,
     models: Any,
@@ -22,7 +24,7 @@ def backtest(
     *,
     time: str | tuple[str, str] | None = None,
     target: str,
-    horizon: Any = None,
+    horizon: Length | None = None,
     grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None = None,
     random: Mapping[str, Any] | None = None,
     prepare: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
@@ -33,15 +35,32 @@ def backtest(
     open_sealed: bool = False,
     refit: bool = False,
     progress: bool = False,
-    **keys: Any,
+    **keys: Unpack[StudyKeys],
 ) -> Result:
     """Backtests estimators on a table or file.
 
-    `models` is one estimator, with `grid` or `random`; or a mapping from names to estimators,
-    (estimator, grid) pairs or {"estimator": ..., "random": ...}. `cv` defaults to `CPCV(6, 2)`.
-    `keys` are any other keys of the study file or of its `data` section, such as `entity`, `label_end`,
-    `features`, `weight`, `metrics`, `trading`, `checks` and `seed`. Nothing is stored without `store`.
-    `time`, `horizon`, `label_end`, `entity` and `seed` may be given to `cv` instead.
+    Parameters
+    ----------
+    data : pandas, Polars or Arrow table, or path
+    models : estimator or mapping
+        One estimator, with `grid` or `random`; or names mapped to estimators, (estimator, grid) pairs or
+        {"estimator": ..., "random": ...}.
+    cv : splitter, default=CPCV(6, 2)
+        It may hold `time`, `horizon`, `label_end`, `entity` and `seed` in place of this call.
+    time, target, entity, label_end, weight, features : str, or for `features` a list
+        The columns' roles. `features` defaults to every column that has no other.
+    horizon : int or str
+        How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
+    metrics : list of str
+        Scorer names; the first one selects.
+    store, out : path
+        Where to keep finished fits, and where to write the run. Without them nothing is written.
+    workers, scheduler : int, str
+        The number of local workers (0 fits in this process), or the address of a Dask scheduler.
+    open_sealed, refit, progress : bool
+        Whether to score the sealed period, to discard the stored fits, and to show progress.
+    prepare, label, trading, checks, ...
+        The other keys of the study file and of its `data` section, as they are there.
     """
     if cv is not None and "split" in keys:
         raise InputError("`cv` and `split` both give the scheme. Give it once.")
@@ -57,21 +76,21 @@ def backtest(
     elif grid or random:
         raise InputError("With several models, give each its own grid: {name: (estimator, grid)}.")
     is_file = isinstance(data, str | Path)
-    keys |= {"time": time, "horizon": horizon}
+    given: dict[str, Any] = {**keys, "time": time, "horizon": horizon}
     for key in SHARED_KEYS:
-        called, own = keys.pop(key, None), getattr(cv, key)
+        called, own = given.pop(key, None), getattr(cv, key)
         if np.ndim(own) and not (key == "time" and isinstance(own, tuple) and len(own) == 2):
             own = _column_holding(own, key, called, None if is_file else as_frame(data))
         if (value := agreed(key, own, called, "the splitter and the call")) is not None:
-            keys[key] = value
-    columns = {key: keys.pop(key) for key in list(keys) if key in Data.model_fields}
+            given[key] = value
+    columns = {key: given.pop(key) for key in list(given) if key in Data.model_fields}
     section = {"path": str(data) if is_file else None, "target": target}
     study = {
         "data": section | {"prepare": prepare} | columns,
         "split": cv.scheme,
         "models": {name: _model(model) for name, model in models.items()},
         "store": store and str(store),
-        **keys,
+        **given,
     }
     return Study(study, None if is_file else data).run(
         out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, refit=refit, progress=progress

@@ -1,49 +1,51 @@
 """Every scheme as a scikit-learn `cv=` object."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Iterator
+from inspect import cleandoc
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
+from backfold.api.keywords import ExpandingKeys, Length, RollingKeys, SplitKeys, show_keywords
 from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
-from backfold.splits.combinations import tested_groups
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
 from backfold.splits.roles import role_table
+from backfold.splits.schemes import SCHEMES
 from backfold.splits.sealed import seal_start
 from backfold.stats.paths import prediction_columns
-from backfold.study.scheme import Scheme
+from backfold.study.scheme import Moment, Scheme
 from backfold.study.spans import Span
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+__all__ = ["CPCV", "Blocked", "Expanding", "Holdout", "Landmark", "PurgedKFold", "Rolling", "SlidingLandmark"]
+
 SHARED_KEYS = ("time", "horizon", "label_end", "entity", "seed")
 """What a splitter, its `inner` and the call of `backtest` must agree on."""
 
 
-def agreed(key: str, first: Any, second: Any, givers: str) -> Any:
+def agreed(key: str, first: Any, second: Any, sources: str) -> Any:
     """The value of a key that may be given in two places. None is not given."""
     if first is None or second is None:
         return second if first is None else first
     if key == "horizon":
         same = Span.parse(first) == Span.parse(second)
+    elif np.ndim(first) and np.ndim(second):
+        same = same_values(first, second)
     else:
-        same = (
-            same_values(first, second)
-            if np.ndim(first) and np.ndim(second)
-            else np.array_equal(first, second)
-        )
+        same = np.array_equal(first, second)
     if not same:
         shown = "" if np.ndim(first) or np.ndim(second) else f" ({first} and {second})"
-        raise InputError(f"`{key}` differs between {givers}{shown}. Give it once.")
+        raise InputError(f"`{key}` differs between {sources}{shown}. Give it once.")
     return first
 
 
@@ -54,31 +56,42 @@ def same_values(first: Any, second: Any) -> bool:
 class Splitter:
     """The keys of the study's `split` section, and for use as `cv=` the rows' times.
 
-    `time`, `label_end` and `entity` are each a column or index name of X, or one value per row.
-    Without `time`, it is X's DatetimeIndex, or else each row is a time step, in order. One of `horizon`
-    and `label_end` is needed to split. For `backtest`, give each here or in the call.
+    Other Parameters
+    ----------------
+    horizon : span
+        How far past its row's time a label looks. To split, this or `label_end` is needed.
+    time, label_end, entity : str or array of shape (n_rows,)
+        A column or index name of X, or one value per row. Without `time`, it is X's DatetimeIndex, or else
+        each row is a time step. For `backtest`, give these, `horizon` and `seed` here or in the call.
+    purge, embargo : span, default=0
+        A gap on both sides of each test block, for features that look back; and a further gap on top of it.
+    unseen : int, str or list
+        Entities to test on and never train on: a count, a share such as "25%", or their names.
+    sealed : span
+        A final period that no split touches.
+    inner : splitter
+        The scheme that the nested check tunes with.
+    seed : int, default=0
+        Draws the `unseen` entities, and CPCV's subset of splits.
+
+    A span is a number of time steps (5), a duration ("3mo") or a share of the timeline ("1%").
     """
 
     name: ClassVar[str]
 
-    def __init__(
-        self,
-        *,
-        horizon: Any = None,
-        time: Any = None,
-        label_end: Any = None,
-        entity: Any = None,
-        inner: "Splitter | None" = None,
-        seed: int | None = None,
-        **keys: Any,
-    ) -> None:
+    def __init_subclass__(cls) -> None:
+        shared = cleandoc(Splitter.__doc__ or "").partition("\n\n")[2]
+        cls.__doc__ = cls.__doc__ and f"{cleandoc(cls.__doc__)}\n\n{shared}"
+
+    def __init__(self, **keys: Any) -> None:
+        shared, inner = {key: keys.pop(key, None) for key in SHARED_KEYS}, keys.pop("inner", None)
         given = {key: value for key, value in keys.items() if value is not None}
         self.scheme: Scheme = Scheme.checked(
             {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
         )
         self.time, self.horizon, self.label_end, self.entity, self.seed = (
             agreed(key, value, getattr(inner, key, None), "the splitter and its `inner`")
-            for key, value in zip(SHARED_KEYS, (time, horizon, label_end, entity, seed), strict=True)
+            for key, value in shared.items()
         )
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -88,13 +101,8 @@ class Splitter:
             yield order[fold.train.index(folds.timeline)], order[folds.test_rows(split).index(folds.timeline)]
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        scheme = self.scheme
-        if scheme.scheme == "cpcv":
-            return len(tested_groups(scheme.groups, scheme.test_groups, scheme.paths, self.seed or 0))
-        known = {"holdout": 1, "purged_kfold": 5, "sliding_landmark": len(scheme.landmarks or ()) - 1}
-        if count := scheme.splits or known.get(scheme.scheme) or 5 * (not (scheme.test or scheme.step)):
-            return count
-        return len(self.folds(X, y, groups))
+        """The number of splits. X is needed only where they depend on the rows' times."""
+        return SCHEMES[self.scheme.scheme].count(self.scheme, self.seed or 0) or len(self.folds(X, y, groups))
 
     def folds(self, X: Any = None, y: Any = None, groups: Any = None) -> Folds:
         """The folds to inspect, with `split_table()`, `group_table()` and `path_table()`."""
@@ -111,16 +119,12 @@ class Splitter:
         entity = groups if self.entity is None else self.entity
         timeline, order = timeline_of(X, y, self.time, self.horizon, self.label_end, entity)
         if self.scheme.sealed:
-            known = np.flatnonzero(timeline.end < seal_start(timeline, self.scheme.sealed))
-            timeline, order = timeline.take(known), order[known]
+            timeline, known = timeline.before(seal_start(timeline, self.scheme.sealed))
+            order = order[known]
         return cut(self.scheme, timeline, self.seed or 0), order
 
     def __repr__(self) -> str:
-        shown = {
-            key: getattr(self.scheme, key)
-            for key in Scheme.model_fields
-            if key in self.scheme.model_fields_set
-        }
+        shown = {key: value for key, value in self.scheme if key in self.scheme.model_fields_set}
         shown |= {} if self.horizon is None else {"horizon": self.horizon}
         keys = ", ".join(f"{key}={value}" for key, value in shown.items() if key != "scheme")
         return f"{type(self).__name__}({keys})"
@@ -129,6 +133,15 @@ class Splitter:
 class CPCV(Splitter):
     """Combinatorial purged cross-validation: every choice of `test_groups` among `groups`.
 
+    Parameters
+    ----------
+    groups, test_groups : int
+        The groups that the timeline is cut into, and how many of them each split tests.
+    paths : int
+        Run only a seeded subset of the splits, which makes this many whole paths.
+
+    Examples
+    --------
     >>> train, test = next(CPCV(4, 2, horizon=1, embargo=1).split(np.zeros(12)))
     >>> train.tolist(), test.tolist()
     ([8, 9, 10, 11], [0, 1, 2, 3, 4, 5])
@@ -136,67 +149,86 @@ class CPCV(Splitter):
 
     name = "cpcv"
 
-    def __init__(self, groups: int = 6, test_groups: int = 2, **keys: Any) -> None:
-        super().__init__(groups=groups, test_groups=test_groups, **keys)
+    @show_keywords()
+    def __init__(
+        self, groups: int = 6, test_groups: int = 2, *, paths: int | None = None, **keys: Unpack[SplitKeys]
+    ) -> None:
+        super().__init__(groups=groups, test_groups=test_groups, paths=paths, **keys)
 
 
 class PurgedKFold(Splitter):
-    """Contiguous folds, trained on both sides."""
+    """`splits` contiguous folds, each trained on both sides."""
 
     name = "purged_kfold"
 
-    def __init__(self, splits: int = 5, **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, splits: int = 5, **keys: Unpack[SplitKeys]) -> None:
         super().__init__(splits=splits, **keys)
 
 
 class Holdout(Splitter):
-    """One cut."""
+    """One cut: trains on the first span, `train`, and tests the rest."""
 
     name = "holdout"
 
-    def __init__(self, train: Any = "80%", **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, train: Length = "80%", **keys: Unpack[SplitKeys]) -> None:
         super().__init__(train=train, **keys)
 
 
 class Expanding(Splitter):
-    """All history before each test window."""
+    """Trains on all history before each test window.
+
+    Parameters
+    ----------
+    splits : int
+        The number of test windows. Default: as many as fit, or 5 without `test` and `step`.
+    train, test, step : span
+        The first training window, each test window, and from one test's start to the next (default: `test`).
+    anchor : time
+        Windows count from this time, so that appended rows leave earlier folds as they were.
+    """
 
     name = "expanding"
 
-    def __init__(self, splits: int | None = None, **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, splits: int | None = None, **keys: Unpack[ExpandingKeys]) -> None:
         super().__init__(splits=splits, **keys)
 
 
 class Rolling(Splitter):
-    """A fixed-length window before each test window."""
+    """Trains on the span `train` before each test window, which lies as it does in `Expanding`."""
 
     name = "rolling"
 
-    def __init__(self, train: Any, test: Any = None, **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, train: Length, test: Length | None = None, **keys: Unpack[RollingKeys]) -> None:
         super().__init__(train=train, test=test, **keys)
 
 
 class Blocked(Rolling):
-    """Rolling, with a required `embargo` at the seam."""
+    """Rolling, with a required `embargo` between training and test."""
 
     name = "blocked"
 
 
 class Landmark(Splitter):
-    """History since a fixed time."""
+    """Expanding, on the history since the time `start`. It takes the same windows."""
 
     name = "landmark"
 
-    def __init__(self, start: Any, splits: int | None = None, **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, start: Moment, splits: int | None = None, **keys: Unpack[ExpandingKeys]) -> None:
         super().__init__(start=start, splits=splits, **keys)
 
 
 class SlidingLandmark(Splitter):
-    """Fold i trains from landmark i up to landmark i + 1, and tests the `test` after it."""
+    """Split i trains from the time `landmarks[i]` up to the next, and tests the span `test` after that."""
 
     name = "sliding_landmark"
 
-    def __init__(self, landmarks: Sequence[Any], test: Any, **keys: Any) -> None:
+    @show_keywords()
+    def __init__(self, landmarks: Iterable[Moment], test: Length, **keys: Unpack[SplitKeys]) -> None:
         super().__init__(landmarks=pd.Index(landmarks).tolist(), test=test, **keys)
 
 
@@ -217,11 +249,7 @@ def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: An
         for path, block in np.argwhere(folds.paths == split):
             test = folds.blocks[block].rows.index(timeline)
             forecast = forecast_with(model, _safe_indexing(X, order[test]), classes)
-            place = {
-                "row": order[test],
-                "time": timeline.clock.times(timeline.time[test]),
-                "path": path,
-                "split": split,
-            }
-            parts.append(pd.DataFrame(place | prediction_columns(forecast, classes)))
+            times = timeline.clock.times(timeline.time[test])
+            keys = {"row": order[test], "time": times, "path": path, "split": split}
+            parts.append(pd.DataFrame(keys | prediction_columns(forecast, classes)))
     return pd.concat(parts).sort_values(["path", "time"], kind="stable", ignore_index=True)

@@ -1,14 +1,15 @@
 """Gives each column its role, and builds the Table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.labels.making import make_label
-from backfold.data.preparing.prepare import Prepared, prepare_rows
+from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
 from backfold.data.table import Features, Table
-from backfold.data.timeline import Timeline, distinct, horizon_ends
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.io.reading import as_frame, check_values, find_column, read_table
 from backfold.io.times import parse_times
@@ -28,8 +29,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
         raise InputError("`data.path` is required. Add it to the study, or pass a DataFrame.")
     needed = None
     if data.features and not data.prepare:
-        times = [data.time] if isinstance(data.time, str) else data.time
-        needed = [*times, *([data.entity] if data.entity else []), *_roles(study).values(), *data.features]
+        needed = [*time_names(data), *filter(None, [data.entity]), *_roles(study).values(), *data.features]
     return read_table(study.locate(data.path), data.read, needed)
 
 
@@ -49,15 +49,10 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
     measured = [name for role, name in roles.items() if role != "label_end"]
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
 
-    time, entity, entities = rows.clock.ticks(rows.times), None, ()
-    if rows.entity_column:
-        entity, found = pd.factorize(np.asarray(rows.column(rows.entity_column)), sort=True)
-        entity, entities = entity.astype(np.int32), tuple(found.tolist())
-    target, end = _labels(data, rows, roles, time, entity)
+    target, every_row = _labels(data, rows, roles)
     labelled = np.flatnonzero(target.notna())
     if not len(labelled):
         raise InputError(f"The target {data.target!r} is missing in every row, so there is nothing to learn.")
-    every_row = Timeline(time, end, distinct(time), rows.clock, entity, entities)
     values, classes = _encode(target.take(labelled), data.target, classify)
     return Table(
         timeline=every_row.take(labelled),
@@ -65,7 +60,7 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
         target=values,
         classes=classes,
         row=rows.row[labelled],
-        unlabelled=len(time) - len(labelled),
+        unlabelled=len(every_row) - len(labelled),
         weight=_weights(rows.column(roles["weight"]).take(labelled)) if "weight" in roles else None,
         by_uniqueness=data.weight == "uniqueness",
         half_life=data.half_life,
@@ -115,38 +110,18 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str]) -> list[st
     return names
 
 
-def _labels(
-    data: Data, rows: Prepared, roles: dict[str, str], time: np.ndarray, entity: np.ndarray | None
-) -> tuple[pd.Series, np.ndarray]:
+def _labels(data: Data, rows: Prepared, roles: dict[str, str]) -> tuple[pd.Series, Timeline]:
+    """The target and the label interval of every row, labelled or not."""
+    timeline = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
+    if data.label and data.horizon:
+        source = _numbers(rows.column(roles["label"]), "label column")
+        made, end = make_label(source, timeline, data.label, data.horizon)
+        return pd.Series(made), replace(timeline, end=end)
+    target = rows.column(roles["target"])
+    labelled = target.notna().to_numpy()
     if data.horizon is None:
-        target = rows.column(roles["target"])
-        return target, _stated_ends(rows, parse_times(rows.column(roles["label_end"]), data.read), target)
-    if data.label is None:
-        target = rows.column(roles["target"])
-        return target, horizon_ends(time, entity, data.horizon, rows.clock, target.notna().to_numpy())
-    source = _numbers(rows.column(roles["label"]), "label column")
-    made, end = make_label(source, time, entity, data.label, data.horizon, rows.clock)
-    return pd.Series(made), end
-
-
-def _stated_ends(rows: Prepared, ends: pd.Series, target: pd.Series) -> np.ndarray:
-    kinds = [
-        (column.dtype.kind == "M", getattr(column.dtype, "tz", None) is None) for column in (ends, rows.times)
-    ]
-    if kinds[0] != kinds[1]:
-        raise InputError(
-            f"`label_end` holds {ends.dtype} and the time column {rows.times.dtype}. Give both as the same "
-            "kind of time, with a zone on both or on neither."
-        )
-    time, known = rows.clock.ticks(rows.times), ends.notna().to_numpy()
-    end = np.where(known, rows.clock.ticks(ends), time)
-    for fault, found in {"is empty": ~known, "is before the row's time": end < time}.items():
-        if len(bad := np.flatnonzero(found & target.notna().to_numpy())):
-            raise InputError(
-                f"`label_end` {fault} in {len(bad):,} labelled rows, first at {rows.times[bad[0]]}. "
-                "Give each labelled row the time at which its label is known."
-            )
-    return end
+        return target, timeline.with_ends(parse_times(rows.column(roles["label_end"]), data.read), labelled)
+    return target, timeline.with_horizon(data.horizon, labelled)
 
 
 def _numbers(column: pd.Series, role: str) -> np.ndarray:

@@ -25,7 +25,7 @@ def _is_categorical(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype) or isinstance(arrow, pa.DictionaryType)
 
 
-def plain(column: pd.Series) -> pd.Series:
+def decoded(column: pd.Series) -> pd.Series:
     """The values of a categorical column, in a dtype of their own."""
     return column.astype(object).convert_dtypes() if _is_categorical(column) else column
 
@@ -91,7 +91,7 @@ def value_dtypes(frame: pd.DataFrame) -> dict[str, Any]:
 
 def cast_like(column: pd.Series, dtype: Any) -> pd.Series:
     """The column in one of `value_dtypes`, if that changes none of its values."""
-    values = plain(column)
+    values = decoded(column)
     if isinstance(dtype, str):
         return as_categories(values).astype("str") if holds_numbers(values) else column
     if values.dtype != dtype and (values.dtype.kind == "M" if dtype.kind == "M" else holds_numbers(values)):

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from backfold.data.preparing.ordering import time_order
-from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
-from backfold.io.columns import as_frame
+from backfold.io.columns import as_frame, check_complete
 from backfold.io.times import parse_times
 from backfold.study.reading import ReadOptions
 from backfold.study.spans import Span
@@ -31,36 +31,20 @@ def timeline_of(
     if X is None and (time is None or isinstance(time, str)):
         raise InputError("These splits depend on the rows' times. Pass X.")
     rows = len(time) if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
-    times = parse_times(
-        _column(X, _default_time(X, rows) if time is None else time, rows, "time"), ReadOptions()
-    )
-    if times.isna().any():
-        raise InputError("Some rows have no time. Fill them in or remove those rows.")
-    clock, codes, names, ends = Clock(times.dtype), None, (), None
-    ticks = clock.ticks(times)
-    if entity is not None:
-        codes, found = pd.factorize(
-            np.asarray(_column(X, entity, rows, "entity")), sort=True, use_na_sentinel=False
-        )
-        names = tuple(found.tolist())
-    if label_end is not None:
-        ends = parse_times(_column(X, label_end, rows, "label_end"), ReadOptions())
+    time = _default_time(X, rows) if time is None else time
+    times = parse_times(_column(X, time, rows, "time"), ReadOptions())
+    check_complete(times, "time")
+    timeline = Timeline.of(times, None if entity is None else _column(X, entity, rows, "entity"))
+    ends = None if label_end is None else parse_times(_column(X, label_end, rows, "label_end"), ReadOptions())
     known = _columns(X, rows, label_end if isinstance(label_end, str) else None)
     content = chain(known, _columns(ends, rows), _columns(y, rows))
-    order = time_order(times, None if codes is None else pd.Series(codes), content, "splitter")
-    ticks, codes = ticks[order], None if codes is None else codes[order]
-    labelled = (
-        np.arange(rows) if y is None or np.ndim(y) != 1 else np.flatnonzero(pd.notna(np.asarray(y))[order])
-    )
+    order = time_order(times, None if entity is None else pd.Series(timeline.entity), content, "splitter")
+    labelled = np.full(rows, True) if y is None or np.ndim(y) != 1 else pd.notna(np.asarray(y))[order]
     if ends is None:
-        end = horizon_ends(ticks, codes, Span.parse(horizon), clock, labelled)
+        timeline = timeline.take(order).with_horizon(Span.parse(horizon), labelled)
     else:
-        end = clock.ticks(ends)[order]
-        if Clock(ends.dtype).dated != clock.dated or not (end >= ticks)[labelled].all():
-            raise InputError(
-                "`label_end` must be a time like the row's own, and not before it, in every labelled row."
-            )
-    return Timeline(ticks, end, distinct(ticks), clock, codes, names).take(labelled), order[labelled]
+        timeline = timeline.take(order).with_ends(ends.take(order), labelled, match_zones=False)
+    return timeline.take(labelled), order[labelled]
 
 
 def _columns(table: Any, rows: int, skipped: str | None = None) -> Iterator[pd.Series]:
@@ -81,9 +65,8 @@ def _columns(table: Any, rows: int, skipped: str | None = None) -> Iterator[pd.S
 def _default_time(X: Any, rows: int) -> Any:
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else pd.RangeIndex(rows)
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    return next(
-        (level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)), np.arange(rows)
-    )
+    dated = (level for level in levels if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex))
+    return next(dated, np.arange(rows))
 
 
 def _column(X: Any, given: Any, rows: int, role: str) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The sorted, prepared snapshot of the data that every later stage reads."""
+"""The sorted, prepared snapshot of the data that the rest of a run reads."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,11 +58,8 @@ class Features:
 
     @property
     def categories(self) -> dict[str, list[str]]:
-        return (
-            {}
-            if self.others is None
-            else {name: list(self.others[name].cat.categories) for name in self.others}
-        )
+        others = () if self.others is None else self.others.items()
+        return {name: list(column.cat.categories) for name, column in others}
 
     def like(self, dtypes: dict[str, Any]) -> "Features":
         """In the types of an earlier table with the same columns, wherever the values fit them."""
@@ -140,16 +137,15 @@ class Table:
 
     def before(self, tick: Any) -> "Table":
         """What was known before `tick`: no row, label or price reaches it."""
-        index = np.flatnonzero(self.timeline.end < tick)
-        steps = int(np.searchsorted(self.timeline.steps, tick))
+        timeline, index = self.timeline.before(tick)
         return replace(
             self,
-            timeline=replace(self.timeline.take(index), steps=self.timeline.steps[:steps]),
+            timeline=timeline,
             features=self.features.take(index),
             target=self.target[index],
             row=self.row[index],
             weight=None if self.weight is None else self.weight[index],
-            prices=None if self.prices is None else self.prices[:steps],
+            prices=None if self.prices is None else self.prices[: len(timeline.steps)],
         )
 
     def shifted(self, share: float) -> "Table":
@@ -163,7 +159,6 @@ class Table:
         sizes = np.bincount(entity)
         size, first = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
         source = np.empty(len(self), np.intp)
-        source[by_entity] = by_entity[
-            first + (np.arange(len(self)) - first + (size * share).astype(int)) % size
-        ]
+        rotated = (np.arange(len(self)) - first + (size * share).astype(int)) % size
+        source[by_entity] = by_entity[first + rotated]
         return replace(self, features=self.features.take(source))

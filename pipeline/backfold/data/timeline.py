@@ -14,7 +14,7 @@ from backfold.study.spans import Span
 
 @dataclass(frozen=True)
 class Clock:
-    """Converts between a time column and plain numbers (ticks)."""
+    """Converts between a time column and numbers (ticks)."""
 
     dtype: Any
 
@@ -23,7 +23,7 @@ class Clock:
         return pd.api.types.is_datetime64_any_dtype(self.dtype)
 
     @property
-    def _zone(self) -> Any:
+    def zone(self) -> Any:
         return getattr(self.dtype, "tz", None)
 
     @cached_property
@@ -36,7 +36,7 @@ class Clock:
             numbers = np.asarray(times)
             return numbers.astype(np.int64 if numbers.dtype.kind in "iu" else np.float64, copy=False)
         index = pd.DatetimeIndex(times)
-        if index.tz is None and self._zone is not None:
+        if index.tz is None and self.zone is not None:
             index = self._localize(index, later=False)
         return index.as_unit(self._unit).asi8
 
@@ -57,7 +57,7 @@ class Clock:
             stamp = pd.to_datetime(str(moment), format="ISO8601")
             if pd.isna(stamp):
                 raise ValueError(moment)
-            if stamp.tz is not None and self._zone is None:
+            if stamp.tz is not None and self.zone is None:
                 raise InputError(f"`{key}` has a time zone and the time column has none. Remove the zone.")
             return self.ticks([stamp])[0]
         except InputError:
@@ -79,7 +79,7 @@ class Clock:
             wall = self.wall(ticks)
             amount = int(span.amount) * times
             wall += pd.DateOffset(months=amount) if span.unit == "months" else pd.Timedelta(days=amount)
-            return self.ticks(wall if self._zone is None else self._localize(wall, later=times > 0))
+            return self.ticks(wall if self.zone is None else self._localize(wall, later=times > 0))
         except (OverflowError, ValueError):
             raise InputError(f"The span {span} reaches beyond any date. Shorten it.") from None
 
@@ -95,11 +95,11 @@ class Clock:
 
     def _stamps(self, ticks: Any) -> pd.DatetimeIndex:
         index = pd.DatetimeIndex(np.asarray(ticks, dtype=np.int64).view(f"datetime64[{self._unit}]"))
-        return index if self._zone is None else index.tz_localize("UTC").tz_convert(self._zone)
+        return index if self.zone is None else index.tz_localize("UTC").tz_convert(self.zone)
 
     def _localize(self, wall: pd.DatetimeIndex, later: bool) -> pd.DatetimeIndex:
         return wall.tz_localize(
-            self._zone, ambiguous=np.full(len(wall), not later), nonexistent="shift_forward"
+            self.zone, ambiguous=np.full(len(wall), not later), nonexistent="shift_forward"
         )
 
 
@@ -115,6 +115,37 @@ class Timeline:
     entity: np.ndarray | None = None
     """Each row's position in `entities`."""
     entities: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, times: pd.Series, entity: pd.Series | None) -> "Timeline":
+        """Rows whose labels end at their own times. If they are not in time order, `take` them in it."""
+        clock, codes, names = Clock(times.dtype), None, ()
+        if entity is not None:
+            codes, found = pd.factorize(np.asarray(entity), sort=True, use_na_sentinel=False)
+            codes, names = codes.astype(np.int32), tuple(found.tolist())
+        ticks = clock.ticks(times)
+        return cls(ticks, ticks, distinct(np.sort(ticks, kind="stable")), clock, codes, names)
+
+    def with_horizon(self, horizon: Span, labelled: np.ndarray | None = None) -> "Timeline":
+        return replace(self, end=horizon_ends(self.time, self.entity, horizon, self.clock, labelled))
+
+    def with_ends(self, ends: pd.Series, labelled: np.ndarray, match_zones: bool = True) -> "Timeline":
+        """With the label ends that the user states, which every `labelled` row needs."""
+        own, other = self.clock, Clock(ends.dtype)
+        if own.dated != other.dated or (match_zones and (own.zone is None) != (other.zone is None)):
+            raise InputError(
+                f"`label_end` holds {ends.dtype} and the time column {own.dtype}. Give both as the same "
+                "kind of time, with a zone on both or on neither."
+            )
+        known = ends.notna().to_numpy()
+        end = np.where(known, own.ticks(ends), self.time)
+        for fault, found in {"is empty": ~known, "is before the row's time": end < self.time}.items():
+            if len(bad := self.time[found & labelled]):
+                raise InputError(
+                    f"`label_end` {fault} in {len(bad):,} labelled rows, first at {own.times(bad)[0]}. "
+                    "Give each labelled row the time at which its label is known."
+                )
+        return replace(self, end=end)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -137,6 +168,15 @@ class Timeline:
         entity = None if self.entity is None else self.entity[index]
         return replace(self, time=self.time[index], end=self.end[index], entity=entity)
 
+    def known_before(self, tick: Any) -> np.ndarray:
+        """Which rows' labels end before `tick`."""
+        return self.end < tick
+
+    def before(self, tick: Any) -> tuple["Timeline", np.ndarray]:
+        """The timeline with all from `tick` on sealed off, and the positions of the rows that it keeps."""
+        index = np.flatnonzero(self.known_before(tick))
+        return replace(self.take(index), steps=self.steps[: np.searchsorted(self.steps, tick)]), index
+
     def shift(self, tick: Any, span: Span, direction: int) -> Any:
         """The time `span` after (+1) or before (-1) `tick`. Counting steps stops at the table's ends."""
         if not span:
@@ -147,9 +187,8 @@ class Timeline:
             return self.clock.add(np.array([tick]), span, direction)[0]
         count, steps = span.count(len(self.steps)), self.steps
         if direction > 0:
-            return max(
-                tick, steps[min(int(np.searchsorted(steps, tick, "right")) - 1 + count, len(steps) - 1)]
-            )
+            later = int(np.searchsorted(steps, tick, "right")) - 1 + count
+            return max(tick, steps[min(later, len(steps) - 1)])
         return min(tick, steps[max(int(np.searchsorted(steps, tick)) - count, 0)])
 
     def window_start(self, duration: Span, stop: Any = None) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -58,6 +59,14 @@ def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
             f"`{role}` names {name!r}, which fits {found[0]!r} and {found[1]!r}. Spell it exactly."
         )
     raise InputError(f"`{role}` names {name!r}, but there is no such column. {suggest(name, frame.columns)}")
+
+
+def check_complete(values: pd.Series, name: str) -> None:
+    if len(missing := np.flatnonzero(values.isna())):
+        raise InputError(
+            f"Column {name!r} is empty in {len(missing):,} rows, first in data row {missing[0] + 1}. "
+            "Fill them in or remove those rows."
+        )
 
 
 def to_read(wanted: Iterable[str] | None, columns: list[str]) -> list[str] | None:

@@ -74,12 +74,9 @@ def _check_points(sample: list[list[str]]) -> None:
     """Semicolons come from countries where 1.234 is over a thousand."""
     dotted = [cell for row in sample for cell in row if re.fullmatch(r"-?\d+\.\d+", cell)]
     if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
-        cause, grouped = (
-            f"has numbers such as {dotted[0]}, whose point may group digits.",
-            {"decimal": ",", "thousands": "."},
-        )
+        cause = f"has numbers such as {dotted[0]}, whose point may group digits."
         commas = any(re.fullmatch(r"-?[\d.]+,\d+", cell) for row in sample for cell in row)
-        raise OptionNeeded(cause, grouped, None if commas else {"decimal": "."})
+        raise OptionNeeded(cause, {"decimal": ",", "thousands": "."}, None if commas else {"decimal": "."})
 
 
 def _footer_start(raw: bytes, lines: int, separator: str) -> int:
@@ -136,7 +133,7 @@ def _parse(
     if uneven:
         raise _uneven_rows(raw, uneven, layout.separator, options.skip_footer)
     _check_quotes(raw, table)
-    return tidy(_plain_types(table).to_pandas(), options)
+    return tidy(_usual_types(table).to_pandas(), options)
 
 
 def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str, skipped: int) -> InputError:
@@ -164,13 +161,13 @@ def _check_quotes(raw: bytes, table: pa.Table) -> None:
         raise InputError(f"has a quote that never closes, before {quoted(last)}. Close it.")
 
 
-def _plain_types(table: pa.Table) -> pa.Table:
-    def plain(kind: pa.DataType) -> pa.DataType:
+def _usual_types(table: pa.Table) -> pa.Table:
+    def usual(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.unit == "s"):
             return pa.timestamp("us", getattr(kind, "tz", None))
         return pa.float64() if pa.types.is_null(kind) else pa.string() if pa.types.is_time(kind) else kind
 
-    return table.cast(pa.schema([(field.name, plain(field.type)) for field in table.schema]))
+    return table.cast(pa.schema([(field.name, usual(field.type)) for field in table.schema]))
 
 
 def _holds_nothing(unnamed: pd.Series, first: bool) -> bool:

@@ -25,17 +25,12 @@ from backfold.study.secrets import hide_in_text
 __all__ = ["as_frame", "check_values", "find_column", "read_table"]
 
 _FORMATS = {
-    suffix: kind
-    for kind, suffixes in {
-        "csv": ".csv .tsv .txt .tab .dat",
-        "parquet": ".parquet .parq .pq",
-        "feather": ".feather .arrow .ipc",
-        "excel": ".xlsx .xlsm .xlsb .xls .ods",
-    }.items()
-    for suffix in suffixes.split()
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat"], "csv"),
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".feather", ".arrow", ".ipc"], "feather"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
-_LAYOUT = {"skip_rows", "header_rows", "names", "skip_footer"}
-_COLUMNAR = {"encoding", "separator", "sheet", *_LAYOUT}
+_COLUMNAR = {"encoding", "separator", "sheet", "skip_rows", "header_rows", "names", "skip_footer"}
 _IDLE_OPTIONS = {
     "csv": {"sheet"},
     "excel": {"encoding", "separator"},
@@ -82,9 +77,8 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
 def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
     """fsspec shares file systems within a process, and with them their old listings and copies of files."""
     fresh = {"skip_instance_cache": True}
-    chained = {link.partition("://")[0] for link in location.split("::")[1:]} & {
-        *fsspec.available_protocols()
-    }
+    links = {link.partition("://")[0] for link in location.split("::")[1:]}
+    chained = links.intersection(fsspec.available_protocols())
     return storage_options | fresh | {name: storage_options.get(name, {}) | fresh for name in chained}
 
 
@@ -159,9 +153,8 @@ def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[s
         if kind == "csv":
             return read_delimited(file.read(), options, columns)
         if kind == "excel":
-            return read_delimited(
-                _sheet(file, options), options.model_copy(update={"separator": ","}), columns
-            )
+            with_commas = options.model_copy(update={"separator": ","})
+            return read_delimited(_sheet(file, options), with_commas, columns)
         frame = as_frame(_columnar(file, kind, columns))
     return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
 
@@ -178,8 +171,8 @@ def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
 
 
 def _sheet(file: Any, options: ReadOptions) -> bytes:
-    """A sheet as CSV, so that titles, footers and marks are handled as they are in text."""
-    with pd.ExcelFile(io.BytesIO(file.read()), executor="calamine") as book:
+    """A sheet as CSV, so that titles, footers and missing values are handled as they are in text."""
+    with pd.ExcelFile(io.BytesIO(file.read()), engine="calamine") as book:
         if options.sheet and options.sheet not in book.sheet_names:
             raise InputError(f"has no sheet {options.sheet!r}. {suggest(options.sheet, book.sheet_names)}")
         names = [options.sheet] if options.sheet else book.sheet_names

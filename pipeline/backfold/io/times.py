@@ -20,7 +20,7 @@ _CLOCK = (
     r"\s*(?P<half>[AaPp][Mm])?\s*(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?"
 )
 _STAMP = rf"^(?P<day>.*?)(?:[\sT,_]+{_CLOCK})?$"
-_MARKS = "[-/.,\\s\u00a0\u202f]+"
+_SEPARATORS = "[-/.,\\s\u00a0\u202f]+"
 _ISO = "%Y %m %d"
 _DAY_FORMATS = (
     *(_ISO, "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
@@ -34,15 +34,8 @@ _DAY_FORMATS = (
 _ZONES = (
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Halifax"),
     *("America/Anchorage", "America/Mexico_City", "America/Sao_Paulo", "America/Santiago", "Europe/London"),
-    *(
-        "Europe/Berlin",
-        "Europe/Helsinki",
-        "Europe/Moscow",
-        "Europe/Istanbul",
-        "Asia/Jerusalem",
-        "Africa/Cairo",
-    ),
-    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+    *("Europe/Berlin", "Europe/Helsinki", "Europe/Moscow", "Europe/Istanbul", "Asia/Jerusalem"),
+    *("Africa/Cairo", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
 )
 _TIME_LIKE = r"-?\d|[A-Za-z]{1,9}[-.,/ ]*(?:[A-Za-z]{3,9}[-.,/ ]*)?\d"
 
@@ -73,11 +66,8 @@ def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Ser
         elapsed = clock - clock.dt.normalize()
     elif pd.api.types.is_numeric_dtype(clock):
         hours = clock.astype(float)
-        _refuse(
-            clock,
-            hours.notna() & ~hours.isin(range(25)),
-            "a whole hour from 0 to 24, or a time such as 09:30",
-        )
+        wrong = hours.notna() & ~hours.isin(range(25))
+        _refuse(clock, wrong, "a whole hour from 0 to 24, or a time such as 09:30")
         elapsed = pd.to_timedelta(hours, unit="h")
     else:
         text = clock.astype(str).str.strip()
@@ -179,9 +169,9 @@ def _strptime(text: pd.Series, date_format: str) -> pd.Series:
 
 def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     codes, distinct = pd.factorize(text)
-    days = pd.Series(distinct).str.replace(_MARKS, " ", regex=True).str.strip()
+    days = pd.Series(distinct).str.replace(_SEPARATORS, " ", regex=True).str.strip()
     if date_format:
-        formats = [re.sub(_MARKS, " ", date_format).strip()]
+        formats = [re.sub(_SEPARATORS, " ", date_format).strip()]
         # A second time column, such as the label's end, may be in ISO form all the same.
         formats += [_ISO] if _strptime(days, formats[0]).isna().all() else []
     else:
@@ -196,10 +186,10 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     for form, rival in readings.items():
         if rival.notna().all() and (rival != dates).any():
             example = distinct[int(np.argmax(rival != dates))]
-            mark = re.findall(_MARKS, example)[0]
+            separator = re.findall(_SEPARATORS, example)[0]
             raise OptionNeeded(
                 f"Every date in column {text.name!r} can be read in two orders, as {quoted(example)} can.",
-                *({"date_format": choice.replace(" ", mark)} for choice in (best, form)),
+                *({"date_format": choice.replace(" ", separator)} for choice in (best, form)),
             )
     if "%y" in best and dates.max().year - dates.min().year > 90:
         raise InputError(f"The two-digit years in column {text.name!r} fit two centuries. Write four digits.")
@@ -238,9 +228,8 @@ def _with_offsets(wall: pd.Series, offsets: pd.Series, source: pd.Series) -> pd.
         minutes[offset] = (int(digits[:2]) * 60 + int(digits[2:])) * (-1 if "-" in offset else 1)
     ahead = offsets.map(minutes).astype(float)
     _refuse(source, ahead.abs() > 18 * 60, "a time with a real UTC offset")
-    times = (
-        (wall - pd.to_timedelta(ahead, unit="min").dt.as_unit("us")).dt.tz_localize("UTC").rename(wall.name)
-    )
+    utc = wall - pd.to_timedelta(ahead, unit="min").dt.as_unit("us")
+    times = utc.dt.tz_localize("UTC").rename(wall.name)
     if ahead.nunique() == 1:
         return times.dt.tz_convert(timezone(timedelta(minutes=ahead.max())))
     for zone in _ZONES:
@@ -270,12 +259,9 @@ def _localize(wall: pd.Series, zone: Any) -> pd.Series:
 
 
 def _refuse(column: pd.Series, wrong: Any, expected: str) -> None:
-    rows = np.flatnonzero(wrong)
-    if not len(rows):
-        return
-    raise InputError(
-        f"{_cause(column, rows[0], expected)} Mend the value, or check the options under `data.read`."
-    )
+    if len(rows := np.flatnonzero(wrong)):
+        cause = _cause(column, rows[0], expected)
+        raise InputError(f"{cause} Mend the value, or check the options under `data.read`.")
 
 
 def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:
@@ -291,9 +277,8 @@ def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:
         raise needs(f"{cause} It looks like a footer.", skip_footer=lines)
     if len(words := np.flatnonzero(text.iloc[: timed[0]].notna())):
         lines = (options.header_rows or 1) + int(timed[0])
-        raise needs(
-            f"{_cause(text, words[0], 'a time')} It looks like part of the header.", header_rows=lines
-        )
+        cause = _cause(text, words[0], "a time")
+        raise needs(f"{cause} It looks like part of the header.", header_rows=lines)
 
 
 def _cause(column: pd.Series, row: int, expected: str) -> str:

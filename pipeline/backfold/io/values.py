@@ -13,23 +13,8 @@ from backfold.study.reading import ReadOptions
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NaT", "NULL", "null", "\\N")
 # Among words these may mean something, so they are missing only among numbers.
 _MISSING_NUMBERS = (
-    *(
-        "nd",
-        "na",
-        "n.a.",
-        "n/a",
-        "nan",
-        "none",
-        "null",
-        "missing",
-        ".",
-        "..",
-        "-",
-        "--",
-        "?",
-        "\u2013",
-        "\u2014",
-    ),
+    *("nd", "na", "n.a.", "n/a", "nan", "none", "null", "missing"),
+    *(".", "..", "-", "--", "?", "\u2013", "\u2014"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#n/a n/a"),
 )
 _STYLES: tuple[dict[str, Any], ...] = (
@@ -49,7 +34,7 @@ def is_text(column: pd.Series) -> bool:
 
 
 def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Trims text, blanks the missing marks, and converts each column that then holds only numbers."""
+    """Trims text, blanks the missing-value markers, and converts each column that then holds only numbers."""
     verbatim = _verbatim(frame, options)
     codes = pd.to_numeric(pd.Series(options.missing, dtype=object), errors="coerce").dropna()
     frame = frame.copy(deep=False)
@@ -90,22 +75,19 @@ def _verbatim(frame: pd.DataFrame, options: ReadOptions) -> set[str]:
     return {column for name in options.text for column in matches(name, frame.columns)}
 
 
-def _plain(text: pd.Series) -> pd.Series:
-    return (
-        text.str.replace("\u2212", "-")
-        .str.replace("[\u00a0\u202f]", " ", regex=True)
-        .str.replace("\u2019", "'")
-    )
+def _ascii_signs(text: pd.Series) -> pd.Series:
+    spaced = text.str.replace("[\u00a0\u202f]", " ", regex=True)
+    return spaced.str.replace("\u2212", "-").str.replace("\u2019", "'")
 
 
 def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     """The column as numbers, or None if a value is not one."""
     if len(text) > _SAMPLE and _numbers(text.head(_SAMPLE), options) is None:
         return None
-    marked = text.str.lower().isin(_MISSING_NUMBERS)
-    if len(text) > _SAMPLE and marked.any() and (marked | text.isna()).all():
+    missing = text.str.lower().isin(_MISSING_NUMBERS)
+    if len(text) > _SAMPLE and missing.any() and (missing | text.isna()).all():
         return None
-    text = _plain(text.mask(marked))
+    text = _ascii_signs(text.mask(missing))
     for sign in sorted(options.strip, key=len, reverse=True):
         text = text.str.replace(sign, "")
     # Accountants write a loss as (1.5) or 1.5-.
@@ -117,15 +99,13 @@ def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
         return None
     text = (text.str.replace(mark, "") if mark else text).str.replace(",", ".").str.removeprefix("+")
     integers = text.notna().all() and text.str.fullmatch(r"-?\d{1,18}").all()
-    return text.astype("int64[pyarrow]").astype("int64") if integers else _floats(text)
-
-
-def _floats(text: pd.Series) -> pd.Series:
+    if integers:
+        return text.astype("int64[pyarrow]").astype("int64")
     return pd.Series(text.astype("float64[pyarrow]").to_numpy(float, na_value=float("nan")), text.index)
 
 
 def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
-    values = _plain(text.drop_duplicates()).str.strip()
+    values = _ascii_signs(text.drop_duplicates()).str.strip()
     values = values[~values.str.lower().isin([*_MISSING_NUMBERS, ""])]
     signs = sorted({sign for value in values.head(1000) for sign in _AFFIX.findall(value)})[:5]
     bare = values
@@ -164,14 +144,14 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
 
 
 def _stray_fix(name: str, strays: pd.Series, text: pd.Series, options: ReadOptions) -> str:
-    marks = f"set {spelled(missing=[*options.missing, *strays.head(3)])} under `data.read`"
+    fix = f"set {spelled(missing=[*options.missing, *strays.head(3)])} under `data.read`"
     if strays.str.contains(r"\d").any():
         return "Write it as a plain number, or name its unit in `strip` under `data.read`."
     if strays.iloc[0].casefold() == name.casefold():
         return "The header is repeated there. Remove that line."
     if len(strays) == 1 and (text == strays.iloc[0]).sum() == 1:
         if strays.index[0] == 0:
-            return f"If that line belongs to the header, set `header_rows: 2`; if it marks a gap, {marks}."
+            return f"If that line belongs to the header, set `header_rows: 2`; if it marks a gap, {fix}."
         if strays.index[0] == text.index[-1]:
-            return f"If that line is a footer, set `skip_footer: 1`; if it marks a gap, {marks}."
-    return f"If that marks a missing value, {marks}."
+            return f"If that line is a footer, set `skip_footer: 1`; if it marks a gap, {fix}."
+    return f"If that marks a missing value, {fix}."

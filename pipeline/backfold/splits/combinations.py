@@ -1,11 +1,14 @@
-"""Which groups each combinatorial split tests."""
+"""The layouts that train on both sides of their tests: which groups each split tests."""
 
 from itertools import combinations
 from math import comb, gcd
 
 import numpy as np
 
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
+from backfold.splits.folds import Layout
+from backfold.study.scheme import DEFAULT_SPLITS, Scheme
 
 MAX_SPLITS = 20_000
 
@@ -14,6 +17,25 @@ def check_split_count(count: int, fix: str) -> None:
     if count > MAX_SPLITS:
         shown = f"{count:,}" if count < 10**15 else "over 10^15"
         raise InputError(f"That makes {shown} splits; the limit is {MAX_SPLITS:,}. {fix}")
+
+
+def combinatorial(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    groups = _groups(timeline, steps, scheme.groups, "groups")
+    tests = tested_groups(scheme.groups, scheme.test_groups, scheme.paths, seed)
+    return Layout(groups, tests, [(0, len(timeline))] * len(tests))
+
+
+def kfold(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    count = scheme.splits or DEFAULT_SPLITS
+    groups = _groups(timeline, steps, count, "splits")
+    return Layout(groups, tested_groups(count, 1, None, seed), [(0, len(timeline))] * count)
+
+
+def _groups(timeline: Timeline, steps: np.ndarray, count: int, key: str) -> list[tuple[int, int]]:
+    if count > len(steps):
+        raise InputError(f"{len(steps):,} labelled time steps cannot make {count:,} groups. Lower `{key}`.")
+    find = timeline.time.searchsorted
+    return [(int(find(part[0])), int(find(part[-1], "right"))) for part in np.array_split(steps, count)]
 
 
 def tested_groups(groups: int, tested: int, paths: int | None, seed: int) -> list[tuple[int, ...]]:

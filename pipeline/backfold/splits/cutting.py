@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +9,10 @@ from backfold.data.timeline import Timeline, distinct, run_starts
 from backfold.errors import InputError
 from backfold.splits.combinations import tested_groups
 from backfold.splits.entities import hold_out
-from backfold.splits.folds import Block, Fold, Folds
+from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
-from backfold.splits.windows import forward_windows
+from backfold.splits.schemes import SCHEMES
 from backfold.study.scheme import Scheme
 
 # Enough periods to estimate a long-run variance from, few enough to keep for every candidate.
@@ -23,40 +22,13 @@ _WINDOW_PERIODS = 24
 _PARTS = 4
 
 
-class Layout(NamedTuple):
-    """Table positions, as (start, stop)."""
-
-    groups: list[tuple[int, int]]
-    tests: list[tuple[int, ...]]
-    """Each split's groups."""
-    reach: list[tuple[int, int]]
-    """Where each split may train."""
-
-
 def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None = None) -> Folds:
     """The scheme's folds over all rows, or over those `within`."""
     training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
     whole = within is None and testing.entities is None
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
-    return fold_up(scheme, timeline, _lay_out(scheme, timeline, steps, seed), training, testing)
-
-
-def _lay_out(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
-    if scheme.forward:
-        windows = np.searchsorted(timeline.time, np.array(forward_windows(scheme, steps, timeline.clock)))
-        tests: list[tuple[int, ...]] = [(number,) for number in range(len(windows))]
-        return Layout([(start, stop) for _, start, stop in windows], tests, [(w[0], w[1]) for w in windows])
-    combinatorial = scheme.scheme == "cpcv"
-    count = scheme.groups if combinatorial else scheme.splits or 5
-    if count > len(steps):
-        key = "groups" if combinatorial else "splits"
-        raise InputError(f"{len(steps):,} labelled time steps cannot make {count:,} groups. Lower `{key}`.")
-    tests = tested_groups(count, scheme.test_groups if combinatorial else 1, scheme.paths, seed)
-    groups = [
-        (int(np.searchsorted(timeline.time, part[0])), int(np.searchsorted(timeline.time, part[-1], "right")))
-        for part in np.array_split(steps, count)
-    ]
-    return Layout(groups, tests, [(0, len(timeline))] * len(tests))
+    layout = SCHEMES[scheme.scheme].lay_out(scheme, timeline, steps, seed)
+    return fold_up(scheme, timeline, layout, training, testing)
 
 
 @dataclass(frozen=True)
@@ -99,11 +71,11 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
         _fold(timeline, split, training.clip(*reach), [groups[group] for group in tested])
         for split, (tested, reach) in enumerate(zip(layout.tests, layout.reach, strict=True))
     )
-    givers: list[list[int]] = [[] for _ in blocks]
+    tested_by: list[list[int]] = [[] for _ in blocks]
     for split, fold in enumerate(folds):
         for block in fold.blocks:
-            givers[block].append(split)
-    paths = np.array(givers).T
+            tested_by[block].append(split)
+    paths = np.array(tested_by).T
     paths[:, off_path] = -1
     return Folds(scheme, timeline, tuple(blocks), folds, paths)
 
@@ -160,10 +132,8 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
         ]
         if len(groups) < 2:
             return cut(Scheme(scheme="purged_kfold", splits=3).inside(scheme), timeline, seed, train)
-        layout = Layout(
-            groups, [(group,) for group in range(len(groups))], [(0, len(timeline))] * len(groups)
-        )
-        return fold_up(scheme, timeline, layout, train, train)
+        tests, reach = tested_groups(len(groups), 1, None, seed), [(0, len(timeline))] * len(groups)
+        return fold_up(scheme, timeline, Layout(groups, tests, reach), train, train)
     except InputError as error:
         raise InputError(
             f"Nested tuning inside split {split}: {error} `split.inner` sets the inner scheme."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,16 @@ from backfold.data.timeline import Timeline
 from backfold.splits.purge import Zone, touching
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
+
+
+class Layout(NamedTuple):
+    """A scheme before the purge: table positions, as (start, stop)."""
+
+    groups: list[tuple[int, int]]
+    tests: list[tuple[int, ...]]
+    """Each split's groups."""
+    reach: list[tuple[int, int]]
+    """Where each split may train."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,10 +26,7 @@ def zones(timeline: Timeline, first: Any, end: Any, scheme: Scheme) -> tuple[Zon
 
 def touching(timeline: Timeline, zone: Zone) -> Rows:
     """The rows whose labels overlap the zone."""
-    start, stop = (
-        np.searchsorted(timeline.time, zone.first),
-        np.searchsorted(timeline.time, zone.last, "right"),
-    )
+    start, stop = timeline.time.searchsorted(zone.first), timeline.time.searchsorted(zone.last, "right")
     edge = min(int(np.searchsorted(timeline.latest_end, zone.first)), int(start))
     reaching_in = Rows.where(timeline.end[edge:start] >= zone.first, edge)
     return Rows.union([reaching_in, Rows.between(int(start), int(stop))])

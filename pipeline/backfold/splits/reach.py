@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from backfold.data.timeline import Timeline, distinct
+from backfold.splits.schemes import SCHEMES
 from backfold.study.scheme import Scheme
 
 
@@ -17,15 +18,11 @@ def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, 
     if scheme.start is not None:
         return int(np.searchsorted(time, clock.tick(scheme.start, "start")))
     steps = distinct(time)
-    studied = steps if sealed_from is None else distinct(time[timeline.end < sealed_from])
-    if scheme.landmarks:
-        marks = [clock.tick(mark, "landmarks") for mark in scheme.landmarks[-2:]]
-        length = int(np.ptp(np.searchsorted(studied, marks)))
-    elif scheme.scheme not in ("rolling", "blocked") or scheme.train is None:
+    studied = steps if sealed_from is None else distinct(time[timeline.known_before(sealed_from)])
+    window = SCHEMES[scheme.scheme].window(scheme, clock, studied)
+    if window is None:
         return 0
-    elif scheme.train.is_duration:
-        return timeline.window_start(scheme.train, stop)
-    else:
-        length = scheme.train.count(len(studied))
+    if window.is_duration:
+        return timeline.window_start(window, stop)
     end = len(steps) if stop is None else int(np.searchsorted(steps, stop))
-    return int(np.searchsorted(time, steps[max(end - length, 0)]))
+    return int(np.searchsorted(time, steps[max(end - window.count(len(studied)), 0)]))

@@ -47,9 +47,8 @@ def role_table(folds: Folds) -> pd.DataFrame:
             for start, stop in Rows.union([Rows(rows.ranges + widening)]).ranges - widening:
                 records.append((split, role, start, stop, path_number))
     table = pd.DataFrame(records, columns=["split", "role", "start", "end", "path"])
-    return table.assign(
-        **{key: timeline.clock.times(_edges(timeline)[table[key]]) for key in ("start", "end")}
-    )
+    edges = _edges(timeline)
+    return table.assign(**{key: timeline.clock.times(edges[table[key]]) for key in ("start", "end")})
 
 
 def _edges(timeline: Timeline) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 
 from backfold.data.timeline import Timeline, distinct
 from backfold.errors import InputError
-from backfold.splits.cutting import Layout, fold_up
+from backfold.splits.cutting import fold_up
 from backfold.splits.entities import hold_out
-from backfold.splits.folds import Folds
+from backfold.splits.folds import Folds, Layout
 from backfold.splits.reach import training_start
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
@@ -22,7 +22,7 @@ def seal_start(timeline: Timeline, span: Span) -> Any:
         first = len(distinct(timeline.time[: timeline.window_start(span)]))
     else:
         first = len(steps) - span.count(len(steps))
-    if first <= 0 or not (timeline.end < steps[first]).any():
+    if first <= 0 or not timeline.known_before(steps[first]).any():
         raise InputError(
             f"`sealed` ({span}) leaves none of the {len(steps):,} time steps to study. Shorten it."
         )
@@ -34,7 +34,7 @@ def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Fol
     start = int(np.searchsorted(timeline.time, first))
     holdout = Scheme(scheme="holdout", purge=scheme.purge, embargo=scheme.embargo)
     # The entities are drawn as the study's own folds drew them.
-    known = hold_out(scheme, timeline, seed, Rows.where(timeline.end < first))
+    known = hold_out(scheme, timeline, seed, Rows.where(timeline.known_before(first)))
     training, testing = (Rows(Rows.between(0, len(timeline)).ranges, rows.entities) for rows in known)
     if not testing.clip(start, len(timeline)).count(timeline):
         raise InputError("The sealed period holds no rows of the unseen entities. Lengthen `sealed`.")

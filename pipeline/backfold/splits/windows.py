@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from backfold.data.months import MonthlyDates
-from backfold.data.timeline import Clock
+from backfold.data.timeline import Clock, Timeline
 from backfold.errors import InputError
 from backfold.splits.combinations import check_split_count
-from backfold.study.scheme import Scheme
+from backfold.splits.folds import Layout
+from backfold.study.scheme import DEFAULT_SPLITS, Scheme
 from backfold.study.spans import Span
 
 
@@ -59,44 +60,63 @@ class _Ruler:
         return None if position < 0 else self.steps[position] if position < len(self.steps) else self.end
 
 
-def forward_windows(scheme: Scheme, steps: np.ndarray, clock: Clock) -> list[Window]:
+def lay_out(timeline: Timeline, windows: list[Window]) -> Layout:
+    """One split for each window."""
+    edges = np.searchsorted(timeline.time, np.array(windows))
+    tests: list[tuple[int, ...]] = [(number,) for number in range(len(edges))]
+    return Layout([(start, stop) for _, start, stop in edges], tests, [(row[0], row[1]) for row in edges])
+
+
+def holdout(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    ruler, train = _Ruler(steps, timeline.clock), scheme.train or Span.parse("80%")
+    window = Window(steps[0], ruler.move(steps[0], train, 1), ruler.end)
+    if window.start >= ruler.end:
+        raise InputError(
+            f"`train` ({train}) takes all {len(steps):,} time steps, so none is tested. Shorten it."
+        )
+    return lay_out(timeline, [window])
+
+
+def rolling(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    return lay_out(timeline, _walk(scheme, _Ruler(steps, timeline.clock)))
+
+
+def expanding(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
     if scheme.start is not None:
-        steps = steps[steps >= clock.tick(scheme.start, "start")]
+        steps = steps[steps >= timeline.clock.tick(scheme.start, "start")]
         if not len(steps):
             raise InputError(f"`start` ({scheme.start}) is after the last labelled row. Move it earlier.")
-    ruler = _Ruler(steps, clock)
-    if scheme.scheme == "holdout":
-        train = scheme.train or Span.parse("80%")
-        window = Window(steps[0], ruler.move(steps[0], train, 1), ruler.end)
-        if window.start >= ruler.end:
-            raise InputError(
-                f"`train` ({train}) takes all {len(steps):,} time steps, so none is tested. Shorten it."
-            )
-        return [window]
-    if scheme.landmarks and scheme.test:
-        return _between_landmarks(
-            ruler, [clock.tick(mark, "landmarks") for mark in scheme.landmarks], scheme.test
-        )
-    return _walk(scheme, ruler)
+    windows = _walk(scheme, _Ruler(steps, timeline.clock))
+    return lay_out(timeline, sorted(window._replace(reach=steps[0]) for window in windows))
 
 
-def _between_landmarks(ruler: _Ruler, marks: list[Any], test: Span) -> list[Window]:
-    if (np.diff(marks) <= 0).any():
+def between_landmarks(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+    ruler, landmarks = _Ruler(steps, timeline.clock), _landmarks(scheme, timeline.clock)
+    if (np.diff(landmarks) <= 0).any():
         raise InputError("`landmarks` must be in ascending order, with no repeats.")
-    windows = [Window(marks[i - 1], marks[i], ruler.move(marks[i], test, 1)) for i in range(1, len(marks))]
+    test = scheme.test or Span(0)
+    windows = [Window(reach, start, ruler.move(start, test, 1)) for reach, start in pairwise(landmarks)]
     for number, window in enumerate(windows):
         if ruler.position(window.start) == ruler.position(window.stop):
             raise InputError(
                 f"Split {number} has no test rows after landmark {number + 1}. Move it earlier, "
                 "or lengthen `test`."
             )
-    return windows
+    return lay_out(timeline, windows)
+
+
+def last_landmark_window(scheme: Scheme, clock: Clock, steps: np.ndarray) -> Span:
+    return Span(int(np.ptp(np.searchsorted(steps, _landmarks(scheme, clock)[-2:]))))
+
+
+def _landmarks(scheme: Scheme, clock: Clock) -> list[Any]:
+    return [clock.tick(landmark, "landmarks") for landmark in scheme.landmarks or ()]
 
 
 def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
     steps, wanted, test = ruler.steps, scheme.splits, scheme.test or scheme.step
     if test is None:
-        wanted = wanted or 5
+        wanted = wanted or DEFAULT_SPLITS
         after_training = len(steps) - ruler.position(ruler.move(steps[0], scheme.train or Span(0), 1))
         test = Span(after_training // wanted if scheme.train else len(steps) // (wanted + 1))
     found: list[Window] = []
@@ -151,4 +171,4 @@ def _windows(scheme: Scheme, ruler: _Ruler, test: Span, step: Span, history: Spa
         if reach is None and not anchored:
             return
         if reach is not None and ruler.position(start) < ruler.position(stop):
-            yield Window(reach if scheme.scheme in ("rolling", "blocked") else ruler.steps[0], start, stop)
+            yield Window(reach, start, stop)

@@ -52,11 +52,11 @@ def _first_fault(error: ValidationError) -> str:
     faults = error.errors(include_url=False)
     rivals = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
     fault = max(rivals, key=lambda rival: (rival["type"] == "value_error", len(rival["loc"])))
-    place = ".".join(
+    location = ".".join(
         str(part) for part in fault["loc"] if "[" not in str(part) and part not in ("str", "int", "callable")
     )
     if fault["type"] == "missing":
-        return f"`{place}` is required. Add it to the study."
+        return f"`{location}` is required. Add it to the study."
     if fault["type"] == "value_error":
         text = str(fault["ctx"]["error"])
     elif fault["type"] == "model_type":
@@ -67,4 +67,4 @@ def _first_fault(error: ValidationError) -> str:
         quoted = isinstance(given, str | int | float | None) and len(str(given)) < 30
         text = fault["msg"].replace("tuple", "list").replace("Tuple", "List")
         text += f", not {given!r}." if quoted else "."
-    return f"{place}: {text}" if place else text
+    return f"{location}: {text}" if location else text

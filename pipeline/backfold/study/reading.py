@@ -36,7 +36,7 @@ class ReadOptions(Section):
     strip: tuple[str, ...] = ()
     """Signs and units to take off numbers, such as $ or %."""
     missing: tuple[str, ...] = ()
-    """Marks for a missing value, beside the usual ones."""
+    """Markers of a missing value, beside the usual ones."""
     text: tuple[str, ...] = ()
     """Columns to keep as written, such as codes with leading zeros."""
     file_column: str | None = None

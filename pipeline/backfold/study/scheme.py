@@ -1,36 +1,29 @@
 """The `split` section."""
 
 from datetime import date, datetime
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
 
 from backfold.study.base import Section
 from backfold.study.spans import Span, SpanField
 
-SchemeName = Literal[
-    "cpcv", "purged_kfold", "holdout", "expanding", "rolling", "blocked", "landmark", "sliding_landmark"
-]
+if TYPE_CHECKING:
+    from backfold.splits.schemes import Definition
+
+DEFAULT_SPLITS = 5
+COMMON_KEYS = {"scheme", "purge", "embargo", "unseen", "sealed", "inner"}
 Moment = int | float | str | datetime | date
 
-_WINDOWS = {"splits", "train", "test", "step", "anchor"}
-_OWN_KEYS: dict[str, set[str]] = {
-    "cpcv": {"groups", "test_groups", "paths"},
-    "purged_kfold": {"splits"},
-    "holdout": {"train"},
-    "expanding": _WINDOWS,
-    "rolling": _WINDOWS,
-    "blocked": _WINDOWS,
-    "landmark": _WINDOWS | {"start"},
-    "sliding_landmark": {"landmarks", "test"},
-}
-_COMMON_KEYS = {"scheme", "purge", "embargo", "unseen", "sealed", "inner"}
-_REQUIRED_KEYS = {
-    "rolling": ["train"],
-    "blocked": ["train", "embargo"],
-    "landmark": ["start"],
-    "sliding_landmark": ["landmarks", "test"],
-}
+
+def _schemes() -> dict[str, "Definition"]:
+    # Imported late: the schemes' layouts read this section.
+    from backfold.splits.schemes import SCHEMES
+
+    return SCHEMES
+
+
+SchemeName = Annotated[str, GetPydanticSchema(lambda _, schema: schema(Literal[tuple(_schemes())]))]
 
 
 class Scheme(Section):
@@ -71,7 +64,7 @@ class Scheme(Section):
     @property
     def forward(self) -> bool:
         """Whether training only ever precedes the test rows."""
-        return self.scheme not in ("cpcv", "purged_kfold")
+        return _schemes()[self.scheme].forward
 
     def inside(self, outer: "Scheme") -> "Scheme":
         """With the outer scheme's purge and embargo, where it sets none of its own."""
@@ -80,13 +73,14 @@ class Scheme(Section):
 
     @model_validator(mode="after")
     def _keys_fit_the_scheme(self) -> Self:
-        own = _OWN_KEYS[self.scheme]
-        if idle := sorted(self.changed() - own - _COMMON_KEYS):
+        definition = _schemes()[self.scheme]
+        own = definition.keys
+        if idle := sorted(self.changed() - own - COMMON_KEYS):
             raise ValueError(
                 f"`{idle[0]}` has no effect under {self.scheme}, which takes {', '.join(sorted(own))}. "
                 "Remove it, or change the scheme."
             )
-        for key in _REQUIRED_KEYS.get(self.scheme, []):
+        for key in definition.required:
             if key not in self.changed():
                 raise ValueError(f"{self.scheme} needs `{key}`. Add it; a span must be above 0.")
         for key in ("train", "test", "step", "sealed"):
@@ -94,8 +88,9 @@ class Scheme(Section):
                 raise ValueError(f"`{key}` must be above 0.")
         if self.test_groups >= self.groups:
             raise ValueError(f"`test_groups` ({self.test_groups}) must be below `groups` ({self.groups}).")
-        if self.scheme == "purged_kfold" and self.splits == 1:
-            raise ValueError("purged_kfold needs `splits` of 2 or more.")
+        for key, least in definition.least.items():
+            if (getattr(self, key) or least) < least:
+                raise ValueError(f"{self.scheme} needs `{key}` of {least} or more.")
         if self.anchor is not None:
             spans = [span for span in (self.train, self.test, self.step) if span]
             if self.test is None or any(span.unit == "share" for span in spans):

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.labels.making import make_label
-from backfold.data.timeline import Clock
-from backfold.errors import InputError
-from backfold.io.columns import as_frame, find_column
+from backfold.data.timeline import Timeline
+from backfold.io.columns import as_frame, check_complete, find_column
 from backfold.io.times import parse_times
 from backfold.study.label import Label
 from backfold.study.reading import ReadOptions
@@ -79,17 +78,15 @@ def triple_barrier(
 def _labelled(table: Any, time: str, horizon: Any, entity: str | None, **keys: Any) -> pd.DataFrame:
     label, frame = Label.checked(keys), as_frame(table)
     times = parse_times(frame[find_column(frame, time, "time")], ReadOptions())
-    codes = None if entity is None else pd.factorize(frame[find_column(frame, entity, "entity")])[0]
-    for name, gaps in ((time, times.hasnans), (entity, codes is not None and (codes < 0).any())):
-        if gaps:
-            raise InputError(f"Column {name!r} has missing values. Fill them, or drop those rows.")
-    clock = Clock(times.dtype)
-    ticks = clock.ticks(times)
-    order = np.argsort(ticks, kind="stable")
+    check_complete(times, time)
+    entities = None if entity is None else frame[find_column(frame, entity, "entity")]
+    if entities is not None:
+        check_complete(entities, entities.name)
+    timeline = Timeline.of(times, entities)
+    order = np.argsort(timeline.time, kind="stable")
     values = frame[find_column(frame, label.column, "column")].to_numpy()[order]
-    codes = None if codes is None else codes[order]
-    target, end = make_label(values, ticks[order], codes, label, Span.parse(horizon), clock)
+    target, end = make_label(values, timeline.take(order), label, Span.parse(horizon))
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     index = table.index if isinstance(table, pd.DataFrame) else frame.index
-    return pd.DataFrame({"target": target[back], "label_end": clock.times(end[back]).array}, index)
+    return pd.DataFrame({"target": target[back], "label_end": timeline.clock.times(end[back]).array}, index)

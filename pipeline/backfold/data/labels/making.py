@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.months import MonthlyDates
-from backfold.data.timeline import Clock, horizon_ends, run_starts
+from backfold.data.timeline import Timeline, run_starts
 from backfold.errors import InputError
 from backfold.study.label import Label
 from backfold.study.spans import Span
@@ -32,30 +32,29 @@ class _Visits:
 
 
 def make_label(
-    values: np.ndarray, time: np.ndarray, entity: np.ndarray | None, label: Label, horizon: Span, clock: Clock
+    values: np.ndarray, timeline: Timeline, label: Label, horizon: Span
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The target (NaN where unknown) and the label end of each row. Rows are sorted by time, in ticks."""
+    """The target (NaN where unknown) and the label end of each row."""
     if not horizon:
         raise InputError("A label needs a `horizon` above 0.")
-    values = _as_numbers(values, label)
+    values, time, entity = _as_numbers(values, label), timeline.time, timeline.entity
     if not len(time):
         return values, time
-    step = np.cumsum(np.r_[False, time[1:] != time[:-1]])
     order = np.arange(len(time)) if entity is None else _by_entity(entity)
     owner = np.zeros(len(time), np.int64) if entity is None else entity[order].astype(np.int64)
-    first_rows = run_starts(owner * len(time) + step[order])
+    first_rows = run_starts(owner * len(time) + timeline.step[order])
     sizes = np.diff(first_rows, append=len(time))
     rows = order[first_rows]
     if label.kind != "event" and len(rows) < len(time):
-        when = clock.times(time[rows[sizes > 1][:1]])[0]
+        when = timeline.clock.times(time[rows[sizes > 1][:1]])[0]
         raise InputError(
             f"Several rows share the time {when}, so {label.column!r} has no one value there. "
             "Set `entity` to the column that tells them apart, or remove the repeats."
         )
-    planned = horizon_ends(time, entity, horizon, clock)[rows]
-    if horizon.unit == "months" and (monthly := MonthlyDates.of(time, clock)):
-        planned = _monthly_ends(monthly, time[rows], owner[first_rows], horizon)
-    visits = _visits(time, step, rows, owner[first_rows], planned, horizon, label.kind == "event")
+    planned = timeline.with_horizon(horizon).end[rows]
+    if horizon.unit == "months" and timeline.monthly:
+        planned = _monthly_ends(timeline.monthly, time[rows], owner[first_rows], horizon)
+    visits = _visits(timeline, rows, owner[first_rows], planned, horizon, label.kind == "event")
     if label.kind == "event":
         target, end = _event(values[order], first_rows, visits, label), planned
     else:
@@ -83,8 +82,7 @@ def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, ho
 
 def _by_entity(entity: np.ndarray) -> np.ndarray:
     # NumPy sorts 16-bit keys in linear time.
-    small = entity.min() >= 0 and entity.max() < 2**16
-    return np.argsort(entity.astype(np.uint16) if small else entity, kind="stable")
+    return np.argsort(entity.astype(np.uint16) if entity.max() < 2**16 else entity, kind="stable")
 
 
 def _as_numbers(values: np.ndarray, label: Label) -> np.ndarray:
@@ -107,19 +105,13 @@ def _as_numbers(values: np.ndarray, label: Label) -> np.ndarray:
 
 
 def _visits(
-    time: np.ndarray,
-    step: np.ndarray,
-    rows: np.ndarray,
-    owner: np.ndarray,
-    due: np.ndarray,
-    horizon: Span,
-    stop_short: bool,
+    timeline: Timeline, rows: np.ndarray, owner: np.ndarray, due: np.ndarray, horizon: Span, stop_short: bool
 ) -> _Visits:
     """A duration that ends between visits stops at the one before if `stop_short`, else at the one after."""
-    steps, index, starts = time[run_starts(time)], np.arange(len(rows)), run_starts(owner)
+    steps, index, starts = timeline.steps, np.arange(len(rows)), run_starts(owner)
     lengths = np.diff(starts, append=len(rows))
     final = np.repeat(starts + lengths - 1, lengths)
-    own_time, own_step = time[rows], step[rows]
+    own_time, own_step = timeline.time[rows], timeline.step[rows]
     if horizon.is_duration:
         due_step = np.searchsorted(steps, due, "right") - 1 if stop_short else np.searchsorted(steps, due)
         base = owner * (len(steps) + 1)

@@ -33,7 +33,7 @@ class Lookback:
 
     def lacking(self, history: Prepared, rows: Prepared) -> np.ndarray:
         """Which of `rows` have too little of `history` before them."""
-        known, asked = self._places(history), self._places(rows)
+        known, asked = self._row_keys(history), self._row_keys(rows)
         first = known.groupby("entity")["tick"].min()
         began = first.index.map(lambda entity: self.starts.get(entity, min(self.starts.values())))
         whole = first <= began
@@ -50,10 +50,10 @@ class Lookback:
         """Refuses a table whose latest rows lack history."""
         latest = (history.times == history.times.iloc[-1]).to_numpy()
         if len(short := np.flatnonzero(self.lacking(history, history) & latest)):
-            places = self._places(history)
-            entity = places["entity"][short[0]]
+            keys = self._row_keys(history)
+            entity = keys["entity"][short[0]]
             whose = f" of {entity!r}" if self.by_entity else ""
-            found = _depths(places, places.iloc[short[:1]])[0]
+            found = _depths(keys, keys.iloc[short[:1]])[0]
             raise InputError(
                 f"The rows{whose} at {history.times.iloc[-1]} lack history, so their features would be "
                 f"wrong. {self.describe()} The table has {found:,} before them. Add the earlier rows."
@@ -66,11 +66,11 @@ class Lookback:
         each = " of each entity" * self.by_entity
         return f"`prepare` needs {self.steps:,} earlier time step{'s' * (self.steps != 1)}{each}."
 
-    def _places(self, rows: Prepared) -> pd.DataFrame:
-        return _places(rows, self.clock, self.by_entity, list(self.starts))
+    def _row_keys(self, rows: Prepared) -> pd.DataFrame:
+        return _row_keys(rows, self.clock, self.by_entity, list(self.starts))
 
 
-def _places(rows: Prepared, clock: Clock, by_entity: bool, known: list[str] | None = None) -> pd.DataFrame:
+def _row_keys(rows: Prepared, clock: Clock, by_entity: bool, known: list[str] | None = None) -> pd.DataFrame:
     """Each row's `tick` and `entity`."""
     column = rows.entity_column if by_entity else None
     entity = as_categories(rows.column(column), known).astype("str") if column else ""
@@ -97,7 +97,7 @@ def measure_lookback(
     of_input = timed is not None and timed.clock == whole.clock
     history = timed if timed and of_input else whole
     by_entity = history.entity_column is not None
-    known = _places(history, whole.clock, by_entity)
+    known = _row_keys(history, whole.clock, by_entity)
     starts = known.groupby("entity")["tick"].min()
     expected = _by_row(whole, features)
     order = timed.order if timed else np.arange(len(source))
@@ -110,12 +110,12 @@ def measure_lookback(
             rows = prepare_rows(part, data, prepare)
         except InputError:
             return None
-        places = _places(rows, whole.clock, by_entity)
-        given = known.iloc[edges[start] : edges[start + length]] if of_input else places
-        depths, first = _depths(given, places), given.groupby("entity")["tick"].min()
+        keys = _row_keys(rows, whole.clock, by_entity)
+        given = known.iloc[edges[start] : edges[start + length]] if of_input else keys
+        depths, first = _depths(given, keys), given.groupby("entity")["tick"].min()
         # The last quarter is passed over: a feature that reads later rows differs there for another reason.
-        early = places["tick"] <= np.quantile(given["tick"].unique(), 0.75, method="higher")
-        cut = places["entity"].isin(first.index[first > starts.reindex(first.index)])
+        early = keys["tick"] <= np.quantile(given["tick"].unique(), 0.75, method="higher")
+        cut = keys["entity"].isin(first.index[first > starts.reindex(first.index)])
         wrong = _differs(_by_row(rows, features), expected) & early.to_numpy()
         if not wrong.any():
             # Rows that `prepare` drops for want of history count too.
@@ -145,9 +145,9 @@ def _search(needed: Callable[[int, int], int | None], steps: int, rows: int) -> 
 
 
 def _by_row(rows: Prepared, features: list[str]) -> pd.DataFrame:
-    """The features, indexed by time, entity and place among the rows that share both."""
-    places = _places(rows, rows.clock, by_entity=True)
-    index = pd.MultiIndex.from_frame(places.assign(tie=places.groupby(["tick", "entity"]).cumcount()))
+    """The features, indexed by time, entity and position among the rows that share both."""
+    keys = _row_keys(rows, rows.clock, by_entity=True)
+    index = pd.MultiIndex.from_frame(keys.assign(tie=keys.groupby(["tick", "entity"]).cumcount()))
     return rows.frame.reindex(columns=features).take(rows.order).set_axis(index)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.data.dtypes import as_categories, cast_like, holds_numbers, plain
+from backfold.data.dtypes import as_categories, cast_like, decoded, holds_numbers
 from backfold.data.preparing.lookback import Lookback
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.table import Features
@@ -81,7 +81,7 @@ def features_like(
 
 
 def _numbers(column: pd.Series, data: Data) -> pd.Series:
-    values = plain(column)
+    values = decoded(column)
     if not holds_numbers(values) and values.notna().any():
         check_values(values.to_frame(), data.read)
         raise InputError(

@@ -37,8 +37,8 @@ def time_order(
     draw = hash_array(_hashes(pd.Series([seed])) + _hashes(times.take(rows)))
     if entity is not None:
         draw = hash_array(draw + _hashes(entity.take(rows)))
-    place = (tied - tied[firsts][run]).astype(np.uint64)
-    key = run.astype(np.uint64) << 32 | hash_array(draw[run] + place) >> 32
+    position = (tied - tied[firsts][run]).astype(np.uint64)
+    key = run.astype(np.uint64) << 32 | hash_array(draw[run] + position) >> 32
     order[tied] = order[tied][np.argsort(key, kind="stable")]
     return order
 
@@ -48,7 +48,7 @@ def _tied(starts_run: np.ndarray) -> np.ndarray:
 
 
 def _sort_ties(order: np.ndarray, starts_run: np.ndarray, column: pd.Series) -> None:
-    """Sorts each run of tied rows by the column, and splits it where the values differ. In place."""
+    """Sorts each run of tied rows by the column, and splits it where the values differ. In position."""
     tied = _tied(starts_run)
     rank = pd.factorize(_comparable(column.take(order[tied])), sort=True)[0] + 1
     key = np.cumsum(starts_run[tied]) * (rank.max() + 1) + rank

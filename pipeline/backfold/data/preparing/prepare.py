@@ -14,7 +14,7 @@ from backfold.data.preparing.ordering import time_order
 from backfold.data.preparing.tracing import trace_rows
 from backfold.data.timeline import Clock
 from backfold.errors import InputError
-from backfold.io.columns import matches
+from backfold.io.columns import check_complete, matches
 from backfold.io.reading import as_frame, check_values, find_column
 from backfold.io.times import join_times, parse_times
 from backfold.study.spec import Data
@@ -64,7 +64,7 @@ def in_time_order(
     frame: pd.DataFrame, data: Data, price: str | None = None
 ) -> tuple[pd.DataFrame, Prepared | None]:
     """What `prepare` is given. The rows stay as they are where it makes the time column itself."""
-    if not all(_has(frame, name) for name in _time_names(data)):
+    if not all(_has(frame, name) for name in time_names(data)):
         return frame, None
     has_entity = data.entity is not None and _has(frame, data.entity)
     before = _sort(frame, data if has_entity else data.model_copy(update={"entity": None}), price, "input")
@@ -128,8 +128,8 @@ def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFr
     except (Exception, SystemExit) as error:
         file = getattr(getattr(function, "__code__", None), "co_filename", None)
         lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
-        place = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
-        raise InputError(f"`prepare` failed{place}: {type(error).__name__}: {error}") from error
+        location = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
+        raise InputError(f"`prepare` failed{location}: {type(error).__name__}: {error}") from error
     if not isinstance(made, pd.DataFrame):
         raise InputError(f"`prepare` must return a pandas DataFrame, not {type(made).__name__}.")
     return made
@@ -143,28 +143,24 @@ def _misread_numbers(frame: pd.DataFrame, data: Data) -> str:
     return ""
 
 
-def _time_names(data: Data) -> tuple[str, ...]:
+def time_names(data: Data) -> tuple[str, ...]:
     return (data.time,) if isinstance(data.time, str) else data.time
 
 
 def _has(frame: pd.DataFrame, name: str) -> bool:
-    try:
-        find_column(frame, name, "time")
-    except InputError:
-        return False
-    return True
+    return len(matches(name, frame.columns)) == 1
 
 
 def _sort(frame: pd.DataFrame, data: Data, price: str | None, seed: str) -> Prepared:
     if not len(frame):
         raise InputError("The table has no rows. Check the data, and what `prepare` drops.")
-    names = [find_column(frame, name, "time") for name in _time_names(data)]
+    names = [find_column(frame, name, "time") for name in time_names(data)]
     parts = [frame[name] for name in names]
     times = parse_times(parts[0], data.read) if len(parts) == 1 else join_times(parts[0], parts[1], data.read)
     entity = find_column(frame, data.entity, "entity") if data.entity else None
-    _check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype.kind == "f" else times, names[0])
+    check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype.kind == "f" else times, names[0])
     if entity:
-        _check_complete(frame[entity], entity)
+        check_complete(frame[entity], entity)
     order = _order(frame.drop(columns=set(names) - {entity}), times, entity, data, price, seed)
     return Prepared(frame, order, times.take(order).reset_index(drop=True), order, names, entity)
 
@@ -184,14 +180,6 @@ def _order(
     return time_order(times, frame[entity] if entity else None, (frame[name] for name in ranked), seed)
 
 
-def _check_complete(values: pd.Series, name: str) -> None:
-    if len(missing := np.flatnonzero(values.isna())):
-        raise InputError(
-            f"Column {name!r} is empty in {len(missing):,} rows, first in data row {missing[0] + 1}. "
-            "Fill them in or remove those rows."
-        )
-
-
 def _same_rows(before: Prepared, after: Prepared) -> bool:
     return before.times.dtype == after.times.dtype and bool(after.times.isin(before.times).all())
 
@@ -205,8 +193,7 @@ def _check_was_in_order(position: np.ndarray, after: Prepared, made_time: bool) 
     if (ticks < latest).any():
         raise InputError(
             f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, "
-            "and the "
-            "rows it was given were not in that order, so its windows would have read the future. "
+            "and the rows it was given were not in that order, so its windows would have read the future. "
             f"{'Sort the file by time, or name' if made_time else 'Name'} the input's own time column "
             "(or [date, hour] pair) in `data.time`."
         )
