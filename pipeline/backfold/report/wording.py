@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from backfold.splits import schemes
+
 MISSING = "n/a"
 _METRICS = {
     "r2": "R²",
@@ -19,16 +21,7 @@ _METRICS = {
     "neg_mean_absolute_percentage_error": "negative MAPE",
     "matthews_corrcoef": "Matthews correlation",
 }
-SCHEMES = {
-    "cpcv": "CPCV",
-    "purged_kfold": "purged k-fold",
-    "holdout": "holdout",
-    "expanding": "expanding window",
-    "rolling": "rolling window",
-    "blocked": "blocked window",
-    "landmark": "landmark window",
-    "sliding_landmark": "sliding landmark",
-}
+SCHEMES = {name: definition.title for name, definition in schemes.SCHEMES.items()}
 # Control characters could drive a terminal, and direction marks could reorder the text around a name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 

@@ -7,19 +7,17 @@ import pandas as pd
 
 from backfold.checks.shuffled import shuffled_paths
 from backfold.cluster.progress import Progress
-from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError, ClusterLost
 from backfold.run.loading import load_inputs
 from backfold.run.planning import check_trades_close, make_plan
 from backfold.splits.cutting import cut
+from backfold.splits.schemes import comparable
 from backfold.stats.evidence import metric_range, weigh
 from backfold.stats.inference import Estimate
 from backfold.stats.paths import Paths, always
 from backfold.study.scheme import Scheme
-from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
 from backfold.sweep.executor import Executor
-from backfold.sweep.plan import Plan
 
 SHUFFLED = "shuffled k-fold"
 
@@ -35,7 +33,7 @@ def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | Non
     with Executor(planned, progress) as executor:
         several = len(planned.candidates) > 1
         candidate = executor.sweep("Sweep", planned.folds).run().selected() if several else 0
-        schemes = _schemes(planned)
+        schemes = comparable(planned.folds.scheme, planned.table.timeline)
         for name in (*schemes, SHUFFLED):
             try:
                 row = (
@@ -58,26 +56,6 @@ def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | Non
         "params": chosen.params,
     }
     return table
-
-
-def _schemes(planned: Plan) -> dict[str, dict[str, Any]]:
-    """The study's own scheme as it is, and the others in five windows with its purge and embargo."""
-    own, timeline = planned.folds.scheme, planned.table.timeline
-    steps = distinct(timeline.time)
-    sixth = max(1, len(steps) // 6)
-    marks = timeline.clock.times(steps[np.minimum(np.arange(6) * sixth, len(steps) - 1)]).tolist()
-    others: dict[str, dict[str, Any]] = {
-        "holdout": {},
-        "expanding": {"splits": 5},
-        "rolling": {"train": 2 * sixth, "test": sixth},
-        "blocked": {"train": 2 * sixth, "test": sixth, "embargo": own.embargo or Span.parse("1%")},
-        "landmark": {"start": marks[1], "splits": 4},
-        "sliding_landmark": {"landmarks": marks, "test": sixth},
-        "purged_kfold": {"splits": 5},
-        "cpcv": {},
-    }
-    common = {key: getattr(own, key) for key in ("purge", "embargo", "unseen")}
-    return {name: {"scheme": name} | common | keys for name, keys in others.items()} | {own.scheme: dict(own)}
 
 
 def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[str, Any]:
