@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
 from backfold.api.keywords import ExpandingKeys, Length, RollingKeys, SplitKeys, show_keywords
@@ -14,7 +14,7 @@ from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model
+from backfold.fitting.training import clone_and_fit
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
 from backfold.splits.roles import role_table
@@ -245,7 +245,7 @@ def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: An
     for split, fold in enumerate(folds.folds):
         train = fold.train.index(timeline)
         sample = Sample(_safe_indexing(X, order[train]), target[train], None, timeline.take(train), cv.scheme)
-        model = fit_model(clone(estimator), sample)
+        model = clone_and_fit(estimator, sample)
         for path, block in np.argwhere(folds.paths == split):
             test = folds.blocks[block].rows.index(timeline)
             forecast = forecast_with(model, _safe_indexing(X, order[test]), classes)
