@@ -142,3 +142,10 @@ def test_the_saved_model_learns_from_whole_months(months, tmp_path):
     table = pd.DataFrame({"t": LAST_TRADING_DAYS[:39], "e": "a", "x0": x0, "x1": x1, "y": y})
     result = run(table, Ridge(), bf.Rolling(f"{months}mo", 6), horizon=0, out=tmp_path)
     assert result.summary["model"]["rows"] == months
+
+
+def test_windows_within_a_day_stay_in_order_at_a_months_end():
+    X = pd.DataFrame({"x": 0}, pd.date_range("2021-02-01", "2021-04-02", freq="h"))
+    folds = bf.Rolling("1mo", "6h", horizon=0).folds(X)
+    assert folds.split_table()["start"].is_monotonic_increasing
+    assert (folds.paths >= 0).all()

@@ -87,7 +87,7 @@ def expanding(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) 
         if not len(steps):
             raise InputError(f"`start` ({scheme.start}) is after the last labelled row. Move it earlier.")
     windows = _walk(scheme, _Ruler(steps, timeline.clock))
-    return lay_out(timeline, sorted(window._replace(reach=steps[0]) for window in windows))
+    return lay_out(timeline, [window._replace(reach=steps[0]) for window in windows])
 
 
 def between_landmarks(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
@@ -141,7 +141,7 @@ def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
             f"{wanted or 1}. Lower `splits`, or shorten `train`, `test` or `step`"
             + (", or move `anchor` earlier." if scheme.anchor is not None else ".")
         )
-    return sorted(found)
+    return sorted(found, key=lambda window: window.start)
 
 
 def _windows(scheme: Scheme, ruler: _Ruler, test: Span, step: Span, history: Span) -> Iterator[Window]:
