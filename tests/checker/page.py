@@ -17,7 +17,7 @@ SCORES = {
     "Honest score": "headline",
     "Walk-forward": "walk_forward",
     "Sealed period": "sealed",
-    "Naive winner": "winner",
+    "Best candidate": "winner",
     "Shuffled k-fold": "shuffled",
 }
 
@@ -56,7 +56,7 @@ def _scores(compare, header, figures):
     rows = {_text(row.find("span/b")): row for row in header.iterfind(".//span[@role='rowheader']/..")}
     due = [label for label, key in SCORES.items() if f"{key}.value" in figures]
     if figures["headline.method"] == "single" or figures["candidates"] == 1:
-        due.remove("Naive winner")
+        due.remove("Best candidate")
     compare.column("report.html scores", rows, due)
     meanings = {
         r"from @, where the honest score is #": [figures["walk_forward.headline_on_same_rows"]],

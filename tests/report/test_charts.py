@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import backfold
-from backfold.report.charts.catalogue import CHARTS
+from backfold.report.charts.catalogue import chart_named
 from backfold.report.charts.kit import extremes
 from backfold.report.page import render_page
-from backfold.report.tables import route_sheet
+from backfold.report.sections.splits import routes_table
 from backfold.store.run_folder import SavedRun
 
 
@@ -27,7 +30,8 @@ def test_a_crash_of_one_step_survives_in_a_long_curve(runs):
     net = np.zeros(steps)
     net[31_234:31_236] = -0.5, 1.0
     returns = pd.DataFrame({"time": np.arange(steps), "path": 0, "net": net, "market": 0.0})
-    chart = CHARTS["paths"](SavedRun(run.summary, {"returns": returns, "trading": run.trading.head(1)}))
+    tables = {"returns": returns, "trading": run.trading.head(1)}
+    chart = chart_named(SavedRun(run.summary, tables), "paths")
     _, equity, drawdown = chart.panels[0]["data"]
     assert len(equity["y"]) < 2000
     assert (min(equity["y"]), min(drawdown["y"])) == (0.5, -0.5)
@@ -51,7 +55,12 @@ def test_every_figure_is_valid_plotly(any_run):
 
 
 def test_a_figure_that_is_absent_says_what_it_needs(runs):
-    assert runs["trading"].figures == list(CHARTS)
+    documented = re.findall(
+        r"^\|[\w ]*\| `(\w+)` \|", (Path(__file__).parents[2] / "docs/report.md").read_text("utf-8"), re.M
+    )
+    assert runs["trading"].figures == documented
+    with pytest.raises(backfold.InputError, match="There is no figure 'ranking'"):
+        runs["trading"].plot("ranking")
     with pytest.raises(backfold.InputError, match=r"needs the nested check\. This run has: scores"):
         runs["holdout"].plot("nested")
     with pytest.raises(backfold.InputError, match="Did you mean 'paths'"):
@@ -91,7 +100,7 @@ def test_the_split_map_gives_each_row_its_one_role(cv):
         assert len({*train, *test, *purged, *embargoed}) == sum(map(len, (train, test, purged, embargoed)))
 
 
-def test_the_split_map_keeps_the_times_on_the_wall():
+def test_the_split_map_keeps_local_times():
     index = pd.date_range("2024-03-01", periods=10, freq="h", tz="Asia/Tokyo")
     figure = backfold.Holdout(5, horizon=0).plot(pd.DataFrame({"x": 0}, index))
     assert (figure.data[1].base, figure.data[1].x) == (("2024-03-01T05:00",), (5 * 3_600_000,))
@@ -102,4 +111,4 @@ def test_the_routes_are_those_that_the_predictions_took(runs):
     run = runs["trading"]
     firsts = run.predictions[run.predictions["time"].isin(run.groups["start"])]
     taken = firsts.groupby(["path", "time"])["split"].first().unstack()
-    assert [row[1:] for row in route_sheet(run).rows] == taken.astype(str).to_numpy().tolist()
+    assert [row[1:] for row in routes_table(run).rows] == taken.astype(str).to_numpy().tolist()

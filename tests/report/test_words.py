@@ -13,11 +13,11 @@ from sklearn.linear_model import Ridge
 import backfold
 from backfold.data.synthetic import make_regression
 from backfold.report import wording as say
-from backfold.report.bars import Scale
 from backfold.report.comparison import print_comparison, render_comparison
 from backfold.report.markdown import escaped, render_markdown
-from backfold.report.method import method_paragraph
+from backfold.report.method import method_paragraph, record
 from backfold.report.plans import print_plan
+from backfold.report.scores import Scale
 from backfold.report.story import tell
 from backfold.report.terminal import print_summary
 from backfold.store.run_folder import SavedRun
@@ -38,23 +38,23 @@ def text_of(page):
 
 
 def test_page_terminal_and_markdown_tell_one_story(any_run):
-    story = tell(any_run.summary)
+    story = tell(any_run.facts)
     facts = [story.name, story.verdict, story.scope, story.baseline_text, *story.reasons, *story.notes]
     facts += [word for one in story.scores for word in (one.label, one.shown, one.shown_interval)]
-    facts += [word for one in story.flags for word in (one.label, one.state, one.detail)]
-    tellings = [
+    facts += [word for one in story.cards for word in (one.label, one.state, one.detail)]
+    texts = [
         printed(print_summary, any_run, width=2000),
         text_of(as_html(render_markdown(any_run))),
         text_of(any_run._repr_html_()),
     ]
-    for telling in tellings:
-        assert [fact for fact in facts if fact.replace("`", "") not in telling.replace("`", "")] == []
-        assert not re.search(r"\b(nan|None|inf)\b(?! found)", telling)
+    for text in texts:
+        assert [fact for fact in facts if fact.replace("`", "") not in text.replace("`", "")] == []
+        assert not re.search(r"\b(nan|None|inf)\b(?! found)", text)
 
 
-def test_the_honest_score_comes_first_and_the_flattered_ones_are_marked(runs):
+def test_the_honest_score_comes_first_and_the_selection_biased_ones_are_marked(runs):
     summary = runs["trading"].summary
-    assert [(one.value, one.selection_biased) for one in tell(summary).scores] == [
+    assert [(one.score.value, one.selection_biased) for one in tell(runs["trading"].facts).scores] == [
         (summary[key]["value"], key in ("winner", "shuffled"))
         for key in ("headline", "walk_forward", "sealed", "winner", "shuffled")
     ]
@@ -63,9 +63,10 @@ def test_the_honest_score_comes_first_and_the_flattered_ones_are_marked(runs):
 def test_decay_and_repeated_looks_are_flagged(runs):
     summary = runs["trading"].summary | {
         "decay": True,
-        "decay_test": {"shape": "cliff", "p_value": 0.004},
+        "decay_test": {"shape": "cliff", "p_value": 0.004, "lost": 0.9, "alarm": True},
         "trials": 40,
-        "history": {"looks": 3, "sealed_looks": 2, "changes": ["The models changed."]},
+        "history": dict.fromkeys(["previous", "appended", "dropped", "revised", "revised_span"])
+        | {"looks": 3, "sealed_looks": 2, "stale": False, "changes": ["The models changed."]},
     }
     text = printed(print_summary, SavedRun(summary, runs["trading"].tables))
     for words in ("latest period (p = 0.004)", "Opened 2 times", "3 runs. 40 candidates", "models changed"):
@@ -130,6 +131,20 @@ def test_the_method_states_the_design(runs):
     assert "trained on 155 rows and tested 40" in text
     assert "embargo of 3 time steps before" in text
     assert "too few for an interval" in method_paragraph(runs["undefined"])
+
+
+def test_the_method_has_a_general_sentence_for_other_schemes(runs, monkeypatch):
+    run = runs["multiclass"]
+    monkeypatch.setattr(say, "scheme_title", lambda scheme: "leave-one-site-out")
+    monkeypatch.setattr(say, "is_forward", lambda scheme: False)
+    summary = run.summary | {"study": run.summary["study"] | {"split": {"scheme": "by_site"}}}
+    text = method_paragraph(SavedRun(summary, run.tables))
+    assert "We used cross-validation (leave-one-site-out, 4 splits). A split trained on" in text
+
+
+def test_the_record_says_how_each_model_was_fitted(runs):
+    assert "4 candidates: moments fast path (" in record(runs["trading"].facts)["Fitted by"]
+    assert "4 candidates: clone-and-fit (" in record(runs["failed"].facts)["Fitted by"]
 
 
 def plan_text(split, **more):

@@ -1,14 +1,13 @@
 """One candidate under every scheme, in a terminal and as a page."""
 
-from typing import Any
-
 import pandas as pd
 from rich.console import Console
 
 from backfold.report import wording as say
 from backfold.report.markup import render
-from backfold.report.story import Score, score_of
+from backfold.report.scores import ScoreRow
 from backfold.report.terminal import bullets, heading, line, print_scores
+from backfold.store.summary import Score
 
 _READING = (
     "The schemes train and test on different rows, so their scores differ by chance too. "
@@ -42,25 +41,15 @@ def _subject(table: pd.DataFrame) -> str:
     return say.candidate_name(table.attrs["model"], table.attrs["params"])
 
 
-def _scores(table: pd.DataFrame) -> list[Score]:
-    rows = table.to_dict("records")
-    each = sorted(places for row in rows if (places := say.places_for(row)) is not None)
-    places = each[len(each) // 2] if each else None
-    return [
-        score_of(
-            row["scheme"],
-            _tested(row) if row["splits"] else "Could not be run",
-            row,
-            places,
-            selection_biased=row["scheme"] not in say.SCHEMES,
-        )
-        for row in rows
-    ]
-
-
-def _tested(row: dict[str, Any]) -> str:
-    times = " to ".join(say.moment(row[key]) for key in ("start", "end"))
-    return f"{say.counted(row['splits'], 'split')}, testing {times}"
+def _scores(table: pd.DataFrame) -> list[ScoreRow]:
+    scores = [Score(value=row.value, low=row.low, high=row.high) for row in table.itertuples()]
+    each = sorted(places for score in scores if (places := say.places_for(score)) is not None)
+    places, rows = each[len(each) // 2] if each else None, []
+    for row, score in zip(table.itertuples(), scores, strict=True):
+        tested = f"{say.counted(row.splits, 'split')}, testing {say.period(row.start, row.end)}"
+        meaning = tested if row.splits else "Could not be run"
+        rows.append(ScoreRow(row.scheme, meaning, score, row.scheme == "shuffled k-fold", places))
+    return rows
 
 
 def _notes(table: pd.DataFrame) -> list[str]:

@@ -7,13 +7,13 @@ from backfold.report import wording as say
 from backfold.report.story import tell
 from backfold.store.run_folder import SavedRun
 
-# Markup, and the marks by which a bare address would become a link.
+# Markup, and the characters by which a bare address would become a link.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!@]|:(?=//)|(?<=www)\.|^[-+](?![\d.])", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def render_markdown(run: SavedRun) -> str:
-    story = tell(run.summary)
+    story = tell(run.facts)
     scores = [(one.label, one.shown, one.shown_interval, one.meaning) for one in story.scores]
     blocks = [
         f"# {escaped(story.name)}: {story.verdict}",
@@ -21,7 +21,7 @@ def render_markdown(run: SavedRun) -> str:
         _bullets(story.reasons),
         _table(("Score", story.metric, "95% interval", "What it is"), scores),
         escaped(story.baseline_text),
-        _table(("Check", "Result", "Detail"), [(one.label, one.state, one.detail) for one in story.flags]),
+        _table(("Check", "Result", "Detail"), [(one.label, one.state, one.detail) for one in story.cards]),
         _bullets(story.notes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from backfold.report.bars import Scale
+from backfold.report.scores import Scale
 
 
 def render(template: str, **values: Any) -> str:

@@ -8,18 +8,20 @@ from rich.filesize import decimal
 
 from backfold.audit.findings import Finding
 from backfold.report import wording as say
-from backfold.report.story import Summary, scope_of
+from backfold.report.story import scope_of
 from backfold.report.terminal import bullets, grid, heading, line, text
 from backfold.splits.folds import Folds
+from backfold.store.summary import DataFacts, FitMethod
 
 _MOST_ROWS, _MOST_PATH_COLUMNS, _SKETCH_WIDTH = 20, 16, 24
 
 
-def print_plan(summary: Summary, folds: Folds, findings: Sequence[Finding], console: Console) -> None:
-    heading(console, f"Plan for {summary['study'].get('name', 'the study')}")
-    line(console, scope_of(summary, folds.scheme.scheme))
-    if unlabelled := summary["data"]["unlabelled"]:
-        line(console, f"Left out for want of a label: {say.counted(unlabelled, 'row')}.")
+def print_plan(summary: dict[str, Any], folds: Folds, findings: Sequence[Finding], console: Console) -> None:
+    data, name = DataFacts.model_validate(summary["data"]), summary["study"].get("name", "the study")
+    heading(console, f"Plan for {name}")
+    line(console, scope_of(data, folds.scheme.scheme, len(folds), len(folds.paths), summary["candidates"]))
+    if data.unlabelled:
+        line(console, f"Left out for want of a label: {say.counted(data.unlabelled, 'row')}.")
     if not folds.scheme.forward:
         _print_groups(console, folds)
     _print_splits(console, folds)
@@ -44,22 +46,12 @@ def _print_groups(console: Console, folds: Folds) -> None:
 
 
 def _print_splits(console: Console, folds: Folds) -> None:
-    splits, roles, forward = (
-        folds.split_table(),
-        ["train", "test", "purged", "embargoed"],
-        folds.scheme.forward,
-    )
-    rows = [
-        [
-            one["split"],
-            say.moment(one["start"]) if forward else say.clipped(",".join(map(str, one["groups"])), 15),
-            *(f"{one[role]:,}" for role in roles),
-            _sketch(folds, one["split"])
-            if one["split"] < _MOST_ROWS or one["split"] == len(folds) - 1
-            else "",
-        ]
-        for one in splits.to_dict("records")
-    ]
+    splits, forward = folds.split_table(), folds.scheme.forward
+    roles, rows = ["train", "test", "purged", "embargoed"], []
+    for split, one in enumerate(splits.to_dict("records")):
+        tested = say.moment(one["start"]) if forward else say.clipped(",".join(map(str, one["groups"])), 15)
+        sketch = _sketch(folds, split) if split < _MOST_ROWS or split == len(folds) - 1 else ""
+        rows.append([split, tested, *(f"{one[role]:,}" for role in roles), sketch])
     heading(console, "Splits: rows by role")
     names = ["split", "tests from" if forward else "groups", *roles, "= train, # test"]
     _print_rows(console, names, rows, "splits")
@@ -70,19 +62,20 @@ def _print_splits(console: Console, folds: Folds) -> None:
 
 def _sketch(folds: Folds, split: int) -> str:
     cells, size = ["."] * _SKETCH_WIDTH, len(folds.timeline)
-    for rows, mark in ((folds.folds[split].train, "="), (folds.test_rows(split), "#")):
+    for rows, symbol in ((folds.folds[split].train, "="), (folds.test_rows(split), "#")):
         for first, last in (rows.ranges * _SKETCH_WIDTH / size).round().astype(int):
             first = min(first, _SKETCH_WIDTH - 1)
             last = max(last, first + 1)
-            cells[first:last] = mark * (last - first)
+            cells[first:last] = symbol * (last - first)
     return "".join(cells)
 
 
-def _print_fits(console: Console, summary: Summary) -> None:
+def _print_fits(console: Console, summary: dict[str, Any]) -> None:
     requested, reusable = summary["fits"]["requested"], summary["fits"]["reusable"]
     heading(console, f"Fits: {requested - reusable:,} needed, {reusable:,} reusable, {requested:,} in all")
-    ways = list(map(say.way, summary["ways"]))
-    bullets(console, ways[:_MOST_ROWS] + [f"and {len(ways) - _MOST_ROWS:,} more"] * (len(ways) > _MOST_ROWS))
+    methods = [say.fit_method(FitMethod.model_validate(one)) for one in summary["ways"]]
+    rest = len(methods) - _MOST_ROWS
+    bullets(console, methods[:_MOST_ROWS] + [f"and {rest:,} more"] * (rest > 0))
     if estimate := summary.get("estimate"):
         line(
             console,

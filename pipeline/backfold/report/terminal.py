@@ -8,56 +8,54 @@ from rich.table import Table
 from rich.text import Text
 
 from backfold.report import wording as say
-from backfold.report.bars import Scale
-from backfold.report.story import Score, tell
-from backfold.report.tables import failure_causes
+from backfold.report.scores import Scale, ScoreRow
+from backfold.report.sections.selection import failure_causes
+from backfold.report.story import tell
 from backfold.store.run_folder import SavedRun
 
-_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
+_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "neutral": ""}
 _MOST_CAUSES = 3
 
 
 def print_summary(run: SavedRun, console: Console) -> None:
-    story, summary = tell(run.summary), run.summary
+    story, summary = tell(run.facts), run.facts
     heading(console, f"{story.name}: {story.verdict}", _STYLES[story.tone])
     line(console, story.scope, "dim")
     console.print()
     bullets(console, story.reasons)
     console.print()
     print_scores(console, story.metric, story.scores, story.baseline)
-    for score in story.scores:
-        if score.label in ("Walk-forward", "Sealed period"):
-            line(console, f"{score.label}: {score.meaning}.", "dim")
+    for row in story.scores[1:]:
+        if not row.selection_biased:
+            line(console, f"{row.label}: {row.meaning}.", "dim")
     if story.baseline_text:
         line(console, story.baseline_text, "dim")
     console.print()
-    flags = grid(2)
-    for flag in story.flags:
-        state = text(flag.state, _STYLES[flag.tone])
-        flags.add_row(text(flag.label, "bold"), state + text(f". {flag.detail}."))
-    console.print(flags)
-    causes = failure_causes(run)[:_MOST_CAUSES] if summary["fits"]["failed"] else []
+    cards = grid(2)
+    for card in story.cards:
+        state = text(card.state, _STYLES[card.tone])
+        cards.add_row(text(card.label, "bold"), state + text(f". {card.detail}."))
+    console.print(cards)
+    causes = failure_causes(run)[:_MOST_CAUSES] if summary.fits.failed else []
     failures = [f"{say.counted(one.fits, 'fit')} failed: {say.clipped(one.cause, 300)}" for one in causes]
     if notes := [*failures, *story.notes]:
         console.print()
         bullets(console, notes)
-    fits, seconds = summary["fits"], summary["seconds"]
-    took = say.duration(seconds.get("total", seconds["sweep"]))
+    fits, seconds = summary.fits, summary.seconds
+    took = say.duration(seconds.get("total", seconds["sweep"]) or 0)
     console.print()
-    line(
-        console, f"{say.counted(fits['requested'], 'fit')}, {fits['reused']:,} reused; {took} in all.", "dim"
-    )
+    line(console, f"{say.counted(fits.requested, 'fit')}, {fits.reused:,} reused; {took} in all.", "dim")
 
 
-def print_scores(console: Console, metric: str, scores: Sequence[Score], baseline: float | None) -> None:
+def print_scores(console: Console, metric: str, scores: Sequence[ScoreRow], baseline: float | None) -> None:
     rows = [("", metric, "95% interval"), *((one.label, one.shown, one.shown_interval) for one in scores)]
     room = console.width - sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
     scale, table = Scale.around(scores, baseline), grid(4, right=[1, 2])
     key = "o score  | no skill" if baseline is not None and room >= 20 else ""
     table.add_row(*(text(name, "bold") for name in rows[0]), text(key, "dim"))
-    for score, row in zip(scores, rows[1:], strict=True):
-        bar = scale.text_bar(score, baseline, min(room, 40)) if room >= 12 else ""
-        table.add_row(*map(text, row), text(bar, "yellow" if score.selection_biased else "cyan"))
+    for one, row in zip(scores, rows[1:], strict=True):
+        bar = scale.text_bar(one.score, baseline, min(room, 40)) if room >= 12 else ""
+        table.add_row(*map(text, row), text(bar, "yellow" if one.selection_biased else "cyan"))
     console.print(table)
 
 

@@ -3,10 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+
+from backfold.store.summary import FitMethod, Score
 
 MISSING = "n/a"
 _METRICS = {
@@ -19,7 +20,7 @@ _METRICS = {
     "neg_mean_absolute_percentage_error": "negative MAPE",
     "matthews_corrcoef": "Matthews correlation",
 }
-SCHEMES = {
+_SCHEME_TITLES = {
     "cpcv": "CPCV",
     "purged_kfold": "purged k-fold",
     "holdout": "holdout",
@@ -50,18 +51,19 @@ def number(value: Any, places: int | None = None) -> str:
     return f"{value:z,.{places}f}"
 
 
-def places_for(score: Mapping[str, Any]) -> int | None:
+def places_for(score: Score) -> int | None:
     """The decimals that show two figures of the interval's width: more would be noise."""
-    low, high = score.get("low"), score.get("high")
-    if low is None or high is None or not known(low, high) or high - low < 1e-6 * abs(high) or high == low:
+    low, high = score.low, score.high
+    if low is None or high is None or high - low < 1e-6 * abs(high) or high == low:
         return None
     half = (high - low) / 2
     return max(2 if half < 5 else 0, 1 - math.floor(math.log10(half)))
 
 
-def interval(score: Mapping[str, Any], places: int | None) -> str:
-    low, high = score.get("low"), score.get("high")
-    return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
+def interval(score: Score, places: int | None) -> str:
+    return (
+        f"{number(score.low, places)} to {number(score.high, places)}" if known(score.low, score.high) else ""
+    )
 
 
 def percent(value: Any, places: int = 1) -> str:
@@ -107,6 +109,10 @@ def moment(time: Any) -> str:
     return re.sub(r"(?<=\d:\d\d)[+-]\d\d:\d\d$", "", str(time)).removesuffix(":00").removesuffix(" 00:00")
 
 
+def period(start: Any, end: Any) -> str:
+    return f"{moment(start)} to {moment(end)}"
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -126,6 +132,18 @@ def metric_name(metric: str) -> str:
     return _METRICS.get(metric, words.replace("_", " "))
 
 
+def metric_title(metric: str) -> str:
+    return capital(metric_name(metric))
+
+
+def scheme_title(scheme: str) -> str:
+    return _SCHEME_TITLES.get(scheme, scheme.replace("_", " "))
+
+
+def is_forward(scheme: str) -> bool:
+    return scheme not in ("cpcv", "purged_kfold")
+
+
 def setting(value: Any) -> str:
     """One value of a grid."""
     if isinstance(value, float):
@@ -141,10 +159,9 @@ def settings(params: str) -> str:
     return ", ".join(f"{name}={setting(value)}" for name, value in zip(names, point.values(), strict=True))
 
 
-def way(fitted: Mapping[str, Any]) -> str:
-    """How some of a model's candidates are fitted."""
-    members = counted(fitted["candidates"], "candidate")
-    return f"{fitted['model']}, {members}: {fitted['way']} ({fitted['reason']})"
+def fit_method(fitted: FitMethod) -> str:
+    how = "clone-and-fit" if fitted.way == "plain" else f"{fitted.way} fast path"
+    return f"{fitted.model}, {counted(fitted.candidates, 'candidate')}: {how} ({fitted.reason})"
 
 
 def candidate_name(model: str, params: str) -> str:

@@ -209,6 +209,10 @@ class Summary(Facts):
     history: History | None = None
     model: ModelCard | None = None
 
+    @property
+    def scheme(self) -> str:
+        return self.study["split"]["scheme"]
+
     def check(self, name: str, kind: type[F]) -> F | None:
         """What a check added, if it was run."""
         found = (self.model_extra or {}).get(name)

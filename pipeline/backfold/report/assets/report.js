@@ -25,8 +25,8 @@ function recoloured(node, colours, isColour = false) {
   );
 }
 
-function draw(plot, place) {
-  const { data, layout } = drawing.panels[place];
+function draw(plot, index) {
+  const { data, layout } = drawing.panels[index];
   const own = { ...layout, template: drawing.template, width: plot.clientWidth };
   // On a touch screen a drag must scroll the page.
   if (matchMedia("(pointer: coarse)").matches) own.dragmode = false;
@@ -40,10 +40,10 @@ let round = 0;
 async function drawAll() {
   const own = ++round;
   delete root.dataset.drawn;
-  for (const [place, plot] of plots.entries()) {
+  for (const [index, plot] of plots.entries()) {
     await new Promise((resume) => setTimeout(resume));
     if (own !== round) return;
-    await draw(plot, place).catch(console.error);
+    await draw(plot, index).catch(console.error);
   }
   root.dataset.drawn = Math.round(performance.now());
 }

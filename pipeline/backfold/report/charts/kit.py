@@ -16,7 +16,7 @@ Spec = dict[str, Any]
 BLUE, GREEN, AMBER, RED = "#0072b2", "#009e73", "#e69f00", "#c4420a"
 FAINT_BLUE, BAND = "rgba(0,114,178,0.35)", "rgba(0,114,178,0.14)"
 INK, GREY, PALE, GRID, PAPER = "#1c2430", "#5d6877", "#cfd6df", "#e9edf2", "#ffffff"
-IN_THE_DARK = {
+DARK_COLOURS = {
     BLUE: "#56b4e9",
     GREEN: "#2fc79b",
     AMBER: "#f0c04a",
@@ -37,7 +37,7 @@ _AXIS = {
     "title": {"standoff": 10, "font": {"size": 12}},
     "exponentformat": "e",
 }
-_LOOK = {
+_LAYOUT = {
     "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": GREY},
     "paper_bgcolor": PAPER,
     "plot_bgcolor": PAPER,
@@ -49,7 +49,8 @@ _LOOK = {
     "xaxis": _AXIS | {"showgrid": False, "showline": True, "ticks": "outside", "tickcolor": PALE},
     "yaxis": _AXIS | {"ticklabelstandoff": 4, "ticks": ""},
 }
-TEMPLATE = {"layout": _LOOK}
+TEMPLATE = {"layout": _LAYOUT}
+ZERO_LINE = {"zeroline": True, "zerolinecolor": GREY}
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,8 @@ class Chart:
 
 def panel(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 320, **layout: Any) -> Spec:
     legend = sum(trace.get("showlegend", True) for trace in traces) > 1
-    return {
-        "data": list(traces),
-        "layout": {"xaxis": x, "yaxis": y, "height": height, "showlegend": legend} | layout,
-    }
+    layout = {"xaxis": x, "yaxis": y, "height": height, "showlegend": legend} | layout
+    return {"data": list(traces), "layout": layout}
 
 
 def label(text: Any, most: int = 24) -> str:
@@ -123,30 +122,26 @@ def time_axis(column: pd.Series) -> Spec:
     return axis(f"Time ({zone})" if zone else "Time", type="date")
 
 
-def clock(column: pd.Series) -> np.ndarray:
-    """Numbers, or the times on the wall: Plotly knows no zones."""
+def wall_times(column: pd.Series) -> np.ndarray:
+    """Numbers, or local times: Plotly knows no zones."""
     if not is_dated(column):
         return column.to_numpy(float)
     return pd.DatetimeIndex(column).tz_localize(None).to_numpy()
 
 
 def middles(table: pd.DataFrame) -> np.ndarray:
-    start, end = clock(table["start"]), clock(table["end"])
+    start, end = wall_times(table["start"]), wall_times(table["end"])
     return start + (end - start) / 2
 
 
 def lengths(table: pd.DataFrame) -> np.ndarray:
     """From `start` to `end`, in the axis's unit: milliseconds, for dates."""
-    return (clock(table["end"]) - clock(table["start"])) / (
-        np.timedelta64(1, "ms") if is_dated(table["end"]) else 1
-    )
+    unit = np.timedelta64(1, "ms") if is_dated(table["end"]) else 1
+    return (wall_times(table["end"]) - wall_times(table["start"])) / unit
 
 
 def periods(table: pd.DataFrame) -> list[str]:
-    return [
-        f"{say.moment(start)} to {say.moment(end)}"
-        for start, end in zip(table["start"], table["end"], strict=True)
-    ]
+    return list(map(say.period, table["start"], table["end"]))
 
 
 def times(moments: np.ndarray) -> list[Any]:
@@ -173,15 +168,8 @@ def dots(
     name: str, x: list[Any], y: Any, colour: str, size: int = 8, symbol: str = "circle", **more: Any
 ) -> Spec:
     marker = {"color": colour, "size": size, "symbol": symbol}
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "name": name,
-        "x": x,
-        "y": numbers(y),
-        "marker": marker,
-        **more,
-    }
+    trace = {"type": "scatter", "mode": "markers", "name": name, "x": x, "y": numbers(y)}
+    return trace | {"marker": marker, **more}
 
 
 def bars(name: str, x: list[Any], y: list[Any], colour: str | list[str], **more: Any) -> Spec:
@@ -197,13 +185,8 @@ def hover(template: str, texts: Sequence[str] | None = None) -> Spec:
 
 def error_bars(table: pd.DataFrame, colour: str) -> Spec:
     value, low, high = (table[key].to_numpy(float) for key in ("value", "low", "high"))
-    return {
-        "array": numbers(high - value),
-        "arrayminus": numbers(value - low),
-        "color": colour,
-        "thickness": 1.5,
-        "width": 3,
-    }
+    above, below = numbers(high - value), numbers(value - low)
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 3}
 
 
 def extremes(values: np.ndarray, most: int) -> np.ndarray:

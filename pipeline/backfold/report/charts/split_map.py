@@ -5,15 +5,10 @@ import pandas as pd
 
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
-from backfold.store.run_folder import SavedRun
 
 MOST_SPLITS = 200
 _MOST_LABELLED = 30
 _COLOURS = {"train": kit.PALE, "test": kit.BLUE, "embargoed": kit.AMBER, "purged": kit.RED}
-
-
-def split_chart(run: SavedRun) -> Chart:
-    return split_map(run.tables["roles"], run.summary["splits"])
 
 
 def split_map(roles: pd.DataFrame, splits: int) -> Chart:
@@ -28,17 +23,9 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
             f"Split {split}: {role}{f' for path {path}' * (path >= 0)}, {period}"
             for split, path, period in zip(rows["split"], rows["path"], kit.periods(rows), strict=True)
         ]
-        trace = kit.bars(
-            role.capitalize(),
-            kit.lengths(rows).tolist(),
-            np.searchsorted(shown, rows["split"]).tolist(),
-            colour,
-        )
-        trace |= {
-            "orientation": "h",
-            "base": kit.times(kit.clock(rows["start"])),
-            **kit.hover("%{hovertext}", texts),
-        }
+        lines = np.searchsorted(shown, rows["split"]).tolist()
+        trace = kit.bars(role.capitalize(), kit.lengths(rows).tolist(), lines, colour, orientation="h")
+        trace |= {"base": kit.times(kit.wall_times(rows["start"]))} | kit.hover("%{hovertext}", texts)
         if role in ("purged", "embargoed"):
             # An outline keeps a gap of a few rows in sight.
             trace["marker"]["line"] = {"width": 1, "color": colour}
@@ -52,10 +39,8 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
             }
         traces.append(trace)
     ticks = np.arange(0, len(shown), 1 if few else 5 if len(shown) <= 100 else 10)
-    y = kit.named_axis(shown.tolist(), "Split") | {
-        "tickvals": ticks.tolist(),
-        "ticktext": list(map(str, shown[ticks])),
-    }
+    y = kit.named_axis(shown.tolist(), "Split")
+    y |= {"tickvals": ticks.tolist(), "ticktext": list(map(str, shown[ticks]))}
     reading = (
         "Each line is one split. Purged rows have labels that overlap the test rows, and embargoed rows "
         "lie in a further gap; neither are trained on. Thin gaps are widened to stay in sight."
@@ -63,7 +48,7 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
         + f" {len(shown)} of the {splits:,} splits are drawn." * (len(shown) < splits)
     )
     height = min(kit.rows_height(len(shown)) + 30, 780)
-    whole = np.array([kit.clock(roles["start"]).min(), kit.clock(roles["end"]).max()])
+    whole = np.array([kit.wall_times(roles["start"]).min(), kit.wall_times(roles["end"]).max()])
     x = kit.time_axis(roles["start"]) | {"range": kit.times(whole)}
     panel = kit.panel(traces, x, y, height, barmode="overlay", bargap=0.25 if few else 0.1)
     return Chart("Split map", reading, [panel])

@@ -5,7 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from backfold.report import wording as say
-from backfold.report.story import Score
+from backfold.store.summary import Score
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    label: str
+    meaning: str
+    score: Score
+    selection_biased: bool = False
+    places: int | None = None
+    """Decimals, which the rows of one table share."""
+
+    @property
+    def shown(self) -> str:
+        return say.number(self.score.value, self.places)
+
+    @property
+    def shown_interval(self) -> str:
+        return say.interval(self.score, self.places)
 
 
 @dataclass(frozen=True)
@@ -14,12 +32,12 @@ class Scale:
     most: float
 
     @classmethod
-    def around(cls, scores: Sequence[Score], baseline: float | None) -> "Scale":
-        marks = [baseline, *(mark for score in scores for mark in (score.value, score.low, score.high))]
-        known = [mark for mark in marks if mark is not None]
+    def around(cls, rows: Sequence[ScoreRow], baseline: float | None) -> "Scale":
+        values = [value for row in rows for value in (row.score.value, row.score.low, row.score.high)]
+        known = [value for value in (baseline, *values) if value is not None]
         return cls(min(known, default=0), max(known, default=0))
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         """From 0 to 1."""
         return (value - self.least) / (self.most - self.least) if self.most > self.least else 0.5
 
@@ -29,21 +47,21 @@ class Scale:
             return {}
         power = 10 ** math.floor(math.log10(width / 5))
         step = next(size * power for size in (1, 2, 5, 10) if width < 5 * size * power)
-        marks = range(math.ceil(self.least / step), math.floor(self.most / step) + 1)
+        multiples = range(math.ceil(self.least / step), math.floor(self.most / step) + 1)
         places = max(0, -math.floor(math.log10(step)))
-        return {mark * step: say.number(mark * step, places) for mark in marks}
+        return {one * step: say.number(one * step, places) for one in multiples}
 
     def text_bar(self, score: Score, baseline: float | None, width: int) -> str:
         cells = [" "] * width
 
         def cell(value: float) -> int:
-            return round(self.place(value) * (width - 1))
+            return round(self.position(value) * (width - 1))
 
         if score.low is not None and score.high is not None:
             first, last = cell(score.low), cell(score.high)
             cells[first : last + 1] = "-" * (last + 1 - first)
             cells[first], cells[last] = "[", "]"
-        for value, mark in ((baseline, "|"), (score.value, "o")):
+        for value, symbol in ((baseline, "|"), (score.value, "o")):
             if value is not None:
-                cells[cell(value)] = mark
+                cells[cell(value)] = symbol
         return "".join(cells)

@@ -1,0 +1,31 @@
+"""The importance check: how much the score relies on each feature."""
+
+from backfold.report import sections
+from backfold.report import wording as say
+from backfold.report.charts import kit
+from backfold.report.charts.kit import Chart
+from backfold.store.run_folder import SavedRun
+
+_MOST_FEATURES, _MOST_DOTS = 15, 1500
+
+
+@sections.chart("importance", "Features", 10, needs="the importance check")
+def importance_chart(run: SavedRun) -> Chart | None:
+    table = run.tables.get("importance")
+    if table is None or not table["importance"].notna().any():
+        return None
+    means = table.groupby("feature", sort=False)["importance"].mean().sort_values(ascending=False)
+    shown, metric = means.head(_MOST_FEATURES), say.metric_name(run.facts.metric)
+    each, names = table[table["feature"].isin(shown.index)], list(shown.index)
+    each = each.iloc[kit.evenly(len(each), _MOST_DOTS)]
+    tip, lines = "%{hovertext}: %{x:.3g}", shown.index.get_indexer(each["feature"])
+    bars = kit.bars("Mean", kit.numbers(shown), list(range(len(shown))), kit.FAINT_BLUE, orientation="h")
+    dots = kit.dots("One period", kit.numbers(each["importance"]), lines, kit.BLUE, 5)
+    traces = [bars | kit.hover(tip, names), dots | kit.hover(tip, kit.periods(each))]
+    x = kit.axis(f"Fall in {metric}", showgrid=True, **kit.ZERO_LINE)
+    reading = (
+        "How far the score on test rows falls when one feature is scrambled. A feature that matters in only "
+        "some periods has scattered dots. Features that carry the same information hide each other."
+    ) + (f" The top {len(shown)} of {len(means):,} are shown." if len(shown) < len(means) else "")
+    panel = kit.panel(traces, x, kit.named_axis(names), kit.rows_height(len(names)) + 30)
+    return Chart("Feature importance", reading, [panel])

@@ -1,0 +1,112 @@
+"""The backtest paths: what they earned, or how their skill added up."""
+
+import numpy as np
+import pandas as pd
+
+from backfold.report import sections
+from backfold.report import wording as say
+from backfold.report.charts import kit
+from backfold.report.charts.kit import Chart, Spec
+from backfold.stats.performance import drawdowns, equity
+from backfold.store.run_folder import SavedRun
+
+_MOST_PATHS, _POINTS, _FAINT_POINTS = 25, 1500, 500
+_SPREAD = (
+    " Each path covers the same rows with models trained on other rows, so their spread shows "
+    "sensitivity to the training set. It is not a confidence interval."
+)
+
+
+@sections.chart("paths", "Paths", 10, needs="a score that is defined")
+def paths_chart(run: SavedRun) -> Chart | None:
+    return _equity_chart(run) if "returns" in run.tables else _skill_chart(run)
+
+
+def _skill_chart(run: SavedRun) -> Chart | None:
+    table, metric = run.tables["skill"], say.metric_name(run.facts.metric)
+    finals = table.groupby("path")["skill"].last().dropna()
+    if finals.empty:
+        return None
+    shown, traces = _in_drawing_order(finals), []
+    for path in shown:
+        rows = _rows_of(table, path)
+        traces.append(_path_line(kit.wall_times(rows["time"]), rows["skill"].to_numpy(), path, shown, ".3g"))
+    y = kit.axis(f"Lead in {metric}, so far", **kit.ZERO_LINE)
+    reading = (
+        "The selected candidate's lead over the best constant forecast, added up through time. "
+        "A steady climb is steady skill; a flat stretch has none; one jump is one event."
+    )
+    panel = kit.panel(traces, kit.time_axis(table["time"]), y, 340)
+    return Chart("Cumulative skill", reading + _about_spread(shown, len(finals)), [panel])
+
+
+def _equity_chart(run: SavedRun) -> Chart:
+    table, figures = run.tables["returns"], run.tables["trading"]
+    shown = _in_drawing_order(figures.set_index("path")["sharpe"])
+    middle = _rows_of(table, shown[-1])
+    moments = kit.wall_times(middle["time"])
+    market = equity(np.nan_to_num(middle["market"].to_numpy()))
+    tip = kit.hover("Buy and hold: %{y:.3f}<br>%{x}")
+    traces = [_thinned("Buy and hold", moments, market, kit.GREY, 1.2, _POINTS) | tip]
+    for path in shown:
+        rows = _rows_of(table, path)
+        net, own = (
+            rows["net"].to_numpy(),
+            moments if len(rows) == len(moments) else kit.wall_times(rows["time"]),
+        )
+        traces.append(_path_line(own, equity(net), path, shown, ".3f"))
+        drawdown = _path_line(own, -drawdowns(net), path, shown, ".1%")
+        traces.append(drawdown | {"yaxis": "y2", "showlegend": False})
+    traces[-1] |= {"fill": "tozeroy", "fillcolor": kit.BAND}
+    levels = [value for trace in traces if "yaxis" not in trace for value in trace["y"] if value is not None]
+    logarithmic = 0 < 20 * min(levels) < max(levels)
+    y = kit.axis(
+        "Value of 1" + ", log scale" * logarithmic, domain=[0.34, 1], type="log" if logarithmic else "linear"
+    )
+    below = kit.axis("Drawdown", domain=[0, 0.27], tickformat=".1~%", nticks=4)
+    panel = kit.panel(traces, kit.time_axis(table["time"]) | {"anchor": "y2"}, y, 460, yaxis2=below)
+    reading = (
+        "What 1 grew to by trading the selected candidate, after costs; below, the loss since its peak. "
+        "Buy and hold is the market, equally weighted."
+    )
+    return Chart("Equity and drawdown", reading + _about_spread(shown, len(figures)), [panel])
+
+
+def median_path(run: SavedRun) -> pd.DataFrame:
+    """The returns of the path whose Sharpe ratio is the median."""
+    sharpe = run.tables["trading"].set_index("path")["sharpe"]
+    return _rows_of(run.tables["returns"], _in_drawing_order(sharpe)[-1])
+
+
+def _rows_of(table: pd.DataFrame, path: int) -> pd.DataFrame:
+    start, stop = np.searchsorted(table["path"].to_numpy(), [path, path + 1])
+    return table.iloc[start:stop]
+
+
+def _in_drawing_order(results: pd.Series) -> list[int]:
+    """Paths from the worst to the best, and then the median one, which is drawn on top."""
+    ranked = results.sort_values(kind="stable").index.tolist()
+    median = ranked.pop((len(ranked) - 1) // 2)
+    return [*(ranked[rank] for rank in kit.evenly(len(ranked), _MOST_PATHS - 1)), median]
+
+
+def _about_spread(shown: list[int], paths: int) -> str:
+    some = f" {len(shown)} of the {paths:,} paths are drawn, from the worst to the best."
+    return _SPREAD * (paths > 1) + some * (len(shown) < paths)
+
+
+def _path_line(moments: np.ndarray, values: np.ndarray, path: int, shown: list[int], form: str) -> Spec:
+    tip = kit.hover(f"Path {path}: %{{y:{form}}}<br>%{{x}}")
+    if path == shown[-1]:
+        name = "Median path" if len(shown) > 1 else "Backtest"
+        legend: Spec = {"legendgroup": name, "legendrank": 1}
+        return _thinned(name, moments, values, kit.BLUE, 1.8, _POINTS) | tip | legend
+    legend = {"legendgroup": "others", "showlegend": path == shown[0], "legendrank": 2}
+    return _thinned("Other paths", moments, values, kit.FAINT_BLUE, 1, _FAINT_POINTS) | tip | legend
+
+
+def _thinned(
+    name: str, moments: np.ndarray, values: np.ndarray, colour: str, width: float, most: int
+) -> Spec:
+    kept = kit.extremes(values, most)
+    return kit.line(name, kit.times(moments[kept]), values[kept], colour, width)

@@ -1,0 +1,88 @@
+"""What each split trained on and tested."""
+
+import pandas as pd
+
+from backfold.audit.findings import joined
+from backfold.report import sections
+from backfold.report import wording as say
+from backfold.report.charts.kit import Chart
+from backfold.report.charts.split_map import split_map
+from backfold.report.sections import Table
+from backfold.store.run_folder import SavedRun
+
+_MOST_PATHS, _MOST_GROUPS = 40, 40
+
+
+@sections.chart("splits", "Splits", 10, needs="splits")
+def split_chart(run: SavedRun) -> Chart:
+    return split_map(run.tables["roles"], run.facts.splits)
+
+
+@sections.table("routes", "Splits", 20)
+def routes_table(run: SavedRun) -> Table | None:
+    roles, paths = run.tables["roles"], run.facts.paths
+    if paths < 2:
+        return None
+    groups = run.tables["groups"]
+    tests = roles[roles["path"].between(0, _MOST_PATHS - 1)]
+    tests = tests.assign(group=groups["start"].searchsorted(tests["start"], side="right") - 1)
+    routes = tests.groupby(["path", "group"])["split"].first().unstack().iloc[:, :_MOST_GROUPS]
+    rows = [
+        [f"Path {path}", *(say.number(split, 0) for split in splits)] for path, *splits in routes.itertuples()
+    ]
+    reading = "A path is one whole backtest: each group of rows, as predicted by the split named here."
+    if routes.shape != (paths, len(groups)):
+        reading += f" Shown: {len(routes)} of {paths:,} paths, {routes.shape[1]} of {len(groups):,} groups."
+    columns = ["Group", *map(str, routes.columns)]
+    return Table("Which split feeds which path", reading, columns, rows, range(1, len(columns)))
+
+
+@sections.METHOD.add(20)
+def scheme_method(run: SavedRun) -> str:
+    train, test = (_range(run.tables["splits"][role]) for role in ("train", "test"))
+    return f"We used {_design(run)}. A split trained on {train} rows and tested {test}."
+
+
+@sections.METHOD.add(30)
+def purge_method(run: SavedRun) -> str:
+    split, splits = run.facts.study["split"], run.tables["splits"]
+    widened = f", widened by {say.span(split['purge'])} on each side," if split.get("purge") else ""
+    purged, embargoed = _range(splits["purged"]), _range(splits["embargoed"])
+    purge = f"Training rows whose labels overlapped a test block{widened} were purged ({purged} a split)"
+    if not split.get("embargo"):
+        return f"{purge}; there was no embargo."
+    where = "before each test window" if say.is_forward(run.facts.scheme) else "after each block"
+    return f"{purge}, and an embargo of {say.span(split['embargo'])} {where} removed {embargoed} more."
+
+
+@sections.METHOD.add(35)
+def unseen_method(run: SavedRun) -> str | None:
+    unseen = "unseen" in run.facts.study["split"]
+    return "The entities that were tested on were never trained on." if unseen else None
+
+
+def _design(run: SavedRun) -> str:
+    summary, split = run.facts, run.facts.study["split"]
+    scheme, count = summary.scheme, say.counted(summary.splits, "split")
+    if scheme == "cpcv":
+        groups, tested = len(run.tables["groups"]), len(run.tables["splits"]["groups"].iloc[0])
+        return (
+            f"combinatorial purged cross-validation: time was cut into {groups} contiguous groups, "
+            f"and each of {count} tested {tested} of them, "
+            f"which gave {say.counted(summary.paths, 'complete backtest path')}"
+        )
+    if scheme == "purged_kfold":
+        return f"purged k-fold cross-validation with {summary.splits} contiguous folds"
+    kind = "walk-forward validation" if say.is_forward(scheme) else "cross-validation"
+    general = f"{kind} ({say.scheme_title(scheme)}, {count})"
+    design = "one chronological holdout" if scheme == "holdout" else general
+    train = "a first training window" if scheme in ("expanding", "landmark") else "a training window"
+    spans = {"train": train, "test": "test windows", "step": "a step"}
+    times = {"start": "training from", "anchor": "windows counted from"}
+    windows = [f"{words} of {say.span(split[key])}" for key, words in spans.items() if key in split]
+    windows += [f"{words} {split[key]}" for key, words in times.items() if key in split]
+    return f"{design}, with {joined(windows, 5)}" if windows else design
+
+
+def _range(column: pd.Series) -> str:
+    return " to ".join(f"{end:,}" for end in sorted({column.min(), column.max()}))

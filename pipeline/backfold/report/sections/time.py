@@ -1,0 +1,155 @@
+"""The score and the features from period to period, and decay."""
+
+import numpy as np
+import pandas as pd
+
+from backfold.audit.findings import joined
+from backfold.report import sections
+from backfold.report import wording as say
+from backfold.report.charts import kit
+from backfold.report.charts.kit import Chart, Spec
+from backfold.report.sections import Card
+from backfold.report.story import baseline_of
+from backfold.store.run_folder import SavedRun
+from backfold.store.summary import Score, Summary
+
+_MOST_FEATURES = 15
+
+
+@sections.chart("time", "Time", 10, needs="a score that is defined")
+def time_chart(run: SavedRun) -> Chart | None:
+    table, forward, baseline = (
+        run.tables["chronology"],
+        run.tables.get("walk_forward"),
+        baseline_of(run.facts),
+    )
+    if not np.isfinite(table["value"]).any():
+        return None
+    name, middles = say.capital(say.scheme_title(run.facts.scheme)), kit.middles(table)
+    ends = np.array([kit.wall_times(table["start"])[0], kit.wall_times(table["end"])[-1]])
+    traces = [_band(table), _windows(name, table, kit.BLUE, "circle") | {"mode": "lines+markers"}]
+    reading = (
+        "Each point is the selected candidate's score in one period, and the shading is its 95% interval."
+    )
+    if forward is not None:
+        reach = {"array": (kit.lengths(forward) / 2).tolist(), "thickness": 0.8, "width": 0}
+        bars = {"error_y": kit.error_bars(forward, kit.GREEN), "error_x": reach | {"color": kit.GREEN}}
+        traces.append(_windows("Walk-forward", forward, kit.GREEN, "diamond") | bars)
+        reading += " Walk-forward trains on the past only; its crosses span its periods and intervals."
+    if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2 and ends[1] > ends[0]:
+        when = (middles - ends[0]) / (ends[1] - ends[0])
+        trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
+        traces.append(kit.line("Trend", kit.times(ends), trend, kit.INK, 1.5, "dot", hoverinfo="skip"))
+    if baseline is not None:
+        level = kit.line("No skill, overall", kit.times(ends), [baseline] * 2, kit.GREY, 1, "dash")
+        traces.append(level | {"hoverinfo": "skip"})
+    reading += " Short periods are noisy, and need not average to the whole run's score."
+    if run.facts.metric == "r2":
+        reading += " A period's R² is held against its own mean, which is a harder rival."
+    y = kit.axis(say.metric_title(run.facts.metric), range=_view(pd.concat([table, forward]), baseline))
+    x = kit.time_axis(table["start"]) | ({"range": kit.times(ends)} if ends[0] < ends[1] else {})
+    return Chart("Score in each period", reading, [kit.panel(traces, x, y, 360)])
+
+
+@sections.chart("drift", "Time", 20, needs="more rows")
+def drift_chart(run: SavedRun) -> Chart | None:
+    table = run.tables["drift"]
+    if table.empty:
+        return None
+    features = table.groupby("feature", sort=False).agg({"drifted": "any", "distance": "max"})
+    shown = features.sort_values(["drifted", "distance"], ascending=False).head(_MOST_FEATURES)
+    drifted = [say.clipped(name, 40) for name in features.index[features["drifted"]]]
+    reading = (
+        "How far each feature's distribution is from the first period's: 0 is the same, 1 wholly apart. "
+    )
+    if drifted:
+        reading += f"Drifted, and marked ▲: {joined(drifted, 6)}."
+    else:
+        reading += "No feature moved far, beyond its usual swings."
+    reading += f" The {len(shown)} that moved most are shown." * (len(shown) < len(features))
+    names = [f"{name} ▲" if marked else name for name, marked in shown["drifted"].items()]
+    return Chart("Feature drift", reading, [_heatmap(table, shown.index, names)])
+
+
+@sections.CARDS.add(20)
+def decay_card(summary: Summary) -> Card:
+    test = summary.decay_test
+    if summary.decay is None:
+        return Card("Decay", "Cannot tell", "Too little data to test for it")
+    if not summary.decay:
+        skilled = summary.verdict == "skill"
+        return Card(
+            "Decay", "None found", "No clear slide, and no late drop", "good" if skilled else "neutral"
+        )
+    shape = "A steady slide" if test.shape == "slide" else "A drop in the latest period"
+    return Card("Decay", "Found", f"{shape} ({say.p_value(test.p_value)})", "bad")
+
+
+@sections.METHOD.add(80)
+def decay_method(run: SavedRun) -> str | None:
+    if run.facts.decay is None or run.facts.headline.low is None:
+        return None
+    return (
+        "Decay was tested as a linear slide and as a drop in the last quarter or tenth, "
+        "with Bonferroni's correction."
+    )
+
+
+def _windows(name: str, table: pd.DataFrame, colour: str, symbol: str) -> Spec:
+    texts = []
+    for period, row in zip(kit.periods(table), table.itertuples(), strict=True):
+        score = Score(value=row.value, low=row.low, high=row.high)
+        places = say.places_for(score)
+        texts.append(
+            f"{say.number(score.value, places)} ({say.interval(score, places) or 'no interval'}), {period}"
+        )
+    trace = kit.dots(name, kit.times(kit.middles(table)), table["value"], colour, 8, symbol)
+    return trace | {"line": {"color": colour, "width": 2}} | kit.hover("%{hovertext}", texts)
+
+
+def _band(table: pd.DataFrame) -> Spec:
+    """One box a period, so that a period with no interval leaves a gap."""
+    known = table[np.isfinite(table["low"]) & np.isfinite(table["high"])]
+    x, y = [], []
+    starts, ends = (kit.times(kit.wall_times(known[key])) for key in ("start", "end"))
+    for start, end, low, high in zip(starts, ends, known["low"], known["high"], strict=True):
+        x += [start, end, end, start, start, None]
+        y += [low, low, high, high, low, np.nan]
+    outline = kit.line("95% interval", x, y, kit.BAND, 0, hoverinfo="skip", showlegend=False)
+    return outline | {"fill": "toself", "fillcolor": kit.BAND}
+
+
+def _view(table: pd.DataFrame, baseline: float | None) -> list[float] | None:
+    """Every score, and the intervals as far as one wild one does not flatten the rest."""
+    table = table[["value", "low", "high"]].replace([np.inf, -np.inf], np.nan)
+    reach = 1.5 * (table["high"] - table["low"]).median()
+    if not reach > 0:
+        return None
+    least, most = table["value"].min(), table["value"].max()
+    limits = [max(table["low"].min(), least - reach), min(table["high"].max(), most + reach), least, most]
+    limits += [] if baseline is None else [baseline]
+    margin = 0.05 * np.ptp(limits)
+    return [float(min(limits) - margin), float(max(limits) + margin)]
+
+
+def _heatmap(table: pd.DataFrame, features: pd.Index, names: list[str]) -> Spec:
+    windows = table.drop_duplicates("start").sort_values("start")
+    grid = table.pivot(index="feature", columns="start", values="distance").loc[features]
+    title, periods = {"text": "Distance", "side": "right", "font": {"size": 12}}, kit.periods(windows)
+    trace = {
+        "type": "heatmap",
+        "x": kit.times(np.r_[kit.wall_times(windows["start"]), kit.wall_times(windows["end"])[-1:]]),
+        "y": list(range(len(names))),
+        "z": [kit.numbers(row) for row in grid.to_numpy(float)],
+        "hovertext": [[kit.label(f"{name}, {period}", 120) for period in periods] for name in features],
+        "xgap": 2,
+        "ygap": 2,
+        "colorbar": {"title": title, "thickness": 8, "outlinewidth": 0, "xpad": 4},
+        "colorscale": [[0, kit.GRID], [1, kit.BLUE]],
+        "zmin": 0,
+        "zmax": 1,
+        **kit.hover("%{hovertext}: %{z:.2f}"),
+    }
+    return kit.panel(
+        [trace], kit.time_axis(table["start"]), kit.named_axis(names), kit.rows_height(len(names))
+    )
