@@ -33,7 +33,7 @@ print(*chart_names(run)[:3], "sklearn" in sys.modules)
 """
 
 
-def test_a_new_module_takes_its_places_and_the_page_needs_no_scikit_learn(runs, tmp_path):
+def test_a_new_module_is_shown_in_order_and_the_page_needs_no_scikit_learn(runs, tmp_path):
     runs["multiclass"].save(tmp_path / "run")
     (tmp_path / "more").mkdir()
     (tmp_path / "more" / "added.py").write_text(SECTION)

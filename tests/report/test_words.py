@@ -2,7 +2,9 @@
 
 import html
 import io
+import json
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -58,6 +60,15 @@ def test_the_honest_score_comes_first_and_the_selection_biased_ones_are_marked(r
         (summary[key]["value"], key in ("winner", "shuffled"))
         for key in ("headline", "walk_forward", "sealed", "winner", "shuffled")
     ]
+
+
+def test_a_summary_that_the_first_release_wrote_is_read_whole():
+    summary = json.loads((Path(__file__).parent / "summary-0.1.0.json").read_text("utf-8"))
+    run = SavedRun(summary, {})
+    assert run.facts.as_dict() == summary
+    story = tell(run.facts)
+    assert [one.shown for one in story.scores] == ["0.072", "0.119", "0.144", "0.085", "0.096"]
+    assert [one.state for one in story.cards[3:]] == ["Sharpe 6.50", "Opened 2 times", "2 runs"]
 
 
 def test_decay_and_repeated_looks_are_flagged(runs):
@@ -135,11 +146,11 @@ def test_the_method_states_the_design(runs):
 
 def test_the_method_has_a_general_sentence_for_other_schemes(runs, monkeypatch):
     run = runs["multiclass"]
-    monkeypatch.setattr(say, "scheme_title", lambda scheme: "leave-one-site-out")
+    monkeypatch.setattr(say, "scheme_title", lambda scheme: "leave-one-store-out")
     monkeypatch.setattr(say, "is_forward", lambda scheme: False)
-    summary = run.summary | {"study": run.summary["study"] | {"split": {"scheme": "by_site"}}}
+    summary = run.summary | {"study": run.summary["study"] | {"split": {"scheme": "by_store"}}}
     text = method_paragraph(SavedRun(summary, run.tables))
-    assert "We used cross-validation (leave-one-site-out, 4 splits). A split trained on" in text
+    assert "We used cross-validation (leave-one-store-out, 4 splits). A split trained on" in text
 
 
 def test_the_record_says_how_each_model_was_fitted(runs):
