@@ -111,7 +111,7 @@ def test_a_changed_last_digit_is_caught_in_each_part_of_the_first_screen(folder)
     for words in before.values():
         found = re.search(rf"{words}-?[\d.]*\d", page)
         page = f"{page[: found.end() - 1]}{(int(found[0][-1]) + 1) % 10}{page[found.end() :]}"
-    page = page.replace("four times in five.", "four times in five, or 0.3.")
+    page = page.replace("80% power.", "80% power, or 0.3.")
     (folder / "report.html").write_text(page, "utf-8")
     found = check(folder)
     assert len(found) == len(before) + 1
@@ -123,7 +123,7 @@ def test_the_command_fails_on_a_disagreement_and_never_imports_the_product(whole
     page = folder / "report.html"
     page.write_text(page.read_text("utf-8").replace("The best of 3", "The best of 4"), "utf-8")
     command = [sys.executable, "-X", "importtime", "-m", "checker", whole, folder]
-    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 1
     assert f"{whole}: 0 disagreements\n{folder}: 1 disagreements" in done.stdout
     assert "checker.page" in done.stderr

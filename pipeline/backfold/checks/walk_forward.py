@@ -9,7 +9,6 @@ from backfold.checks.base import Check, CheckResult
 from backfold.errors import BackfoldError, InputError
 from backfold.splits.cutting import cut
 from backfold.splits.overlap import OverlapCheck
-from backfold.stats.ranking import period_score_table
 from backfold.stats.tables import baseline_tables, chronology_tables, path_tables, returns_tables
 from backfold.stats.verdict import tested
 from backfold.store.summary import Number, TestedScore
@@ -53,6 +52,8 @@ class WalkForward(Check):
         return len(self.folds or ()) * len(self.plan.candidates)
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
+        from backfold.stats.ranking import period_score_table
+
         if self.folds is None:
             return CheckResult()
         scores = executor.sweep("Walk-forward", self.folds).run()

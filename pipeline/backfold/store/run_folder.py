@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from backfold.errors import BackfoldError, InputError
+from backfold.store.summary import Summary
 
 FORMAT = 1
 SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
@@ -35,6 +37,10 @@ class SavedRun:
 
     summary: dict[str, Any]
     tables: Mapping[str, pd.DataFrame]
+
+    @cached_property
+    def facts(self) -> Summary:
+        return Summary.model_validate(self.summary)
 
 
 class _Manifest(BaseModel, defer_build=True):
