@@ -139,3 +139,10 @@ def test_a_command_keeps_to_one_run_while_another_is_published(tmp_path, monkeyp
         options = [str(rows), "--trust"] * (command == "predict")
         assert CliRunner().invoke(app, [command, str(out), *options], catch_exceptions=False).exit_code == 0
     assert (out / "report.html").read_bytes() == (later.folder / "report.html").read_bytes()
+
+
+def test_a_damaged_summary_is_named(tmp_path):
+    summary = run(panel(), Ridge(), out=tmp_path).summary
+    (tmp_path / "summary.json").write_text(json.dumps(summary | {"headline": {"value": 1}}))
+    with pytest.raises(bf.InputError, match=r"damaged at `headline\.method`"):
+        bf.Result.load(tmp_path).plot("scores")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from backfold.audit.findings import Finding
-from backfold.report.wording import capital, metric_name, p_text
+from backfold.report.wording import capital, metric_label, p_text
 from backfold.stats.chronology import Decay
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
@@ -78,7 +78,7 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [
             "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
         ]
-    metric, lead, test = metric_name(evidence.metric), evidence.lead, evidence.test
+    metric, lead, test = metric_label(evidence.metric), evidence.lead, evidence.test
     if not np.isfinite(lead.value):
         return [f"{capital(metric)} is undefined on these test rows, so nothing can be shown."]
     if not np.isfinite(lead.error):

@@ -3,25 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from backfold.splits import schemes
+from backfold.metrics.registry import metric_label
+from backfold.splits.schemes import SCHEMES
+from backfold.store.summary import FitMethod, Score
 
 MISSING = "n/a"
-_METRICS = {
-    "r2": "R²",
-    "rank_ic": "rank IC",
-    "net_sharpe": "net Sharpe ratio",
-    "neg_mean_absolute_error": "negative MAE",
-    "neg_mean_squared_error": "negative MSE",
-    "neg_root_mean_squared_error": "negative RMSE",
-    "neg_mean_absolute_percentage_error": "negative MAPE",
-    "matthews_corrcoef": "Matthews correlation",
-}
-SCHEMES = {name: definition.title for name, definition in schemes.SCHEMES.items()}
 # Control characters could drive a terminal, and direction marks could reorder the text around a name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
@@ -43,18 +33,19 @@ def number(value: Any, places: int | None = None) -> str:
     return f"{value:z,.{places}f}"
 
 
-def places_for(score: Mapping[str, Any]) -> int | None:
+def places_for(score: Score) -> int | None:
     """The decimals that show two figures of the interval's width: more would be noise."""
-    low, high = score.get("low"), score.get("high")
-    if low is None or high is None or not known(low, high) or high - low < 1e-6 * abs(high) or high == low:
+    low, high = score.low, score.high
+    if low is None or high is None or high - low < 1e-6 * abs(high) or high == low:
         return None
     half = (high - low) / 2
     return max(2 if half < 5 else 0, 1 - math.floor(math.log10(half)))
 
 
-def interval(score: Mapping[str, Any], places: int | None) -> str:
-    low, high = score.get("low"), score.get("high")
-    return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
+def interval(score: Score, places: int | None) -> str:
+    return (
+        f"{number(score.low, places)} to {number(score.high, places)}" if known(score.low, score.high) else ""
+    )
 
 
 def percent(value: Any, places: int = 1) -> str:
@@ -100,6 +91,10 @@ def moment(time: Any) -> str:
     return re.sub(r"(?<=\d:\d\d)[+-]\d\d:\d\d$", "", str(time)).removesuffix(":00").removesuffix(" 00:00")
 
 
+def period(start: Any, end: Any) -> str:
+    return f"{moment(start)} to {moment(end)}"
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -114,9 +109,16 @@ def clipped(text: Any, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
-def metric_name(metric: str) -> str:
-    words = metric.replace("neg_", "negative_").replace("roc_auc", "ROC AUC").replace("f1", "F1")
-    return _METRICS.get(metric, words.replace("_", " "))
+def metric_title(metric: str) -> str:
+    return capital(metric_label(metric))
+
+
+def scheme_title(scheme: str) -> str:
+    return SCHEMES[scheme].title if scheme in SCHEMES else scheme.replace("_", " ")
+
+
+def is_forward(scheme: str) -> bool:
+    return scheme not in SCHEMES or SCHEMES[scheme].forward
 
 
 def setting(value: Any) -> str:
@@ -134,10 +136,9 @@ def settings(params: str) -> str:
     return ", ".join(f"{name}={setting(value)}" for name, value in zip(names, point.values(), strict=True))
 
 
-def way(fitted: Mapping[str, Any]) -> str:
-    """How some of a model's candidates are fitted."""
-    members = counted(fitted["candidates"], "candidate")
-    return f"{fitted['model']}, {members}: {fitted['way']} ({fitted['reason']})"
+def fit_method(fitted: FitMethod) -> str:
+    how = "clone-and-fit" if fitted.way == "plain" else f"{fitted.way} fast path"
+    return f"{fitted.model}, {counted(fitted.candidates, 'candidate')}: {how} ({fitted.reason})"
 
 
 def candidate_name(model: str, params: str) -> str:

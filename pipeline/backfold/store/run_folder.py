@@ -10,15 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from backfold.errors import BackfoldError, InputError
+from backfold.store.summary import Summary
 
 FORMAT = 1
 SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
@@ -35,6 +37,14 @@ class SavedRun:
 
     summary: dict[str, Any]
     tables: Mapping[str, pd.DataFrame]
+
+    @cached_property
+    def facts(self) -> Summary:
+        try:
+            return Summary.model_validate(self.summary)
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(f"The run's {SUMMARY} is damaged at `{key}`. Run the study again.") from None
 
 
 class _Manifest(BaseModel, defer_build=True):
