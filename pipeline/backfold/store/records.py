@@ -21,7 +21,7 @@ class Began(_Record):
     name: str
     study: Digest
     unnamed: Digest | None = None
-    marks: list[Digest] = Field(min_length=1)
+    identifiers: list[Digest] = Field(alias="marks", min_length=1)
     tried: Digest
     candidates: Count
     sealed: bool | Count
@@ -65,7 +65,7 @@ class _Finished(_Record):
     revised: Count | None
     last_tick: float
     columns: Digest
-    row_hashes: Digest
+    row_hashes: Digest = Field(alias="prints")
     changes: list[str]
     folder: str | None
     model: _Model | None
