@@ -246,7 +246,7 @@ def test_a_name_joins_runs_whatever_their_data(tmp_path):
 def test_a_store_of_version_0_1_counts_for_the_studies_that_wrote_it(tmp_path, caplog):
     """It holds unnamed runs on `other` and on two windows of `long`, then a named run that failed."""
     long, other = make_regression(900), make_regression(400, seed=1)
-    shutil.copytree(Path(__file__).with_name("store_0.1"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "released/store_0.1", tmp_path, dirs_exist_ok=True)
     assert [run["status"] for run in runs(tmp_path)] == ["finished"] * 3 + ["failed"]
     assert counts(summary(tmp_path, other, alphas=[9])) == (2, 3, True)
     moved = summary(tmp_path, long[200:500], alphas=[9])

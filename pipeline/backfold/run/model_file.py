@@ -2,13 +2,16 @@
 
 import hashlib
 import hmac
+import io
 import os
 import pickle
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from backfold.cluster.payloads.environment import DiscreetPickler, Exposed
@@ -20,6 +23,34 @@ from backfold.store.run_folder import MODEL
 from backfold.usercode.restoring import FORMAT, unpickle
 
 _SIGNATURE_BYTES = 32
+# The modules that files of format 1 name, and where their contents are now. Public names go by `backfold`.
+_MOVED = {
+    "backfold.analysis.advice": "backfold.scaffold.advice",
+    "backfold.analysis.overfitting": "backfold",
+    "backfold.analysis.sharpe": "backfold",
+    "backfold.api.study": "backfold",
+    "backfold.data.labelling": "backfold",
+    "backfold.fitting.inner": "backfold.fitting.inner_cv.folds",
+    "backfold.fitting.relabelling": "backfold.fitting.inner_cv.relabelling",
+    "backfold.stages.deploying": "backfold.run.deploying",
+}
+
+
+class MigratingUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
+            return _import_moved
+        return super().find_class(_MOVED.get(module, module), name)
+
+
+def _import_moved(module: str) -> ModuleType:
+    try:
+        return import_module(_MOVED.get(module, module))
+    except ModuleNotFoundError:
+        # cloudpickle also imports each submodule whose name a function merely spells, as in `self.data.values`.
+        if module.startswith("backfold."):
+            return import_module("backfold")
+        raise
 
 
 @dataclass(frozen=True)
@@ -55,7 +86,7 @@ def load_model(summary: dict[str, Any], content: bytes) -> Any:
                 f"The model was saved with {name} {'.'.join(then)}, and this is {'.'.join(now)}. "
                 "Use that version, or run the study again."
             )
-    return pickle.loads(content)
+    return MigratingUnpickler(io.BytesIO(content)).load()
 
 
 def earlier_file(entry: Entry, key: str) -> bytes | None:
