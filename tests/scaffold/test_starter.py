@@ -23,7 +23,7 @@ def walk(seed):
 
 
 PRICES = pd.DataFrame({"day": DAYS, "it's: #1": walk(0), "b": walk(1), "c": walk(2), "gone": np.nan})
-CLONE_AND_FIT = make_regression(400, features=2)
+TABLE = make_regression(400, features=2)
 
 
 @pytest.fixture
@@ -44,15 +44,13 @@ def answering(*answers):
 
 def test_the_horizon_is_never_guessed(start, tmp_path):
     with pytest.raises(InputError, match="--horizon"):
-        start(CLONE_AND_FIT)
+        start(TABLE)
     assert not (tmp_path / "study.yaml").exists()
-    assert str(start(CLONE_AND_FIT, ask=answering("3D"))[0].data.horizon) == "3D"
+    assert str(start(TABLE, ask=answering("3D"))[0].data.horizon) == "3D"
 
 
 def test_a_label_end_as_the_answer(start):
-    data = start(CLONE_AND_FIT.assign(end=CLONE_AND_FIT["time"] + pd.Timedelta("3D")), ask=answering("end"))[
-        0
-    ].data
+    data = start(TABLE.assign(end=TABLE["time"] + pd.Timedelta("3D")), ask=answering("end"))[0].data
     assert (data.time, data.label_end, data.features) == ("time", "end", ("x0", "x1"))
 
 
@@ -64,31 +62,27 @@ def test_roles_of_a_panel(start):
 
 
 def test_useless_and_leaking_columns_are_left_out_and_named(start):
-    table = CLONE_AND_FIT.assign(
-        n=range(400), empty=np.nan, one=1, part=CLONE_AND_FIT["x0"] ** 2, kind=["u", "v"] * 200
-    )
+    table = TABLE.assign(n=range(400), empty=np.nan, one=1, part=TABLE["x0"] ** 2, kind=["u", "v"] * 200)
     study, reasons = start(table.assign(rest=table["y"] - table["part"]), horizon=0)
     assert study.data.features == ("x0", "x1", "kind")
     assert all(repr(name) in reasons for name in ("n", "empty", "one", "part", "rest"))
 
 
 def test_other_labels_are_no_features(start):
-    table = pd.DataFrame(
-        {"day": DAYS, "close": walk(0), "next_close": np.roll(walk(0), -1), "y": CLONE_AND_FIT["y"]}
-    )
+    table = pd.DataFrame({"day": DAYS, "close": walk(0), "next_close": np.roll(walk(0), -1), "y": TABLE["y"]})
     data = start(table, horizon=1, label="direction")[0].data
     assert data.label.column == "close"
     assert all(name.startswith("close_") for name in data.features)
 
 
 def test_reading_options_are_found(start):
-    table = CLONE_AND_FIT.assign(time=CLONE_AND_FIT["time"].dt.strftime("%Y%m%d"))
+    table = TABLE.assign(time=TABLE["time"].dt.strftime("%Y%m%d"))
     read = start(table.to_csv(index=False, sep=";", decimal=",") + "Source: us\n", horizon=1)[0].data.read
     assert (read.decimal, read.skip_footer, read.date_format) == (",", 1, "%Y%m%d")
 
 
 def test_the_order_of_day_and_month_is_asked(start):
-    table = CLONE_AND_FIT.assign(time=pd.date_range("1980", periods=400, freq="MS").strftime("%m/%d/%Y"))
+    table = TABLE.assign(time=pd.date_range("1980", periods=400, freq="MS").strftime("%m/%d/%Y"))
     with pytest.raises(InputError, match=r"date_format.*--read"):
         start(table, horizon=1)
     assert start(table, horizon=1, ask=answering("what", "2"))[0].data.read.date_format == "%m/%d/%Y"
@@ -97,9 +91,7 @@ def test_the_order_of_day_and_month_is_asked(start):
 @pytest.mark.parametrize("parts", [["date", "hour"], ["year", "month", "day", "hour"]])
 def test_times_in_several_columns(start, parts):
     hours = pd.date_range("2020-01-25", periods=400, freq="h")
-    study, _ = start(
-        CLONE_AND_FIT.drop(columns="time").assign(**{p: getattr(hours, p) for p in parts}), horizon=0
-    )
+    study, _ = start(TABLE.drop(columns="time").assign(**{p: getattr(hours, p) for p in parts}), horizon=0)
     assert prepare_input(study, read_input(study)).times.tolist() == hours.tolist()
     assert "hour" in study.data.features
 
@@ -108,7 +100,7 @@ SERIES = {
     "bare price": (PRICES.iloc[:, :2], {}, "forward_return"),
     "wide prices": (PRICES, {}, "forward_return"),
     "one of many prices": (PRICES, {"target": "B", "label": "triple_barrier"}, "triple_barrier"),
-    "bare demand": (CLONE_AND_FIT[["time", "y"]], {}, "forward_value"),
+    "bare demand": (TABLE[["time", "y"]], {}, "forward_value"),
     "alarms": (make_classification(200, entities=2, signal=0), {"label": "event"}, "event"),
 }
 
@@ -125,6 +117,32 @@ def test_made_features_never_look_ahead(start, case):
         np.testing.assert_allclose(short.column(name), long.column(name)[: len(short.order)])
 
 
+@pytest.mark.parametrize("count", [2, 30])
+def test_names_stay_text_in_the_study(start, tmp_path, count):
+    names = ["null", "1e4", "a: b", "- c", "#d", "[e]", "f, g", "?h", "*i", "2020-01-01", "j\nk: 1", "l\x85m"]
+    names += [
+        "n\u2028o",
+        "'p",
+        'q"',
+        "é",
+        "~",
+        "<<",
+        "=",
+        "0x1F",
+        "r #s",
+        "{t}",
+        "!u",
+        "%v",
+        "true",
+        "w " * 70 + "x",
+    ]
+    for first in range(0, len(names), count):
+        chosen = names[first : first + count]
+        table = make_regression(60, features=len(chosen)).set_axis(["time", *chosen, "y"], axis=1)
+        assert list(start(table, horizon=0, target="y")[0].data.features) == chosen
+        (tmp_path / "study.yaml").unlink()
+
+
 def test_nothing_is_overwritten(start, tmp_path):
     (tmp_path / "features.py").write_text("mine")
     assert start(PRICES, horizon=1)[0].data.prepare == "features_2.py:build"
@@ -136,10 +154,10 @@ def test_nothing_is_overwritten(start, tmp_path):
 @pytest.mark.parametrize(
     ("table", "keys", "message"),
     [
-        (CLONE_AND_FIT.head(10), {"horizon": 1}, "10 time steps"),
-        (CLONE_AND_FIT, {"horizon": 150}, "Shorten --horizon"),
-        (CLONE_AND_FIT.drop(columns="time"), {"horizon": 1}, "--time"),
-        (CLONE_AND_FIT, {"horizon": 1, "target": "yy"}, "Did you mean 'y'"),
+        (TABLE.head(10), {"horizon": 1}, "10 time steps"),
+        (TABLE, {"horizon": 150}, "Shorten --horizon"),
+        (TABLE.drop(columns="time"), {"horizon": 1}, "--time"),
+        (TABLE, {"horizon": 1, "target": "yy"}, "Did you mean 'y'"),
         (PRICES.iloc[:, :2], {"horizon": 0}, "above 0"),
     ],
 )
@@ -180,5 +198,5 @@ def test_the_published_schema_has_every_key(capsys):
 
 def test_a_mistyped_answer_is_asked_again(start):
     answers = iter(["tmie", "time", "five", "5", "why", "y"])
-    data = start(CLONE_AND_FIT, ask=lambda question, proposal: next(answers))[0].data
+    data = start(TABLE, ask=lambda question, proposal: next(answers))[0].data
     assert (data.time, str(data.horizon), data.target) == ("time", "5", "y")

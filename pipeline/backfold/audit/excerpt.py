@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from backfold.data.table import Table
 
@@ -39,22 +40,7 @@ class Excerpt:
         return self.table.features.matrix(self.index).astype(float, copy=False)
 
     @cached_property
-    def by_entity(self) -> np.ndarray:
-        """All table positions, by entity and then time."""
-        timeline = self.table.timeline
-        if timeline.entity is None:
-            return np.arange(len(timeline))
-        # NumPy sorts narrow integers in linear time.
-        return np.argsort(timeline.entity.astype(np.min_scalar_type(len(timeline.entities))), kind="stable")
-
-    @cached_property
     def previous(self) -> np.ndarray:
         """For every row of the table, its entity's row before; -1 for a first row."""
-        entity, order = self.table.timeline.entity, self.by_entity
-        if entity is None:
-            return order - 1
-        previous = np.empty_like(order)
-        previous[order[1:]] = order[:-1]
-        sizes = np.bincount(entity)
-        previous[order[(np.cumsum(sizes) - sizes)[sizes > 0]]] = -1
-        return previous
+        entity, rows = self.table.timeline.entity, np.arange(len(self.table))
+        return rows - 1 if entity is None else pd.Series(rows).groupby(entity).shift(fill_value=-1).to_numpy()

@@ -12,7 +12,7 @@ class Finding:
     severity: Literal["leak", "warning", "note"]
     """A leak makes the verdict `leak_suspected`."""
     text: str
-    """The cause and the fix, in plain words."""
+    """The cause and the fix."""
     features: tuple[str, ...] = ()
 
 

@@ -7,6 +7,7 @@ persistent, or seasonal, has no such lone spike.
 
 import numpy as np
 
+from backfold.audit.autocorrelation import autocorrelation
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 
@@ -16,9 +17,11 @@ _STANDARD_ERRORS = 4
 
 
 def long_labels(excerpt: Excerpt) -> list[Finding]:
-    table, rows = excerpt.table, excerpt.by_entity[:_MOST_ROWS]
-    time = table.timeline.time[rows]
-    entity = np.zeros(len(rows), int) if table.timeline.entity is None else table.timeline.entity[rows]
+    table = excerpt.table
+    entity = np.zeros(len(table), np.uint8) if table.timeline.entity is None else table.timeline.entity
+    # By entity and then time. NumPy sorts narrow integers in linear time.
+    rows = np.argsort(entity.astype(np.min_scalar_type(entity.max())), kind="stable")[:_MOST_ROWS]
+    time, entity = table.timeline.time[rows], entity[rows]
     starts = np.flatnonzero(np.r_[True, (time[1:] != time[:-1]) | (entity[1:] != entity[:-1])])
     labels = np.add.reduceat(table.target[rows], starts) / np.diff(starts, append=len(rows))
     time, entity, end = time[starts], entity[starts], table.timeline.end[rows[starts]]
@@ -45,8 +48,8 @@ def _summed_steps(labels: np.ndarray, entity: np.ndarray, steps: int, classes: b
     changes = np.diff(labels) * (entity[1:] == entity[:-1])
     if lags < 4 or not changes.any():
         return None
-    of_changes = _autocorrelation(changes, lags)
-    levels = _autocorrelation(labels - (np.bincount(entity, labels) / np.maximum(sizes, 1))[entity], lags)
+    of_changes = autocorrelation([changes], lags)
+    levels = autocorrelation([labels - (np.bincount(entity, labels) / np.maximum(sizes, 1))[entity]], lags)
     length = 2 + int(of_changes[2:].argmin())
     spike, others = -of_changes[length], np.delete(of_changes[: 2 * length + 2], [0, 1, length])
     if classes:
@@ -58,9 +61,3 @@ def _summed_steps(labels: np.ndarray, entity: np.ndarray, steps: int, classes: b
         lone = spike > max(_SPIKE, 1.7 * np.abs(others).max(), min(abs(of_changes[1]), 2 * _SPIKE))
         fades = levels[1] > 0.35 and -0.35 < levels[length] < levels[1] - 0.2
     return length if lone and fades and spike * np.sqrt(steps) > _STANDARD_ERRORS else None
-
-
-def _autocorrelation(centred: np.ndarray, lags: int) -> np.ndarray:
-    size = 1 << int(len(centred) + lags).bit_length()
-    products = np.fft.irfft(np.abs(np.fft.rfft(centred / np.abs(centred).max(), size)) ** 2, size)
-    return products[: lags + 1] / products[0]

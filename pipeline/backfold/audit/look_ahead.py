@@ -26,17 +26,17 @@ def look_aheads(plan: Plan, cleared: Collection[str]) -> list[Finding]:
     prepare, source = plan.study.data.prepare, plan.inputs.source
     assert prepare is not None
     assert source is not None
-    history = _History(plan, import_function(prepare, plan.study.folder), *_timed_input(plan, source))
+    rerunner = _Rerunner(plan, import_function(prepare, plan.study.folder), *_timed_input(plan, source))
     names = [name for name in plan.table.features.names if name not in cleared]
     try:
-        whole = history.prepared(history.frame)
-        unsteady = _changed(whole, history.prepared(history.frame), names, None)
+        whole = rerunner.prepared(rerunner.frame)
+        unsteady = _changed(whole, rerunner.prepared(rerunner.frame), names, None)
     except InputError as error:
         return [Finding("causality", "warning", f"The causality check could not rerun `prepare`. {error}")]
 
     findings, tried = [], 0
     names = [name for name in names if name not in unsteady]
-    for cut, rerun in history.reruns(whole):
+    for cut, rerun in rerunner.reruns(whole):
         tried += 1
         for name, tick in _changed(whole, rerun, names, cut).items():
             names.remove(name)
@@ -68,13 +68,9 @@ def _timed_input(plan: Plan, source: pd.DataFrame) -> tuple[pd.DataFrame, np.nda
         ticks = timeline.clock.ticks(before.times)
         kept = np.full(len(ticks), True) if plan.sealed_from is None else ticks < plan.sealed_from
         roles = {*before.time_columns, before.entity_column, plan.study.data.label_end}
+        alterable = [name for name in given.select_dtypes(["number", "bool"]) if name not in roles]
         # The rows as they were read: their times are parsed again, and only once.
-        frame = source.take(before.order[kept])
-        return (
-            frame,
-            ticks[kept],
-            [name for name in given.select_dtypes(["number", "bool"]) if name not in roles],
-        )
+        return source.take(before.order[kept]), ticks[kept], alterable
     # `prepare` makes the time, so a row that it dropped takes that of the next row which it kept.
     rows, first = np.unique(plan.table.row, return_index=True)
     made, position = timeline.time[first], np.arange(min(rows[-1] + 1, len(source)))
@@ -85,7 +81,7 @@ def _timed_input(plan: Plan, source: pd.DataFrame) -> tuple[pd.DataFrame, np.nda
 
 
 @dataclass(frozen=True, eq=False)
-class _History:
+class _Rerunner:
     plan: Plan
     function: Callable[..., Any]
     frame: pd.DataFrame
@@ -112,7 +108,7 @@ class _History:
                 yield cut, short
                 if short.ticks[-1] < wanted:
                     # It dropped the last rows, where a look-ahead would have shown.
-                    yield cut, self.prepared(self._with_another_future(cut))
+                    yield cut, self.prepared(self._with_permuted_future(cut))
 
     def _cuts(self, steps: np.ndarray) -> np.ndarray:
         """Spread through time, and just after missing values, where a backward fill shows."""
@@ -124,12 +120,12 @@ class _History:
         positions = [position for position in dict.fromkeys(chosen) if position]
         return steps[positions[: len(_CUTS) + _CUTS_AT_GAPS]]
 
-    def _with_another_future(self, cut: Any) -> pd.DataFrame:
-        donors, later = np.arange(len(self.frame)), self.ticks >= cut
-        donors[later] = np.random.default_rng(self.plan.study.seed).permutation(donors[later])
+    def _with_permuted_future(self, cut: Any) -> pd.DataFrame:
+        order, later = np.arange(len(self.frame)), self.ticks >= cut
+        order[later] = np.random.default_rng(self.plan.study.seed).permutation(order[later])
         altered = self.frame.copy(deep=False)
         for name in self.alterable:
-            altered[name] = self.frame[name].array.take(donors)
+            altered[name] = self.frame[name].array.take(order)
         return altered
 
 
@@ -152,12 +148,10 @@ class _Output:
     def values(self, name: str) -> np.ndarray:
         """Rows with one time and entity cannot be told apart, so their values are sorted."""
         column = self.rows.column(name)
-        numeric = pd.api.types.is_numeric_dtype(column)
-        values = (
-            column.to_numpy(float, na_value=np.nan)
-            if numeric
-            else column.astype("str").fillna("").to_numpy(str)
-        )
+        if pd.api.types.is_numeric_dtype(column):
+            values = column.to_numpy(float, na_value=np.nan)
+        else:
+            values = column.astype("str").fillna("").to_numpy(str)
         firsts = self.keys.get_level_values("number") == 0
         return values if firsts.all() else values[np.lexsort((values, firsts.cumsum()))]
 

@@ -1,7 +1,7 @@
-"""Finds features that all but give the target, alone or in a linear mix.
+"""Finds features that all but give the target, alone or in a linear combination.
 
 Two things must both hold. Almost nothing is left unexplained; and what is left is far less than the
-target's own past leaves, or else every persistent level would be given away by its last value.
+target's own past leaves, or else every persistent level would count as leaked by its last value.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -13,16 +13,16 @@ import pandas as pd
 
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding, listed
-from backfold.audit.linear_combinations import Mixer
+from backfold.audit.linear_combinations import LeastSquares
 from backfold.data.timeline import distinct
 
 # Shares of the variance; for classes, mistakes per row outside the commonest class.
-_LEAK_ALONE, _LEAK_IN_A_MIX, _LEAK_OF_CLASSES = 0.004, 0.002, 0.006
+_LEAK_ALONE, _LEAK_COMBINED, _LEAK_OF_CLASSES = 0.004, 0.002, 0.006
 _STRONG, _STRONG_OF_CLASSES = 0.02, 0.05
-_SHARE_OF_NEWS = 0.05
+_SHARE_OF_INNOVATION = 0.05
 _LAGS = 3
 _FEWEST_ROWS = 20
-_MOST_MIXES = 5
+_MOST_COMBINATIONS = 5
 _FIX = (
     "Leave out of `data.features` whatever is not known at the row's time, "
     "and list in `data.cleared` whatever is."
@@ -36,8 +36,8 @@ def target_leakage(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
     if len(excerpt.index) < _FEWEST_ROWS:
         return []
     names, values = _as_numbers(excerpt)
-    judge = _Judge(excerpt)
-    alone = judge.values_alone if excerpt.table.classes is None else judge.classes_alone
+    detector = _Detector(excerpt)
+    alone = detector.values_alone if excerpt.table.classes is None else detector.classes_alone
     findings, free = [], np.ones(len(names), bool)
     for column, leaks, how in alone(values):
         free[column] = not leaks
@@ -49,11 +49,11 @@ def target_leakage(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
         else:
             text = f"{name!r} is very strong alone: {how}. Make sure that it is known at the row's time."
             findings.append(Finding("strong", "note", text, (name,)))
-    for columns, how in judge.mixes(values, free):
-        mixed = [names[column] for column in columns]
-        if suspects := tuple(name for name in mixed if name not in cleared):
-            text = f"{listed(mixed)} together all but give the target: {how}. {_FIX}"
-            findings.append(Finding("gives_target", "leak", text, suspects))
+    for columns, how in detector.combinations(values, free):
+        combined = [names[column] for column in columns]
+        if leaking := tuple(name for name in combined if name not in cleared):
+            text = f"{listed(combined)} together all but give the target: {how}. {_FIX}"
+            findings.append(Finding("gives_target", "leak", text, leaking))
     return findings
 
 
@@ -70,7 +70,7 @@ def _as_numbers(excerpt: Excerpt) -> tuple[list[str], np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Judge:
+class _Detector:
     excerpt: Excerpt
 
     @cached_property
@@ -85,7 +85,7 @@ class _Judge:
             rows.append(np.where(rows[-1] < 0, -1, self.excerpt.previous[rows[-1]]))
         return rows[-1] >= 0, self.excerpt.table.target[np.column_stack(rows[1:])]
 
-    def _news(self, rows: Rows, scale: Scale = np.asarray) -> float:
+    def _innovation_share(self, rows: Rows, scale: Scale = np.asarray) -> float:
         """The share of these rows' variance, on a scale, that the last labels leave unexplained."""
         known, past = (part[rows] for part in self._past)
         if known.sum() < _FEWEST_ROWS:
@@ -116,12 +116,12 @@ class _Judge:
                 continue
             linear = linear if _holds_without_outliers(errors, y) else 1.0
             ratio = min(
-                share / max(self._news(rows, scale), 1e-12) if share < _STRONG else np.inf
+                share / max(self._innovation_share(rows, scale), 1e-12) if share < _STRONG else np.inf
                 for share, scale in ((linear, np.asarray), (ordinal, np.unique(y).searchsorted))
             )
             least = min(linear, ordinal)
             if (copy := np.array_equal(x, y)) or (ratio < 0.5 and not self._is_an_earlier_label(x, y, rows)):
-                leaks = copy or (least < _LEAK_ALONE and ratio < _SHARE_OF_NEWS)
+                leaks = copy or (least < _LEAK_ALONE and ratio < _SHARE_OF_INNOVATION)
                 what = "variance" if linear <= ordinal else "ranking"
                 yield number, leaks, f"it explains {1 - least:.2%} of the target's {what}"
 
@@ -157,18 +157,16 @@ class _Judge:
 
     def _too_few(self, mistakes: float, classes: np.ndarray) -> bool:
         rarer = len(classes) - np.bincount(classes).max()
-        beats_the_past = mistakes + 0.5 <= _SHARE_OF_NEWS * self._changes * len(classes)
+        beats_the_past = mistakes + 0.5 <= _SHARE_OF_INNOVATION * self._changes * len(classes)
         return bool(mistakes <= max(_LEAK_OF_CLASSES * rarer, 0.5) and beats_the_past)
 
-    def mixes(self, values: np.ndarray, free: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+    def combinations(self, values: np.ndarray, free: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
         """Sets of the `free` columns that leak together."""
         free = free.copy()
         for wording, design, scale in self._designs(values):
-            for _ in range(_MOST_MIXES):
-                mixer = Mixer(design, scale(self.target), free)
-                found = mixer.usable and (
-                    self._exact_mix(mixer, values, scale) or self._separating_mix(mixer)
-                )
+            for _ in range(_MOST_COMBINATIONS):
+                fit = LeastSquares(design, scale(self.target), free)
+                found = fit.usable and (self._reproduces(fit, values, scale) or self._separates(fit))
                 if not found:
                     break
                 free[found[0]] = False
@@ -184,25 +182,27 @@ class _Judge:
                 yield "their logarithms", logarithms, np.log if lowest > 0 else np.log1p
             yield "their logarithms", logarithms, np.asarray
 
-    def _exact_mix(self, mixer: Mixer, values: np.ndarray, scale: Scale) -> tuple[np.ndarray, str] | None:
-        if not (found := mixer.smallest_mix(_LEAK_IN_A_MIX)):
+    def _reproduces(
+        self, fit: LeastSquares, values: np.ndarray, scale: Scale
+    ) -> tuple[np.ndarray, str] | None:
+        if not (found := fit.smallest_combination(_LEAK_COMBINED)):
             return None
-        (columns, errors), rows = found, mixer.rows
+        (columns, errors), rows = found, fit.rows
         y = self.target[rows]
         share = _unexplained(errors, scale(y))
         leaks = (
             len(columns) > 1
-            and share + 1e-12 < _SHARE_OF_NEWS * self._news(rows, scale)
+            and share + 1e-12 < _SHARE_OF_INNOVATION * self._innovation_share(rows, scale)
             and _holds_without_outliers(errors, scale(y))
             and not any(self._is_an_earlier_label(values[rows, column], y, rows) for column in columns)
         )
         return (columns, f"explains {1 - share:.2%} of the target's variance") if leaks else None
 
-    def _separating_mix(self, mixer: Mixer) -> tuple[np.ndarray, str] | None:
-        for columns, mistakes in mixer.separations() if self.excerpt.table.task == "binary" else ():
+    def _separates(self, fit: LeastSquares) -> tuple[np.ndarray, str] | None:
+        for columns, mistakes in fit.separations() if self.excerpt.table.task == "binary" else ():
             # Each further column can turn the plane to save about one mistake.
-            if self._too_few(mistakes + len(columns) - 1, self.target[mixer.rows]):
-                return columns, f"tells the class in {1 - mistakes / len(mixer.rows):.1%} of the rows"
+            if self._too_few(mistakes + len(columns) - 1, self.target[fit.rows]):
+                return columns, f"tells the class in {1 - mistakes / len(fit.rows):.1%} of the rows"
         return None
 
 

@@ -1,4 +1,4 @@
-"""Finds features that only tell the time: row counters and clocks."""
+"""Finds features that only tell the time: row counters, and others that are monotonic in time."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ import numpy as np
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 
-_FEWEST_TICKS = 15
+_FEWEST_MOVES = 15
 _WHY = (
     "A model can use it to look up the labels of neighbouring rows, and every future value lies outside "
     "the range that it trained on. Leave it out of `data.features`, or list it in `data.cleared` if a trend "
@@ -18,13 +18,13 @@ _WHY = (
 def time_proxies(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
     table, index, values = excerpt.table, excerpt.index, excerpt.numbers
     time, entity = table.timeline.time[index], table.timeline.entity
-    steady = _one_way(values, time, np.zeros(len(index), int))
+    monotonic = _is_monotonic(values, time, np.zeros(len(index), int))
     if entity is not None:
         # A file that was sorted by entity counts only within each.
         order = np.argsort(entity[index], kind="stable")
-        steady |= _one_way(values[order], time[order], entity[index][order])
+        monotonic |= _is_monotonic(values[order], time[order], entity[index][order])
     findings = []
-    for column in np.flatnonzero(steady):
+    for column in np.flatnonzero(monotonic):
         if (name := table.features.numeric_names[column]) in cleared:
             continue
         whole = table.features.numbers[:, column]
@@ -32,16 +32,15 @@ def time_proxies(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
         moves = values[:, column] - whole[excerpt.previous[index]], np.diff(np.sort(whole))
         counts = any((np.abs(move) == 1).mean() > 0.5 for move in moves)
         what = "counts the rows" if counts else "only ever moves one way, like a clock"
-        findings.append(
-            Finding("counter" if counts else "clock", "warning", f"{name!r} {what}. {_WHY}", (name,))
-        )
+        text = f"{name!r} {what}. {_WHY}"
+        findings.append(Finding("counter" if counts else "clock", "warning", text, (name,)))
     return findings
 
 
-def _one_way(values: np.ndarray, time: np.ndarray, series: np.ndarray) -> np.ndarray:
+def _is_monotonic(values: np.ndarray, time: np.ndarray, series: np.ndarray) -> np.ndarray:
     """For each column, whether it only rises, or only falls, from each time of a series to the next."""
     # Rows of one time come in a random order, so their least values are compared.
     firsts = np.r_[True, (time[1:] != time[:-1]) | (series[1:] != series[:-1])]
     moves = np.diff(np.fmin.reduceat(values, np.flatnonzero(firsts)), axis=0)[np.diff(series[firsts]) == 0]
     up, down = (moves > 0).sum(axis=0), (moves < 0).sum(axis=0)
-    return (np.maximum(up, down) >= _FEWEST_TICKS) & (np.minimum(up, down) <= 0.002 * (up + down))
+    return (np.maximum(up, down) >= _FEWEST_MOVES) & (np.minimum(up, down) <= 0.002 * (up + down))

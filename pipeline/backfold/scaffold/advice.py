@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.audit.autocorrelation import autocorrelation
 from backfold.errors import InputError
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -59,11 +60,10 @@ def advise_embargo(
                 f"The series is still autocorrelated after {_steps(correlated)}, {cap:.0%} of its length, "
                 "so the search stops there. A trend does this; predicting changes may suit it better."
             )
+        elif correlated:
+            reasons.append(f"The series is autocorrelated for {_steps(correlated)}.")
         else:
-            found = (
-                f"is autocorrelated for {_steps(correlated)}" if correlated else "shows no autocorrelation"
-            )
-            reasons.append(f"The series {found}.")
+            reasons.append("The series shows no autocorrelation.")
     steps = max(shared, correlated)
     reasons.append(f"So the embargo is {_steps(steps)}." if steps else "Nothing calls for an embargo.")
     return EmbargoAdvice(steps, shared, correlated, capped, tuple(reasons))
@@ -99,16 +99,12 @@ def advise_scheme(
         reasons.append(f"{cause}, so {name} fits: it purges on both sides of a test block and {gain}.")
     else:
         if autocorrelated:
-            name, why = (
-                "blocked",
-                "Neighbouring rows are correlated, so blocked fits: it leaves a gap at each seam.",
-            )
+            name = "blocked"
+            why = "Neighbouring rows are correlated, so blocked fits: it leaves a gap at each seam."
             keys["embargo"] = keys["embargo"] or Span.parse("1%")
         elif window is not None or not old_data_helps:
-            name, why = (
-                "rolling",
-                "Only recent data is to be used, so rolling fits: it trains on a fixed window.",
-            )
+            name = "rolling"
+            why = "Only recent data is to be used, so rolling fits: it trains on a fixed window."
         elif need_spread or retrain_every is not None:
             name, why = "expanding", "Old data still helps, so expanding fits: it trains on all history."
         else:
@@ -134,8 +130,6 @@ def _steps(count: int) -> str:
 
 def _correlation_length(series: Any, entity: Any, cap: float) -> tuple[int, bool]:
     """The lags until the entities' pooled autocorrelation turns weak, and whether it never does."""
-    from scipy.fft import irfft, next_fast_len, rfft
-
     try:
         values = pd.Series(series).to_numpy(float, na_value=np.nan)
         owners = np.zeros(len(values), int) if entity is None else pd.factorize(np.asarray(entity))[0]
@@ -148,14 +142,7 @@ def _correlation_length(series: Any, entity: Any, cap: float) -> tuple[int, bool
         return 0, False
     sizes = groups.size().to_numpy()
     limit = max(int(cap * (sizes @ sizes) / sizes.sum()), 1)
-    # Padding keeps a series from wrapping round at any lag that is looked at.
-    gaps = np.minimum(sizes, limit + 1)
-    products = np.zeros(limit + 2)
-    order = np.argsort(owners, kind="stable")
-    for part, gap in zip(np.split(centred[order], np.cumsum(sizes)[:-1]), gaps, strict=True):
-        length = next_fast_len(len(part) + gap, real=True)
-        reach = min(len(part), limit + 2)
-        products[:reach] += irfft(np.abs(rfft(part, length)) ** 2, length)[:reach]
+    parts = np.split(centred[np.argsort(owners, kind="stable")], np.cumsum(sizes)[:-1])
     level = max(_WEAK_CORRELATION, 2 / math.sqrt(frame["value"].count()))
-    weak = np.flatnonzero(np.abs(products[1:] / products[0]) < level)
+    weak = np.flatnonzero(np.abs(autocorrelation(parts, limit + 1)[1:]) < level)
     return (int(weak[0]), False) if len(weak) else (limit, True)

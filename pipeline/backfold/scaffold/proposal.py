@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.audit.linear_combinations import LeastSquares
 from backfold.errors import InputError
 from backfold.io.reading import find_column
-from backfold.scaffold.survey import Interview, Survey, holds_times
+from backfold.scaffold.profiling import Profile, Prompter, holds_times
 from backfold.study.spans import Span
 
 WINDOWS = (1, 5, 20)
@@ -23,7 +24,7 @@ _SAMPLE_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureSpec:
     """The features that a generated `prepare` makes from a series' own past."""
 
     source: str
@@ -37,10 +38,8 @@ class Recipe:
     @property
     def features(self) -> list[str]:
         if not self.prices:
-            return [
-                *(f"{self.source}_{kind}_{n}" for n in WINDOWS for kind in ("lag", "mean")),
-                *self.calendar,
-            ]
+            past = [f"{self.source}_{kind}_{n}" for n in WINDOWS for kind in ("lag", "mean")]
+            return [*past, *self.calendar]
         kinds = [*(f"return_{n}" for n in WINDOWS), "volatility"]
         return [f"{price}_{kind}" for price in self.prices for kind in kinds]
 
@@ -52,83 +51,82 @@ class Proposal:
     entity: str | None
     classify: bool
     label: dict[str, Any] = field(default_factory=dict)
-    recipe: Recipe | None = None
+    feature_spec: FeatureSpec | None = None
 
 
 def propose(
-    found: Survey,
+    profile: Profile,
     target: str | None,
     kind: str | None,
     horizon: Span | None,
     label_end: str | None,
-    talk: Interview,
+    prompter: Prompter,
 ) -> Proposal:
     """With `kind`, `target` is the column that the label is made from."""
-    frame = found.frame
+    frame = profile.frame
     target = target and find_column(frame, target, "--target")
-    columns = _usable(found, target, label_end, talk)
+    columns = _usable(profile, target, label_end, prompter)
     if not columns:
         raise InputError("The table has no column to predict, beside its time.")
-    prices = [name for name in columns if _moves_like_a_price(frame[name], found)]
+    prices = [name for name in columns if _moves_like_a_price(frame[name], profile)]
     quote = next((n for known in _PRICE_NAMES for n in prices if n.casefold() == known), None)
     labels = [name for name in columns if _TARGET_NAME.fullmatch(name)]
     labels += [name for name in columns if _FUTURE_NAME.search(name) and name not in labels]
     named = labels[0] if labels else None
-    wide = not (quote or named or found.entity) and _is_wide(frame[columns], prices) and found.times.is_unique
+    one_row_a_time = not profile.entity and profile.times.is_unique
+    wide = one_row_a_time and not (quote or named) and _is_wide(frame[columns], prices)
     column_named = partial(find_column, frame, role="--target")
     if wide and target is None and horizon:
         why = f"The {len(columns)} columns look like prices, so each becomes an entity of one panel."
-        target = talk.choose("Column to predict", "all", "--target", why, column_named)
+        target = prompter.choose("Column to predict", "all", "--target", why, column_named)
         if target == "all":
             source, entity = (_free(name, frame) for name in ("price", "series"))
-            recipe = Recipe(source, entity, tuple(columns), (source,))
-            return _labelled(recipe, kind or "forward_return", horizon, [], frame, talk)
+            spec = FeatureSpec(source, entity, tuple(columns), (source,))
+            return _labelled(spec, kind or "forward_return", horizon, [], frame, prompter)
     if target is None:
         guess = (quote if kind not in (None, "event") else None) or named or quote or columns[-1]
         why = f"The target is {guess!r}, " + ("by its name." if named or quote else "the last column.")
-        target = talk.choose("Column to predict", guess, "--target", why, column_named)
+        target = prompter.choose("Column to predict", guess, "--target", why, column_named)
     target = column_named(target)
     if doubtful := [name for name in labels if name != target]:
-        talk.reasons.append(f"Left out as named like labels: {', '.join(map(repr, doubtful))}.")
+        prompter.reasons.append(_left_out("named like labels", doubtful))
     others = [name for name in columns if name != target and name not in doubtful]
     prices = [name for name in prices if name not in doubtful]
-    bare = not others or (horizon and others == found.time[1:])
+    bare = not others or (horizon and others == profile.time[1:])
     if kind is None and (bare or (horizon and (target == quote or (wide and target in prices)))):
         kind = "forward_return" if target in prices else "forward_value"
     if kind is None:
-        features = _without_leak(frame, target, others, talk)
-        return Proposal(target, features, found.entity, _holds_classes(frame[target]))
+        features = _without_leak(frame, target, others, prompter)
+        return Proposal(target, features, profile.entity, _holds_classes(frame[target]))
     if not horizon:
         raise InputError(f"The label is made from the future of {target!r}, so --horizon must be above 0.")
     if not pd.api.types.is_numeric_dtype(frame[target]):
         raise InputError(f"A label and features can only be made from numbers, and {target!r} holds text.")
     if target in prices or kind in ("forward_return", "triple_barrier"):
-        recipe = Recipe(target, found.entity, prices=tuple(dict.fromkeys([target, *prices])))
+        spec = FeatureSpec(target, profile.entity, prices=tuple(dict.fromkeys([target, *prices])))
     else:
-        recipe = Recipe(target, found.entity, calendar=_calendar(found))
-    others = [name for name in others if name not in recipe.prices]
-    return _labelled(recipe, kind, horizon, others, frame, talk)
+        spec = FeatureSpec(target, profile.entity, calendar=_calendar(profile))
+    others = [name for name in others if name not in spec.prices]
+    return _labelled(spec, kind, horizon, others, frame, prompter)
 
 
 def _labelled(
-    recipe: Recipe, kind: str, horizon: Span, others: list[str], frame: pd.DataFrame, talk: Interview
+    spec: FeatureSpec, kind: str, horizon: Span, others: list[str], frame: pd.DataFrame, prompter: Prompter
 ) -> Proposal:
-    label: dict[str, Any] = {"kind": kind, "column": recipe.source}
+    label: dict[str, Any] = {"kind": kind, "column": spec.source}
     if kind == "triple_barrier":
         # A random walk spreads with the root of the horizon.
         width = round(horizon.amount**0.5, 1) if horizon.unit == "steps" else 2
         label |= {"upper": width, "lower": width, "volatility": WINDOWS[-1]}
-    made = "returns and volatility" if recipe.prices else "values and their means"
-    talk.reasons.append(
-        f"The label is the {kind} of {recipe.source!r} at a horizon of {horizon}; --label gives other kinds. "
+    made = "returns and volatility" if spec.prices else "values and their means"
+    prompter.reasons.append(
+        f"The label is the {kind} of {spec.source!r} at a horizon of {horizon}; --label gives other kinds. "
         f"The features include its past {made}."
     )
-    features = recipe.features if recipe.prices else [recipe.source, *recipe.features]
-    classify = not kind.startswith("forward") or (
-        kind == "forward_value" and _holds_classes(frame[recipe.source])
-    )
+    features = spec.features if spec.prices else [spec.source, *spec.features]
+    classify = _holds_classes(frame[spec.source]) if kind == "forward_value" else kind != "forward_return"
     features = list(dict.fromkeys(features + others))
-    return Proposal(_free("y", frame), features, recipe.entity, classify, label, recipe)
+    return Proposal(_free("y", frame), features, spec.entity, classify, label, spec)
 
 
 def _free(name: str, frame: pd.DataFrame) -> str:
@@ -138,22 +136,25 @@ def _free(name: str, frame: pd.DataFrame) -> str:
     return name
 
 
-def _usable(found: Survey, target: str | None, label_end: str | None, talk: Interview) -> list[str]:
+def _usable(profile: Profile, target: str | None, label_end: str | None, prompter: Prompter) -> list[str]:
     kept: list[str] = []
     left_out: dict[str, list[str]] = {}
-    for name in found.frame:
-        if name in (found.time[0], found.entity, label_end):
+    for name, column in profile.frame.items():
+        if name in (profile.time[0], profile.entity, label_end):
             continue
-        fault = None if name == target or _TARGET_NAME.fullmatch(name) else _fault(found.frame[name], found)
-        if name in found.time and (name == target or found.frame[name].dtype.kind not in "iu"):
+        fault = None if name == target or _TARGET_NAME.fullmatch(name) else _fault(column, profile)
+        if name in profile.time and (name == target or column.dtype.kind not in "iu"):
             continue
         (left_out.setdefault(fault, []) if fault else kept).append(name)
-    for fault, names in left_out.items():
-        talk.reasons.append(f"Left out as {fault}: {', '.join(map(repr, names))}.")
+    prompter.reasons += [_left_out(fault, names) for fault, names in left_out.items()]
     return kept
 
 
-def _fault(column: pd.Series, found: Survey) -> str | None:
+def _left_out(why: str, names: list[str]) -> str:
+    return f"Left out as {why}: {', '.join(map(repr, names))}."
+
+
+def _fault(column: pd.Series, profile: Profile) -> str | None:
     distinct = column.nunique()
     if distinct < 2:
         return "constant" if distinct else "empty"
@@ -169,12 +170,12 @@ def _fault(column: pd.Series, found: Survey) -> str | None:
     return None
 
 
-def _moves_like_a_price(column: pd.Series, found: Survey) -> bool:
-    """Whether a column is positive and wanders as a random walk does, with no pull back and no momentum."""
+def _moves_like_a_price(column: pd.Series, profile: Profile) -> bool:
+    """Whether a column is positive and wanders as a random walk does, with no reversion and no momentum."""
     if column.dtype.kind not in "iuf" or not column.min() > 0:
         return False
-    if found.entity:
-        owners = found.frame[found.entity]
+    if profile.entity:
+        owners = profile.frame[profile.entity]
         column = column[owners == owners.mode().iloc[0]]
     level = np.log(column.dropna().tail(_SAMPLE_ROWS).astype(float))
     change = level.diff()
@@ -195,27 +196,23 @@ def _holds_classes(column: pd.Series) -> bool:
     return len(values) <= _MOST_CLASSES and not (values % 1).any()
 
 
-def _calendar(found: Survey) -> tuple[str, ...]:
-    if found.times.dtype.kind != "M" or len(found.time) > 1:
+def _calendar(profile: Profile) -> tuple[str, ...]:
+    if profile.times.dtype.kind != "M" or len(profile.time) > 1:
         return ()
-    parts = (part for part in ("hour", "day_of_week", "month") if part not in found.frame)
-    return tuple(part for part in parts if getattr(found.times.dt, part).nunique() > 2)
+    parts = (part for part in ("hour", "day_of_week", "month") if part not in profile.frame)
+    return tuple(part for part in parts if getattr(profile.times.dt, part).nunique() > 2)
 
 
-def _without_leak(frame: pd.DataFrame, target: str, features: list[str], talk: Interview) -> list[str]:
+def _without_leak(frame: pd.DataFrame, target: str, features: list[str], prompter: Prompter) -> list[str]:
     """Drops the columns that add up to the target exactly, as parts do to their total."""
     numbers = frame[[*features, target]].select_dtypes("number").iloc[:: max(len(frame) // _SAMPLE_ROWS, 1)]
     numbers = numbers.astype(float).replace([np.inf, -np.inf], np.nan).dropna()
     numbers = numbers.loc[:, numbers.std() > 0]
     if target not in numbers or not 1 < numbers.shape[1] < len(numbers) / 10:
         return features
-    scaled = (numbers - numbers.mean()) / numbers.std()
-    y = scaled.pop(target).to_numpy()
-    weights = np.linalg.lstsq(scaled, y)[0]
-    parts = list(scaled.columns[np.abs(weights) > 1e-6])
-    if np.std(y - scaled.to_numpy() @ weights) > 1e-8 or len(parts) == len(features):
+    y = numbers.pop(target).to_numpy()
+    fit = LeastSquares(numbers.to_numpy(), y, np.ones(numbers.shape[1], bool))
+    if not 0 < len(parts := list(numbers.columns[fit.exact_terms()])) < len(features):
         return features
-    talk.reasons.append(
-        f"Left out as a leak, since they give {target!r} exactly: {', '.join(map(repr, parts))}."
-    )
+    prompter.reasons.append(_left_out(f"a leak, since they give {target!r} exactly", parts))
     return [name for name in features if name not in parts]

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from backfold.errors import InputError
 from backfold.io.columns import matches
 from backfold.io.reading import find_column
 from backfold.scaffold.advice import advise_embargo, advise_scheme
+from backfold.scaffold.profiling import Ask, Profile, Prompter, profile_table, split_time
 from backfold.scaffold.proposal import WINDOWS, Proposal, propose
-from backfold.scaffold.starter_text import comment, flow, models_text, prepare_text, section
-from backfold.scaffold.survey import Ask, Interview, Survey, split_time, survey
+from backfold.scaffold.starter_text import comment, models_text, prepare_text, section
 from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
@@ -51,66 +52,68 @@ def write_starter(
         raise InputError(f"{out} exists already. Remove it, or choose another file with --out.")
     if horizon is not None and label_end is not None:
         raise InputError("Give --horizon or --label-end, not both.")
-    talk = Interview(ask)
+    prompter = Prompter(ask)
     location = data if "://" in data else str(Path(data).expanduser())
     try:
-        found = survey(location, read or {}, split_time(time) if time else [], entity, talk)
+        profile = profile_table(location, read or {}, split_time(time) if time else [], entity, prompter)
     except InputError as error:
         hint = " With init, pass each as --read KEY=VALUE." if "`data.read`" in str(error) else ""
         raise InputError(f"{error}{hint}") from None
     if horizon is None and label_end is None:
         why = "Nothing in a file tells how far its labels look ahead, and a wrong guess would leak."
         option = "--horizon (such as 5, 5D or 0) or --label-end"
-        meaning = partial(_horizon_or_column, found)
-        horizon, label_end = meaning(talk.choose(_HORIZON_QUESTION, None, option, why, meaning))
+        meaning = partial(_horizon_or_column, profile)
+        horizon, label_end = meaning(prompter.choose(_HORIZON_QUESTION, None, option, why, meaning))
     span = None if horizon is None else Span.parse(horizon)
-    label_end = label_end and find_column(found.frame, label_end, "--label-end")
-    plan = propose(found, target, label, span, label_end, talk)
+    label_end = label_end and find_column(profile.frame, label_end, "--label-end")
+    proposal = propose(profile, target, label, span, label_end, prompter)
 
-    module = _unused_module(out) if plan.recipe else None
-    code = prepare_text(plan.recipe, found.time) if plan.recipe else ""
+    module = _unused_module(out) if proposal.feature_spec else None
+    code = prepare_text(proposal.feature_spec, profile.time) if proposal.feature_spec else ""
     keys = {
         "path": _as_seen_from(out, location),
-        "read": found.read or None,
+        "read": profile.read or None,
         "prepare": module and f"{module.name}:build",
-        "time": found.time if len(found.time) > 1 else found.time[0],
-        "entity": plan.entity,
-        "target": plan.target,
-        "label": plan.label or None,
+        "time": profile.time if len(profile.time) > 1 else profile.time[0],
+        "entity": proposal.entity,
+        "target": proposal.target,
+        "label": proposal.label or None,
         "horizon": None if span is None else span.as_written(),
         "label_end": label_end,
-        "features": plan.features,
+        "features": proposal.features,
     }
     keys = {key: value for key, value in keys.items() if value is not None}
-    split, split_reasons = _split(_trial_table(keys, code, found, plan), plan)
-    trades = plan.label.get("kind") == "forward_return" and span is not None and span.unit == "steps"
+    split, split_reasons = _split(_checked_table(keys, code, profile, proposal), proposal)
+    trades = proposal.label.get("kind") == "forward_return" and span is not None and span.unit == "steps"
+    trading = {"price": proposal.label.get("column"), "lag": 1, "cost_bps": 1}
     name = Path(hide_in_text(location).split("?")[0]).name.split(".")[0].strip("*")
     parts = [
-        f"name: {flow(name or out.stem)}\n",
-        comment(talk.reasons) + section("data", keys),
+        section("name", name or out.stem),
+        comment(prompter.reasons) + section("data", keys),
         comment(split_reasons) + section("split", split),
-        models_text(plan.classify),
-        *([section("trading", {"price": plan.label["column"], "lag": 1, "cost_bps": 1})] if trades else []),
+        models_text(proposal.classify),
+        *([section("trading", trading)] if trades else []),
         comment(["Further checks: nested, permutation, importance" + (", causality." if module else ".")])
         + "checks: [shuffled, walk_forward]\n",
     ]
     if module:
         _create(module, code)
-        talk.reasons.append(f"Wrote {module}, which makes the features.")
+        prompter.reasons.append(f"Wrote {module}, which makes the features.")
     _create(out, "\n".join(parts))
-    return out, (*talk.reasons, *split_reasons)
+    return out, (*prompter.reasons, *split_reasons)
 
 
-def _horizon_or_column(found: Survey, answer: str) -> tuple[Span | None, str | None]:
-    return (None, answer) if matches(answer, found.frame) else (Span.parse(answer), None)
+def _horizon_or_column(profile: Profile, answer: str) -> tuple[Span | None, str | None]:
+    return (None, answer) if matches(answer, profile.frame) else (Span.parse(answer), None)
 
 
-def _trial_table(keys: dict[str, Any], code: str, found: Survey, plan: Proposal) -> Table:
+def _checked_table(keys: dict[str, Any], code: str, profile: Profile, proposal: Proposal) -> Table:
     """The table that a run would build, so that a study that cannot run is never written."""
     study = StudySpec.checked({"data": keys, "models": {"any": {"steps": [{"class": "any"}]}}})
     module: dict[str, Any] = {}
     exec(code, module)
-    table = build_table(study, prepare_rows(found.as_read, study.data, module.get("build")), plan.classify)
+    rows = prepare_rows(profile.as_read, study.data, module.get("build"))
+    table = build_table(study, rows, proposal.classify)
     steps = len(np.unique(table.timeline.time))
     if steps < _FEWEST_STEPS:
         raise InputError(
@@ -120,7 +123,7 @@ def _trial_table(keys: dict[str, Any], code: str, found: Survey, plan: Proposal)
     return table
 
 
-def _split(table: Table, plan: Proposal) -> tuple[dict[str, Any], list[str]]:
+def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]:
     line = table.timeline
     steps = len(np.unique(line.time))
     reach = np.searchsorted(line.steps, line.end) - line.step
@@ -129,15 +132,14 @@ def _split(table: Table, plan: Proposal) -> tuple[dict[str, Any], list[str]]:
             f"Labels look {np.median(reach):,.0f} steps ahead, and purging them from {steps:,} steps "
             "would leave too little to train on. Shorten --horizon, or get more data."
         )
-    series = (
-        table.target if table.task != "multiclass" else table.target == np.bincount(table.target).argmax()
-    )
-    window = WINDOWS[-1] + 1 if plan.recipe else 1
+    target = table.target
+    series = target == np.bincount(target).argmax() if table.task == "multiclass" else target
+    window = WINDOWS[-1] + 1 if proposal.feature_spec else 1
     gap = advise_embargo(series, entity=line.entity, window=window)
     embargo = min(gap.steps, int(_LONGEST_GAP * steps))
     advice = advise_scheme(
         overlapping=bool(np.median(reach) > 1),
-        market=bool(plan.recipe and plan.recipe.prices),
+        market=bool(proposal.feature_spec and proposal.feature_spec.prices),
         autocorrelated=gap.correlated_steps > 0,
         embargo=embargo,
     )
@@ -156,11 +158,8 @@ def _as_seen_from(out: Path, location: str) -> str:
 
 
 def _unused_module(out: Path) -> Path:
-    module, number = out.with_name("features.py"), 1
-    while module.exists():
-        number += 1
-        module = out.with_name(f"features_{number}.py")
-    return module
+    names = ("features.py" if number == 1 else f"features_{number}.py" for number in count(1))
+    return next(module for module in map(out.with_name, names) if not module.exists())
 
 
 def _create(path: Path, text: str) -> None:

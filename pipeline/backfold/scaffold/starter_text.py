@@ -1,12 +1,16 @@
 """The text of a first study, and of the `prepare` module beside it."""
 
-import json
+import io
 import re
+import sys
 import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from backfold.scaffold.proposal import WINDOWS, Recipe
+from ruamel.yaml import YAML, CommentedMap, CommentedSeq, RoundTripRepresenter
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from backfold.scaffold.proposal import WINDOWS, FeatureSpec
 
 _WIDTH = 100
 _NOTES = {
@@ -25,35 +29,36 @@ def comment(sentences: Iterable[str]) -> str:
     return "".join(f"# {line}\n" for sentence in sentences for line in textwrap.wrap(sentence, _WIDTH - 2))
 
 
-def section(name: str, keys: dict[str, Any]) -> str:
-    lines = [f"{name}:"]
-    for key, value in keys.items():
-        if isinstance(value, list) and len(flow(value)) > _WIDTH - 15:
-            lines += [f"  {key}:", *(f"    - {flow(item)}" for item in value)]
-        else:
-            lines.append(f"  {key}: {flow(value)}" + (f"  # {_NOTES[key]}" if key in _NOTES else ""))
-    return "\n".join(lines) + "\n"
+class _Representer(RoundTripRepresenter):
+    def represent_data(self, data: Any) -> Any:
+        # Left to itself, ruamel.yaml writes some text in a form that reads back differently.
+        quoted = isinstance(data, str) and not re.fullmatch(r"[\w./-]+", data)
+        return super().represent_data(DoubleQuotedScalarString(data) if quoted else data)
 
 
-def flow(value: Any) -> str:
-    """A value as one line of YAML. Only plain words go unquoted."""
+def section(name: str, value: Any) -> str:
+    """A top-level key as YAML, with a line for each key under it."""
+    yaml, sink = YAML(), io.StringIO()
+    yaml.Representer, yaml.default_flow_style, yaml.width = _Representer, None, sys.maxsize
+    yaml.indent(sequence=4, offset=2)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(flow, value)) + "]"
-    word = isinstance(value, str) and re.fullmatch(r"(?:\.*/)*[A-Za-z][\w./-]*", value)
-    if word and value.lower() not in ("true", "false", "null"):
-        return value
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+        value = _block(CommentedMap(value))
+        for key, item in value.items():
+            if key in _NOTES:
+                value.yaml_add_eol_comment(_NOTES[key], key, column=0)
+            elif isinstance(item, list) and len(repr(item)) > _WIDTH:
+                value[key] = _block(CommentedSeq(item))
+    yaml.dump(_block(CommentedMap({name: value})), sink)
+    return sink.getvalue()
+
+
+def _block(collection: Any) -> Any:
+    collection.fa.set_block_style()
+    return collection
 
 
 def models_text(classify: bool) -> str:
-    linear, booster = (
-        ("LogisticRegression", "HistGradientBoostingClassifier")
-        if classify
-        else ("Ridge", "HistGradientBoostingRegressor")
-    )
+    linear, task = ("LogisticRegression", "Classifier") if classify else ("Ridge", "Regressor")
     tuning = "        params: {max_iter: 1000}" if classify else "    grid: {ridge__alpha: [1, 100, 10000]}"
     return f"""\
 models:  # scikit-learn pipelines; each point of a grid is one candidate
@@ -66,22 +71,22 @@ models:  # scikit-learn pipelines; each point of a grid is one candidate
 {tuning}
   trees:
     steps:
-      - class: sklearn.ensemble.{booster}
+      - class: sklearn.ensemble.HistGradientBoosting{task}
     grid: {{max_depth: [2, 5]}}
 """
 
 
-def prepare_text(recipe: Recipe, time: list[str]) -> str:
+def prepare_text(spec: FeatureSpec, time: list[str]) -> str:
     def past(column: str) -> str:
-        return f"frame.groupby({recipe.entity!r})[{column}]" if recipe.entity else f"frame[{column}]"
+        return f"frame.groupby({spec.entity!r})[{column}]" if spec.entity else f"frame[{column}]"
 
-    ungroup = ".droplevel(0)" if recipe.entity else ""
-    constants, body = [f"SOURCE = {recipe.source!r}", f"WINDOWS = {WINDOWS}"], []
-    if recipe.stacked:
-        constants.append(_listed("SERIES", recipe.stacked))
-        body.append(f"frame = frame.melt({time!r}, SERIES, var_name={recipe.entity!r}, value_name=SOURCE)")
-    if recipe.prices:
-        constants.append(_listed("PRICES", recipe.prices))
+    ungroup = ".droplevel(0)" if spec.entity else ""
+    constants, body = [f"SOURCE = {spec.source!r}", f"WINDOWS = {WINDOWS}"], []
+    if spec.stacked:
+        constants.append(_listed("SERIES", spec.stacked))
+        body.append(f"frame = frame.melt({time!r}, SERIES, var_name={spec.entity!r}, value_name=SOURCE)")
+    if spec.prices:
+        constants.append(_listed("PRICES", spec.prices))
         returns = past('f"{price}_return_1"')
         body += [
             "# A row with no price, such as a holiday's, is no time step.",
@@ -99,7 +104,7 @@ def prepare_text(recipe: Recipe, time: list[str]) -> str:
             "for steps in WINDOWS:",
             '    frame[f"{SOURCE}_lag_{steps}"] = past.shift(steps)',
             f'    frame[f"{{SOURCE}}_mean_{{steps}}"] = past.rolling(steps + 1).mean(){ungroup}',
-            *(f"frame[{part!r}] = frame[{time[0]!r}].dt.{part}" for part in recipe.calendar),
+            *(f"frame[{part!r}] = frame[{time[0]!r}].dt.{part}" for part in spec.calendar),
         ]
     head = '"""Features made from each row and the rows before it. List new ones in the study too."""\n\n'
     code = "".join(f"    {line}\n" for line in [*body, "return frame"])
@@ -108,6 +113,5 @@ def prepare_text(recipe: Recipe, time: list[str]) -> str:
 
 def _listed(name: str, items: tuple[str, ...]) -> str:
     line = f"{name} = {list(items)!r}"
-    return (
-        line if len(line) <= _WIDTH else f"{name} = [\n" + "".join(f"    {item!r},\n" for item in items) + "]"
-    )
+    lines = "".join(f"    {item!r},\n" for item in items)
+    return line if len(line) <= _WIDTH else f"{name} = [\n{lines}]"

@@ -31,7 +31,7 @@ _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass
-class Interview:
+class Prompter:
     """Settles choices, with the user if there is one to ask, and keeps the reasons for them."""
 
     ask: Ask | None
@@ -59,7 +59,7 @@ class Interview:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Profile:
     as_read: pd.DataFrame
     frame: pd.DataFrame
     """In time order."""
@@ -69,40 +69,39 @@ class Survey:
     entity: str | None
 
 
-def survey(
-    location: str, read: dict[str, Any], time: list[str], entity: str | None, talk: Interview
-) -> Survey:
+def profile_table(
+    location: str, read: dict[str, Any], time: list[str], entity: str | None, prompter: Prompter
+) -> Profile:
     """Reads the file, adding each reading option that it turns out to need."""
-    read, mended = dict(read), []
+    read, applied = dict(read), []
     while True:
         options = ReadOptions.checked(read)
         try:
             frame = read_table(location, options)
-            time = [find_column(frame, name, "--time") for name in time or _choose_time(frame, talk)]
+            time = _time_columns(frame, time or _choose_time(frame, prompter))
             times = _times(frame, time, options)
             check_values(frame.drop(columns=time), options)
             break
         except OptionNeeded as fault:
             fix = fault.options
             if fault.rival:
-                if not talk.ask:
+                if not prompter.ask:
                     raise
                 question = f"{fault.cause} Is it (1) {spelled(**fix)} or (2) {spelled(**fault.rival)}?"
-                while (answer := talk.ask(question, None).strip()) not in ("1", "2"):
+                while (answer := prompter.ask(question, None).strip()) not in ("1", "2"):
                     question = "Type 1 or 2"
                 fix = fix if answer == "1" else fault.rival
-            if fix in mended:
+            if fix in applied:
                 raise
-            mended.append(fix)
+            applied.append(fix)
             read |= fix
-            talk.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
+            prompter.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
     as_read, order = frame, times.sort_values(kind="stable").index
     frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
     if entity is None and not times.is_unique:
-        entity = _choose_entity(frame.drop(columns=time), times, talk)
-    return Survey(
-        as_read, frame, read, time, times, find_column(frame, entity, "--entity") if entity else None
-    )
+        entity = _choose_entity(frame.drop(columns=time), times, prompter)
+    entity = find_column(frame, entity, "--entity") if entity else None
+    return Profile(as_read, frame, read, time, times, entity)
 
 
 def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
@@ -130,12 +129,14 @@ def _numeric_dates(column: pd.Series) -> dict[str, str] | None:
 def holds_times(column: pd.Series) -> bool:
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
-    return (
-        is_text(column) and column.head(200).dropna().astype(str).str.contains(_DATE, case=False).mean() > 0.8
-    )
+    return _mostly_matches(column, f"(?i){_DATE}")
 
 
-def _choose_time(frame: pd.DataFrame, talk: Interview) -> list[str]:
+def _mostly_matches(column: pd.Series, pattern: str) -> bool:
+    return is_text(column) and bool(column.head(200).dropna().astype(str).str.contains(pattern).mean() > 0.8)
+
+
+def _choose_time(frame: pd.DataFrame, prompter: Prompter) -> list[str]:
     dated = [name for name in frame if holds_times(frame[name])]
     named = [name for name in frame if TIME_NAME.search(name)]
     parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
@@ -150,14 +151,13 @@ def _choose_time(frame: pd.DataFrame, talk: Interview) -> list[str]:
     if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
         time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]
     why = f"The time is {' plus '.join(map(repr, time))}." if time else "No column looks like the time."
-    answer = talk.choose(
-        "Time column (or DATE,HOUR)",
-        ",".join(time) or None,
-        "--time",
-        why,
-        lambda answer: [find_column(frame, name, "--time") for name in split_time(answer)],
-    )
-    return time if time and answer == ",".join(time) else split_time(answer)
+    proposal, check = ",".join(time) or None, lambda answer: _time_columns(frame, split_time(answer))
+    answer = prompter.choose("Time column (or DATE,HOUR)", proposal, "--time", why, check)
+    return time if answer == proposal else split_time(answer)
+
+
+def _time_columns(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    return [find_column(frame, name, "--time") for name in names]
 
 
 def split_time(text: str) -> list[str]:
@@ -167,12 +167,10 @@ def split_time(text: str) -> list[str]:
 def _is_time_of_day(column: pd.Series) -> bool:
     if column.dtype.kind in "iu":
         return bool(_HOUR_NAME.fullmatch(str(column.name)) and column.between(0, 24).all())
-    return is_text(column) and bool(
-        column.head(200).dropna().astype(str).str.match(r"\d\d?:\d\d").mean() > 0.8
-    )
+    return _mostly_matches(column, r"^\d\d?:\d\d")
 
 
-def _choose_entity(frame: pd.DataFrame, times: pd.Series, talk: Interview) -> str | None:
+def _choose_entity(frame: pd.DataFrame, times: pd.Series, prompter: Prompter) -> str | None:
     """The column of few values that tells apart the rows of one time."""
     step = pd.factorize(times)[0].astype(np.int64)
     fitting = []
@@ -183,8 +181,11 @@ def _choose_entity(frame: pd.DataFrame, times: pd.Series, talk: Interview) -> st
         if 2 * len(values) <= len(column) and pd.Index(step * len(values) + codes).is_unique:
             fitting.append((not _ENTITY_NAME.search(str(name)), len(values), str(name)))
     if not fitting:
-        talk.reasons.append("Some rows share a time, and no column tells them apart. Name one with --entity.")
+        prompter.reasons.append(
+            "Some rows share a time, and no column tells them apart. Name one with --entity."
+        )
         return None
     name = min(fitting)[-1]
     why = f"The entity is {name!r}, which tells apart the rows of one time."
-    return talk.choose("Entity column", name, "--entity", why, partial(find_column, frame, role="--entity"))
+    check = partial(find_column, frame, role="--entity")
+    return prompter.choose("Entity column", name, "--entity", why, check)
