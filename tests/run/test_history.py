@@ -105,10 +105,10 @@ def test_a_store_that_cannot_be_written_is_refused(tmp_path):
 def test_a_disk_that_fills_after_the_start_does_not_lose_the_run(tmp_path, monkeypatch, caplog):
     write = StoragePath.write
 
-    def until_full(place, name, content):
+    def until_full(folder, name, content):
         if not name.endswith((".began.json", ".tried.json")):
             raise OSError(28, "No space left on device")
-        write(place, name, content)
+        write(folder, name, content)
 
     monkeypatch.setattr(StoragePath, "write", until_full)
     study(tmp_path / "store").run(tmp_path / "out", workers=0)

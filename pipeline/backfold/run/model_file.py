@@ -18,7 +18,7 @@ from backfold.cluster.payloads.environment import DiscreetPickler, Exposed
 from backfold.cluster.payloads.pickling import pickled
 from backfold.errors import BackfoldError, InputError
 from backfold.run.describing import versions
-from backfold.run.history.recording import Entry
+from backfold.run.history.recording import LedgerEntry
 from backfold.store.run_folder import MODEL
 from backfold.usercode.restoring import FORMAT, unpickle
 
@@ -47,7 +47,7 @@ def _import_moved(module: str) -> ModuleType:
     try:
         return import_module(_MOVED.get(module, module))
     except ModuleNotFoundError:
-        # cloudpickle also imports each submodule whose name a function merely spells, as in `self.data.values`.
+        # cloudpickle also imports any submodule that a function merely spells, as in `self.data.values`.
         if module.startswith("backfold."):
             return import_module("backfold")
         raise
@@ -89,7 +89,7 @@ def load_model(summary: dict[str, Any], content: bytes) -> Any:
     return MigratingUnpickler(io.BytesIO(content)).load()
 
 
-def earlier_file(entry: Entry, key: str) -> bytes | None:
+def earlier_file(entry: LedgerEntry, key: str) -> bytes | None:
     """Others may write to the ledger and to the folders that it names, so only this user's file counts."""
     for run in reversed(entry.earlier):
         if (run.get("model") or {}).get("key") == key and run.get("folder"):

@@ -76,5 +76,4 @@ class _Stopped(_Record):
     error: str
 
 
-class Ended(RootModel[_Finished | _Stopped]):
-    pass
+Ended = RootModel[_Finished | _Stopped]

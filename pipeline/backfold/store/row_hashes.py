@@ -42,27 +42,23 @@ class RowHashes:
 
 class RowHashStore:
     def __init__(self, store: StoragePath, study: str) -> None:
-        self._place = store / f"rows/v{FORMAT}/{study}"
+        self._folder = store / f"rows/v{FORMAT}/{study}"
 
     def keep(self, row_hashes: RowHashes) -> None:
         """In place of the earlier run's."""
-        table, sink = (
-            pa.table({"time": row_hashes.time, "hashes": row_hashes.hashes}),
-            pa.BufferOutputStream(),
-        )
-        with pa.ipc.new_file(
-            sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
-        ) as writer:
+        table = pa.table({"time": row_hashes.time, "hashes": row_hashes.hashes})
+        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+        with pa.ipc.new_file(sink, table.schema, options=options) as writer:
             writer.write_table(table)
-        earlier = [name for name in self._place.sizes() if name.endswith(".arrow")]
-        self._place.write(own := f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
+        earlier = [name for name in self._folder.sizes() if name.endswith(".arrow")]
+        self._folder.write(own := f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
         for name in set(earlier) - {own}:
-            self._place.remove(name)
+            self._folder.remove(name)
 
     def find(self, name: str) -> RowHashes | None:
         """None if they are gone or damaged."""
         try:
-            table = pa.ipc.open_file(self._place.read(f"{name}.arrow")).read_all()
+            table = pa.ipc.open_file(self._folder.read(f"{name}.arrow")).read_all()
             row_hashes = RowHashes(table["time"].to_numpy(), table["hashes"].to_numpy())
         except (OSError, KeyError, pa.ArrowException):
             return None

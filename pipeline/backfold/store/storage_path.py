@@ -80,10 +80,8 @@ class StoragePath:
         return self.files.open((self / name).root, "wb")
 
     def remove(self, name: str) -> None:
-        try:
+        with suppress(FileNotFoundError):
             self.files.rm_file((self / name).root)
-        except FileNotFoundError:
-            return
 
 
 def unique_name() -> str:

@@ -26,7 +26,7 @@ _SECRET_NAME = re.compile(
 _ORDINARY_NAME = re.compile(
     r"(?:^|_)(?:(?:sort|group|join|merge|partition|index|time|date)_keys?|(?:pad|bos|eos|unk|sep|cls|mask)_token)"
 )
-_WORD = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,14})+|.{1,4}")
+_WORD_OR_COUNT = re.compile(r"[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,14})+|.{1,4}|\d{1,9}")
 _LITERAL = re.compile(r"None|True|False|-?\d{1,5}|-?\d*\.\d+(?:e-?\d+)?|-?\de-?\d+")
 _ASSIGNED = re.compile(
     rf"""(?<![\w-])(?=[\w-]*?(?:key|token|{_HINT}))"""
@@ -37,7 +37,7 @@ _URL_USER = re.compile(r"(?<=://)([^\s/@:]*)(?::(\S*))?@")
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)([^\s'\"]*=[^\s'\"]*)")
 # These are handed to other libraries, whose names for secrets cannot all be known.
 _OPAQUE = {("data", "read", "storage_options"), ("cluster", "params")}
-# A shorter value is likely to be a plain word too, and hiding it would garble every message.
+# A shorter value is likely to be an ordinary word too, and hiding it would garble every message.
 _SHORTEST_GIVEN, _SHORTEST_NAMED, _SHORTEST_UNNAMED = 3, 6, 20
 
 # For the whole process, since a library's error can quote a secret far from any study.
@@ -54,9 +54,7 @@ def hide_in_text(text: str, *sources: Any) -> str:
 
     `sources` are URLs and options that the text may quote. All their option and query values are hidden.
     """
-    given = {
-        secret for source in sources for secret in _given_secrets(source) if len(secret) >= _SHORTEST_GIVEN
-    }
+    given = {secret for secret in _given_secrets(sources) if len(secret) >= _SHORTEST_GIVEN}
     text = _hide_by_form(text)
     for secret in sorted(_known | given, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
@@ -64,7 +62,7 @@ def hide_in_text(text: str, *sources: Any) -> str:
 
 
 def public_study(study: Section) -> dict[str, Any]:
-    """The study as plain data that is safe to show."""
+    """The study as dicts and lists that are safe to show."""
     return _public(study, ())
 
 
@@ -99,13 +97,7 @@ def _is_secret(path: tuple[str, ...], value: Any) -> bool:
         return any(_is_secret(path, item) for key, item in value.items() if key != "class")
     if not isinstance(value, str | bytes):
         return False
-    return not all(
-        _WORD.fullmatch(part) or _is_count(part) for part in re.findall(r"[A-Za-z0-9]+", str(value))
-    )
-
-
-def _is_count(text: str) -> bool:
-    return text.isdigit() and len(text) < 10
+    return not all(map(_WORD_OR_COUNT.fullmatch, re.findall(r"[A-Za-z0-9]+", str(value))))
 
 
 def _is_sequence(value: Any) -> bool:
@@ -129,8 +121,8 @@ def _secrets(value: Any, path: tuple[str, ...], named: bool = False) -> Iterator
         value = value.get_params(deep=False)
     if isinstance(value, dict):
         for key, item in value.items():
-            place = (*path, str(key))
-            yield from _secrets(item, place, named or _is_secret(place, item))
+            item_path = (*path, str(key))
+            yield from _secrets(item, item_path, named or _is_secret(item_path, item))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secrets(item, path, named)
@@ -141,8 +133,9 @@ def _secrets(value: Any, path: tuple[str, ...], named: bool = False) -> Iterator
         yield from _url_secrets(value, _SHORTEST_UNNAMED)
 
 
-def _given_secrets(source: Any) -> Iterator[str]:
-    return _url_secrets(source, 0) if isinstance(source, str) else _secrets(source, ("",), named=True)
+def _given_secrets(sources: tuple[Any, ...]) -> Iterator[str]:
+    for source in sources:
+        yield from _url_secrets(source, 0) if isinstance(source, str) else _secrets(source, ("",), named=True)
 
 
 def _url_secrets(text: str, shortest_unnamed: int) -> Iterator[str]:
@@ -161,10 +154,9 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
         value = {field.alias or name: getattr(value, name) for name, field in fields.items() if name in given}
         value = {key: item for key, item in value.items() if item is not None}
     if isinstance(value, dict):
-        places = {str(key): (*path, str(key)) for key in value}
         return {
-            key: HIDDEN if path in _OPAQUE or _is_secret(place, item) else _public(item, place)
-            for (key, place), item in zip(places.items(), value.values(), strict=True)
+            key: HIDDEN if path in _OPAQUE or _is_secret((*path, key), item) else _public(item, (*path, key))
+            for key, item in zip(map(str, value), value.values(), strict=True)
         }
     if _is_sequence(value):
         return [_public(item, path) for item in value]
@@ -176,10 +168,7 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
         return value
     if _is_estimator(value):
         defaults = {key: str(one.default) for key, one in signature(type(value)).parameters.items()}
-        shown = {
-            key: item
-            for key, item in value.get_params(deep=False).items()
-            if str(item) != defaults.get(key, "None")
-        }
+        params = value.get_params(deep=False)
+        shown = {key: item for key, item in params.items() if str(item) != defaults.get(key, "None")}
         return {"class": type(value).__name__} | ({"params": _public(shown, path)} if shown else {})
     return _hide_by_form(getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value)))

@@ -37,13 +37,12 @@ def compare_rows(before: Record, old: RowHashes, new: RowHashes, table: Table) -
     inserted = max(0, in_the_past + dropped - before["rows"])
     times = np.r_[revised, new.absent_from(old)[:inserted]]
     grown = len(table) + table.unlabelled - before["rows"] + dropped - inserted
+    span = [timeline.describe(tick) for tick in (times.min(), times.max())] if len(times) else None
     return {
         "appended": max(0, grown) if timeline.steps[-1] > before["last_tick"] else 0,
         "dropped": dropped,
         "revised": len(times),
-        "revised_span": [timeline.describe(tick) for tick in (times.min(), times.max())]
-        if len(times)
-        else None,
+        "revised_span": span,
     }
 
 
@@ -57,14 +56,13 @@ def is_overdue(timeline: Timeline) -> bool:
 
 
 def describe_changes(before: Record, now: Record) -> list[str]:
-    """Sentences, the weightiest first."""
+    """Sentences, the most important first."""
     changes = list(alerts({**before, "stale": False}, now).values())
     if before["alarm"] and not now["alarm"]:
         changes.append("The decay alarm has ended.")
     if before["winner"] != now["winner"]:
-        changes.append(
-            f"The winner changed from {winner_name(before['winner'])} to {winner_name(now['winner'])}."
-        )
+        old, new = (winner_name(run["winner"]) for run in (before, now))
+        changes.append(f"The winner changed from {old} to {new}.")
     old, new = (figure(run["headline"]["value"]) for run in (before, now))
     if before["metric"] != now["metric"]:
         changes.append(f"The headline is now {now['metric']} {new}; it was {before['metric']} {old}.")
@@ -78,13 +76,13 @@ def describe_changes(before: Record, now: Record) -> list[str]:
         changes.append(
             "The rows could not be compared with the last run's, so a revision would go unnoticed."
         )
-    if edited := [f"`{key}`" for key, mark in now["sections"].items() if before["sections"].get(key) != mark]:
+    if edited := [f"`{key}`" for key, new in now["sections"].items() if before["sections"].get(key) != new]:
         changes.append(f"The study's {', '.join(edited)} changed.")
     return changes
 
 
 def alerts(before: Record | None, now: Record) -> dict[str, str]:
-    """What someone should hear of, by kind. A state that lasts is told once, when it begins."""
+    """What someone should hear of, by kind. A state that lasts is reported once, when it begins."""
     found, earlier = {}, before or {}
     if before and before["verdict"] != now["verdict"]:
         found["verdict-changed"] = f"The verdict changed from {before['verdict']} to {now['verdict']}."
@@ -97,9 +95,8 @@ def alerts(before: Record | None, now: Record) -> dict[str, str]:
     if now.get("revised"):
         first, last = now["revised_span"]
         when = f"at {first}" if first == last else f"from {first} to {last}"
-        found["revised"] = (
-            f"History was revised: {_rows(now['revised'])} changed, removed or inserted, {when}."
-        )
+        rows = _rows(now["revised"])
+        found["revised"] = f"History was revised: {rows} changed, removed or inserted, {when}."
     return found
 
 

@@ -1,4 +1,4 @@
-"""Tells by their data which of the ledger's runs belong to a study that has no name."""
+"""Finds by their data which of the ledger's runs belong to a study that has no name."""
 
 from collections import Counter
 from itertools import pairwise
@@ -12,11 +12,11 @@ from backfold.store.digest import digest
 from backfold.store.row_hashes import RowHashes, RowHashStore
 from backfold.store.storage_path import StoragePath
 
-_FIRST_ROWS, _SAMPLES, _SAMPLE_ROWS, _UNCOMMON_LABELS = 100, 8, 40, 8
+_FIRST_ROWS, _SAMPLES, _SAMPLE_ROWS, _MOST_ALIKE = 100, 8, 40, 32
 _UNCHANGED_SHARE = 0.75
 
 
-def label_marks(table: Table) -> list[str]:
+def label_identifiers(table: Table) -> list[str]:
     """Digests of times and labels, which name the data whatever its file or features.
 
     The last is of the first rows, and outlasts appended rows. The others are of stretches that begin at the
@@ -27,19 +27,13 @@ def label_marks(table: Table) -> list[str]:
     starts = np.searchsorted(time, steps[np.argsort(pd.util.hash_array(steps))[:_SAMPLES]])
     samples = [slice(start, start + _SAMPLE_ROWS) for start in starts]
     # Unrelated tables may agree on a stretch in which nearly all labels are the same.
-    varied = [
-        rows
-        for rows in samples
-        if _SAMPLE_ROWS - max(Counter(table.labels(rows).tolist()).values()) >= _UNCOMMON_LABELS
-    ]
-    return [
-        digest(time[rows].tolist(), table.labels(rows).tolist()).hex()
-        for rows in (*varied, slice(_FIRST_ROWS))
-    ]
+    varied = [rows for rows in samples if max(Counter(table.labels(rows).tolist()).values()) <= _MOST_ALIKE]
+    stretches = (*varied, slice(_FIRST_ROWS))
+    return [digest(time[rows].tolist(), table.labels(rows).tolist()).hex() for rows in stretches]
 
 
-def inherited_marks(runs: Runs, default_id: str, table: Table, store: StoragePath) -> list[str]:
-    """The first-rows mark of the last run under the default name itself, if the table continues its rows."""
+def inherited_identifiers(runs: Runs, default_id: str, table: Table, store: StoragePath) -> list[str]:
+    """That of the first rows of the last run under the default name, if the table continues its rows."""
     for last in _under_default_name(runs, default_id)[-1:]:
         if old := RowHashStore(store, default_id).find(last["prints"]):
             new = RowHashes.of(table)
@@ -49,8 +43,8 @@ def inherited_marks(runs: Runs, default_id: str, table: Table, store: StoragePat
     return []
 
 
-def unnamed_runs(runs: Runs, default_id: str, marks: list[str]) -> Runs:
-    """The runs with the default name and this target that `marks` lead to, directly or through each other."""
+def unnamed_runs(runs: Runs, default_id: str, identifiers: list[str]) -> Runs:
+    """The unnamed runs of this target that `identifiers` lead to, directly or through each other."""
     links = {
         run["run"]: set(run["marks"]) - {default_id}
         for run in runs
@@ -63,7 +57,7 @@ def unnamed_runs(runs: Runs, default_id: str, marks: list[str]) -> Runs:
         shared = before["rows"] - after["dropped"]
         if shared > before["rows"] / 4 and shared - after["revised"] > _UNCHANGED_SHARE * shared:
             links[after["run"]].add(before["marks"][-1])
-    reached, size = set(marks), 0
+    reached, size = set(identifiers), 0
     while size < len(reached):
         size = len(reached)
         for linked in reversed(links.values()):

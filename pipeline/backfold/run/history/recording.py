@@ -1,4 +1,4 @@
-"""Enters a run in the ledger, and tells it what went before."""
+"""Enters a run in the ledger, and compares it with the earlier ones."""
 
 import logging
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from typing import Any
 
 from backfold.errors import InputError
 from backfold.run.history.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
-from backfold.run.history.matching import inherited_marks, label_marks, unnamed_runs
-from backfold.run.history.runs import Runs, related_runs, store_of, study_id, study_marks
+from backfold.run.history.matching import inherited_identifiers, label_identifiers, unnamed_runs
+from backfold.run.history.runs import Runs, related_runs, store_of, study_id, study_identifiers
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.ledger import Ledger
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class LedgerEntry:
     """A run that has begun."""
 
     plan: Plan
@@ -48,24 +48,19 @@ class Entry:
     def row_hashes(self) -> RowHashes:
         return RowHashes.of(self.plan.inputs.table)
 
-    @cached_property
-    def previous(self) -> dict[str, Any] | None:
-        """The study's last finished run."""
-        return next(reversed(self.finished), None)
 
-
-def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
+def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntry:
     """Records every candidate before any fit, so that a run that is abandoned still counts."""
     study, names, shown = plan.study, Fingerprints(code=False), _described(plan.study)
     if not study.store:
-        return Entry(plan, len(plan.candidates))
+        return LedgerEntry(plan, len(plan.candidates))
     store, run, table = store_of(study), unique_name(), plan.inputs.table
     tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
     began: dict[str, Any] = {
         "began": _now(),
         "name": study.name,
         "study": study_id(study),
-        "marks": [*study_marks(study), *label_marks(table)],
+        "marks": [*study_identifiers(study), *label_identifiers(table)],
         "candidates": len(plan.candidates),
         "sealed": bool(open_sealed),
         "flow": flow,
@@ -73,8 +68,8 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
     }
     if "name" not in study.model_fields_set:
         # The default name says nothing of the study, so its data identifies it.
-        default_id, *marks = began["marks"]
-        began |= {"unnamed": default_id, "study": digest(default_id, marks).hex(), "marks": marks}
+        default_id, *identifiers = began["marks"]
+        began |= {"unnamed": default_id, "study": digest(default_id, identifiers).hex(), "marks": identifiers}
     ledger = Ledger(store)
     try:
         began["tried"] = ledger.write_candidates(tried)
@@ -94,7 +89,7 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> Entry:
         ) from None
     store.remove_abandoned()
     finished = tuple(one for one in own if one["status"] == "finished")
-    return Entry(plan, len(known | tried.keys()), tuple(earlier), finished, store, run, began)
+    return LedgerEntry(plan, len(known | tried.keys()), tuple(earlier), finished, store, run, began)
 
 
 def _described(study: StudySpec) -> dict[str, Any]:
@@ -115,35 +110,35 @@ def _own_runs(
     """The study's earlier runs, and what an unnamed study's record takes over from them."""
     if (default_id := began.get("unnamed")) is None:
         return [run for run in runs if run["study"] == began["study"]], {}
-    inherited = inherited_marks(runs, default_id, plan.inputs.table, store)
-    marks = list(dict.fromkeys([*began["marks"], *inherited]))
-    own = unnamed_runs(runs, default_id, marks)
+    inherited = inherited_identifiers(runs, default_id, plan.inputs.table, store)
+    identifiers = list(dict.fromkeys([*began["marks"], *inherited]))
+    own = unnamed_runs(runs, default_id, identifiers)
     study = next((run["study"] for run in own if run.get("unnamed")), began["study"])
-    return own, {"study": study, "marks": marks}
+    return own, {"study": study, "marks": identifiers}
 
 
-def with_history(entry: Entry, run: SavedRun) -> SavedRun:
+def with_history(entry: LedgerEntry, run: SavedRun) -> SavedRun:
     """The run, with `history` in its summary if the study has a store."""
     if entry.store is None:
         return run
-    before = entry.previous
+    before = entry.finished[-1] if entry.finished else None
     history = {
         "looks": len(entry.earlier) + 1,
         "sealed_looks": sum(one["sealed"] for one in (*entry.earlier, entry.began)),
         "previous": before and {key: before[key] for key in ("began", "verdict", "headline", "winner")},
-        **_since(entry, entry.store),
+        **_row_changes(entry, before, entry.store),
     }
     changes = describe_changes(before, _record(entry, run.summary, history)) if before else []
     return SavedRun(run.summary | {"history": plain(history | {"changes": changes})}, run.tables)
 
 
-def alerts_of(entry: Entry, run: SavedRun) -> dict[str, str]:
-    """Against the study's last flow run, so that a run by hand in between swallows none."""
-    told = [one for one in entry.finished if one["flow"]]
-    return alerts(told[-1] if told else None, _record(entry, run.summary, run.summary.get("history", {})))
+def alerts_of(entry: LedgerEntry, run: SavedRun) -> dict[str, str]:
+    """Against the study's last flow run, so that a run by hand in between suppresses none."""
+    before = next((one for one in reversed(entry.finished) if one["flow"]), None)
+    return alerts(before, _record(entry, run.summary, run.summary.get("history", {})))
 
 
-def end_entry(entry: Entry, run: SavedRun, out: Path | None) -> None:
+def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None) -> None:
     """Records how it ended, with `folder` (absolute) and the summary's `model`."""
     if entry.store is None:
         return
@@ -156,40 +151,38 @@ def end_entry(entry: Entry, run: SavedRun, out: Path | None) -> None:
         "folder": out and str(out.absolute()),
         "model": run.summary.get("model"),
     }
-    with _spare_the_run():
+    with _storage_errors_logged():
         _write_ending(entry, ending)
         RowHashStore(entry.store, entry.began["study"]).keep(entry.row_hashes)
 
 
 @contextmanager
-def failure_recorded(entry: Entry) -> Iterator[None]:
+def failure_recorded(entry: LedgerEntry) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
         status = "failed" if isinstance(error, Exception) else "interrupted"
-        with _spare_the_run():
-            _write_ending(
-                entry, {"status": status, "error": hide_in_text(str(error)) or type(error).__name__}
-            )
+        cause = hide_in_text(str(error)) or type(error).__name__
+        with _storage_errors_logged():
+            _write_ending(entry, {"status": status, "error": cause})
         raise
 
 
-def _extent(entry: Entry) -> dict[str, Any]:
+def _extent(entry: LedgerEntry) -> dict[str, Any]:
     table = entry.plan.inputs.table
     timeline, roles = table.timeline, (table.weight is None, table.prices is None, table.classes is None)
+    time_dtype = str(timeline.clock.times(timeline.steps[:1]).dtype)
     return {
         "rows": len(table) + table.unlabelled,
         "end": timeline.describe(timeline.steps[-1]),
         "last_tick": timeline.steps[-1],
-        "columns": digest(
-            table.features.names, roles, str(timeline.clock.times(timeline.steps[:1]).dtype)
-        ).hex(),
+        "columns": digest(table.features.names, roles, time_dtype).hex(),
     }
 
 
-def _since(entry: Entry, store: StoragePath) -> dict[str, Any]:
-    """What has happened to the rows since the last run. Null counts mean that it cannot be told."""
-    before, table, now = entry.previous, entry.plan.inputs.table, _extent(entry)
+def _row_changes(entry: LedgerEntry, before: dict[str, Any] | None, store: StoragePath) -> dict[str, Any]:
+    """What has happened to the rows since the last run. Counts are None where that is unknown."""
+    table, now = entry.plan.inputs.table, _extent(entry)
     found: dict[str, Any] = dict.fromkeys(("appended", "dropped", "revised", "revised_span"))
     if before is None or before["columns"] != now["columns"]:
         return found | {"stale": False}
@@ -197,24 +190,24 @@ def _since(entry: Entry, store: StoragePath) -> dict[str, Any]:
     old: RowHashes | None = entry.row_hashes
     if before["prints"] != entry.row_hashes.name:
         old = None
-        with _spare_the_run():
+        with _storage_errors_logged():
             old = RowHashStore(store, before["study"]).find(before["prints"])
     return found | (compare_rows(before, old, entry.row_hashes, table) if old else {})
 
 
-def _record(entry: Entry, summary: dict[str, Any], history: dict[str, Any]) -> dict[str, Any]:
+def _record(entry: LedgerEntry, summary: dict[str, Any], history: dict[str, Any]) -> dict[str, Any]:
     found = {key: value for key, value in history.items() if key != "previous"}
     return {"sections": entry.began.get("sections"), **outcome_of(summary), **_extent(entry), **found}
 
 
-def _write_ending(entry: Entry, facts: dict[str, Any]) -> None:
+def _write_ending(entry: LedgerEntry, record: dict[str, Any]) -> None:
     if entry.store and not entry.ending:
-        entry.ending.update(plain(facts), ended=_now())
+        entry.ending.update(plain(record), ended=_now())
         Ledger(entry.store).write(entry.run, "ended", entry.ending)
 
 
 @contextmanager
-def _spare_the_run() -> Iterator[None]:
+def _storage_errors_logged() -> Iterator[None]:
     """Once fits are done, no fault of the storage is worth their loss."""
     try:
         yield

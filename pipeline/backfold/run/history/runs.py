@@ -24,15 +24,15 @@ def study_id(study: StudySpec) -> str:
     return digest(study.name, study.data.target).hex()
 
 
-def study_marks(study: StudySpec) -> list[str]:
-    """Runs that share a mark looked at the same thing."""
+def study_identifiers(study: StudySpec) -> list[str]:
+    """Runs that share an identifier looked at the same thing. The ledger stores them as "marks"."""
     # Without a URL's credentials, which change while the data stays.
     paths = [normpath(hide_in_text(study.locate(study.data.path)))] if study.data.path else []
     return [study_id(study), *(digest(path).hex() for path in paths)]
 
 
-def related_runs(runs: Iterable[dict[str, Any]], marks: Iterable[str]) -> Runs:
-    wanted = set(marks)
+def related_runs(runs: Iterable[dict[str, Any]], identifiers: Iterable[str]) -> Runs:
+    wanted = set(identifiers)
     return [run for run in runs if not wanted.isdisjoint(run["marks"])]
 
 
@@ -41,5 +41,5 @@ def read_history(study: StudySpec) -> tuple[Runs, int]:
     ledger = Ledger(store_of(study))
     everything = ledger.runs()
     latest = [run for run in everything if run["study"] == study_id(study)][-1:]
-    runs = related_runs(everything, [*study_marks(study), *(mark for run in latest for mark in run["marks"])])
+    runs = related_runs(everything, study_identifiers(study) + (latest[0]["marks"] if latest else []))
     return runs, len(ledger.candidate_keys(run["tried"] for run in runs))
