@@ -25,7 +25,7 @@ from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_model
 from backfold.io.reading import as_frame, read_table
-from backfold.run.history.recording import Entry
+from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
 from backfold.splits.reach import training_start
 from backfold.stats.paths import prediction_columns
@@ -87,7 +87,7 @@ class DeployedModel:
         return scored
 
 
-def deploy(executor: Executor, entry: Entry, candidate: int) -> tuple[dict[str, Any], bytes]:
+def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict[str, Any], bytes]:
     """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = executor.plan
     study, table, timeline = plan.study, plan.table, plan.table.timeline

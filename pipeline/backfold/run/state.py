@@ -10,7 +10,7 @@ from backfold.audit.findings import Finding
 from backfold.checks.base import Check, CheckResult
 from backfold.cluster.progress import Progress
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.run.history.recording import Entry
+from backfold.run.history.recording import LedgerEntry
 from backfold.store.run_folder import SavedRun
 from backfold.study.spec import StudySpec
 from backfold.sweep.executor import Executor
@@ -27,7 +27,7 @@ class Run(ExitStack):
     plan: Plan
     checks: list[Check]
     findings: list[Finding]
-    entry: Entry
+    entry: LedgerEntry
     executor: Executor
     sweep: ScoreSweep
     selection: Selection
