@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import backfold
 from backfold.audit.auditing import audit
+from backfold.checks import check_named
 from backfold.errors import BackfoldError
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
@@ -242,15 +243,20 @@ def test_the_overlap_check_refuses_exactly_the_rows_that_overlap(seed, split):
 
 
 @pytest.mark.parametrize(
-    ("part", "words"), [("folds", "Split 0 "), ("inner", "inner split"), ("walk_forward", "Walk-forward")]
+    ("step", "words"),
+    [
+        (lambda sound: audit(make_plan(sound.inputs)), "Split 0 "),
+        (check_named("nested"), "inner split"),
+        (check_named("walk_forward"), "Walk-forward"),
+    ],
 )
-def test_a_broken_purge_stops_the_run(part, words, monkeypatch):
-    keys = {"horizon": 3, "checks": ["nested", "walk_forward"]}
-    sound = planned(table(Y), **keys)
+def test_a_broken_purge_stops_the_run(step, words, monkeypatch):
+    sound = planned(table(Y), horizon=3)
     assert audit(sound) == []
+    step(sound)
     monkeypatch.setattr(cutting, "touching", lambda *_: Rows.between(0, 0))
     with pytest.raises(BackfoldError, match=words):
-        audit(replace(sound, **{part: getattr(planned(table(Y), **keys), part)}))
+        step(sound)
 
 
 def test_the_audit_imports_no_slow_library():
