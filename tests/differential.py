@@ -1,4 +1,4 @@
-"""Holds the ways to share work to scikit-learn's own clone, fit and predict."""
+"""Holds the fast paths to scikit-learn's own clone, fit and predict."""
 
 import warnings
 from contextlib import suppress
@@ -61,10 +61,10 @@ def planned(frame, estimators, split=None, sharing=True, **roles):
     return make_plan(load_inputs(StudySpec.checked(study), frame))
 
 
-def ways(plan):
-    """Each candidate's way and reason."""
+def fast_paths(plan):
+    """Each candidate's fast path and reason."""
     found = {member: family for family in plan.context.families for member in family.members}
-    return [(found[member].way.name, found[member].reason) for member in sorted(found)]
+    return [(found[member].fast_path.name, found[member].reason) for member in sorted(found)]
 
 
 def swept(plan, split=5, only=None):
@@ -75,19 +75,19 @@ def swept(plan, split=5, only=None):
         if members := tuple(member for member in family.members if only is None or member in only):
             batch_result = run_batch(plan.context, [(job, [Task(number, members)])])
             made |= {candidate: cause for _, candidate, cause in batch_result.failures}
-            for outcome in batch_result.outcomes:
-                made |= dict(zip(outcome.candidates.tolist(), outcome.forecasts[0], strict=True))
+            for result in batch_result.outcomes:
+                made |= dict(zip(result.candidates.tolist(), result.forecasts[0], strict=True))
     return [made[candidate] for candidate in sorted(made)]
 
 
 def answered(plan, split=5):
-    """How many candidates a fast way answers for itself, as opposed to handing them on."""
+    """How many candidates a fast path answers for itself, as opposed to handing them on."""
     context, test = plan.context, plan.folds.test_rows(split).index(plan.table.timeline)
-    bench, count = FoldData(plan.table, context.scheme, plan.folds.folds[split].train, test, {}), 0
+    fold_data, count = FoldData(plan.table, context.scheme, plan.folds.folds[split].train, test, {}), 0
     for family in context.families:
         with suppress(Declined), quiet_single_thread(context):
-            if family.way.name != "plain":
-                made = family.way.forecasts(list(family.specs.values()), bench)
+            if family.fast_path.name != "plain":
+                made = family.fast_path.forecasts(list(family.specs.values()), fold_data)
                 count += sum(not isinstance(forecast, str) for forecast in made)
     return count
 
@@ -96,7 +96,7 @@ def answered(plan, split=5):
 class Reference:
     predicted: np.ndarray
     margin: np.ndarray | None
-    chances: np.ndarray | None
+    proba: np.ndarray | None
 
 
 def reference(plan, candidate, split=5):
@@ -114,9 +114,9 @@ def reference(plan, candidate, split=5):
             for method in ("predict", "decision_function", "predict_proba")
         ]
     if outputs[2] is not None:
-        chances = np.zeros((len(table.classes), len(test)))
-        chances[np.searchsorted(table.classes, model.classes_)] = outputs[2].T
-        outputs[2] = chances
+        proba = np.zeros((len(table.classes), len(test)))
+        proba[np.searchsorted(table.classes, model.classes_)] = outputs[2].T
+        outputs[2] = proba
     return Reference(*outputs)
 
 
@@ -136,14 +136,14 @@ def assert_agrees(plan, tolerance, split=5):
             )
             clear = ranked[:, -1] - ranked[:, -2] > 4 * tolerance * max(1, np.abs(ranked).max())
         np.testing.assert_array_equal(classes[forecast[0].astype(int)][clear], wanted.predicted[clear])
-        if len(classes) == 2 and wanted.chances is not None:
-            _close(forecast[1], wanted.chances[1], tolerance)
+        if len(classes) == 2 and wanted.proba is not None:
+            _close(forecast[1], wanted.proba[1], tolerance)
         elif len(classes) == 2 and wanted.margin is not None:
             _close(forecast[1], 0.5 + 0.5 * wanted.margin / (1 + np.abs(wanted.margin)), tolerance)
-        if wanted.chances is None:
+        if wanted.proba is None:
             assert np.isnan(forecast[2:]).all()
         else:
-            _close(forecast[2:], wanted.chances, tolerance)
+            _close(forecast[2:], wanted.proba, tolerance)
 
 
 def _close(made, wanted, tolerance):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from xgboost import XGBClassifier
 
 import backfold
-from backfold.fitting.fast_paths import clone_and_fit as plain
+from backfold.fitting.fast_paths import clone_and_fit as module
 
 STOPPING = {"early_stopping": True, "n_iter_no_change": 2, "max_iter": 6}
 MODELS = {
@@ -48,12 +48,12 @@ def rows(seed, classes):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_changing_a_splits_test_rows_leaves_its_model_unchanged(name, monkeypatch):
-    model, fit, said = MODELS[name], plain.fit_model, []
+    model, fit, said = MODELS[name], module.clone_and_fit, []
     frame, other = (rows(seed, is_classifier(model)) for seed in (0, 1))
     tested = frame["t"].between(60, 119)
 
-    def noting(estimator, sample):
-        fitted, probe = fit(estimator, sample), frame[["x", "kind"]]
+    def noting(estimator, sample, **keys):
+        fitted, probe = fit(estimator, sample, **keys), frame[["x", "kind"]]
         predict = getattr(fitted, "predict_proba", fitted.predict)
         trained_on_them = bool(np.isin(sample.timeline.time, frame["t"][tested]).any())
         said[-1][trained_on_them] = predict(
@@ -61,7 +61,7 @@ def test_changing_a_splits_test_rows_leaves_its_model_unchanged(name, monkeypatc
         )
         return fitted
 
-    monkeypatch.setattr(plain, "fit_model", noting)
+    monkeypatch.setattr(module, "clone_and_fit", noting)
     changed = frame.assign(
         **{column: frame[column].mask(tested, other[column]) for column in ("x", "kind", "y")}
     )

@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEnc
 from threadpoolctl import threadpool_info
 
 import backfold as bf
-from differential import assert_agrees, data, planned, swept, ways
+from differential import assert_agrees, data, fast_paths, planned, swept
 
 CALLS = Counter()
 
@@ -39,7 +39,7 @@ class Shift(TransformerMixin, BaseEstimator):
         return X
 
 
-class Vandal(RegressorMixin, BaseEstimator):
+class Overwriter(RegressorMixin, BaseEstimator):
     def __init__(self, power=1):
         self.power = power
 
@@ -57,7 +57,7 @@ class Vandal(RegressorMixin, BaseEstimator):
 
 def branching():
     return [
-        make_pipeline(Shift(first), "passthrough", Shift(second), Vandal(power))
+        make_pipeline(Shift(first), "passthrough", Shift(second), Overwriter(power))
         for power in (1, 2)
         for second in (10, 20)
         for first in (1, 2)
@@ -69,7 +69,7 @@ def test_common_steps_are_fitted_and_applied_once_whatever_the_order_of_the_grid
     CALLS.clear()
     swept(plan)
     assert {(call, by): 1 + (by > 2) for call in ("fit", "transform") for by in (1, 2, 10, 20)} == CALLS
-    assert all("fitted once" in reason for _, reason in ways(plan))
+    assert all("fitted once" in reason for _, reason in fast_paths(plan))
     assert_agrees(plan, 0)
 
 
@@ -79,7 +79,7 @@ def test_one_switch_turns_all_sharing_off():
     CALLS.clear()
     swept(plan)
     assert set(CALLS.values()) == {4}
-    assert set(ways(plan)) == {("plain", "sharing is off")}
+    assert set(fast_paths(plan)) == {("plain", "sharing is off")}
 
 
 def test_steps_that_only_look_alike_are_kept_apart():
@@ -160,4 +160,4 @@ def test_a_family_too_large_for_memory_is_fitted_in_parts(monkeypatch):
 
 def test_a_large_table_is_sliced_anew_for_each_fit(monkeypatch):
     monkeypatch.setattr("backfold.fitting.fold_data._SPARE_BYTES", 1)
-    assert_agrees(planned(data(), [Vandal(1), Vandal(2), *branching()]), 0)
+    assert_agrees(planned(data(), [Overwriter(1), Overwriter(2), *branching()]), 0)

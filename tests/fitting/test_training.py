@@ -25,8 +25,10 @@ from xgboost import XGBClassifier, XGBRegressor
 import backfold
 from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
+from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model, fit_transformer, needs_guard, takes_weights, unguarded
+from backfold.fitting.training import clone_and_fit, fit_model, fit_transformer
+from backfold.fitting.traits import needs_guard, takes_weights, unguarded
 from backfold.study.scheme import Scheme
 
 HORIZON, PURGE, EMBARGO, PER_DATE = 4, 1, 2, 3
@@ -49,7 +51,7 @@ def same_params(one, other):
     return repr(one) == repr(other)
 
 
-class Witness(RegressorMixin, BaseEstimator):
+class Recorder(RegressorMixin, BaseEstimator):
     """Notes the dates that it trains on, and those that it is then asked about."""
 
     seen: ClassVar[list] = []
@@ -59,7 +61,7 @@ class Witness(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        Witness.seen.append((self.dates_, X[:, 0]))
+        Recorder.seen.append((self.dates_, X[:, 0]))
         return X[:, -1]
 
 
@@ -75,12 +77,12 @@ class Timed(RegressorMixin, BaseEstimator):
         return X[:, -1]
 
 
-class SelfChecking(Witness):
+class SelfChecking(Recorder):
     def __init__(self, cv=3):
         self.cv = cv
 
     def fit(self, X, y):
-        cross_val_score(Witness(), X, y, cv=self.cv)
+        cross_val_score(Recorder(), X, y, cv=self.cv)
         return super().fit(X, y)
 
 
@@ -98,22 +100,22 @@ def search(estimator, **keys):
 @pytest.mark.parametrize(
     "estimator",
     [
-        search(Witness()),
-        search(Witness(), cv=backfold.CPCV(groups=4, test_groups=1)),
+        search(Recorder()),
+        search(Recorder(), cv=backfold.CPCV(groups=4, test_groups=1)),
         SelfChecking(),
-        ensemble.StackingRegressor([("a", Witness())]),
-        ensemble.StackingRegressor([("a", search(Witness(), cv=2))], cv=4),
-        ensemble.VotingRegressor([("a", make_pipeline("passthrough", search(Witness())))]),
-        TransformedTargetRegressor(search(Witness()), func=np.negative, inverse_func=np.negative),
-        search(search(search(Witness(), cv=2), cv=2), cv=4),
-        make_pipeline(RFECV(Witness(), min_features_to_select=3), Ridge()),
+        ensemble.StackingRegressor([("a", Recorder())]),
+        ensemble.StackingRegressor([("a", search(Recorder(), cv=2))], cv=4),
+        ensemble.VotingRegressor([("a", make_pipeline("passthrough", search(Recorder())))]),
+        TransformedTargetRegressor(search(Recorder()), func=np.negative, inverse_func=np.negative),
+        search(search(search(Recorder(), cv=2), cv=2), cv=4),
+        make_pipeline(RFECV(Recorder(), min_features_to_select=3), Ridge()),
     ],
 )
 def test_inner_folds_keep_dates_whole_and_are_purged(estimator):
-    Witness.seen.clear()
+    Recorder.seen.clear()
     fit_model(clone(estimator), panel())
-    assert len(Witness.seen) >= 3
-    for train, test in Witness.seen:
+    assert len(Recorder.seen) >= 3
+    for train, test in Recorder.seen:
         assert not set(train) & set(test)
         # Inside an inner training set, a test fold can lie on both sides of a gap.
         for run in np.split(test, np.flatnonzero(np.diff(test) > 1) + 1):
@@ -323,12 +325,37 @@ def test_inner_folds_that_cannot_be_cut_name_the_step():
         fit_model(linear_model.LassoCV(), panel(8))
 
 
-def test_with_nothing_to_guard_it_is_a_plain_fit():
+def test_with_nothing_to_guard_it_is_an_ordinary_fit():
     sample, pipeline = panel(weighted=True), make_pipeline(StandardScaler(), Ridge())
     expected = clone(pipeline).fit(sample.features, sample.target, ridge__sample_weight=sample.weight)
     assert not needs_guard(pipeline, 10**6)
     assert fit_model(pipeline, sample) is pipeline
     np.testing.assert_array_equal(pipeline.predict(sample.features), expected.predict(sample.features))
+
+
+def test_clone_and_fit_leaves_the_estimator_unfitted():
+    sample, ridge = panel(), Ridge()
+    expected = Ridge().fit(sample.features, sample.target)
+    np.testing.assert_array_equal(clone_and_fit(ridge, sample).coef_, expected.coef_)
+    assert not hasattr(ridge, "coef_")
+
+
+class Untagged:
+    def predict_proba(self, X):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(
+    "estimator", [LogisticRegression(), make_pipeline(StandardScaler(), SVC()), Untagged()]
+)
+def test_rows_of_one_class_give_a_model_that_predicts_it(estimator):
+    sample = panel(labels=["up"], weighted=True)
+    forecast = forecast_with(clone_and_fit(estimator, sample), sample.features[:1], np.array(["down", "up"]))
+    assert forecast.ravel().tolist() == [1, 1, 0, 1]
+
+
+def test_a_regressor_is_fitted_on_a_constant_target():
+    assert type(clone_and_fit(Ridge(), panel(labels=[1.5]))) is Ridge
 
 
 class PassesOn(Ridge):

@@ -18,12 +18,12 @@ CANDIDATE = bytes(16)
 
 
 @pytest.fixture(scope="module")
-def calm(tmp_path_factory):
-    return calm_scores(tmp_path_factory.mktemp("calm"))
+def undisturbed(tmp_path_factory):
+    return calm_scores(tmp_path_factory.mktemp("undisturbed"))
 
 
 @pytest.fixture(params=["disk", "s3"])
-def place(request, tmp_path):
+def root(request, tmp_path):
     if request.param == "disk":
         yield StoragePath.at(str(tmp_path))
     else:
@@ -31,43 +31,43 @@ def place(request, tmp_path):
             yield StoragePath.at(url)
 
 
-def opened(place, limit=10**9):
-    return FitStore(place, "lineage", limit)
+def opened(root, limit=10**9):
+    return FitStore(root, "lineage", limit)
 
 
 def put(store, number, seconds=1.0):
     forecast = np.full((1, 1, 1000), float(number))
-    store.put((key(number), b"marks"), [CANDIDATE], np.array([[number]]), [CANDIDATE], forecast, seconds)
+    store.put((key(number), b"scores"), [CANDIDATE], np.array([[number]]), [CANDIDATE], forecast, seconds)
 
 
 def key(number):
     return number.to_bytes(16, "little")
 
 
-def stored(place, numbers):
-    """The numbers whose marks are there, and those whose forecasts are. Each must be the right one."""
-    store = opened(place)
-    entries = list(store.find({key(number) for number in numbers}))
-    marks = [int(entry.scores_by_candidate()[1][0, 0]) for entry in entries]
-    assert [key(number) for number in marks] == [entry.forecast_key for entry in entries]
-    forecasts = {number: store.forecast(key(number), CANDIDATE, 1) for number in marks}
+def stored(root, numbers):
+    """The numbers whose scores are there, and those whose forecasts are. Each must be the right one."""
+    store = opened(root)
+    results = list(store.find({key(number) for number in numbers}))
+    scores = [int(result.scores_by_candidate()[1][0, 0]) for result in results]
+    assert [key(number) for number in scores] == [result.forecast_key for result in results]
+    forecasts = {number: store.forecast(key(number), CANDIDATE, 1) for number in scores}
     kept = [number for number, forecast in forecasts.items() if forecast is not None]
     assert all((forecasts[number][0] == number).all() for number in kept)
-    return sorted(marks), sorted(kept)
+    return sorted(scores), sorted(kept)
 
 
-def test_fits_become_durable_by_themselves_and_in_one_batch(place):
-    store = opened(place)
+def test_fits_become_durable_by_themselves_and_in_one_batch(root):
+    store = opened(root)
     for number in range(5):
         put(store, number)
-    wait_until(lambda: stored(place, range(5)) == ([0, 1, 2, 3, 4],) * 2)
-    assert len(place.sizes()) == 2
+    wait_until(lambda: stored(root, range(5)) == ([0, 1, 2, 3, 4],) * 2)
+    assert len(root.sizes()) == 2
     assert fits.FLUSH_SECONDS <= 2.5
 
 
-def test_writers_at_once_lose_nothing(place):
+def test_writers_at_once_lose_nothing(root):
     def write(first):
-        store = opened(place)
+        store = opened(root)
         for number in range(first, first + 4):
             put(store, number)
             store.flush()
@@ -77,37 +77,37 @@ def test_writers_at_once_lose_nothing(place):
         thread.start()
     for thread in threads:
         thread.join()
-    assert stored(place, range(12)) == (list(range(12)),) * 2
+    assert stored(root, range(12)) == (list(range(12)),) * 2
 
 
-def test_pruning_drops_cheap_forecasts_then_old_marks(place):
-    store = opened(place)
+def test_pruning_drops_cheap_forecasts_then_old_scores(root):
+    store = opened(root)
     for number, seconds in enumerate([5, 1, 9]):
         put(store, number, seconds)
         store.flush()
-    place.write("ledger/kept.json", b"{}")
-    left = prune(place, 10**9)[1]
-    assert prune(place, left - 1) == (8000, left - 8000)
-    assert stored(place, range(3)) == ([0, 1, 2], [0, 2])
-    prune(place, left - 24_001)
-    assert stored(place, range(3)) == ([1, 2], [])
-    prune(place, 0)
-    assert list(place.sizes()) == ["ledger/kept.json"]
+    root.write("ledger/kept.json", b"{}")
+    left = prune(root, 10**9)[1]
+    assert prune(root, left - 1) == (8000, left - 8000)
+    assert stored(root, range(3)) == ([0, 1, 2], [0, 2])
+    prune(root, left - 24_001)
+    assert stored(root, range(3)) == ([1, 2], [])
+    prune(root, 0)
+    assert list(root.sizes()) == ["ledger/kept.json"]
 
 
 def test_a_store_keeps_to_its_limit_as_it_is_written(tmp_path):
-    place = StoragePath.at(str(tmp_path))
-    store = opened(place, 50_000)
+    root = StoragePath.at(str(tmp_path))
+    store = opened(root, 50_000)
     for number in range(40):
         put(store, number)
         store.flush()
-        assert sum(place.sizes().values()) <= 55_000
-    assert 39 in stored(place, range(40))[0]
+        assert sum(root.sizes().values()) <= 55_000
+    assert 39 in stored(root, range(40))[0]
 
 
 @pytest.mark.parametrize("suffix", [".arrow", ".forecasts"])
 @pytest.mark.parametrize("damage", ["flipped", "cut", "emptied", "deleted"])
-def test_damaged_entries_are_fitted_again(tmp_path, calm, suffix, damage):
+def test_damaged_results_are_fitted_again(tmp_path, undisturbed, suffix, damage):
     study = write_study(tmp_path)
     whole = backfold.Study(study).run(workers=0)
     files = list((tmp_path / ".backfold/fits").rglob(f"*{suffix}"))
@@ -121,7 +121,7 @@ def test_damaged_entries_are_fitted_again(tmp_path, calm, suffix, damage):
     assert files
     assert fits_made(tmp_path) > FITS
     assert again.summary["fits"]["reused"] == (0 if suffix == ".arrow" else FITS)
-    assert_same(again.scores, calm)
+    assert_same(again.scores, undisturbed)
     pd.testing.assert_frame_equal(again.predictions, whole.predictions)
     assert backfold.Study(study).run(workers=0).summary["fits"]["reused"] == FITS
 
@@ -142,13 +142,13 @@ print(json.dumps({"scores": run.tables["scores"]["value"].tolist(), "notes": run
 """
 
 
-def test_a_disk_that_fills_costs_only_the_storing(tmp_path, calm):
+def test_a_disk_that_fills_costs_only_the_storing(tmp_path, undisturbed):
     pytest.importorskip("resource", reason="File sizes cannot be limited on this system.")
     study = write_study(tmp_path, cluster={"workers": 0})
     done = subprocess.run([sys.executable, "-B", "-c", _FILLING, study], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     full = json.loads(done.stdout)
-    assert full["scores"] == calm["value"].tolist()
+    assert full["scores"] == undisturbed["value"].tolist()
     assert any("could not be stored" in note for note in full["notes"])
     assert not list(tmp_path.rglob("*.partial"))
-    assert_same(backfold.Study(study).run().scores, calm)
+    assert_same(backfold.Study(study).run().scores, undisturbed)

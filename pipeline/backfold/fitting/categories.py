@@ -9,17 +9,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import make_pipeline
 
-from backfold.fitting.traits import children, is_a
+from backfold.fitting.traits import HISTOGRAM_BOOSTERS, is_a, is_search
+from backfold.study.estimators import children
 
 # Each treats a column by itself, so it loses nothing when the text goes round it.
 _COLUMNWISE = (
     *("SimpleImputer", "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
     *("QuantileTransformer", "PowerTransformer"),
 )
-# They hand a DataFrame to their models as it is.
+# They hand a DataFrame to their models as it is, and so do the searches.
 _WRAPPERS = (
-    *("BaseSearchCV", "BaseThresholdClassifier", "CalibratedClassifierCV", "OneVsRestClassifier"),
-    *("TemporalEnsemble", "TransformedTargetRegressor", "_BaseVoting"),
+    *("CalibratedClassifierCV", "FixedThresholdClassifier", "TunedThresholdClassifierCV", "TemporalEnsemble"),
+    *("OneVsRestClassifier", "TransformedTargetRegressor", "VotingClassifier", "VotingRegressor"),
 )
 
 
@@ -89,20 +90,19 @@ def with_native_categories(
         elif is_a(booster, "CatBoost"):
             # A tuple, because CatBoost cannot be cloned with a list.
             booster.set_params(cat_features=tuple(map(_safe, text)))
-    limit = min((one.max_bins for one in boosters if is_a(one, "BaseHistGradientBoosting")), default=None)
+    limit = min((one.max_bins for one in boosters if is_a(one, *HISTOGRAM_BOOSTERS)), default=None)
     return CategoryEncoder(text, early, limit, any(is_a(one, "CatBoost") for one in boosters)), model
 
 
 def _models(model: Any) -> list[Any]:
-    inner = (
-        [child for child in children(model) if hasattr(child, "predict")] if is_a(model, *_WRAPPERS) else []
-    )
+    wraps = is_search(model) or is_a(model, *_WRAPPERS)
+    inner = [child for child in children(model) if wraps and hasattr(child, "predict")]
     return [leaf for child in inner for leaf in _models(child)] or [model]
 
 
 def _splits_natively(model: Any) -> bool:
     if is_a(model, "XGBModel"):
         return model.booster != "gblinear" and model.tree_method != "exact"
-    if is_a(model, "BaseHistGradientBoosting"):
+    if is_a(model, *HISTOGRAM_BOOSTERS):
         return isinstance(model.categorical_features, str) and isinstance(model.max_bins, int | np.integer)
     return is_a(model, "LGBMModel", "CatBoost")

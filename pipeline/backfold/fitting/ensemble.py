@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
@@ -17,7 +16,7 @@ from backfold.data.timeline import run_starts
 from backfold.errors import InputError, suggest
 from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model
+from backfold.fitting.training import clone_and_fit
 from backfold.study.scheme import Scheme
 
 _WEIGHTINGS = ("uniform", "recency", "performance")
@@ -130,13 +129,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
         return edges[np.column_stack([stops - length, stops])]
 
     def _fit_windows(self, sample: Sample) -> list[Any]:
-        models = []
-        for start, stop in self._bounds(sample):
-            window = sample.take(np.arange(start, stop))
-            # Many classifiers refuse a window of one class, which can only teach that class.
-            certain = is_classifier(self) and len(np.unique(window.target)) == 1
-            models.append(fit_model(DummyClassifier() if certain else clone(self.estimator), window))
-        return models
+        windows = (sample.take(np.arange(start, stop)) for start, stop in self._bounds(sample))
+        return [clone_and_fit(self.estimator, window) for window in windows]
 
     def _weights(self, sample: Sample) -> np.ndarray:
         if self.weights != "performance":

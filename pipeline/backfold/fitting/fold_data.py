@@ -40,7 +40,7 @@ class TransformedData:
         return TransformedData(sample, test, self.warned)
 
     def after(self, step: Any) -> "TransformedData":
-        """The step may write into this material."""
+        """The step may write into this data."""
         with warnings.catch_warnings(record=True) as caught:
             fitted, features = fit_transformer(clone(step), self.sample)
             test = fitted.transform(self.test)
@@ -55,12 +55,12 @@ class FoldData:
     train: Rows
     test_index: np.ndarray
     """The table positions to predict."""
-    lasting: dict[Hashable, Any]
+    table_cache: dict[Hashable, Any]
     """Kept on this worker for as long as the table is: what other training sets can use too."""
     forks: frozenset[bytes] = frozenset()
-    """The keys of the stages after which families part ways, and whose output is thus worth keeping."""
+    """The keys of the transformers after which families differ, and whose output is thus worth keeping."""
     preparing: float = 0
-    """The most seconds spent on stages whose output was then kept for other families."""
+    """The most seconds spent on transformers whose output was then kept for other families."""
     _kept: dict[Hashable, Any] = field(default_factory=dict)
     _outputs: dict[bytes, TransformedData] = field(default_factory=dict)
 
@@ -68,25 +68,29 @@ class FoldData:
     def train_index(self) -> np.ndarray:
         return self.train.index(self.table.timeline)
 
+    @cached_property
+    def one_class(self) -> bool:
+        return has_one_class(self.table, self.train_index)
+
     def keep(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` returns, made once for this training set."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
 
-    def transformed(self, stages: Sequence[Transformer], named: bool) -> TransformedData:
-        """The rows after these stages, in a copy of the caller's own: estimators may write into their input.
+    def transformed(self, transformers: Sequence[Transformer], named: bool) -> TransformedData:
+        """The rows after these transformers, in a copy, as estimators may write into their input.
 
-        Families come sorted by their stages, so only the outputs on the way to these are still of use.
+        Families come sorted by their transformers, so only the outputs that lead to these are still of use.
         """
-        began, keys = time.perf_counter(), [stage.key for stage in stages]
+        began, keys = time.perf_counter(), [transformer.key for transformer in transformers]
         self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
         done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
         transformed = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
-        for stage in stages[done:]:
-            transformed = transformed.after(stage.step)
-            if stage.key in self.forks:
-                self._outputs[stage.key], transformed = transformed, transformed.copy()
+        for transformer in transformers[done:]:
+            transformed = transformed.after(transformer.step)
+            if transformer.key in self.forks:
+                self._outputs[transformer.key], transformed = transformed, transformed.copy()
                 self.preparing = max(self.preparing, time.perf_counter() - began)
         for warning in transformed.warned:
             warnings.warn(warning, stacklevel=1)
@@ -101,6 +105,10 @@ class FoldData:
         if self.table.features.numbers.nbytes > _SPARE_BYTES:
             return slice_rows()
         return self.keep(("rows", named), slice_rows).copy()
+
+
+def has_one_class(table: Table, index: np.ndarray) -> bool:
+    return table.classes is not None and not np.ptp(table.target[index])
 
 
 def _copy(value: Any) -> Any:

@@ -8,7 +8,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from backfold.data.table import Features
 from backfold.fitting.categories import with_native_categories
-from backfold.study.candidates import parts
+from backfold.fitting.private import output_config
+from backfold.study.estimators import parts
 
 MAX_CATEGORIES = 64
 ENCODER_STEP = "encode_text"
@@ -28,9 +29,7 @@ def _reads_names(part: Any) -> bool:
     if not kind.__module__.startswith(_NAME_BLIND) or kind.__name__ in _READ_NAMES:
         return True
     named = [getattr(part, name, None) for name in _NAMING_PARAMS]
-    return hasattr(part, "_sklearn_output_config") or any(
-        isinstance(value, dict | list | tuple) for value in named
-    )
+    return output_config(part) is not None or any(isinstance(value, dict | list | tuple) for value in named)
 
 
 def with_encoder(estimator: Any, features: Features) -> Any:

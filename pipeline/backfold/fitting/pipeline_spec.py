@@ -1,7 +1,6 @@
 """A candidate taken apart once, so that its many fits need not look it over again."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,10 +12,11 @@ from sklearn.pipeline import Pipeline
 
 from backfold.data.table import Features
 from backfold.fitting.inputs import needs_names
+from backfold.fitting.private import is_valid
 from backfold.fitting.traits import is_a
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
-from backfold.study.candidates import parts
+from backfold.study.estimators import parts
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
 _THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
@@ -33,9 +33,9 @@ class Transformer:
 
 @dataclass(frozen=True, eq=False)
 class PipelineSpec:
-    stages: tuple[Transformer, ...]
+    transformers: tuple[Transformer, ...]
     model: Any
-    """What is fitted on the stages' output."""
+    """What is fitted on the transformers' output."""
     named: bool
     """Whether the features start as a DataFrame."""
 
@@ -47,50 +47,35 @@ class PipelineSpec:
     def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "PipelineSpec":
         named = needs_names(estimator, features)
         *early, model = _steps(_single_threaded(estimator))
-        stages, key = [], digest(named)
+        transformers, key = [], digest(named)
         for step in early:
             if step is not None and step != "passthrough":
                 key = digest(key, fingerprints.of(step))
-                stages.append(Transformer(step, key))
-        return cls(tuple(stages), model, named)
+                transformers.append(Transformer(step, key))
+        return cls(tuple(transformers), model, named)
 
     @property
     def keys(self) -> tuple[bytes, ...]:
-        return tuple(stage.key for stage in self.stages)
+        return tuple(transformer.key for transformer in self.transformers)
 
-    @contextmanager
-    def unfitted(self) -> Iterator[Any]:
-        """A clone of the model, to fit inside the block.
-
-        Cloning and checking parameters take a third of a tiny fit, so a simple model has both done once.
-        """
+    def clone(self, model: Any) -> Any:
+        """A clone of its model. Cloning takes a good part of a tiny fit, so a simple model is cloned once."""
         if self._state is None:
-            yield clone(self.model)
-            return
-        model = object.__new__(type(self.model))
-        vars(model).update(self._state)
-        with config_context(skip_parameter_validation=True):
-            yield model
+            return clone(model)
+        copy = object.__new__(type(model))
+        vars(copy).update(self._state)
+        return copy
+
+    def validated(self) -> AbstractContextManager[None]:
+        """Inside it, a simple model's parameters are not checked again."""
+        return nullcontext() if self._state is None else config_context(skip_parameter_validation=True)
 
     @cached_property
     def _state(self) -> dict[str, Any] | None:
         """A clone's attributes, if it is scikit-learn's own, and they are valid and immutable."""
-        kind = type(self.model)
-        if not (kind.__module__.startswith("sklearn.") and hasattr(kind, "_parameter_constraints")):
-            return None
-        if not all(isinstance(value, _UNCHANGING) for value in vars(self.model).values()):
-            return None
-        model = clone(self.model)
-        return vars(model) if is_valid(model) else None
-
-
-def is_valid(model: Any) -> bool:
-    """Whether the parameters of one of scikit-learn's models pass the checks that its `fit` begins with."""
-    try:
-        model._validate_params()
-    except ValueError:
-        return False
-    return True
+        own = type(self.model).__module__.startswith("sklearn.")
+        simple = own and all(isinstance(value, _UNCHANGING) for value in vars(self.model).values())
+        return vars(model) if simple and is_valid(model := clone(self.model)) else None
 
 
 def _single_threaded(estimator: Any) -> Any:

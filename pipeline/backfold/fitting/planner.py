@@ -1,4 +1,4 @@
-"""Chooses a way for each candidate, and gathers the candidates that are fitted together."""
+"""Chooses a fast path for each candidate, and gathers the candidates that are fitted together."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -21,7 +21,7 @@ FAST_PATHS: tuple[FastPath, ...] = (RidgePath(), ElasticNetPath(), LogisticPath(
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Candidates with the same stages that one call fits."""
+    """Candidates with the same transformers that one call fits."""
 
     fast_path: FastPath
     specs: dict[int, PipelineSpec]
@@ -43,7 +43,7 @@ class Family:
 
 
 def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tuple[Family, ...]:
-    """The families, in the order in which a training set should meet them: equal stages side by side."""
+    """The families, in the order in which to fit them: those with equal transformers side by side."""
     if not sharing:
         return tuple(
             Family(CLONE_AND_FIT, {number: PipelineSpec.whole(estimator, table.features)}, "sharing is off")
@@ -58,15 +58,15 @@ def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tup
     for number, (spec, (fast_path, key, reason)) in enumerate(zip(specs, choices, strict=True)):
         if isinstance(fast_path, SizesPath) and sizes[fast_path, key] == 1:
             fast_path, reason = CLONE_AND_FIT, "no other candidate differs from it in size alone"
-        if fast_path is CLONE_AND_FIT and spec.stages and uses[spec.keys[0]] > 1:
+        if fast_path is CLONE_AND_FIT and spec.transformers and uses[spec.keys[0]] > 1:
             reason += "; the steps that candidates have in common are fitted once"
         found.setdefault((fast_path, key), Family(fast_path, {}, reason)).specs[number] = spec
-    first_met = {key: place for place, key in enumerate(uses)}
+    first_met = {key: position for position, key in enumerate(uses)}
     return tuple(sorted(found.values(), key=lambda family: [first_met[key] for key in family.keys]))
 
 
 def forks(families: Sequence[Family]) -> frozenset[bytes]:
-    """The keys of the stages whose output goes on to more than one step."""
+    """The keys of the transformers whose output goes on to more than one step."""
     chains = [family.keys for family in families]
     uses = Counter(key for keys in chains for key in keys)
     return frozenset(

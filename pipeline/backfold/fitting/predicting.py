@@ -1,4 +1,4 @@
-"""Turns what a fitted model says into a forecast, as `scoring.truth` lays it out."""
+"""Turns what a fitted model says into a forecast, as `metrics.outcomes` lays it out."""
 
 from typing import Any
 
@@ -22,11 +22,11 @@ def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.n
         )
     if classes is None:
         return predicted.astype(float).reshape(1, rows)
-    chances = model.predict_proba(features) if hasattr(model, "predict_proba") else None
-    ranks = chances is None and len(classes) == 2 and hasattr(model, "decision_function")
+    proba = model.predict_proba(features) if hasattr(model, "predict_proba") else None
+    ranks = proba is None and len(classes) == 2 and hasattr(model, "decision_function")
     margin = model.decision_function(features) if ranks else None
     return class_forecast(
-        classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), chances, margin
+        classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), proba, margin
     )
 
 
@@ -34,31 +34,31 @@ def class_forecast(
     classes: np.ndarray,
     seen: np.ndarray,
     labels: np.ndarray,
-    chances: np.ndarray | None,
+    proba: np.ndarray | None,
     margin: np.ndarray | None,
 ) -> np.ndarray:
-    """Aligns a model that saw the classes `seen` with the table's. `chances` is (rows, seen)."""
+    """Aligns a model that saw the classes `seen` with the table's. `proba` is (rows, seen)."""
     forecast = np.full((2 + len(classes), len(labels)), np.nan)
     position = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
     if (classes[position] != labels).any():
         raise ValueError("predict returned a label that is not one of the target's classes")
     forecast[VALUE] = position
-    if chances is not None:
-        if not np.isfinite(chances).all():
+    if proba is not None:
+        if not np.isfinite(proba).all():
             raise ValueError("predict_proba returned NaN or infinity")
         forecast[PROBABILITIES] = 0
-        forecast[2 + np.searchsorted(classes, seen)] = np.asarray(chances).T
-    return _with_decision_score(forecast, chances is not None, margin)
+        forecast[2 + np.searchsorted(classes, seen)] = np.asarray(proba).T
+    return _with_decision_score(forecast, proba is not None, margin)
 
 
 def margin_forecast(
     classes: int,
     seen: np.ndarray,
     margins: np.ndarray,
-    chances: np.ndarray | None,
+    proba: np.ndarray | None,
     greater_at_zero: bool = False,
 ) -> np.ndarray:
-    """The forecast of a classifier with margins. `seen` holds positions, and `chances` is (seen, rows).
+    """The forecast of a classifier with margins. `seen` holds positions, and `proba` is (seen, rows).
 
     `margins` has a row for each class seen, or for two of them only the greater's.
     """
@@ -67,10 +67,10 @@ def margin_forecast(
         forecast[VALUE] = seen[0] + (margins[0] >= 0 if greater_at_zero else margins[0] > 0) * np.ptp(seen)
     else:
         forecast[VALUE] = seen[margins.argmax(axis=0)]
-    forecast[PROBABILITIES] = np.nan if chances is None else 0
-    if chances is not None:
-        forecast[2 + seen] = chances
-    return _with_decision_score(forecast, chances is not None, margins[0] if classes == 2 else None)
+    forecast[PROBABILITIES] = np.nan if proba is None else 0
+    if proba is not None:
+        forecast[2 + seen] = proba
+    return _with_decision_score(forecast, proba is not None, margins[0] if classes == 2 else None)
 
 
 def _with_decision_score(forecast: np.ndarray, has_probabilities: bool, margin: Any) -> np.ndarray:

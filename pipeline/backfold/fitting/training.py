@@ -1,36 +1,38 @@
 """Fits one estimator on one sample, and makes in time any split that it would make inside."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from backfold.errors import InputError
+from backfold.fitting import traits
 from backfold.fitting.inner_cv.early_stopping import fit_stopping_early
 from backfold.fitting.inner_cv.folds import inner_folds
 from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
+from backfold.fitting.private import metadata_requests
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import (
-    children,
-    is_a,
-    needs_guard,
-    own_cv,
-    resamples,
-    stopper,
-    takes_weights,
-    traits,
-    unguarded,
-)
-from backfold.study.candidates import parts
+from backfold.fitting.traits import is_a, needs_guard, own_cv, unguarded
+from backfold.study.estimators import children, parts
 
-__all__ = ["fit_model", "fit_transformer", "needs_guard", "takes_weights", "unguarded"]
+__all__ = ["clone_and_fit", "fit_model", "fit_transformer", "unguarded"]
+
+
+def clone_and_fit(estimator: Any, sample: Sample, *, cloner: Callable[[Any], Any] = clone) -> Any:
+    """A fitted clone. Rows of one class, which many classifiers refuse, give a model that predicts it."""
+    if len(sample) and (sample.target == sample.target[0]).all() and traits.classifies(estimator):
+        return DummyClassifier().fit(sample.features, sample.target)
+    return fit_model(cloner(estimator), sample)
 
 
 def fit_model(estimator: Any, sample: Sample) -> Any:
@@ -57,11 +59,11 @@ def _fit(estimator: Any, method: str, sample: Sample) -> Any:
         return _call(estimator, method, sample.features, sample.target, sample.weight)
     if type(estimator).fit is Pipeline.fit:
         return _fit_steps(estimator, method, sample)
-    if traits(type(estimator)).takes_sample:
+    if traits.takes_sample(estimator):
         return estimator.fit_sample(sample)
     if is_a(estimator, "XGBClassifier"):
         accept_labels(estimator, sample.target)
-    if kind := stopper(estimator, len(sample)):
+    if kind := traits.stopper(estimator, len(sample)):
         fit_stopping_early(estimator, kind, sample)
         return estimator if method == "fit" else estimator.transform(sample.features)
     try:
@@ -113,7 +115,7 @@ def _routing_is_on() -> bool:
 def _routes_for_itself(estimator: Any) -> bool:
     """Whether the user has set requests in it, or wrote its `fit`, which may rely on routing."""
     written = not (type(estimator).fit.__module__.startswith("sklearn.") or children(estimator))
-    return written or any(hasattr(part, "_metadata_request") for part in parts(estimator))
+    return written or any(metadata_requests(part) is not None for part in parts(estimator))
 
 
 def _weight_parameter(estimator: Any) -> str:
@@ -135,7 +137,7 @@ def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
 
 def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
     """Gives it its inner folds and intervals, and guards the estimators inside it."""
-    params = {"intervals": sample.intervals()} if traits(type(estimator)).takes_intervals else {}
+    params = {"intervals": sample.intervals()} if traits.takes_intervals(estimator) else {}
     with ExitStack() as changes:
         if own_cv(estimator) == "open":
             changes.enter_context(overridden(estimator, cv=inner_folds(estimator, sample)))
@@ -156,17 +158,15 @@ def _parts_to_help(parent: Any, sample: Sample) -> list[Any]:
         part
         for part in children(parent)
         # A search may set parameters that need a guard.
-        if is_a(parent, "BaseSearchCV")
+        if traits.is_search(parent)
         or (weighted and isinstance(part, Pipeline) and not isinstance(parent, Pipeline))
         or _needs_help(part, len(sample), weighted)
     ]
 
 
 def _training_sets(parent: Any, sample: Sample) -> list[np.ndarray]:
-    if resamples(parent) or not own_cv(parent) or parent.cv is None:
+    if traits.resamples(parent) or not own_cv(parent) or parent.cv is None:
         return []
-    from sklearn.model_selection import check_cv
-
     folds = check_cv(parent.cv, sample.target, classifier=is_classifier(parent))
     return [np.sort(train) for train, _ in folds.split(sample.features, sample.target)]
 

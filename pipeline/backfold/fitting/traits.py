@@ -1,107 +1,89 @@
 """What an unfitted estimator would do with its rows. Quick, as it is asked before every fit."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from inspect import Parameter, signature
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
+from backfold.study.candidates import final_step
+from backfold.study.estimators import children, estimators_in
 from backfold.study.scheme import Scheme
+
+
+def for_both_tasks(*stems: str) -> tuple[str, ...]:
+    """The names of the regressor and the classifier of each kind."""
+    return tuple(stem + task for stem in stems for task in ("Regressor", "Classifier"))
+
 
 # HistGradientBoosting's `early_stopping="auto"` is on above so many rows.
 _AUTO_STOPPING_ROWS = 10_000
 LIGHTGBM_PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
-_PLAIN_VALUES = {type(None), bool, int, float, str}
-_STOPPERS = {
-    "BaseHistGradientBoosting": "histogram",
-    "BaseGradientBoosting": "stages",
-    "BaseMultilayerPerceptron": "epochs",
-    "BaseSGD": "epochs",
-    "LGBMModel": "lightgbm",
-    "XGBModel": "xgboost",
-}
+HISTOGRAM_BOOSTERS = for_both_tasks("HistGradientBoosting")
+_GRADIENT_BOOSTERS = for_both_tasks("GradientBoosting")
+_TRAINED_IN_EPOCHS = (*for_both_tasks("MLP", "SGD", "PassiveAggressive"), "Perceptron")
 # They fit their estimator on rows of their own choosing, whose times cannot be recovered.
-_RESAMPLERS = {
-    "AdaBoostRegressor",
-    "BaseSuccessiveHalving",
-    "IterativeImputer",
-    "OneVsOneClassifier",
-    "RANSACRegressor",
-    "SelfTrainingClassifier",
-}
-# Of scikit-learn's `fit(X, y, **params)`, only these take weights without metadata routing.
-_PASS_WEIGHTS_ON = {"BaseSearchCV", "RFE", "TransformedTargetRegressor", "_BaseStacking", "_BaseVoting"}
-_WEIGHT_BY_DRAWING = {"BaseBagging", "AdaBoostRegressor"}
-
-
-class Traits(NamedTuple):
-    lineage: frozenset[str]
-    """The names of the class and its bases."""
-    stopper: str | None
-    takes_intervals: bool
-    takes_sample: bool
-    """Whether it is one of ours, with a `fit_sample` that guards its own parts."""
-
-
-def traits(kind: type) -> Traits:
-    # Apart from the cache, because mypy does not know that a class is hashable.
-    return _class_traits(kind)
-
-
-@lru_cache(maxsize=512)
-def _class_traits(kind: type) -> Traits:
-    lineage = frozenset(base.__name__ for base in kind.__mro__)
-    stopper = next((name for base, name in _STOPPERS.items() if base in lineage), None)
-    return Traits(lineage, stopper, "intervals" in _fit_parameters(kind), hasattr(kind, "fit_sample"))
+_RESAMPLERS = (
+    *("AdaBoostRegressor", "HalvingGridSearchCV", "HalvingRandomSearchCV", "IterativeImputer"),
+    *("OneVsOneClassifier", "RANSACRegressor", "SelfTrainingClassifier"),
+)
+_SHUFFLERS = ("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit")
+# Of scikit-learn's `fit(X, y, **params)`, only these and the searches take weights without metadata routing.
+_PASS_WEIGHTS_ON = (*for_both_tasks("Stacking", "Voting"), "RFE", "TransformedTargetRegressor")
+_WEIGHT_BY_DRAWING = (*for_both_tasks("Bagging"), "AdaBoostRegressor")
 
 
 def is_a(estimator: Any, *names: str) -> bool:
-    """`isinstance` by class name, which imports no library."""
-    return not traits(type(estimator)).lineage.isdisjoint(names)
+    """`isinstance` by the names of public classes, which imports no library."""
+    return not _class_names(estimator.__class__).isdisjoint(names)
 
 
-def children(estimator: Any) -> list[Any]:
-    """The estimators among its parameters that it will fit."""
-    # Attributes, because `get_params` costs a good part of a tiny fit.
-    values = [
-        value
-        for name, value in getattr(estimator, "__dict__", {}).items()
-        if type(value) not in _PLAIN_VALUES and name[0] != "_" != name[-1]
-    ]
-    if not values or is_a(estimator, "FrozenEstimator"):
-        return []
-    return list(_estimators_in(values))
+@lru_cache(maxsize=512)
+def _class_names(kind: type) -> frozenset[str]:
+    return frozenset(base.__name__ for base in kind.__mro__)
 
 
-def _estimators_in(values: Any) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, list | tuple):
-            yield from _estimators_in(value)
-        elif hasattr(type(value), "fit"):
-            yield value
+def is_search(estimator: Any) -> bool:
+    """By its parameters, since other libraries build their searches on scikit-learn's private base class."""
+    return getattr(estimator, "__dict__", {}).keys() >= {"cv", "refit", "pre_dispatch"}
+
+
+def classifies(estimator: Any) -> bool:
+    """`is_classifier`, also for a class without scikit-learn's tags."""
+    last = final_step(estimator)
+    kind = get_tags(last).estimator_type if hasattr(last, "__sklearn_tags__") else None
+    kind = kind or getattr(last, "_estimator_type", None)
+    return kind == "classifier" if kind else hasattr(last, "predict_proba")
+
+
+def takes_intervals(estimator: Any) -> bool:
+    return "intervals" in _fit_parameters(estimator.__class__)
+
+
+def takes_sample(estimator: Any) -> bool:
+    """Whether it is one of ours, with a `fit_sample` that guards its own parts."""
+    return hasattr(type(estimator), "fit_sample")
 
 
 def stopper(estimator: Any, rows: int) -> str | None:
     """The kind of early stopping for which it needs validation rows, if any."""
-    kind = traits(type(estimator)).stopper
-    if kind == "histogram":
+    if is_a(estimator, *HISTOGRAM_BOOSTERS):
         asked = estimator.early_stopping
         on = rows > _AUTO_STOPPING_ROWS if asked == "auto" else asked
-        on = on and estimator.validation_fraction is not None
-    elif kind == "stages":
-        on = estimator.n_iter_no_change is not None
-    elif kind == "epochs":
-        on = estimator.early_stopping and getattr(estimator, "solver", None) != "lbfgs"
-    elif kind == "lightgbm":
+        return "histogram" if on and estimator.validation_fraction is not None else None
+    if is_a(estimator, *_GRADIENT_BOOSTERS) and estimator.n_iter_no_change is not None:
+        return "stages"
+    if is_a(estimator, *_TRAINED_IN_EPOCHS) and estimator.early_stopping:
+        return "epochs" if getattr(estimator, "solver", None) != "lbfgs" else None
+    if is_a(estimator, "LGBMModel"):
         on = any((getattr(estimator, name, None) or 0) > 0 for name in LIGHTGBM_PATIENCE)
-    elif kind == "xgboost":
-        calls = estimator.callbacks or ()
-        on = estimator.early_stopping_rounds or any(is_a(call, "EarlyStopping") for call in calls)
-    else:
-        return None
-    return kind if on else None
+        return "lightgbm" if on else None
+    if is_a(estimator, "XGBModel"):
+        by_callback = any(is_a(call, "EarlyStopping") for call in estimator.callbacks or ())
+        return "xgboost" if estimator.early_stopping_rounds or by_callback else None
+    return None
 
 
 def own_cv(estimator: Any) -> str | None:
@@ -109,7 +91,7 @@ def own_cv(estimator: Any) -> str | None:
     cv = getattr(estimator, "__dict__", {}).get("cv", "")
     if isinstance(cv, str | bool) or is_a(estimator, "FrozenEstimator"):
         return None
-    if cv is None and is_a(estimator, "_BaseChain"):
+    if cv is None and is_a(estimator, "ClassifierChain", "RegressorChain"):
         return None
     if isinstance(cv, float) and not is_a(estimator, "TunedThresholdClassifierCV"):
         return None
@@ -127,11 +109,10 @@ def resamples(estimator: Any) -> bool:
 
 def needs_guard(estimator: Any, rows: int) -> bool:
     """Whether fitting it on so many rows involves time: a split of its own, or the label intervals."""
-    own = traits(type(estimator))
     return bool(
-        own.takes_intervals
-        or own.takes_sample
-        or (own.stopper and stopper(estimator, rows))
+        takes_intervals(estimator)
+        or takes_sample(estimator)
+        or stopper(estimator, rows)
         or own_cv(estimator)
         or any(needs_guard(child, rows) for child in children(estimator))
     )
@@ -148,7 +129,7 @@ def takes_weights(estimator: Any) -> bool:
 
 
 def _accepts_weights(estimator: Any) -> bool:
-    fitters = [base for base in type(estimator).__mro__ if "fit" in vars(base)]
+    fitters = [base for base in estimator.__class__.__mro__ if "fit" in vars(base)]
     # A `fit(X, y, **params)` is taken to pass them on to its base class, if that has a `fit`.
     for base in fitters:
         parameters = _fit_parameters(base)
@@ -157,10 +138,13 @@ def _accepts_weights(estimator: Any) -> bool:
         if all(parameter.kind != Parameter.VAR_KEYWORD for parameter in parameters.values()):
             return False
         if base.__module__.startswith("sklearn."):
-            return is_a(estimator, *_PASS_WEIGHTS_ON) and not is_a(estimator, "RFECV")
+            return is_search(estimator) or (
+                is_a(estimator, *_PASS_WEIGHTS_ON) and not is_a(estimator, "RFECV")
+            )
     return bool(fitters)
 
 
+@lru_cache(maxsize=512)
 def _fit_parameters(kind: type) -> Any:
     fit = getattr(kind, "fit", None)
     return signature(fit).parameters if callable(fit) else {}
@@ -169,7 +153,7 @@ def _fit_parameters(kind: type) -> Any:
 def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
     """Sentences for the report on splits inside the estimator that cannot be made in time."""
     name, found = type(estimator).__name__, []
-    if is_a(estimator, "BaseLibSVM") and getattr(estimator, "probability", None) is True:
+    if is_a(estimator, "SVC", "NuSVC") and getattr(estimator, "probability", None) is True:
         found.append(
             f"{name} calibrates its probabilities on shuffled folds. Leave `probability` unset and wrap it "
             "in CalibratedClassifierCV, whose folds are purged."
@@ -179,7 +163,7 @@ def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
         if cv is None:
             found.append(f"{name} leaves out one row at a time, unpurged. Remove `store_cv_results`.")
         else:
-            shuffles = getattr(cv, "shuffle", False) or is_a(cv, "BaseShuffleSplit", "_RepeatedSplits")
+            shuffles = getattr(cv, "shuffle", False) or is_a(cv, *_SHUFFLERS) or hasattr(cv, "n_repeats")
             found.append(
                 f"{name} keeps the `cv` that it was given ({type(cv).__name__}), which "
                 f"{'shuffles the rows' if shuffles else 'knows nothing of the label intervals'}. "
@@ -192,7 +176,7 @@ def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
         for grid in (given if isinstance(given, list) else [given])
         if isinstance(grid, dict)
     ]
-    for child in [*children(estimator), *_estimators_in(choices)]:
+    for child in [*children(estimator), *estimators_in(choices)]:
         if resamples(estimator) and needs_guard(child, rows):
             found.append(
                 f"{name} fits {type(child).__name__} on rows of its own choosing, so the splits inside that "

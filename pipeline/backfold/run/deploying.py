@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
 
 from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
@@ -20,10 +18,7 @@ from backfold.data.preparing.prepare import in_time_order
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import Context, quiet_single_thread
 from backfold.fitting.inputs import needs_names
-from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with
-from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import Entry
 from backfold.run.model_file import dump_model, earlier_file
@@ -146,14 +141,9 @@ def deploy(executor: Executor, entry: Entry, candidate: int) -> tuple[dict[str, 
 
 def _refit(context: Context, task: tuple[int, int]) -> Any:
     """A candidate fitted on the rows from a position on, or the cause of the failure."""
-    table, (candidate, first) = context.table, task
-    spec = PipelineSpec.whole(context.estimators[candidate], table.features)
-    sample = Sample.of(table, np.arange(first, len(table)), context.scheme, spec.named)
-    if table.classes is not None and not np.ptp(table.target[first:]):
-        # As in the splits: rows of one class can only teach that class.
-        return DummyClassifier().fit(sample.features, sample.target)
+    candidate, first = task
     try:
         with quiet_single_thread(context):
-            return fit_model(clone(spec.model), sample)
+            return context.fit(candidate, np.arange(first, len(context.table)))
     except Exception as error:
         return hide_in_text(f"{type(error).__name__}: {error}")

@@ -1,4 +1,4 @@
-"""The first stage: from a study to its candidates and its table."""
+"""From a study to its candidates and its table."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,9 +10,9 @@ from backfold.data.build import build_table, prepare_input, read_input
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.inputs import ENCODER_STEP, with_encoder
-from backfold.fitting.training import takes_weights
-from backfold.fitting.traits import is_a
-from backfold.study.candidates import Candidate, build_candidates, final_step, parts
+from backfold.fitting.traits import classifies, is_a, takes_weights
+from backfold.study.candidates import Candidate, build_candidates, final_step
+from backfold.study.estimators import parts
 from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
 from backfold.study.usercode import forget_user_modules
@@ -32,14 +32,14 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     candidates = tuple(
         replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates
     )
-    _check_gaps(candidates, table)
+    _check_missing(candidates, table)
     kept = source if "causality" in study.checks or (study.deploy and study.data.prepare) else None
     return Inputs(study, candidates, table, kept)
 
 
 def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:
     by_type = {type(last): (one.model, last) for one in candidates for last in [final_step(one.estimator)]}
-    kinds = {_is_classifier(last): model for model, last in by_type.values()}
+    kinds = {classifies(last): model for model, last in by_type.values()}
     if len(kinds) > 1:
         raise InputError(
             f"The model {kinds[True]} is a classifier and {kinds[False]} is not. "
@@ -48,38 +48,28 @@ def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:
     return next(iter(kinds))
 
 
-def _is_classifier(estimator: Any) -> bool:
-    kind = get_tags(estimator).estimator_type if hasattr(estimator, "__sklearn_tags__") else None
-    kind = kind or getattr(estimator, "_estimator_type", None)
-    return kind == "classifier" if kind else hasattr(estimator, "predict_proba")
-
-
-def _check_gaps(candidates: tuple[Candidate, ...], table: Table) -> None:
+def _check_missing(candidates: tuple[Candidate, ...], table: Table) -> None:
     """Refuses missing feature values where no candidate could be fitted on them."""
     features = table.features
-    gappy = np.flatnonzero(np.isnan(features.numbers.sum(axis=0)))
-    if len(gappy) and all(_refuses_gaps(candidate.estimator) for candidate in candidates):
-        rows = np.flatnonzero(np.isnan(features.numbers[:, gappy[0]]))
+    incomplete = np.flatnonzero(np.isnan(features.numbers.sum(axis=0)))
+    if len(incomplete) and all(_refuses_missing(candidate.estimator) for candidate in candidates):
+        rows = np.flatnonzero(np.isnan(features.numbers[:, incomplete[0]]))
         raise InputError(
-            f"The feature {features.numeric_names[gappy[0]]!r} is missing or infinite in {len(rows):,} "
-            "labelled "
-            f"rows, first at {table.timeline.describe(table.timeline.time[rows[0]])}, "
+            f"The feature {features.numeric_names[incomplete[0]]!r} is missing or infinite in {len(rows):,} "
+            f"labelled rows, first at {table.timeline.describe(table.timeline.time[rows[0]])}, "
             "and no model takes that. "
             "Put sklearn.impute.SimpleImputer first in the steps, or drop those rows in `prepare`."
         )
 
 
-def _refuses_gaps(estimator: Any) -> bool:
+def _refuses_missing(estimator: Any) -> bool:
     """True only where scikit-learn's own tags say so."""
     for name, step in getattr(estimator, "steps", [("", estimator)]):
         module = type(step).__module__
         if name == ENCODER_STEP:
             continue
-        if (
-            not module.startswith("sklearn.")
-            or module.startswith("sklearn.impute")
-            or len(list(parts(step))) > 1
-        ):
+        nested = len(list(parts(step))) > 1
+        if nested or not module.startswith("sklearn.") or module.startswith("sklearn.impute"):
             return False
         if not get_tags(step).input_tags.allow_nan:
             return get_tags(step).requires_fit

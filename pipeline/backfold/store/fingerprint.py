@@ -14,6 +14,7 @@ import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from backfold.fitting.private import metadata_requests, output_config
 from backfold.store.digest import digest
 from backfold.usercode.modules import is_compiled, is_user_module, public_name
 from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
@@ -21,7 +22,6 @@ from backfold.usercode.pickling import is_own, reduce_object
 
 _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
 _OWN_LAYERS = ("data", "splits", "trading", "metrics", "fitting")
-_OUTSIDE_PARAMS = ("_sklearn_output_config", "_metadata_request")
 
 
 def own_source() -> bytes:
@@ -64,10 +64,10 @@ class Fingerprints:
                 return sorted(repr(self._describe(item)) for item in value)
             if isinstance(value, partial):
                 return self._describe((value.func, value.args, value.keywords))
-        # One that clones itself in its own way, as a frozen model does, is more than its parameters.
+        # One that defines its own cloning, as a frozen model does, is more than its parameters.
         cloning = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
         if hasattr(value, "get_params") and cloning is BaseEstimator.__sklearn_clone__:
-            settings = [getattr(value, name, None) for name in _OUTSIDE_PARAMS]
+            settings = [output_config(value), metadata_requests(value)]
             return self._describe((type(value), value.get_params(deep=False), settings))
         return self._describe(type(value)), self._state(value)
 

@@ -1,18 +1,20 @@
 """Expands a study's models into candidates."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from backfold.errors import InputError, suggest
+from backfold.fitting.private import tuple_parameters
+from backfold.study.estimators import parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
@@ -56,18 +58,8 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
             estimator = clone(template)
             _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
             _complete(estimator, study.seed)
-            candidates.append(Candidate(name, public_point(json.dumps(point, default=_plain)), estimator))
+            candidates.append(Candidate(name, public_point(json.dumps(point, default=_jsonable)), estimator))
     return tuple(candidates)
-
-
-def parts(estimator: Any) -> Iterator[Any]:
-    """The estimator, and every estimator nested in its parameters."""
-    if isinstance(estimator, list | tuple):
-        for item in estimator:
-            yield from parts(item)
-    elif hasattr(estimator, "get_params") and not isinstance(estimator, type):
-        yield estimator
-        yield from parts(list(estimator.get_params(deep=False).values()))
 
 
 def final_step(estimator: Any) -> Any:
@@ -99,7 +91,8 @@ def _build_step(step: Step, folder: Path) -> Any:
     try:
         return maker(**params)
     except Exception as error:
-        known = maker._get_param_names() if hasattr(maker, "_get_param_names") else params
+        is_estimator = isinstance(maker, type) and issubclass(maker, BaseEstimator)
+        known = sorted(signature(maker).parameters if is_estimator else params)
         for key in params:
             if key not in known:
                 raise InputError(f"{step.path} has no parameter {key!r}. {suggest(key, known)}") from None
@@ -144,13 +137,13 @@ def _points(name: str, model: Model, seed: int) -> list[dict[str, Any]]:
     return [point | draw for point in points for draw in draws]
 
 
-def _space(place: str, given: Any) -> Any:
+def _space(where: str, given: Any) -> Any:
     if hasattr(given, "rvs") or (isinstance(given, list | tuple | np.ndarray) and len(given)):
         return given
     try:
         space = Distribution.checked(given)
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
     if space.distribution == "randint":
         return stats.randint(int(space.low), int(space.high) + 1)
     if space.distribution == "uniform":
@@ -182,12 +175,12 @@ def _complete(estimator: Any, seed: int) -> None:
         if params.get("random_state", seed) is None:
             part.set_params(random_state=seed)
         # Lists from YAML stand for tuples wherever only a tuple is allowed.
-        for key, rules in getattr(part, "_parameter_constraints", {}).items():
-            if isinstance(params.get(key), list) and rules == [tuple]:
+        for key in tuple_parameters(part):
+            if isinstance(params.get(key), list):
                 part.set_params(**{key: tuple(params[key])})
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return getattr(value, "__qualname__", None) or public_name(repr(value))

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from backfold.cluster.dispatch import call_each
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError
 from backfold.fitting.batch import Context, quiet_single_thread
+from backfold.fitting.fold_data import has_one_class
 from backfold.fitting.inputs import needs_names
 from backfold.fitting.predicting import forecast_with
-from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model
 from backfold.splits.rows import Rows
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.executor import Executor
@@ -43,38 +41,38 @@ def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
         _Task(candidate, folds.folds[split].train, blocks, plan.study.seed)
         for split, blocks in by_split.items()
     ]
-    falls: dict[int, np.ndarray] = {}
-    for result in call_each(executor.runner(), _falls, tasks):
+    by_block: dict[int, np.ndarray] = {}
+    for result in call_each(executor.runner(), _importances, tasks):
         if isinstance(result, str):
             raise BackfoldError(f"The winner failed on permuted rows: {result}")
-        falls |= result
-    blocks, times = [folds.blocks[block] for block in sorted(falls)], plan.table.timeline.clock.times
+        by_block |= result
+    blocks, times = [folds.blocks[block] for block in sorted(by_block)], plan.table.timeline.clock.times
     return pd.DataFrame(
         {
             "feature": np.repeat(names, len(blocks)),
             "start": times(np.tile([block.first for block in blocks], len(names))),
             "end": times(np.tile([block.last for block in blocks], len(names))),
-            "importance": np.column_stack([falls[block] for block in sorted(falls)]).ravel(),
+            "importance": np.column_stack([by_block[block] for block in sorted(by_block)]).ravel(),
         }
     )
 
 
-def _falls(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
+def _importances(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
     """For each block, each feature's importance; or the cause of a failure."""
     table, estimator = context.table, context.estimators[task.candidate]
     named, train = needs_names(estimator, table.features), task.train.index(table.timeline)
-    if table.classes is not None and not np.ptp(table.target[train]):
+    if has_one_class(table, train):
         # The sweep predicts the one class there, whatever the features.
         return {block: np.zeros(len(table.features.dtypes)) for block in task.blocks}
     try:
         with quiet_single_thread(context):
-            model = fit_model(clone(estimator), Sample.of(table, train, context.scheme, named))
-            return {block: _block_falls(context, task, block, model, named) for block in task.blocks}
+            model = context.fit(task.candidate, train)
+            return {block: _block_importances(context, task, block, model, named) for block in task.blocks}
     except Exception as error:
         return hide_in_text(f"{type(error).__name__}: {error}")
 
 
-def _block_falls(context: Context, task: _Task, block: int, model: Any, named: bool) -> np.ndarray:
+def _block_importances(context: Context, task: _Task, block: int, model: Any, named: bool) -> np.ndarray:
     table = context.table
     index = task.blocks[block].index(table.timeline)
     outcomes, metric = context.scorer.outcomes(index, task.train), context.scorer.metrics[0]
@@ -83,19 +81,19 @@ def _block_falls(context: Context, task: _Task, block: int, model: Any, named: b
     def score(features: Any) -> float:
         return metric.score(outcomes, forecast_with(model, features, table.classes)[None])[0]
 
-    intact, random, pool = rows_at(index), np.random.default_rng([task.seed, block]), _donors(table, index)
+    intact, random, pool = rows_at(index), np.random.default_rng([task.seed, block]), _pool(table, index)
     scores = np.empty((int(np.clip(_ROWS_TO_REPEAT // len(index), 1, _MOST_REPEATS)), intact.shape[1]))
     for repeat in scores:
         others = rows_at(random.permutation(pool)[: len(index)])
         for column, name in enumerate(table.features.names):
-            permuted, place = intact.copy(), name if named else np.s_[:, column]
-            permuted[place] = others[place]
+            permuted, where = intact.copy(), name if named else np.s_[:, column]
+            permuted[where] = others[where]
             repeat[column] = score(permuted)
     return (score(intact) - scores).mean(axis=0)
 
 
-def _donors(table: Table, index: np.ndarray) -> np.ndarray:
-    """The block's rows. A very short block has little to permute, so it borrows from the steps before it."""
+def _pool(table: Table, index: np.ndarray) -> np.ndarray:
+    """The block's rows. A very short block has little to permute, so the time steps before it are added."""
     timeline = table.timeline
     if len(distinct(timeline.time[index])) >= _FEWEST_STEPS:
         return index

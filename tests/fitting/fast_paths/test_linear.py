@@ -8,7 +8,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, Rid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from differential import FLAWS, answered, assert_agrees, data, logistic, planned, reference, swept, ways
+from differential import FLAWS, answered, assert_agrees, data, fast_paths, logistic, planned, reference, swept
 from hard_problems import HOLDOUT, KINDS, hard_table
 
 DIRECT = 1e-6
@@ -82,7 +82,7 @@ def test_logistic_follows_a_tight_tolerance(classes, intercept):
 def assert_probabilities_agree(frame, models, **roles):
     plan = planned(frame, models, HOLDOUT, horizon=0, **roles)
     for candidate, forecast in enumerate(swept(plan, 0)):
-        np.testing.assert_allclose(forecast[2:], reference(plan, candidate, 0).chances, rtol=0, atol=LOGISTIC)
+        np.testing.assert_allclose(forecast[2:], reference(plan, candidate, 0).proba, rtol=0, atol=LOGISTIC)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ MODELS = {
 
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("flaw", ["none", "float32", "constant", "collinear", "scaled", "far"])
-def test_flawed_columns_stay_on_the_fast_way_after_a_scaler(kind, flaw):
+def test_flawed_columns_stay_on_the_fast_path_after_a_scaler(kind, flaw):
     classes, models = MODELS[kind]
     assert answered(planned(data(flaw, classes), after(StandardScaler(), models), weight="w")) == 3
 
@@ -148,7 +148,7 @@ def test_flawed_columns_stay_on_the_fast_way_after_a_scaler(kind, flaw):
     ("flaw", "model"),
     [("scaled", Ridge()), ("far", Ridge()), ("wide", Ridge()), ("collinear", LinearRegression())],
 )
-def test_flawed_columns_stay_on_the_fast_way_without_a_scaler(flaw, model):
+def test_flawed_columns_stay_on_the_fast_path_without_a_scaler(flaw, model):
     plan = planned(data(flaw), [model])
     assert answered(plan) == 1
     assert_agrees(plan, DIRECT)
@@ -252,10 +252,10 @@ def test_a_subclassed_scaler_is_fitted_as_any_other_step():
         (2, logistic(1, tol=0.1), "`tol`"),
     ],
 )
-def test_what_changes_the_maths_is_fitted_plainly_and_the_plan_says_why(classes, model, why):
+def test_what_changes_the_maths_gets_clone_and_fit_and_the_plan_says_why(classes, model, why):
     plan = planned(data(classes=classes), [model])
-    ((way, reason),) = ways(plan)
-    assert way == "plain"
+    ((fast_path, reason),) = fast_paths(plan)
+    assert fast_path == "plain"
     assert why in reason
     assert_agrees(plan, 0)
 
@@ -276,7 +276,7 @@ def test_an_invalid_parameter_fails_alone_with_its_own_message(classes, good, ba
 
 @pytest.mark.parametrize("row", [0, 60])
 @pytest.mark.parametrize("kind", MODELS)
-def test_a_missing_value_in_training_or_test_fails_as_it_does_plainly(kind, row):
+def test_a_missing_value_in_training_or_test_fails_as_in_clone_and_fit(kind, row):
     classes, models = MODELS[kind]
     frame = data(classes=classes)
     frame.loc[row, "x4"] = np.nan

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from differential import answered, assert_agrees, data, planned, swept, ways
+from differential import answered, assert_agrees, data, fast_paths, planned, swept
 
 QUIET = {"verbose": -1, "n_jobs": 1}
 SAME_MODEL = [
@@ -91,14 +91,14 @@ class Trimmed(ensemble.RandomForestRegressor):
     ],
 )
 def test_where_a_smaller_model_is_not_the_start_of_a_larger_one(model, why):
-    for way, reason in ways(planned(data(), in_sizes(model))):
-        assert way == "plain"
+    for fast_path, reason in fast_paths(planned(data(), in_sizes(model))):
+        assert fast_path == "plain"
         assert why in reason
 
 
 def test_only_equal_settings_meet_and_a_new_size_keeps_the_stored_fits():
     deep, shallow = (in_sizes(ensemble.RandomForestRegressor(max_depth=depth)) for depth in (4, 2))
     few, many = planned(data(), [deep[0], shallow[0]]), planned(data(), deep + shallow)
-    assert [way for way, _ in ways(few)] == ["plain", "plain"]
+    assert [fast_path for fast_path, _ in fast_paths(few)] == ["plain", "plain"]
     assert [family.members for family in many.context.families] == [(0, 1, 2), (3, 4, 5)]
     assert few.candidate_keys == many.candidate_keys[::3]

@@ -3,7 +3,7 @@ import pytest
 from sklearn import tree
 from sklearn.neighbors import KNeighborsRegressor
 
-from differential import FLAWS, answered, assert_agrees, data, planned, swept, ways
+from differential import FLAWS, answered, assert_agrees, data, fast_paths, planned, swept
 
 
 @pytest.mark.parametrize("flaw", FLAWS)
@@ -35,7 +35,7 @@ def test_missing_values_go_through_the_trees_own_checks(rows):
 def test_what_a_tree_checks_is_still_checked():
     models = [tree.DecisionTreeRegressor(criterion="poisson"), tree.DecisionTreeRegressor(max_depth=0)]
     plan = planned(data(), [*models, KNeighborsRegressor(0)])
-    assert {way for way, _ in ways(plan)} == {"plain"}
+    assert {fast_path for fast_path, _ in fast_paths(plan)} == {"plain"}
     for _ in range(2):
         for cause, word in zip(swept(plan), ["negative", "max_depth", "n_neighbors"], strict=True):
             assert word in cause

@@ -1,1 +1,1 @@
-"""Ways to fit several candidates for less than clone-and-fit costs."""
+"""Fast paths fit several candidates for less than clone-and-fit costs."""

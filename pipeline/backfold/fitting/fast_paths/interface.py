@@ -1,4 +1,4 @@
-"""The one interface of the ways to share work."""
+"""The one interface of the fast paths."""
 
 from collections.abc import Collection, Hashable, Sequence
 from functools import cache
@@ -8,11 +8,12 @@ import numpy as np
 
 from backfold.data.table import Table
 from backfold.fitting.fold_data import FoldData
-from backfold.fitting.pipeline_spec import PipelineSpec, is_valid
+from backfold.fitting.pipeline_spec import PipelineSpec
+from backfold.fitting.private import is_valid
 
 
 class Declined(Exception):
-    """A way knows this kind of model, but could not give clone-and-fit's answer. The text says why."""
+    """A fast path knows this kind of model, but could not give clone-and-fit's answer. The text says why."""
 
 
 class FastPath(Protocol):
@@ -24,7 +25,7 @@ class FastPath(Protocol):
     """Whether it fits the very model that clone-and-fit does, so that stored fits serve for both."""
 
     def family(self, spec: PipelineSpec, table: Table) -> Hashable | None:
-        """Equal for recipes that it fits together; None for a kind of model that it does not know.
+        """Equal for pipeline specs that it fits together; None for a kind of model that it does not know.
 
         It may raise Declined.
         """

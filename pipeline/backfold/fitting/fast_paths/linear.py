@@ -1,4 +1,4 @@
-"""What the ways for linear models share: a training set seen through its moments, and predictions."""
+"""What the fast paths for linear models share: a training set seen through its moments, and predictions."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -36,9 +36,9 @@ def linear_family(spec: PipelineSpec, table: Table) -> Hashable:
 
 
 def _split_scaler(spec: PipelineSpec) -> tuple[tuple[Transformer, ...], StandardScaler | None]:
-    if spec.stages and type(spec.stages[-1].step) is StandardScaler:
-        return spec.stages[:-1], spec.stages[-1].step
-    return spec.stages, None
+    if spec.transformers and type(spec.transformers[-1].step) is StandardScaler:
+        return spec.transformers[:-1], spec.transformers[-1].step
+    return spec.transformers, None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class Matrix:
     index: np.ndarray
 
     def slabs(self, centre: np.ndarray | None) -> Iterator[tuple[slice, np.ndarray]]:
-        for place, rows in self._slabs:
-            yield place, self.values[rows] if centre is None else self.values[rows] - centre
+        for span, rows in self._slabs:
+            yield span, self.values[rows] if centre is None else self.values[rows] - centre
 
     @cached_property
     def _slabs(self) -> list[tuple[slice, np.ndarray | slice]]:
@@ -109,9 +109,9 @@ class Design:
         if not (self._on_table and fixed and fold_data.train.entities is None):
             return columns.moments(self.train.index, weight)
         key = ("moments", weight is None)
-        if key not in fold_data.lasting:
-            fold_data.lasting[key] = MomentCache(columns, None if weight is None else table.weight)
-        return fold_data.lasting[key].of(fold_data.train)
+        if key not in fold_data.table_cache:
+            fold_data.table_cache[key] = MomentCache(columns, None if weight is None else table.weight)
+        return fold_data.table_cache[key].of(fold_data.train)
 
     def _apply(self, scaler: StandardScaler, unweighted: Moments) -> None:
         rows, width = unweighted.weight, len(self.scale)
@@ -152,10 +152,10 @@ class Design:
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """For each slab of training rows: where it lies, its values, and (models, rows) of margins."""
         raw, shifts = self._for_values(coefficients, intercepts)
-        for place, values in self.train.slabs(self._subtracted):
+        for span, values in self.train.slabs(self._subtracted):
             margins = raw @ values.T
             margins += shifts
-            yield place, values, margins
+            yield span, values, margins
 
     def rescaled(self, products: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """Turns products with the values from `margins` into products with the columns.
@@ -168,19 +168,21 @@ class Design:
         """(models, test rows), from coefficients (models, features)."""
         raw, shifts = self._for_values(coefficients, intercepts)
         predicted = np.empty((len(coefficients), len(self.test.index)))
-        for place, values in self.test.slabs(self._subtracted):
-            np.matmul(raw, values.T, out=predicted[:, place])
-            predicted[:, place] += shifts
+        for span, values in self.test.slabs(self._subtracted):
+            np.matmul(raw, values.T, out=predicted[:, span])
+            predicted[:, span] += shifts
         if not np.isfinite(predicted[0]).all():
             raise Declined("test values are missing")
         return predicted
 
 
-def _matrices(stages: tuple[Transformer, ...], named: bool, fold_data: FoldData) -> tuple[Matrix, Matrix]:
-    if not stages:
+def _matrices(
+    transformers: tuple[Transformer, ...], named: bool, fold_data: FoldData
+) -> tuple[Matrix, Matrix]:
+    if not transformers:
         numbers = fold_data.table.features.numbers
         return Matrix(numbers, fold_data.train_index), Matrix(numbers, fold_data.test_index)
-    transformed = fold_data.transformed(stages, named)
+    transformed = fold_data.transformed(transformers, named)
     train, test = (_dense(part) for part in (transformed.sample.features, transformed.test))
     return Matrix(train, np.arange(len(train))), Matrix(test, np.arange(len(test)))
 

@@ -17,17 +17,8 @@ from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import margin_forecast
 from backfold.metrics.outcomes import forecast_fields
 
-_FOLLOWED = (
-    "C",
-    "alpha",
-    "penalty",
-    "l1_ratio",
-    "fit_intercept",
-    "class_weight",
-    "tol",
-    "max_iter",
-    "solver",
-)
+_OF_THE_LOSS = ("C", "alpha", "penalty", "l1_ratio", "fit_intercept", "class_weight")
+_OF_THE_SOLVER = ("solver", "tol", "max_iter")
 _WITHOUT_EFFECT = ("random_state", "warm_start", "n_jobs")
 _SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky")
 _LOOSEST_TOL = 1e-3
@@ -54,7 +45,7 @@ class LogisticPath:
         model = spec.model
         if table.classes is None or not is_exactly(model, LogisticRegression):
             return None
-        check_params(model, _FOLLOWED + _WITHOUT_EFFECT)
+        check_params(model, _OF_THE_LOSS + _OF_THE_SOLVER + _WITHOUT_EFFECT)
         if model.l1_ratio or getattr(model, "penalty", "l2") not in ("l2", "deprecated"):
             raise Declined("the penalty is not L2")
         if model.solver not in _SOLVERS:
@@ -122,10 +113,10 @@ class _Loss:
         start = shares if design.intercept else np.full(len(seen), 1 / len(seen))
         # The design codes a class as twice its indicator, less 1. Where the columns are not centred, the
         # constant adds the same to every class's gradient, which no contrast sees.
-        self._pull = -design.cross[:, seen].T / (2 * total)
+        self._gradient_at_zero = -design.cross[:, seen].T / (2 * total)
         if len(seen) == 2:
             spread, self._contrasts = start[:1] * start[1], np.ones((1, 1))
-            self._base, self._pull = np.log(start[1:] / start[0]), self._pull[1:]
+            self._base, self._gradient_at_zero = np.log(start[1:] / start[0]), self._gradient_at_zero[1:]
         else:
             spread, contrasts = np.linalg.eigh(np.diag(start) - np.outer(start, start))
             spread, self._contrasts, self._base = spread[1:], contrasts[:, 1:], np.log(start)
@@ -145,7 +136,7 @@ class _Loss:
         self.penalised = np.tile(np.arange(self._shape[1]) < len(variances), len(spread))
         self._spread = spread
         self._variances_as_given, self._penalised_as_given = self._as_given(variances)
-        self.first_gradient = self._turn(self._pull[None], np.zeros((1, len(self._base))))[0]
+        self.first_gradient = self._turn(self._gradient_at_zero[None], np.zeros((1, len(self._base))))[0]
 
     def _as_given(self, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvalues that scikit-learn's solver faces, which does not centre the columns.
@@ -162,16 +153,18 @@ class _Loss:
         design, outputs = self.design, len(self._base)
         products = np.zeros((len(points) * outputs, len(design.gram)))
         sums = np.zeros(len(products))
-        for place, values, margins in design.margins(*self._models(points)):
-            errors = _chances(margins.reshape(len(points), outputs, -1))
+        for span, values, margins in design.margins(*self._models(points)):
+            errors = _probabilities(margins.reshape(len(points), outputs, -1))
             errors -= self._start[:, None]
             errors = errors.reshape(len(products), -1)
             if design.weight is not None:
-                errors *= design.weight[place]
+                errors *= design.weight[span]
             products += errors @ values
             sums += errors.sum(axis=1)
         products = design.rescaled(products, sums).reshape(len(points), outputs, -1) / design.total_weight
-        return self._turn(products + self._pull, sums.reshape(len(points), outputs) / design.total_weight)
+        return self._turn(
+            products + self._gradient_at_zero, sums.reshape(len(points), outputs) / design.total_weight
+        )
 
     def _turn(self, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """From (points, outputs, columns) and (points, outputs) to (points, coordinates)."""
@@ -204,21 +197,21 @@ class _Loss:
         """
         columns, rows, shares = self._sample
         coefficients, intercepts = self._models(point[None])
-        chances = _chances((coefficients @ columns.T + intercepts[:, None])[None])[0]
+        proba = _probabilities((coefficients @ columns.T + intercepts[:, None])[None])[0]
         contrasts, width = self._contrasts, rows.shape[1]
-        mean = contrasts.T @ chances
-        spread = np.einsum("ka,kb,ki->abi", contrasts, contrasts, chances) - mean[:, None] * mean
+        mean = contrasts.T @ proba
+        spread = np.einsum("ka,kb,ki->abi", contrasts, contrasts, proba) - mean[:, None] * mean
         hessian = np.block([[(rows.T * (one * shares)) @ rows for one in line] for line in spread])
         hessian[np.diag_indices_from(hessian)] += penalty * self.penalised + _NOTHING
         inverse = np.linalg.inv(hessian).reshape(-1, width, len(hessian))
         worst = self._stand_in / (4 * max(penalty, _NOTHING))
-        for contrast, chance in zip(contrasts, chances, strict=True):
+        for contrast, own in zip(contrasts, proba, strict=True):
             moves = rows @ np.tensordot(contrast, inverse, 1)
             variance = np.einsum("a,iaj,ij->i", contrast, moves.reshape(len(rows), -1, width), rows)
             # A new row is not fitted as a training row is: its margin may be two standard errors nearer 0.
             error = np.sqrt(np.maximum(variance, 0) / len(self.design.target))
             slope = np.minimum(
-                np.maximum(chance * (1 - chance), _NOTHING) * np.exp(np.minimum(2 * error, 30)), 0.25
+                np.maximum(own * (1 - own), _NOTHING) * np.exp(np.minimum(2 * error, 30)), 0.25
             )
             worst = max(worst, (slope * np.sqrt(np.einsum("ij,ij->i", moves, moves))).max())
         # With few rows for each coefficient, the gradient that is left gathers in the flattest directions.
@@ -243,17 +236,18 @@ class _Loss:
         margins = self.design.predict(*self._models(np.array(points))).reshape(
             len(points), len(self._base), -1
         )
-        chances = _chances(margins.copy())
+        proba = _probabilities(margins.copy())
         if len(self._base) == 1:
-            chances = np.concatenate([1 - chances, chances], axis=1)
+            proba = np.concatenate([1 - proba, proba], axis=1)
         classes = forecast_fields(table) - 2
         return [
-            margin_forecast(classes, self.design.seen, *pair) for pair in zip(margins, chances, strict=True)
+            margin_forecast(classes, self.design.seen, *pair) for pair in zip(margins, proba, strict=True)
         ]
 
 
-def _chances(margins: np.ndarray) -> np.ndarray:
+def _probabilities(margins: np.ndarray) -> np.ndarray:
     """In place, on (models, outputs, rows). One output is the greater of two classes."""
+    # SciPy's `expit` and `softmax` take three and nine times as long, and this is the solver's inner loop.
     if margins.shape[1] == 1:
         with np.errstate(over="ignore"):
             np.exp(np.negative(margins, out=margins), out=margins)

@@ -1,4 +1,4 @@
-"""Centred moments of rows, in pieces that merge."""
+"""Centred moments of rows, in chunks that merge."""
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -81,11 +81,11 @@ class Columns:
     def moments(self, index: np.ndarray, weight: np.ndarray | None) -> Moments:
         """`weight` has a value for each of `index`."""
         total: list[Moments] = []
-        for place, rows in slabs(index, self.features.shape[1]):
+        for span, rows in slabs(index, self.features.shape[1]):
             targets = self.target[rows, None]
             if self.classes:
                 targets = np.where(targets == np.arange(self.classes), 1.0, -1.0)
-            part = Moments.of(self.features[rows], targets, None if weight is None else weight[place])
+            part = Moments.of(self.features[rows], targets, None if weight is None else weight[span])
             total = [Moments.merged([*total, part])]
         return total[0]
 

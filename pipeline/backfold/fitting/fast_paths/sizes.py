@@ -7,29 +7,23 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.base import clone
 
 from backfold.data.table import Table
 from backfold.fitting.fast_paths.interface import Declined, check_valid
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with, margin_forecast
-from backfold.fitting.training import fit_model
-from backfold.fitting.traits import stopper, traits
+from backfold.fitting.training import clone_and_fit
+from backfold.fitting.traits import for_both_tasks, is_a, stopper
 from backfold.store.fingerprint import Fingerprints
 
 # By name, so that no library is imported for a study that does not use it.
 _KINDS = {
-    f"{stem}{task}": kind
-    for stem, kind in {
-        "HistGradientBoosting": "histogram",
-        "GradientBoosting": "stages",
-        "RandomForest": "forest",
-        "ExtraTrees": "forest",
-        "LGBM": "lightgbm",
-        "XGB": "xgboost",
-    }.items()
-    for task in ("Regressor", "Classifier")
+    **dict.fromkeys(for_both_tasks("HistGradientBoosting"), "histogram"),
+    **dict.fromkeys(for_both_tasks("GradientBoosting"), "stages"),
+    **dict.fromkeys(for_both_tasks("RandomForest", "ExtraTrees"), "forest"),
+    **dict.fromkeys(for_both_tasks("LGBM"), "lightgbm"),
+    **dict.fromkeys(for_both_tasks("XGB"), "xgboost"),
 }
 _LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
 _OTHER_SIZES = (
@@ -48,7 +42,7 @@ class SizesPath:
 
     def family(self, spec: PipelineSpec, table: Table) -> Hashable | None:
         model, name = spec.model, type(spec.model).__name__
-        if traits(type(model)).lineage.isdisjoint(_KINDS):
+        if not is_a(model, *_KINDS):
             return None
         if name not in _KINDS or not type(model).__module__.startswith(_LIBRARIES):
             raise Declined(f"{name} is a subclass, which may fit in its own way")
@@ -66,8 +60,8 @@ class SizesPath:
     def forecasts(self, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[np.ndarray]:
         sizes = [getattr(spec.model, _size_name(spec.model)) for spec in specs]
         largest, classes = specs[sizes.index(max(sizes))], fold_data.table.classes
-        transformed = fold_data.transformed(largest.stages, largest.named)
-        model = fit_model(clone(largest.model), transformed.sample)
+        transformed = fold_data.transformed(largest.transformers, largest.named)
+        model = clone_and_fit(largest.model, transformed.sample)
         kind = _KINDS[type(largest.model).__name__]
         if kind in ("histogram", "stages"):
             return list(_staged(model, kind, sizes, transformed.test, classes))
@@ -108,12 +102,12 @@ def _staged(
             yield raw.T
             continue
         if raw.shape[1] > 1:
-            chances = softmax(raw, axis=1).T
+            proba = softmax(raw, axis=1).T
         else:
             greater = expit(raw[:, 0] * (2 if model.loss == "exponential" else 1))
-            chances = np.stack([1 - greater, greater])
+            proba = np.stack([1 - greater, greater])
         seen = np.searchsorted(classes, model.classes_)
-        yield margin_forecast(len(classes), seen, raw.T, chances, greater_at_zero=kind == "stages")
+        yield margin_forecast(len(classes), seen, raw.T, proba, greater_at_zero=kind == "stages")
 
 
 def _first(model: Any, kind: str, size: int) -> Any:

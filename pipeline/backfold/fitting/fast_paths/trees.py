@@ -35,7 +35,7 @@ class TreesPath:
         model = spec.model
         if not is_exactly(model, *_REGRESSORS if table.classes is None else _CLASSIFIERS):
             return None
-        if spec.stages or spec.named:
+        if spec.transformers or spec.named:
             raise Declined("a tree checks what other steps hand it")
         check_params(model, _UNDERSTOOD)
         if model.criterion == "poisson":
@@ -47,7 +47,8 @@ class TreesPath:
         if (rows := fold_data.keep("tree rows", lambda: _rows(fold_data))) is None:
             raise Declined("values are missing")
         train, target, weight, test = rows
-        with spec.unfitted() as tree:
+        tree = spec.clone(spec.model)
+        with spec.validated():
             if isinstance(tree.random_state, int):
                 # Seeding a generator again takes a tenth of the time that making one does.
                 generator = fold_data.keep("generator", np.random.RandomState)
@@ -56,8 +57,8 @@ class TreesPath:
             tree.fit(train, target, sample_weight=weight, check_input=False)
         if (classes := fold_data.table.classes) is None:
             return [tree.predict(test, check_input=False)[None]]
-        chances = tree.predict_proba(test, check_input=False)
-        return [class_forecast(classes, tree.classes_, tree.classes_[chances.argmax(axis=1)], chances, None)]
+        proba = tree.predict_proba(test, check_input=False)
+        return [class_forecast(classes, tree.classes_, tree.classes_[proba.argmax(axis=1)], proba, None)]
 
 
 def _rows(fold_data: FoldData) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray] | None:
@@ -71,6 +72,6 @@ def _rows(fold_data: FoldData) -> tuple[np.ndarray, np.ndarray, np.ndarray | Non
 
 def _single(numbers: np.ndarray, index: np.ndarray) -> np.ndarray:
     rows = np.empty((len(index), numbers.shape[1]), np.float32)
-    for place, part in slabs(index, numbers.shape[1]):
-        rows[place] = numbers[part]
+    for span, part in slabs(index, numbers.shape[1]):
+        rows[span] = numbers[part]
     return rows

@@ -1,4 +1,4 @@
-"""Early stopping on a purged tail of the training rows, for each library's way of stopping."""
+"""Early stopping on a purged tail of the training rows, for each library that stops early."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -120,7 +120,7 @@ def _stage_losses(booster: Any, tail: Sample) -> Iterator[float]:
 
 def _epochs(estimator: Any, head: Sample, tail: Sample) -> None:
     """These take no validation rows, so they are trained an epoch at a time, and the best epoch is kept."""
-    # One generator for all epochs: a plain seed would shuffle each of them alike.
+    # One generator for all epochs: an integer seed would shuffle each of them alike.
     changes = {"early_stopping": False, "random_state": check_random_state(estimator.random_state)}
     params: dict[str, Any] = head.weighting()
     if is_classifier(estimator):

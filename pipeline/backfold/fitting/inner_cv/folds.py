@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import is_a
+from backfold.fitting.traits import is_a, is_search
 from backfold.splits.cutting import cut
 from backfold.study.scheme import Scheme
 
@@ -71,7 +71,8 @@ def inner_folds(estimator: Any, sample: Sample) -> FixedFolds:
 def _tests_each_row(classifier: Any) -> bool:
     if is_a(classifier, "CalibratedClassifierCV"):
         return not classifier.ensemble
-    return not is_a(classifier, "BaseSearchCV", "RFECV", "LogisticRegressionCV", "TunedThresholdClassifierCV")
+    tunes = is_a(classifier, "RFECV", "LogisticRegressionCV", "TunedThresholdClassifierCV")
+    return not (tunes or is_search(classifier))
 
 
 def _pairs(sample: Sample, scheme: Scheme) -> list[Pair]:

@@ -90,11 +90,11 @@ def _intercepting(part: Any, finder: _Finder, fitter: Fitter, untimed: Callable[
                 return untimed(self, method, X, y, sample_weight, **params)
             return fitter(self, method, sample)
 
-        def plain(self: Any, X: Any, y: Any = None, **params: Any) -> Any:
+        def unweighted(self: Any, X: Any, y: Any = None, **params: Any) -> Any:
             return weighted(self, X, y, **params)
 
         # Parents read the signature to learn whether weights are welcome.
-        return weighted if weighable else plain
+        return weighted if weighable else unweighted
 
     methods = {name: intercept(name) for name in ("fit", "fit_transform") if hasattr(part, name)}
     return subclass(kind, is_intercepted=True, **methods)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from backfold.fitting.traits import is_a
+
 
 @contextmanager
 def overridden(estimator: Any, **params: Any) -> Iterator[None]:
@@ -17,7 +19,7 @@ def overridden(estimator: Any, **params: Any) -> Iterator[None]:
 
 def _set(estimator: Any, params: dict[str, Any]) -> None:
     # LightGBM keeps its extra parameters apart, where only `set_params` reaches.
-    if hasattr(estimator, "_other_params"):
+    if is_a(estimator, "LGBMModel"):
         estimator.set_params(**params)
     else:
         vars(estimator).update(params)

@@ -1,0 +1,112 @@
+"""What a worker is sent, and what it sends back."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from backfold.data.table import Table
+from backfold.fitting.pipeline_spec import PipelineSpec
+from backfold.fitting.planner import Family, forks
+from backfold.fitting.process import thread_pools
+from backfold.fitting.sample import Sample
+from backfold.fitting.training import clone_and_fit
+from backfold.metrics.scorer import Scorer, TestSet
+from backfold.splits.rows import Rows
+from backfold.store.fits import Notes
+from backfold.store.keys import fit_config
+from backfold.study.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that the fits of a run have in common. It reaches each worker once."""
+
+    table: Table
+    estimators: tuple[Any, ...]
+    families: tuple[Family, ...]
+    scorer: Scorer
+    scheme: Scheme
+    config: dict[str, Any] = field(default_factory=fit_config)
+    """scikit-learn's, which other threads and processes do not inherit."""
+
+    @cached_property
+    def threads(self) -> ThreadpoolController:
+        return thread_pools()
+
+    @cached_property
+    def forks(self) -> frozenset[bytes]:
+        return forks(self.families)
+
+    @cached_property
+    def worker_cache(self) -> threading.local:
+        """What a worker's thread keeps between batches."""
+        return threading.local()
+
+    def fit(self, candidate: int, index: np.ndarray) -> Any:
+        """A candidate fitted on these rows of the table, with one thread as in the sweep."""
+        spec = PipelineSpec.whole(self.estimators[candidate], self.table.features)
+        return clone_and_fit(spec.model, Sample.of(self.table, index, self.scheme, spec.named))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        scorer = replace(self.scorer)
+        return Context, (self.table, self.estimators, self.families, scorer, self.scheme, self.config)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One training set, and the test sets that its fits are scored on."""
+
+    number: int
+    train: Rows
+    test_sets: tuple[TestSet, ...]
+    shift: float = 0
+    """For the permutation check: the share by which the features are rotated."""
+    keep_above: float = np.inf
+    """Forecasts come back if they cost at least so many seconds a byte."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """The members of one family that a job still needs."""
+
+    family: int
+    members: tuple[int, ...]
+
+
+Batch = list[tuple[Job, list[Task]]]
+
+
+@dataclass(frozen=True, eq=False)
+class JobResult:
+    """Some candidates' results on one job."""
+
+    job: int
+    candidates: np.ndarray
+    scores: list[np.ndarray]
+    """For each test set, (candidates, scores)."""
+    seconds: np.ndarray
+    kept: np.ndarray
+    """Which of the candidates' forecasts came back."""
+    forecasts: list[np.ndarray]
+    """For each test set, (kept, fields, rows)."""
+    notes: list[Notes]
+    """For each candidate."""
+
+
+@dataclass
+class BatchResult:
+    """What came of a batch."""
+
+    outcomes: list[JobResult] = field(default_factory=list)
+    failures: list[tuple[int, int, str]] = field(default_factory=list)
+    """Job, candidate and cause."""
+    costs: list[tuple[int, int, float]] = field(default_factory=list)
+    """Job, family and seconds, for each task that was done. The rest of the batch was not begun."""
+    warnings: set[str] = field(default_factory=set)
+    """Those of the fits that failed."""
+    preparing: float = 0
+    """The most seconds that a job spent on transformers that its families share."""
