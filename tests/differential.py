@@ -116,6 +116,9 @@ def reference(plan, candidate, split=5):
     if outputs[2] is not None:
         proba = np.zeros((len(table.classes), len(test)))
         proba[np.searchsorted(table.classes, model.classes_)] = outputs[2].T
+        if len(proba) == 2:
+            # Only the greater class's probability is saved, so the other is defined by it.
+            proba[0] = 1 - proba[1]
         outputs[2] = proba
     return Reference(*outputs)
 
