@@ -147,10 +147,8 @@ def score_forecasts(
 def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> JobResult:
     candidates, made, costs, notes = zip(*unscored, strict=True)
     seconds, by_test_set = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
-    scored = [
-        score_forecasts(context, test_set, job.train, part)
-        for test_set, part in zip(job.test_sets, by_test_set, strict=True)
-    ]
+    pairs = zip(job.test_sets, by_test_set, strict=True)
+    scored = [score_forecasts(context, test_set, job.train, part) for test_set, part in pairs]
     warned = {note for _, own in scored for note in own}
     kept = seconds / made[0].nbytes >= job.keep_above
     return JobResult(

@@ -74,9 +74,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
             indexable(X, intervals)
             timeline, order = timeline_of(intervals, y, "time", None, "label_end", None)
         weight = None if sample_weight is None else np.asarray(sample_weight)[order]
-        return self.fit_sample(
-            Sample(_safe_indexing(X, order), y[order], weight, timeline, Scheme.checked({}))
-        )
+        sample = Sample(_safe_indexing(X, order), y[order], weight, timeline, Scheme.checked({}))
+        return self.fit_sample(sample)
 
     def fit_sample(self, sample: Sample) -> Self:
         """How `fit_model` fits it."""
@@ -142,12 +141,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
                 f"TemporalEnsemble has no room for its validation tail. Lower `validation_fraction`. {error}"
             ) from None
         outcomes = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
-        errors = np.array(
-            [
-                np.average((self._output(model, tail.features) - outcomes) ** 2, 0, tail.weight).sum()
-                for model in self._fit_windows(head)
-            ]
-        )
+        outputs = (self._output(model, tail.features) for model in self._fit_windows(head))
+        errors = np.array([np.average((output - outcomes) ** 2, 0, tail.weight).sum() for output in outputs])
         return errors.min() / errors if errors.min() else (errors == 0).astype(float)
 
     def _blend(self, X: Any) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from backfold.data.table import Features
 from backfold.fitting.inputs import needs_names
@@ -16,7 +15,7 @@ from backfold.fitting.private import is_valid
 from backfold.fitting.traits import is_a
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
-from backfold.study.estimators import parts
+from backfold.study.estimators import parts, steps_of
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
 _THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
@@ -46,12 +45,11 @@ class PipelineSpec:
     @classmethod
     def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "PipelineSpec":
         named = needs_names(estimator, features)
-        *early, model = _steps(_single_threaded(estimator))
+        *early, model = steps_of(_single_threaded(estimator))
         transformers, key = [], digest(named)
         for step in early:
-            if step is not None and step != "passthrough":
-                key = digest(key, fingerprints.of(step))
-                transformers.append(Transformer(step, key))
+            key = digest(key, fingerprints.of(step))
+            transformers.append(Transformer(step, key))
         return cls(tuple(transformers), model, named)
 
     @property
@@ -94,11 +92,3 @@ def _thread_counts(part: Any) -> list[str]:
     if is_a(part, "LGBMModel"):
         asked.append("n_jobs")
     return [name for name in asked if name in part.get_params(deep=False)]
-
-
-def _steps(estimator: Any) -> list[Any]:
-    """A subclass of Pipeline may do anything, so it stays whole."""
-    if type(estimator) is not Pipeline or not estimator.steps:
-        return [estimator]
-    *early, last = (step for _, step in estimator.steps)
-    return [*early, *_steps(last)]

@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE
+from backfold.study.estimators import steps_of
 
 
 def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
     # Step by step, as in the sweep: a pipeline's own methods refuse a class without scikit-learn's tags.
-    while type(model) is Pipeline:
-        *early, model = (step for _, step in model.steps)
-        for step in early:
-            features = features if step is None or isinstance(step, str) else step.transform(features)
+    *transformers, model = steps_of(model)
+    for transformer in transformers:
+        features = transformer.transform(features)
     predicted = np.asarray(model.predict(features))
     rows = features.shape[0]
     if predicted.size != rows:
@@ -25,9 +24,8 @@ def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.n
     proba = model.predict_proba(features) if hasattr(model, "predict_proba") else None
     ranks = proba is None and len(classes) == 2 and hasattr(model, "decision_function")
     margin = model.decision_function(features) if ranks else None
-    return class_forecast(
-        classes, np.asarray(getattr(model, "classes_", classes)), predicted.ravel(), proba, margin
-    )
+    seen = np.asarray(getattr(model, "classes_", classes))
+    return class_forecast(classes, seen, predicted.ravel(), proba, margin)
 
 
 def class_forecast(

@@ -5,11 +5,10 @@ from inspect import Parameter, signature
 from numbers import Integral
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from backfold.study.candidates import final_step
-from backfold.study.estimators import children, estimators_in
+from backfold.study.estimators import children, estimators_in, flattened
 from backfold.study.scheme import Scheme
 
 
@@ -120,8 +119,7 @@ def needs_guard(estimator: Any, rows: int) -> bool:
 
 def takes_weights(estimator: Any) -> bool:
     """Whether weights reach every model that it fits."""
-    if isinstance(estimator, Pipeline):
-        return takes_weights(estimator.steps[-1][1])
+    estimator = final_step(estimator)
     if not _accepts_weights(estimator):
         return False
     models = [child for child in children(estimator) if hasattr(child, "predict")]
@@ -170,12 +168,7 @@ def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
                 "Give a number of folds instead, and they are purged."
             )
     grids = [getattr(estimator, key, None) for key in ("param_grid", "param_distributions")]
-    choices = [
-        list(grid.values())
-        for given in grids
-        for grid in (given if isinstance(given, list) else [given])
-        if isinstance(grid, dict)
-    ]
+    choices = [list(grid.values()) for grid in flattened(grids) if isinstance(grid, dict)]
     for child in [*children(estimator), *estimators_in(choices)]:
         if resamples(estimator) and needs_guard(child, rows):
             found.append(

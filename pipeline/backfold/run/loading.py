@@ -29,9 +29,8 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     table = build_table(study, prepare_input(study, source), classify)
     for candidate in candidates:
         _check(candidate, table)
-    candidates = tuple(
-        replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates
-    )
+    encoded = (replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates)
+    candidates = tuple(encoded)
     _check_missing(candidates, table)
     kept = source if "causality" in study.checks or (study.deploy and study.data.prepare) else None
     return Inputs(study, candidates, table, kept)

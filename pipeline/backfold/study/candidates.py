@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from inspect import signature
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,7 @@ class Candidate:
 def count_candidates(study: StudySpec) -> int:
     total = 0
     for name, model in study.models.items():
-        grids = _grids(name, model)
-        points = sum(int(np.prod([float(len(values)) for values in grid.values()])) for grid in grids)
+        points = sum(prod(map(len, grid.values())) for grid in _grids(name, model))
         total += points * (model.random.samples if model.random else 1)
     if total > MAX_CANDIDATES:
         raise InputError(
@@ -131,9 +131,8 @@ def _points(name: str, model: Model, seed: int) -> list[dict[str, Any]]:
     if both := set(search.params) & {key for point in points for key in point}:
         raise InputError(f"models.{name}: {min(both)} is in both `grid` and `random`. Keep one.")
     spaces = {key: _space(f"models.{name}.random: {key}", space) for key, space in search.params.items()}
-    draws = list(
-        ParameterSampler(spaces, search.samples, random_state=seed if search.seed is None else search.seed)
-    )
+    seed = seed if search.seed is None else search.seed
+    draws = list(ParameterSampler(spaces, search.samples, random_state=seed))
     return [point | draw for point in points for draw in draws]
 
 

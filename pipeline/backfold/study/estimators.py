@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 _SCALARS = {type(None), bool, int, float, str}
 
 
-def estimators_in(values: Iterable[Any], method: str = "fit") -> Iterator[Any]:
-    """The objects that have this method, at any depth of lists and tuples."""
+def flattened(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        if isinstance(value, list | tuple):
-            yield from estimators_in(value, method)
-        elif hasattr(type(value), method):
-            yield value
+        yield from flattened(value) if isinstance(value, list | tuple) else [value]
+
+
+def estimators_in(values: Iterable[Any], method: str = "fit") -> list[Any]:
+    """The objects that have this method, at any depth of lists and tuples."""
+    return [value for value in flattened(values) if hasattr(type(value), method)]
 
 
 def parts(*estimators: Any) -> Iterator[Any]:
@@ -22,6 +24,14 @@ def parts(*estimators: Any) -> Iterator[Any]:
     for part in estimators_in(estimators, "get_params"):
         yield part
         yield from parts(*part.get_params(deep=False).values())
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """The transformers of a pipeline, and then its model. A subclass may do anything, so it stays whole."""
+    if type(estimator) is not Pipeline or not estimator.steps:
+        return [estimator]
+    *early, last = (step for _, step in estimator.steps)
+    return [*(step for step in early if step not in (None, "passthrough")), *steps_of(last)]
 
 
 def children(estimator: Any) -> list[Any]:
@@ -32,4 +42,4 @@ def children(estimator: Any) -> list[Any]:
         for name, value in getattr(estimator, "__dict__", {}).items()
         if type(value) not in _SCALARS and name[0] != "_" != name[-1]
     ]
-    return [] if isinstance(estimator, FrozenEstimator) else list(estimators_in(values))
+    return [] if isinstance(estimator, FrozenEstimator) else estimators_in(values)

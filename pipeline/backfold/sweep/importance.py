@@ -37,10 +37,8 @@ def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
     by_split: dict[int, dict[int, Rows]] = {}
     for block in folds.path_blocks.tolist():
         by_split.setdefault(folds.paths[0, block], {})[block] = folds.blocks[block].rows
-    tasks = [
-        _Task(candidate, folds.folds[split].train, blocks, plan.study.seed)
-        for split, blocks in by_split.items()
-    ]
+    seed = plan.study.seed
+    tasks = [_Task(candidate, folds.folds[split].train, blocks, seed) for split, blocks in by_split.items()]
     by_block: dict[int, np.ndarray] = {}
     for result in call_each(executor.runner(), _importances, tasks):
         if isinstance(result, str):

@@ -74,7 +74,8 @@ class LogisticPath:
             and loss.is_settled(models[n], penalties[n], found.flattening)
             and models[n].tol * loss.uncertainty(found.point, penalties[n]) <= _MOST_UNCERTAINTY
         }
-        made = dict(zip(solved, loss.forecasts(list(solved.values()), fold_data.table), strict=True))
+        classes = forecast_fields(fold_data.table) - 2
+        made = dict(zip(solved, loss.forecasts(list(solved.values()), classes), strict=True))
         return [made.get(n, _TOO_FLAT) for n in range(len(models))]
 
 
@@ -230,19 +231,15 @@ class _Loss:
         weight = np.ones(len(chosen)) if design.weight is None else design.weight[chosen]
         return columns, rows, weight * count / (len(chosen) * design.total_weight)
 
-    def forecasts(self, points: list[np.ndarray], table: Table) -> list[np.ndarray]:
+    def forecasts(self, points: list[np.ndarray], classes: int) -> list[np.ndarray]:
         if not points:
             return []
-        margins = self.design.predict(*self._models(np.array(points))).reshape(
-            len(points), len(self._base), -1
-        )
+        margins = self.design.predict(*self._models(np.array(points)))
+        margins = margins.reshape(len(points), len(self._base), -1)
         proba = _probabilities(margins.copy())
         if len(self._base) == 1:
             proba = np.concatenate([1 - proba, proba], axis=1)
-        classes = forecast_fields(table) - 2
-        return [
-            margin_forecast(classes, self.design.seen, *pair) for pair in zip(margins, proba, strict=True)
-        ]
+        return [margin_forecast(classes, self.design.seen, *one) for one in zip(margins, proba, strict=True)]
 
 
 def _probabilities(margins: np.ndarray) -> np.ndarray:

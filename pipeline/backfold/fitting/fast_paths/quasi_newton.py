@@ -1,4 +1,7 @@
-"""Minimises convex functions side by side, so that one call can find all their gradients."""
+"""Minimises convex functions side by side, so that one call can find all their gradients.
+
+SciPy's L-BFGS runs one search at a time, and takes no preconditioner.
+"""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple

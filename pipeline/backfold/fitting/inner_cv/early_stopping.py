@@ -37,15 +37,12 @@ def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
 
 
 def _head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
+    size = getattr(estimator, "validation_fraction", _DEFAULT_TAIL)
     try:
-        head, tail = map(
-            sample.take, purged_tail(sample, getattr(estimator, "validation_fraction", _DEFAULT_TAIL))
-        )
+        head, tail = map(sample.take, purged_tail(sample, size))
     except InputError:
         return None
-    if min(len(head), len(tail)) < 2 or any(
-        part.weight is not None and not part.weight.any() for part in (head, tail)
-    ):
+    if any(len(part) < 2 or (part.weight is not None and not part.weight.any()) for part in (head, tail)):
         return None
     if is_classifier(estimator) and len(np.unique(head.target)) < len(np.unique(sample.target)):
         return None
