@@ -115,7 +115,7 @@ class Sweep(ABC):
             notes = [own and without_secrets(own) for own in result.notes]
             seconds = float(result.seconds[result.kept].sum())
             for number, scores, forecasts in zip(
-                self._jobs[result.job], result.marks, result.forecasts, strict=True
+                self._jobs[result.job], result.scores, result.forecasts, strict=True
             ):
                 done += self._accept(number, result.candidates, scores, forecasts, notes)
                 self.executor.store.put(self._keys[number], keys, scores, kept, forecasts, seconds, notes)
