@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
@@ -17,7 +16,7 @@ from backfold.data.timeline import run_starts
 from backfold.errors import InputError, suggest
 from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.sample import Sample
-from backfold.fitting.training import fit_model
+from backfold.fitting.training import clone_and_fit
 from backfold.study.scheme import Scheme
 
 _WEIGHTINGS = ("uniform", "recency", "performance")
@@ -75,9 +74,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
             indexable(X, intervals)
             timeline, order = timeline_of(intervals, y, "time", None, "label_end", None)
         weight = None if sample_weight is None else np.asarray(sample_weight)[order]
-        return self.fit_sample(
-            Sample(_safe_indexing(X, order), y[order], weight, timeline, Scheme.checked({}))
-        )
+        sample = Sample(_safe_indexing(X, order), y[order], weight, timeline, Scheme.checked({}))
+        return self.fit_sample(sample)
 
     def fit_sample(self, sample: Sample) -> Self:
         """How `fit_model` fits it."""
@@ -130,13 +128,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
         return edges[np.column_stack([stops - length, stops])]
 
     def _fit_windows(self, sample: Sample) -> list[Any]:
-        models = []
-        for start, stop in self._bounds(sample):
-            window = sample.take(np.arange(start, stop))
-            # Many classifiers refuse a window of one class, which can only teach that class.
-            certain = is_classifier(self) and len(np.unique(window.target)) == 1
-            models.append(fit_model(DummyClassifier() if certain else clone(self.estimator), window))
-        return models
+        windows = (sample.take(np.arange(start, stop)) for start, stop in self._bounds(sample))
+        return [clone_and_fit(self.estimator, window) for window in windows]
 
     def _weights(self, sample: Sample) -> np.ndarray:
         if self.weights != "performance":
@@ -148,12 +141,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
                 f"TemporalEnsemble has no room for its validation tail. Lower `validation_fraction`. {error}"
             ) from None
         outcomes = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
-        errors = np.array(
-            [
-                np.average((self._output(model, tail.features) - outcomes) ** 2, 0, tail.weight).sum()
-                for model in self._fit_windows(head)
-            ]
-        )
+        outputs = (self._output(model, tail.features) for model in self._fit_windows(head))
+        errors = np.array([np.average((output - outcomes) ** 2, 0, tail.weight).sum() for output in outputs])
         return errors.min() / errors if errors.min() else (errors == 0).astype(float)
 
     def _blend(self, X: Any) -> np.ndarray:

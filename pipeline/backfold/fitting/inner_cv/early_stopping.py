@@ -1,4 +1,4 @@
-"""Early stopping on a purged tail of the training rows, for each library's way of stopping."""
+"""Early stopping on a purged tail of the training rows, for each library that stops early."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -37,15 +37,12 @@ def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
 
 
 def _head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
+    size = getattr(estimator, "validation_fraction", _DEFAULT_TAIL)
     try:
-        head, tail = map(
-            sample.take, purged_tail(sample, getattr(estimator, "validation_fraction", _DEFAULT_TAIL))
-        )
+        head, tail = map(sample.take, purged_tail(sample, size))
     except InputError:
         return None
-    if min(len(head), len(tail)) < 2 or any(
-        part.weight is not None and not part.weight.any() for part in (head, tail)
-    ):
+    if any(len(part) < 2 or (part.weight is not None and not part.weight.any()) for part in (head, tail)):
         return None
     if is_classifier(estimator) and len(np.unique(head.target)) < len(np.unique(sample.target)):
         return None
@@ -120,7 +117,7 @@ def _stage_losses(booster: Any, tail: Sample) -> Iterator[float]:
 
 def _epochs(estimator: Any, head: Sample, tail: Sample) -> None:
     """These take no validation rows, so they are trained an epoch at a time, and the best epoch is kept."""
-    # One generator for all epochs: a plain seed would shuffle each of them alike.
+    # One generator for all epochs: an integer seed would shuffle each of them alike.
     changes = {"early_stopping": False, "random_state": check_random_state(estimator.random_state)}
     params: dict[str, Any] = head.weighting()
     if is_classifier(estimator):
