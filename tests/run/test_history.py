@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from datetime import timedelta
 from pathlib import Path
@@ -256,6 +258,15 @@ def test_a_store_of_version_0_1_counts_for_the_studies_that_wrote_it(tmp_path, c
     assert counts(summary(tmp_path, make_regression(400, seed=2))) == (1, 1, False)
     assert counts(summary(tmp_path, make_regression(400, seed=4), name="named")) == (2, 2, False)
     assert not caplog.records
+
+
+def test_a_candidate_that_holds_a_splitter_is_one_trial_in_every_process():
+    code = (
+        "import backfold; from backfold.store.fingerprint import Fingerprints; "
+        "print(Fingerprints(code=False).of(backfold.PurgedKFold(3, embargo='2D')).hex())"
+    )
+    seeded = (os.environ | {"PYTHONHASHSEED": seed} for seed in "12")
+    assert len({subprocess.check_output([sys.executable, "-c", code], env=env) for env in seeded}) == 1
 
 
 def test_what_a_killed_run_left_half_written_is_removed(tmp_path):

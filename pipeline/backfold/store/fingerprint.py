@@ -74,7 +74,9 @@ class Fingerprints:
     def _state(self, value: Any) -> bytes:
         met: list[Any] = []
         state = _digested(value, partial(_position, met))
-        if self._code or any(_name(one)[0] != _module(one) for one in met):
+        # A splitter holds a set, which pickles in another order in each process.
+        splitter = any(_module(one).startswith("backfold.") for one in met)
+        if self._code or splitter or any(_name(one)[0] != _module(one) for one in met):
             return digest(state, [self._definition(one) for one in met])
         # Ledgers hold this digest, which is steady unless the object holds code from beside a study.
         try:
