@@ -24,9 +24,9 @@ from sklearn.linear_model import Ridge
 class Watched(Ridge):
     """Logs each fit. After the first {FREE_FITS}, fits wait for as long as the file `hold` exists."""
 
-    def __init__(self, alpha=1.0, folder="", vice=None):
+    def __init__(self, alpha=1.0, folder="", fault=None):
         super().__init__(alpha=alpha)
-        self.folder, self.vice = folder, vice
+        self.folder, self.fault = folder, fault
 
     def fit(self, X, y):
         from parts.scaling import halved
@@ -41,20 +41,20 @@ class Watched(Ridge):
                 time.sleep(0.02)
         with (folder / "log").open("a") as log:
             log.write(f"{{os.getpid()}}\\n")
-        if self.vice == "raise":
+        if self.fault == "raise":
             raise RuntimeError("no good")
-        if self.vice == "exit":
+        if self.fault == "exit":
             os._exit(3)
-        if self.vice == "kill":
+        if self.fault == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
-        if self.vice == "hang":
+        if self.fault == "hang":
             ctypes.PyDLL(None).sleep(600)
         return super().fit(X, halved(y))
 '''
 
 
-def write_study(folder, vices=(), rows=300, **keys):
-    """4 splits x 6 candidates, and one more candidate for each vice."""
+def write_study(folder, faults=(), rows=300, **keys):
+    """4 splits x 6 candidates, and one more candidate for each fault."""
     (folder / "parts").mkdir(parents=True, exist_ok=True)
     (folder / "watched.py").write_text(MODELS)
     (folder / "parts/__init__.py").touch()
@@ -62,7 +62,7 @@ def write_study(folder, vices=(), rows=300, **keys):
     (folder / "parts/two.py").write_text("TWO = 2\n")
     (folder / "log").touch()
     make_regression(rows, freq="min").to_parquet(folder / "data.parquet")
-    grid = [{"alpha": [1, 3, 10, 30, 100, 300]}] + [{"vice": list(vices)}] * bool(vices)
+    grid = [{"alpha": [1, 3, 10, 30, 100, 300]}] + [{"fault": list(faults)}] * bool(faults)
     step = {"class": "watched.Watched", "params": {"folder": str(folder)}}
     study = {
         "data": {"path": "data.parquet", "time": "time", "target": "y", "horizon": 1},
@@ -115,6 +115,12 @@ def is_running(process):
 
 def family_of(pid):
     return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def listening_sockets(process):
+    with suppress(psutil.NoSuchProcess):
+        return [socket for socket in process.net_connections() if socket.status == "LISTEN"]
+    return []
 
 
 def kill(processes):

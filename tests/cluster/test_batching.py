@@ -11,9 +11,9 @@ from backfold.fitting.batch import BatchResult, Task
 
 def simulate(jobs, seconds, slots, preparing=0.0):
     """Returns the time taken, the batches, and how often each job was prepared."""
-    pieces = [Task(family, (family,)) for family in range(len(seconds))]
+    tasks = [Task(family, (family,)) for family in range(len(seconds))]
     costs = Costs()
-    backlog = Backlog([(job, pieces) for job in range(jobs)], costs)
+    backlog = Backlog([(job, tasks) for job in range(jobs)], costs)
     now, queued, running, batches, prepared = 0.0, deque(), [], [], Counter()
     idle, desks = list(range(slots)), {}
     while backlog or queued or running:
@@ -23,15 +23,15 @@ def simulate(jobs, seconds, slots, preparing=0.0):
         while idle and queued:
             slot, batch_result = idle.pop(), BatchResult(preparing=preparing)
             for job, part in queued.popleft():
-                for piece in part:
+                for task in part:
                     new, desks[slot] = desks.get(slot) != job, job
                     prepared[job] += new
-                    batch_result.costs.append((job, piece.family, seconds[piece.family] + new * preparing))
+                    batch_result.costs.append((job, task.family, seconds[task.family] + new * preparing))
             heapq.heappush(running, (now + sum(cost for *_, cost in batch_result.costs), slot, batch_result))
         now, slot, batch_result = heapq.heappop(running)
         idle.append(slot)
         costs.learn(batch_result)
-    done = Counter((job, piece.family) for batch in batches for job, part in batch for piece in part)
+    done = Counter((job, task.family) for batch in batches for job, part in batch for task in part)
     assert done == Counter((job, family) for job in range(jobs) for family in range(len(seconds)))
     return now, batches, prepared
 

@@ -16,7 +16,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 def test_the_example_studies_are_valid_and_pass_the_safety_rules(name):
     study = backfold.Study(DEPLOY / f"studies/{name}.yaml").spec
     stand_in = type("StandIn", (), {"__module__": study.cluster.launcher})
-    assert safe_params(stand_in, study).items() >= study.cluster.params.items()
+    assert safe_params(stand_in, study.cluster, study.folder).items() >= study.cluster.params.items()
     assert len(build_candidates(study)) == 9
 
 

@@ -1,6 +1,7 @@
 """Clusters that a study launches by class. No cloud's class is ever constructed."""
 
 import os
+import threading
 
 import psutil
 import pytest
@@ -8,12 +9,23 @@ import pytest
 import backfold
 from backfold.cluster.dispatch import call_each
 from backfold.cluster.runners.launching import safe_params
+from backfold.data.synthetic import make_regression
 from backfold.errors import InputError
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.study.cluster import Cluster
 from backfold.sweep.executor import Executor
-from sweeps import assert_same, held, is_running, wait_until, write_study
+from sweeps import (
+    assert_same,
+    family_of,
+    held,
+    is_running,
+    kill,
+    listening_sockets,
+    start_module,
+    wait_until,
+    write_study,
+)
 
 
 def test_a_job_queue_grows_with_the_work_over_tls_and_is_closed(tmp_path, calm, midway):
@@ -28,13 +40,12 @@ def test_a_job_queue_grows_with_the_work_over_tls_and_is_closed(tmp_path, calm, 
     cluster = {"class": "dask_jobqueue.local.LocalCluster", "params": options, "adapt": {"maximum": 2}}
     run = midway(write_study(tmp_path, cluster=cluster), waiting=2)
     sandboxes = [psutil.Process(pid) for pid in held(tmp_path)]
-    workers = [sandbox.parent().parent() for sandbox in sandboxes]
+    workers = [sandbox.parents()[2] for sandbox in sandboxes]
     commands = [" ".join(worker.cmdline()) for worker in workers]
     listening = {
         socket.laddr.ip
-        for process in (psutil.Process(), *workers)
-        for socket in process.net_connections()
-        if socket.status == "LISTEN"
+        for process in (*family_of(os.getpid()), *workers)
+        for socket in listening_sockets(process)
     }
     (tmp_path / "hold").unlink()
     assert_same(run.result().scores, calm)
@@ -55,13 +66,44 @@ def test_an_idle_cluster_shuts_itself_down_and_is_launched_again_when_needed(tmp
         assert executor.runner() is not first
 
 
+def test_the_cluster_of_a_killed_run_is_closed(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import distributed, pathlib\n"
+        "class Own(distributed.LocalCluster):\n"
+        "    def close(self, *args):\n"
+        f"        pathlib.Path({str(tmp_path / 'closed')!r}).touch()\n"
+        "        return super().close(*args)\n"
+    )
+    params = {"n_workers": 1, "threads_per_worker": 1, "local_directory": str(tmp_path)}
+    study = write_study(tmp_path, cluster={"class": "own.Own", "params": params})
+    (tmp_path / "hold").touch()
+    run, processes = start_module("backfold", "run", study, "--out", tmp_path / "out"), []
+    try:
+        wait_until(lambda: held(tmp_path) or run.poll() is not None)
+        processes = family_of(run.pid)
+        run.kill()
+        wait_until(lambda: not any(map(is_running, processes)), 60)
+    finally:
+        kill(processes)
+        run.wait()
+    assert (tmp_path / "closed").exists()
+
+
+def test_params_that_cannot_be_pickled_are_refused():
+    cluster = {"class": "distributed.LocalCluster", "params": {"name": threading.Lock()}}
+    study = {"data": {"time": "time", "target": "y", "horizon": 1}, "store": None, "cluster": cluster}
+    models = {"ridge": {"steps": [{"class": "sklearn.linear_model.Ridge"}]}}
+    with pytest.raises(InputError, match="picklable"):
+        backfold.Study(study | {"models": models}, make_regression(200)).run()
+
+
 def test_a_class_that_would_open_the_scheduler_to_the_world_is_refused(tmp_path):
     stand_in = type("EC2Cluster", (), {"__module__": "dask_cloudprovider.aws.ec2"})
     own = type("Own", (stand_in,), {})
 
     def params_for(**params):
         study = write_study(tmp_path, cluster={"class": "own.Own", "params": params})
-        return safe_params(own, backfold.Study(study).spec)
+        return safe_params(own, backfold.Study(study).spec.cluster, tmp_path)
 
     with pytest.raises(InputError, match="security_groups"):
         params_for(region="eu-west-1")

@@ -2,7 +2,6 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import distributed
 import psutil
 import pytest
 from sklearn.linear_model import Ridge
@@ -11,16 +10,26 @@ from sklearn.preprocessing import FunctionTransformer
 
 import backfold
 from backfold.cluster.dispatch import call_each
-from backfold.cluster.runners import auto as thrifty
+from backfold.cluster.runners import choosing
 from backfold.data.synthetic import make_regression
 from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.sweep.executor import Executor
-from sweeps import FITS, assert_same, fits_made, held, kill, wait_until, write_study
+from sweeps import (
+    FITS,
+    assert_same,
+    family_of,
+    fits_made,
+    held,
+    kill,
+    listening_sockets,
+    wait_until,
+    write_study,
+)
 
 
-def engine_for(study):
+def executor_for(study):
     return Executor(make_plan(load_inputs(backfold.Study(study).spec)))
 
 
@@ -28,28 +37,25 @@ def fitting_processes(folder):
     return {int(pid) for pid in (folder / "log").read_text().split()}
 
 
-def test_one_worker_gives_the_numbers_of_none_and_leaves_the_environment_alone(tmp_path, calm):
-    environment = dict(os.environ)
+def test_one_worker_gives_the_numbers_of_none(tmp_path, calm):
     assert_same(backfold.Study(write_study(tmp_path)).run(workers=1).scores, calm)
     assert fits_made(tmp_path) == FITS
     assert len(fitting_processes(tmp_path) - {os.getpid()}) == 1
-    assert dict(os.environ) == environment
 
 
 def test_two_workers_give_the_same_numbers_and_listen_on_loopback_only(tmp_path, calm, midway):
     run = midway(write_study(tmp_path), waiting=2, workers=2)
-    processes = [psutil.Process(pid) for pid in (os.getpid(), *held(tmp_path))]
-    sockets = [one for process in processes for one in process.net_connections() if one.status == "LISTEN"]
+    sockets = [one for process in family_of(os.getpid()) for one in listening_sockets(process)]
     (tmp_path / "hold").unlink()
     assert_same(run.result().scores, calm)
     assert len(sockets) >= 3
     assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("victims", [1, 2])
-def test_killed_workers_change_no_score(tmp_path, calm, midway, victims):
+@pytest.mark.parametrize("killed", [1, 2])
+def test_killed_workers_change_no_score(tmp_path, calm, midway, killed):
     run = midway(write_study(tmp_path), waiting=2, workers=2)
-    kill(psutil.Process(pid) for pid in held(tmp_path)[:victims])
+    kill(psutil.Process(pid) for pid in held(tmp_path)[:killed])
     (tmp_path / "hold").unlink()
     assert_same(run.result().scores, calm)
     assert run.result().summary["fits"]["failed"] == 0
@@ -79,7 +85,7 @@ def test_single_calls_are_tried_again_a_bounded_number_of_times(tmp_path):
             os._exit(1)
         return len(context.estimators)
 
-    with engine_for(write_study(tmp_path, cluster={"workers": 1})) as executor:
+    with executor_for(write_study(tmp_path, cluster={"workers": 1})) as executor:
         assert call_each(executor.runner(), die_once, [tmp_path / "a", tmp_path / "b"]) == [6, 6]
         with pytest.raises(BackfoldError, match="status 7"):
             call_each(executor.runner(), lambda context, status: os._exit(status), [7])
@@ -90,16 +96,17 @@ def test_single_calls_are_tried_again_a_bounded_number_of_times(tmp_path):
 
 
 def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_lost(tmp_path, calm):
-    before = set(distributed.Scheduler._instances)
-    with engine_for(write_study(tmp_path, cluster={"workers": 2})) as executor, ThreadPoolExecutor(4) as pool:
+    with (
+        executor_for(write_study(tmp_path, cluster={"workers": 2})) as executor,
+        ThreadPoolExecutor(4) as pool,
+    ):
         sweep = executor.sweep("Sweep", executor.plan.folds)
         sweep.run([0])
         lost = executor.runner()
-        (scheduler,) = set(distributed.Scheduler._instances) - before
         (tmp_path / "hold").touch()
         stranded = pool.submit(sweep.run, [1, 2])
         wait_until(lambda: held(tmp_path))
-        scheduler.loop.add_callback(scheduler.close)
+        psutil.Process(held(tmp_path)[0]).parents()[1].kill()
         with pytest.raises(ClusterLost):
             stranded.result()
         (tmp_path / "hold").unlink()
@@ -121,7 +128,7 @@ def test_an_estimator_that_cannot_be_pickled_is_named():
 def test_left_to_itself_a_study_moves_to_workers_only_if_they_pay(
     tmp_path, calm, monkeypatch, start_seconds, moves
 ):
-    monkeypatch.setattr(thrifty, "START_SECONDS", start_seconds)
+    monkeypatch.setattr(choosing, "START_SECONDS", start_seconds)
     assert_same(backfold.Study(write_study(tmp_path)).run().scores, calm)
     assert os.getpid() in fitting_processes(tmp_path)
     assert (len(fitting_processes(tmp_path)) > 1) == moves

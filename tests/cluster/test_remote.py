@@ -6,6 +6,7 @@ import subprocess
 
 import distributed
 import fsspec
+import psutil
 import pytest
 
 import backfold
@@ -35,7 +36,7 @@ def write_keys(folder):
     return {"ca_file": f"{folder}/cert.pem", "cert": f"{folder}/cert.pem", "key": f"{folder}/key.pem"}
 
 
-class Farm:
+class ExternalCluster:
     def __init__(self, folder):
         self.folder, self.workers, self.scheduler = folder, [], None
         self.tls = write_keys(folder)
@@ -89,23 +90,25 @@ def bucket():
 
 
 @pytest.fixture(scope="module")
-def farm(tmp_path_factory, bucket):
-    farm = Farm(tmp_path_factory.mktemp("farm"))
-    yield farm
-    farm.clear()
+def external(tmp_path_factory, bucket):
+    external = ExternalCluster(tmp_path_factory.mktemp("external"))
+    yield external
+    external.clear()
 
 
-def test_workers_read_the_data_from_s3_themselves_and_keep_nothing(tmp_path, farm, bucket, midway, caplog):
+def test_workers_read_the_data_from_s3_themselves_and_keep_nothing(
+    tmp_path, external, bucket, midway, caplog
+):
     rows, s3 = 120_000, fsspec.filesystem("s3")
     data = {"path": f"{bucket}/data.parquet", "time": "time", "target": "y", "horizon": 1}
-    study = write_study(tmp_path, rows=rows, data=data, store=f"{bucket}/store", cluster=farm.section())
+    study = write_study(tmp_path, rows=rows, data=data, store=f"{bucket}/store", cluster=external.section())
     s3.put_file(tmp_path / "data.parquet", data["path"])
     (tmp_path / "data.parquet").unlink()
     run = midway(study, waiting=2)
-    with farm.client() as client:
+    with external.client() as client:
         largest = max(client.nbytes(summary=False).values())
     staged = s3.find(f"{bucket}/store/backfold-snapshots")
-    copies = list(farm.folder.rglob("arrays"))
+    copies = list(external.folder.rglob("arrays"))
     (tmp_path / "hold").unlink()
 
     assert_same(run.result().scores, calm_scores(tmp_path / "calm", rows=rows))
@@ -114,54 +117,65 @@ def test_workers_read_the_data_from_s3_themselves_and_keep_nothing(tmp_path, far
     assert "Staging" not in caplog.text
     s3.invalidate_cache()
     assert not s3.find(f"{bucket}/store/backfold-snapshots")
-    assert not list(farm.folder.rglob("arrays"))
+    assert not list(external.folder.rglob("arrays"))
     assert backfold.Study(study).run().summary["fits"]["reused"] == FITS
 
 
-def test_workers_that_cannot_reach_the_staged_data_get_it_anyway(tmp_path, farm, calm, monkeypatch, caplog):
+def test_workers_that_cannot_reach_the_staged_data_get_it_anyway(
+    tmp_path, external, calm, monkeypatch, caplog
+):
     monkeypatch.setattr(remote, "STAGED_BYTES", 0)
-    study = write_study(tmp_path, cluster=farm.section(staging="memory://only-here"))
+    study = write_study(tmp_path, cluster=external.section(staging="memory://only-here"))
     with caplog.at_level(logging.WARNING):
         assert_same(backfold.Study(study).run().scores, calm)
     assert "through the scheduler" in caplog.text
 
 
-def test_bad_candidates_cost_no_worker_and_the_winner_is_deployed(tmp_path, farm, calm):
-    study = write_study(tmp_path, ["kill", "hang"], cluster=farm.section(fit_timeout=2), deploy=True)
+def test_bad_candidates_cost_no_worker_and_the_winner_is_deployed(tmp_path, external, calm):
+    study = write_study(tmp_path, ["kill", "hang"], cluster=external.section(fit_timeout=2), deploy=True)
     result = backfold.Study(study).run(tmp_path / "out")
     assert_same(result.scores, calm)
     assert result.summary["fits"]["failed"] == 8
     assert len(result.predict(tmp_path / "data.parquet")) == 300
-    assert all(worker.poll() is None for worker in farm.workers)
+    assert all(worker.poll() is None for worker in external.workers)
 
 
-def test_a_certificate_of_another_authority_is_refused(tmp_path, farm):
-    study = write_study(tmp_path, cluster=farm.section() | {"tls": write_keys(tmp_path)})
+def test_a_worker_outlives_the_process_that_keeps_its_sandboxes(tmp_path, external, calm, midway):
+    run = midway(write_study(tmp_path, cluster=external.section()), waiting=2)
+    psutil.Process(held(tmp_path)[0]).parents()[1].kill()
+    (tmp_path / "hold").unlink()
+    assert_same(run.result().scores, calm)
+    assert all(worker.poll() is None for worker in external.workers)
+    assert not list(external.folder.rglob("arrays"))
+
+
+def test_a_certificate_of_another_authority_is_refused(tmp_path, external):
+    study = write_study(tmp_path, cluster=external.section() | {"tls": write_keys(tmp_path)})
     with pytest.raises(InputError, match=r"cluster\.tls"):
         backfold.Study(study).run()
 
 
-def test_a_worker_is_added_and_then_all_are_replaced(tmp_path, farm, calm, midway):
-    run = midway(write_study(tmp_path, cluster=farm.section()), waiting=2)
-    farm.add_worker(threads=1)
+def test_a_worker_is_added_and_then_all_are_replaced(tmp_path, external, calm, midway):
+    run = midway(write_study(tmp_path, cluster=external.section()), waiting=2)
+    external.add_worker(threads=1)
     wait_until(lambda: len(held(tmp_path)) == 3 or run.done())
-    sandboxes = [process for worker in farm.workers for process in family_of(worker.pid)]
-    for worker in list(farm.workers):
+    sandboxes = [process for worker in external.workers for process in family_of(worker.pid)]
+    for worker in list(external.workers):
         worker.kill()
         worker.wait()
-    farm.workers.clear()
+    external.workers.clear()
     wait_until(lambda: not any(map(is_running, sandboxes)))
     (tmp_path / "hold").unlink()
-    farm.add_worker()
+    external.add_worker()
     assert_same(run.result().scores, calm)
 
 
-def test_other_versions_are_refused_up_front_and_in_late_joiners(tmp_path, farm, midway):
+def test_other_versions_are_refused_up_front_and_in_late_joiners(tmp_path, external, midway):
     (info := tmp_path / "other/scikit_learn-0.1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: scikit-learn\nVersion: 0.1\n")
-    study = write_study(tmp_path, cluster=farm.section())
+    study = write_study(tmp_path, cluster=external.section())
     run = midway(study, waiting=2)
-    odd = farm.add_worker(env={"PYTHONPATH": str(info.parent)})
+    odd = external.add_worker(env={"PYTHONPATH": str(info.parent)})
     try:
         with pytest.raises(InputError, match=r"scikit-learn is 0\.1 there"):
             run.result(120)
@@ -170,21 +184,21 @@ def test_other_versions_are_refused_up_front_and_in_late_joiners(tmp_path, farm,
             backfold.Study(study).run()
         assert (tmp_path / "log").read_text() == made
     finally:
-        farm.remove(odd)
+        external.remove(odd)
 
 
 def test_a_lost_scheduler_and_a_lack_of_workers_end_the_run_which_can_be_repeated(
-    tmp_path, farm, calm, midway
+    tmp_path, external, calm, midway
 ):
-    run = midway(study := write_study(tmp_path, cluster=farm.section()), waiting=2)
+    run = midway(study := write_study(tmp_path, cluster=external.section()), waiting=2)
     wait_until(lambda: backfold.Study(study).plan().summary["fits"]["reusable"])
-    farm.remove(farm.scheduler)
+    external.remove(external.scheduler)
     with pytest.raises(ClusterLost, match="scheduler was lost"):
         run.result(120)
-    farm.clear()
+    external.clear()
     (tmp_path / "hold").unlink()
     with pytest.raises(ClusterLost, match="no worker for 1 s"):
-        backfold.Study(write_study(tmp_path, cluster=farm.section(0, worker_timeout=1))).run()
-    result = backfold.Study(write_study(tmp_path, cluster=farm.section())).run()
+        backfold.Study(write_study(tmp_path, cluster=external.section(0, worker_timeout=1))).run()
+    result = backfold.Study(write_study(tmp_path, cluster=external.section())).run()
     assert_same(result.scores, calm)
     assert result.summary["fits"]["reused"]

@@ -20,7 +20,7 @@ class Costs:
         self.preparing = 0.0
         """What a worker spends on a training set before any fit, and so what cutting a job in two wastes."""
         self.unbegun = 0
-        """When a sweep is run in parts, the pieces of those parts that have yet to begin."""
+        """When a sweep is run in parts, the tasks of those parts that have yet to begin."""
 
     def learn(self, batch_result: BatchResult) -> None:
         for _, family, seconds in batch_result.costs:
@@ -33,7 +33,7 @@ class Costs:
         return self._seconds.get(family, self.mean or 0.0)
 
     def within(self, tasks: list[Task], seconds: float) -> tuple[int, float]:
-        """How many of the first pieces fit into this time, but at least one, and what they cost."""
+        """How many of the first tasks fit into this time, but at least one, and what they cost."""
         total = 0.0
         for count, task in enumerate(tasks):
             if count and total + self.of(task.family) > seconds:

@@ -1,4 +1,4 @@
-"""Keeps the workers fed until the work is done, and finds the fit to blame when a process dies."""
+"""Keeps the workers fed until the work is done, and finds the fit at fault when a process dies."""
 
 import queue
 from collections import deque
@@ -14,22 +14,22 @@ from backfold.errors import BackfoldError, ClusterLost
 from backfold.fitting.batch import Batch, BatchResult, Job, Task, run_batch
 
 _LOOK_UP_SECONDS = 0.25
-# Workers are lost for many reasons, so work is taken for a bystander at first. After so many deaths it
-# runs with nothing beside it, and two more convict it.
+# Workers are lost for many reasons, so a batch is simply tried again at first. After so many worker
+# failures it runs with nothing beside it, and after two more it fails.
 _ALONE_AFTER = 2
-_GUILTY_AFTER = 4
+_FAIL_AFTER = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
     batch: Batch
     failures: int = 0
-    accused: bool = False
+    crashed_before: bool = False
     """Whether it is one fit, during which a process has died before."""
 
 
 def dispatch(runner: Runner, work: Batch, costs: Costs, receive: Callable[[BatchResult], None]) -> None:
-    """Runs every piece, and hands each delivery to `receive`. It owns its futures, and leaves none behind."""
+    """Runs every task, and hands each batch result to `receive`. It leaves no future behind."""
     _Dispatch(runner, work, costs, receive).run()
 
 
@@ -39,33 +39,33 @@ class _Dispatch:
     ) -> None:
         self._runner, self._costs, self._receive = runner, costs, receive
         self._backlog, self._again = Backlog(work, costs), deque[Attempt]()
-        self._flying: dict[Future[Any], Attempt] = {}
+        self._in_flight: dict[Future[Any], Attempt] = {}
         self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._tasks_left = sum(len(tasks) for _, tasks in work)
 
     def run(self) -> None:
         try:
-            while self._backlog or self._again or self._flying:
+            while self._backlog or self._again or self._in_flight:
                 self._fill()
                 try:
                     future = self._finished.get(timeout=_LOOK_UP_SECONDS)
                 except queue.Empty:
                     continue
-                attempt, result = self._flying.pop(future), _result(self._runner, future)
+                attempt, result = self._in_flight.pop(future), _result(self._runner, future)
                 if isinstance(result, WorkerFailure):
-                    self._inquire(attempt, result)
+                    self._retry(attempt, result)
                 else:
                     self._accept(attempt.batch, result)
         finally:
-            for future in self._flying:
+            for future in self._in_flight:
                 future.cancel()
 
     def _fill(self) -> None:
         slots = self._runner.slots()
-        while (self._again or self._backlog) and len(self._flying) < self._backlog.depth(slots):
+        while (self._again or self._backlog) and len(self._in_flight) < self._backlog.depth(slots):
             attempt = self._again.popleft() if self._again else Attempt(self._backlog.take(slots))
             future = self._runner.submit(run_batch, attempt.batch, alone=attempt.failures >= _ALONE_AFTER)
-            self._flying[future] = attempt
+            self._in_flight[future] = attempt
             future.add_done_callback(self._finished.put)
             # It ran in this process. Its result must not wait for the next to be stored.
             if future.done():
@@ -79,7 +79,7 @@ class _Dispatch:
         if self._backlog:
             self._runner.expect(self._tasks_left * (self._costs.mean or 0))
 
-    def _inquire(self, attempt: Attempt, failure: WorkerFailure) -> None:
+    def _retry(self, attempt: Attempt, failure: WorkerFailure) -> None:
         fits = [(job, task) for job, tasks in attempt.batch for task in tasks]
         names = [(job.number, task.members) for job, task in fits]
         if failure.during in names:
@@ -88,13 +88,13 @@ class _Dispatch:
             if len(task.members) > 1:
                 singles = [[(job, [replace(task, members=(member,))])] for member in task.members]
                 self._again.extend(map(Attempt, singles))
-            elif failure.overdue or attempt.accused:
+            elif failure.overdue or attempt.crashed_before:
                 self._fail(job, task, failure)
             else:
-                self._again.append(Attempt([(job, [task])], accused=True))
+                self._again.append(Attempt([(job, [task])], crashed_before=True))
         elif attempt.failures >= _ALONE_AFTER and (halves := _halves(fits)):
             self._again.extend(Attempt(half, _ALONE_AFTER) for half in halves)
-        elif attempt.failures + 1 >= _GUILTY_AFTER:
+        elif attempt.failures + 1 >= _FAIL_AFTER:
             self._fail(*fits[0], failure)
         else:
             self._again.append(replace(attempt, failures=attempt.failures + 1))
@@ -112,7 +112,7 @@ def call_each(runner: Runner, function: Callable[..., Any], items: Iterable[Any]
             failures = 0
             while isinstance(result := _result(runner, futures[number]), WorkerFailure):
                 failures += 1
-                if result.overdue or failures >= _GUILTY_AFTER:
+                if result.overdue or failures >= _FAIL_AFTER:
                     raise BackfoldError(f"{result.cause}.")
                 futures[number] = runner.submit(function, item, alone=failures >= _ALONE_AFTER)
         return [future.result() for future in futures]

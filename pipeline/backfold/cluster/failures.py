@@ -1,4 +1,4 @@
-"""The ways in which a call can end without an answer."""
+"""The result of a call whose process ended before it answered."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ class WorkerFailure:
 
     cause: str
     during: Any = None
-    """What the call last said that it was beginning. Without it, the call may be a bystander."""
+    """What the call last said that it was beginning. Without it, another call may be the cause."""
     overdue: bool = False
 
 

@@ -3,14 +3,7 @@
 import atexit
 import gc
 import os
-import signal
 from importlib import import_module
-
-from backfold.cluster.forkserver import ONE_THREAD
-
-# Ctrl-C reaches the whole process group. The driver alone acts on it, and ends the others.
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-os.environ.update(ONE_THREAD)
 
 gc.disable()
 for _name in ("distributed", "backfold.cluster.worker_state", "backfold.fitting.batch"):

@@ -45,7 +45,7 @@ class Bar(Progress):
 
 
 class Lines(Progress):
-    """A plain line now and then, for logs."""
+    """A line of text now and then, for logs."""
 
     def __init__(self, console: Console) -> None:
         self._console, self._lock = console, threading.Lock()

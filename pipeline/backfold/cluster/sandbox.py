@@ -1,17 +1,21 @@
 """A worker's child process that makes calls. It can crash or be killed, and the worker lives on."""
 
 import multiprocessing
+import os
 import pickle
 import signal
+import sys
+import threading
 import traceback
 from contextlib import suppress
+from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from backfold.cluster import forkserver
 from backfold.cluster.failures import WorkerFailure
+from backfold.cluster.host import preloaded_context
 from backfold.cluster.payloads.payload import open_context
 from backfold.errors import BackfoldError
 
@@ -33,27 +37,26 @@ def perform(context: Any, call: bytes) -> bytes:
 
 
 class Sandbox:
-    """For one thread at a time, but `close` may come from any."""
+    """For one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
-        processes: Any = multiprocessing.get_context(forkserver.METHOD)
+        processes = preloaded_context()
         # A daemon may have no children, lest they be orphaned. Ours end with their parent.
         multiprocessing.current_process().daemon = False
-        forkserver.warm_up()
         self._pipe, far_end = processes.Pipe()
         self._process = processes.Process(target=_serve, args=(folder, far_end), daemon=True)
-        with far_end, forkserver.main_not_rerun():
+        with far_end:
             self._process.start()
         try:
             fault = self._pipe.recv()
         except (EOFError, OSError):
-            fault = f"its process {self._fate()}"
+            fault = f"its process {self._exit_reason()}"
         if fault:
             self.close()
             raise BackfoldError(f"A worker cannot load the study's data and models: {fault}")
 
     def call(self, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
-        """The time limit begins anew with each fit that the call announces. After a death, use another."""
+        """The time limit begins anew with each fit that the call announces. After a failure, use another."""
         during = None
         try:
             self._pipe.send_bytes(call)
@@ -63,18 +66,17 @@ class Sandbox:
                     return message
                 during = message
         except (EOFError, OSError):
-            return WorkerFailure(f"WorkerDied: the process that fitted it {self._fate()}", during)
+            return WorkerFailure(f"WorkerDied: the process that fitted it {self._exit_reason()}", during)
         self.close()
         return WorkerFailure(
             f"TimeoutError: it was stopped at the `fit_timeout` of {timeout:g} s", during, True
         )
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._process.kill()
+        self._process.kill()
         self._process.join()
 
-    def _fate(self) -> str:
+    def _exit_reason(self) -> str:
         self._process.join(5)
         self.close()
         if (status := self._process.exitcode) >= 0:
@@ -83,8 +85,69 @@ class Sandbox:
         return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
+class SandboxPool:
+    """As many sandboxes on a payload's folder as there are calls at once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._idle = folder, list[Sandbox]()
+
+    def call(self, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
+        try:
+            sandbox = self._idle.pop()
+        except IndexError:
+            sandbox = self._new_sandbox()
+        if isinstance(answer := sandbox.call(call, timeout), bytes):
+            self._idle.append(sandbox)
+        return answer
+
+    def _new_sandbox(self) -> Sandbox:
+        try:
+            return Sandbox(self._folder)
+        except (BackfoldError, OSError, EOFError):
+            # Once may be a stray signal.
+            return Sandbox(self._folder)
+
+
+def serve_pool(folder: Path) -> tuple[Any, bytes]:
+    """In a host: answers one call on each connection. Returns the address and the key to connect with."""
+    pool, listener = SandboxPool(folder), Listener(backlog=128, authkey=(key := os.urandom(32)))
+
+    def answer(connection: Any) -> None:
+        with suppress(OSError), connection:
+            try:
+                connection.send(pool.call(*connection.recv()))
+            except (BackfoldError, OSError, EOFError) as error:
+                connection.send(pickle.dumps(BackfoldError(str(error))))
+
+    def accept() -> None:
+        while True:
+            with suppress(OSError, EOFError, multiprocessing.AuthenticationError):
+                threading.Thread(target=answer, args=(listener.accept(),), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return listener.address, key
+
+
+def end_with_parent() -> None:
+    """Makes this child process end when its parent does, even if that is killed."""
+    if (parent := multiprocessing.parent_process()) is None:
+        return
+    if sys.platform == "linux":
+        import fcntl
+
+        # The closing pipe raises SIGIO, which is fatal. Unlike a thread, that needs no GIL.
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def follow() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
 def _serve(folder: Path, pipe: Any) -> None:
-    forkserver.end_with_parent()
+    end_with_parent()
     try:
         context = open_context(folder)
     except Exception as error:

@@ -1,81 +1,78 @@
 """What a Dask worker keeps for a run, and the tasks that it executes."""
 
 import pickle
-import shutil
-import tempfile
 import threading
 import time
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
 
 from distributed import get_worker
 
-from backfold.cluster.failures import WorkerFailure
-from backfold.cluster.forkserver import end_with_parent
+from backfold.cluster.failures import WORKER_LOST, WorkerFailure
+from backfold.cluster.host import Host
 from backfold.cluster.payloads.payload import open_context
-from backfold.cluster.sandbox import Sandbox, perform
-from backfold.errors import BackfoldError
+from backfold.cluster.sandbox import SandboxPool, end_with_parent, perform, serve_pool
 
-# A driver that was killed never says goodbye. One that is only slow sends its shipment again.
+# A driver that was killed never ends its run. One that is only slow sends its payload again.
 _ABANDONED_SECONDS = 900
-_sites: dict[str, "WorkerState"] = {}
+_states: dict[str, "WorkerState"] = {}
 _lock = threading.Lock()
+_local_pool = cache(SandboxPool)
 
 
 @dataclass(frozen=True)
-class Unsupplied:
-    """The answer of a worker that has yet to get the run's shipment."""
+class PayloadMissing:
+    """The answer of a worker that has yet to get the run's payload."""
 
     worker: str
 
 
 class WorkerState:
-    """A parcel's folder, and a sandbox on it for each thread that has needed one."""
+    """A remote worker's process is not ours, so a host keeps the run's payload and sandboxes."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._sandboxes: dict[int, Sandbox] = {}
+    def __init__(self, run: str, payload: bytes, parent: str) -> None:
+        self._run, self._host = run, Host(parent)
+        try:
+            pickle.loads(payload).unpack(self._host.folder)
+            self._address, self._key = self._host.call(serve_pool, self._host.folder)
+        except BaseException:
+            self._host.close()
+            raise
         self._busy: set[int] = set()
         self._used, self._closed = time.monotonic(), threading.Event()
+        threading.Thread(target=self._close_when_abandoned, daemon=True).start()
 
     def call(self, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
         self._busy.add(thread := threading.get_ident())
         try:
-            if thread not in self._sandboxes:
-                self._sandboxes[thread] = self._new_sandbox()
-            if self._closed.is_set():
-                self._sandboxes[thread].close()
-            answer = self._sandboxes[thread].call(call, timeout)
-            if isinstance(answer, WorkerFailure):
-                del self._sandboxes[thread]
-            return answer
+            with Client(self._address, authkey=self._key) as connection:
+                connection.send((call, timeout))
+                return connection.recv()
+        except (EOFError, OSError):
+            self.close()
+            return WORKER_LOST
         finally:
             self._used = time.monotonic()
             self._busy.discard(thread)
 
-    def _new_sandbox(self) -> Sandbox:
-        try:
-            return Sandbox(self._folder)
-        except (BackfoldError, OSError, EOFError):
-            # Once may be a stray signal.
-            return Sandbox(self._folder)
-
-    def wait_until_abandoned(self) -> None:
+    def _close_when_abandoned(self) -> None:
         while not self._closed.wait(_ABANDONED_SECONDS / 10):
             if not self._busy and time.monotonic() - self._used > _ABANDONED_SECONDS:
-                return
+                self.close()
 
     def close(self) -> None:
-        self._closed.set()
-        for sandbox in list(self._sandboxes.values()):
-            sandbox.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        with _lock:
+            if not self._closed.is_set():
+                self._closed.set()
+                del _states[self._run]
+                self._host.close()
 
 
 def call_directly(folder: str, call: bytes) -> bytes | WorkerFailure:
-    """On a local worker, in its own process: the quickest way, while nothing has gone wrong."""
+    """On a local worker, in its own process, which is quickest while nothing has gone wrong."""
     context = _local_context(folder)
     try:
         return perform(context, call)
@@ -84,51 +81,30 @@ def call_directly(folder: str, call: bytes) -> bytes | WorkerFailure:
 
 
 def call_locally(folder: str, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
-    return _local_site(folder).call(call, timeout)
+    return _local_pool(Path(folder)).call(call, timeout)
 
 
 def call_remotely(
     run: str, call: bytes, timeout: float | None, payload: bytes | None = None
-) -> bytes | WorkerFailure | Unsupplied:
+) -> bytes | WorkerFailure | PayloadMissing:
     """Always in a sandbox: the worker may have no nanny, many threads, and other people's work."""
     worker = get_worker()
     with _lock:
-        if run not in _sites:
+        if run not in _states:
             if payload is None:
-                return Unsupplied(worker.address)
-            _sites[run] = _unpack(payload, worker.local_directory)
-            threading.Thread(target=_forget_later, args=(run, _sites[run]), daemon=True).start()
-        site = _sites[run]
-    return site.call(call, timeout)
+                return PayloadMissing(worker.address)
+            _states[run] = WorkerState(run, payload, worker.local_directory)
+        state = _states[run]
+    return state.call(call, timeout)
 
 
 def forget(run: str) -> None:
     """Stops the run's fits on this worker, and deletes its data."""
-    if site := _sites.pop(run, None):
-        site.close()
-
-
-def _forget_later(run: str, site: WorkerState) -> None:
-    site.wait_until_abandoned()
-    forget(run)
-
-
-def _unpack(payload: bytes, parent: str) -> WorkerState:
-    folder = Path(tempfile.mkdtemp(prefix="backfold-", dir=parent))
-    try:
-        pickle.loads(payload).unpack(folder)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    return WorkerState(folder)
+    if state := _states.get(run):
+        state.close()
 
 
 @cache
 def _local_context(folder: str) -> Any:
     end_with_parent()
     return open_context(Path(folder))
-
-
-@cache
-def _local_site(folder: str) -> WorkerState:
-    return WorkerState(Path(folder))

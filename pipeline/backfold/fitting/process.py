@@ -1,17 +1,12 @@
-"""Settings of the processes that fit, and of the one that feeds them."""
+"""Settings of the processes that fit."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, lru_cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _REUSED_BYTES = 31 * 2**20
-# Python 3.12 starts with a few hundred.
-_FROZEN_BY_PYTHON = 2000
 
 
 def thread_pools() -> ThreadpoolController:
@@ -24,20 +19,6 @@ def thread_pools() -> ThreadpoolController:
 @lru_cache(1)
 def _pools_of(packages: frozenset[str]) -> ThreadpoolController:
     return ThreadpoolController()
-
-
-@contextmanager
-def older_objects_frozen() -> Iterator[None]:
-    """A full garbage collection walks every imported module, and meanwhile no worker is fed."""
-    # Whoever has frozen them already will also decide when to let them go.
-    if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 @cache

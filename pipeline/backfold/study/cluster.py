@@ -103,9 +103,9 @@ class Cluster(Section):
 
     def moved(self, workers: int | None, address: str | None) -> "Cluster":
         """On these local workers or this scheduler, with the settings that still apply there."""
-        place = {"workers": workers, "address": address}
-        kept = self.changed() & Cluster.checked(place)._keys_with_effect()
-        return Cluster.checked({key: getattr(self, key) for key in kept} | place)
+        target = {"workers": workers, "address": address}
+        kept = self.changed() & Cluster.checked(target)._keys_with_effect()
+        return Cluster.checked({key: getattr(self, key) for key in kept} | target)
 
 
 class Unspecified(Cluster):

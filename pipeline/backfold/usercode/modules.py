@@ -36,7 +36,7 @@ def is_user_namespace(names: Mapping[str, Any]) -> bool:
     name = str(names.get("__name__"))
     if name == "__main__" or name not in sys.modules or _PRIVATE.match(name):
         return True
-    return _is_user_place(name, [names["__file__"]] if names.get("__file__") else names.get("__path__", ()))
+    return _is_user_path(name, [names["__file__"]] if names.get("__file__") else names.get("__path__", ()))
 
 
 def is_user_package(name: str) -> bool:
@@ -44,14 +44,14 @@ def is_user_package(name: str) -> bool:
     if name in sys.modules:
         return is_user_module(sys.modules[name])
     spec = importlib.util.find_spec(name)
-    return spec is not None and _is_user_place(name, spec.submodule_search_locations or [str(spec.origin)])
+    return spec is not None and _is_user_path(name, spec.submodule_search_locations or [str(spec.origin)])
 
 
 def is_compiled(module: ModuleType | None) -> bool:
     return str(getattr(module, "__file__", "")).endswith(tuple(machinery.EXTENSION_SUFFIXES))
 
 
-def _is_user_place(name: str, paths: Iterable[str]) -> bool:
+def _is_user_path(name: str, paths: Iterable[str]) -> bool:
     if name.partition(".")[0] in {"backfold", "backfold_flows", *sys.stdlib_module_names}:
         return False
     return any({"site-packages", "dist-packages"}.isdisjoint(Path(path).parts) for path in paths)

@@ -14,8 +14,8 @@ from types import FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
-from cloudpickle.cloudpickle import _dynamic_class_reduce, _find_imported_submodules
 
+from backfold.private_apis import reduce_class_by_value
 from backfold.usercode import restoring
 from backfold.usercode.assignments import Expression
 from backfold.usercode.modules import is_user_namespace
@@ -138,8 +138,8 @@ class CodePickler(cloudpickle.Pickler):
     def _module(self, names: dict[str, Any]) -> _Globals:
         return self._modules.setdefault(id(names), _Globals(names))
 
-    def _values(self, places: Iterable[tuple[dict[str, Any], str]]) -> list[Any]:
-        return [(self._module(names), name, self.stored(names, name, names[name])) for names, name in places]
+    def _values(self, found: Iterable[tuple[dict[str, Any], str]]) -> list[Any]:
+        return [(self._module(names), name, self.stored(names, name, names[name])) for names, name in found]
 
     def _state(self, function: FunctionType) -> dict[str, Any]:
         needs = Needs.of(function)
@@ -153,8 +153,7 @@ class CodePickler(cloudpickle.Pickler):
             if is_source_module(value)
         }
         return state | {
-            # A library's submodule, such as `scipy.stats`, may need an import of its own.
-            "submodules": _find_imported_submodules(function.__code__, read),
+            "submodules": [one for module in read for one in _submodules(module, function)],
             "globals": links + self._values(needs.values),
             "imports": {key: self._module(vars(module)) for key, module in needs.imports.items()},
             "whole": needs.whole,
@@ -184,8 +183,14 @@ class CodePickler(cloudpickle.Pickler):
         return restoring.new_function, made, self._held(function), None, None, restoring.fill
 
     def _class(self, kind: type) -> Any:
-        make, arguments, (members, slots), *rest = _dynamic_class_reduce(kind)
+        make, arguments, (members, slots), *rest = reduce_class_by_value(kind)
         names = getattr(sys.modules.get(kind.__module__), "__dict__", {})
         members |= {name: self.stored(names, name, members[name]) for name in own_names(members)}
-        # Without its tracking id, for cloudpickle would overwrite the methods of the class in use.
-        return make, (*arguments[:-2], None, arguments[-1]), (members, slots), *rest
+        return make, arguments, (members, slots), *rest
+
+
+def _submodules(package: ModuleType, function: FunctionType) -> list[ModuleType]:
+    """Those that the function may name. One such as `scipy.stats` may need an import of its own."""
+    prefix, names = f"{package.__name__}.", set(function.__code__.co_names)
+    inside = [name for name in list(sys.modules) if name.startswith(prefix) and package.__package__]
+    return [sys.modules[name] for name in inside if names >= set(name.removeprefix(prefix).split("."))]

@@ -21,7 +21,7 @@ from backfold.usercode.pickling import CodePickler, Survey, TakeBuffer, is_own
 from backfold.usercode.restoring import checksum
 
 _READERS = {"environ", "environb", "getenv", "getenvb", "expandvars"}
-# These describe the session, and their values are likely to be plain words of the user's too.
+# These describe the session, and their values are likely to be ordinary words of the user's too.
 _ORDINARY = re.compile(r"LANG|LC_|TERM|COLORTERM|USER(NAME)?$|LOGNAME|HOSTNAME|TZ$|CONDA_|VIRTUAL_ENV|XDG_")
 # Shorter text may equal a variable's value, or contain it, by chance.
 _SHORTEST, _SHORTEST_PART = 6, 12
@@ -64,22 +64,22 @@ class DiscreetPickler(CodePickler):
         ]
 
     def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:
-        if (place := (id(names), name, id(value))) not in self._stored:
+        if (key := (id(names), name, id(value))) not in self._stored:
             # A function that has been to a worker has only a copy of its globals.
             module = sys.modules.get(names.get("__name__", ""))
             homes = [names, vars(module)] if module and vars(module) is not names else [names]
             secret = any(self._is_secret(home, name, value) for home in homes)
-            self._stored[place] = (
+            self._stored[key] = (
                 value,
                 _expression(homes, name, value) if secret else super().stored(names, name, value),
             )
-        return self._stored[place][1]
+        return self._stored[key][1]
 
     def _is_secret(self, names: dict[str, Any], name: str, value: Any) -> bool:
         texts = Survey(value).texts
         for variable, secret in self._variables.items():
-            telling = len(secret) >= _SHORTEST_PART or variable in self._secrets
-            if secret in texts or (telling and any(secret in text for text in texts)):
+            distinctive = len(secret) >= _SHORTEST_PART or variable in self._secrets
+            if secret in texts or (distinctive and any(secret in text for text in texts)):
                 return True
         if not (texts and _is_text(value)):
             return False
@@ -106,7 +106,7 @@ def _advice(what: str) -> str:
 
 
 def _is_derived(names: dict[str, Any], name: str, seen: set[tuple[int, str]]) -> bool:
-    """Whether a variable or function reads the environment, itself or by way of text and functions."""
+    """Whether a variable or function reads the environment, itself or through text and functions."""
     if (id(names), name) in seen:
         return False
     seen.add((id(names), name))
@@ -117,7 +117,7 @@ def _is_derived(names: dict[str, Any], name: str, seen: set[tuple[int, str]]) ->
         functions = [as_function(node, home) for node, home in found]
     return any(
         not _READERS.isdisjoint(function.__code__.co_names)
-        or any(_is_derived(*place, seen) for place in Needs.of(function).values)
+        or any(_is_derived(*variable, seen) for variable in Needs.of(function).values)
         for function in functions
     )
 

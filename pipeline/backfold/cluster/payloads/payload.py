@@ -47,18 +47,18 @@ class Payload:
             raise
         except Exception as error:
             raise InputError(
-                f"{_culprit(context)} cannot be sent to the workers, because it cannot be pickled ({error}). "
+                f"{_faulty(context)} cannot be sent to the workers, because it cannot be pickled ({error}). "
                 "Make locks, files and connections inside `fit`, or fit in this process with `workers: 0`."
             ) from error
 
     def write(self, folder: Path) -> None:
         """For workers on this machine. They have our environment, so its values can stay off the disk."""
-        parcel = self
+        payload = self
         if any(os.fsencode(value) in self.head.content for value in variables().values()):
             with suppress(Exposed):
-                parcel = self.pack(self.context, DiscreetPickler)
-        write_head(folder, parcel.head.content, [array.nbytes for array in parcel.arrays])
-        write_arrays(folder, parcel.arrays)
+                payload = self.pack(self.context, DiscreetPickler)
+        write_head(folder, payload.head.content, [array.nbytes for array in payload.arrays])
+        write_arrays(folder, payload.arrays)
 
 
 def offsets(sizes: Sequence[int]) -> list[int]:
@@ -82,11 +82,11 @@ def open_context(folder: Path) -> "Context":
     head, sizes = pickle.loads((folder / HEAD).read_bytes())
     with (folder / ARRAYS).open("rb") as source:
         whole = memoryview(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ))
-    places = zip(offsets(sizes), sizes, strict=True)
-    return pickle.loads(head, buffers=[whole[offset : offset + size] for offset, size in places])
+    spans = zip(offsets(sizes), sizes, strict=True)
+    return pickle.loads(head, buffers=[whole[offset : offset + size] for offset, size in spans])
 
 
-def _culprit(context: "Context") -> str:
+def _faulty(context: "Context") -> str:
     from backfold.study.candidates import final_step
 
     for number, estimator in enumerate(context.estimators):

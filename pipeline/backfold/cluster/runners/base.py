@@ -33,7 +33,7 @@ class Runner(ABC):
 
     @abstractmethod
     def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
-        """function(context, *args), or a `Death`. With `alone`, no other call runs beside it."""
+        """function(context, *args), or a `WorkerFailure`. With `alone`, no other call runs beside it."""
 
     def close(self) -> None:
         return

@@ -1,27 +1,73 @@
-"""Launches the Dask cluster class that a study names, with safer defaults than the class's own."""
+"""Launches Dask clusters in a host: the local one, or a study's class with safer defaults than its own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+import os
+import sys
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import dask
+import distributed
 
-from backfold.cluster.runners.local import LOOPBACK
+from backfold.cluster.host import ONE_THREAD, START_METHOD, exits
 from backfold.errors import BackfoldError, InputError
-from backfold.study.spec import StudySpec
+from backfold.study.cluster import Cluster
 from backfold.study.usercode import import_object
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+_LOCAL_SETTINGS: dict[str, Any] = {
+    "distributed.worker.multiprocessing-method": START_METHOD,
+    # Its setting for malloc would undo `reuse_freed_memory` in sandboxes.
+    "distributed.nanny.pre-spawn-environ": {},
+    # Dask would try a batch that kills its worker on three more before telling us.
+    "distributed.scheduler.allowed-failures": 0,
+    # A fit that holds the GIL silences its worker, and the nanny notices a real failure anyway.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.tick.interval": "500ms",
+}
 # By the module of the class or of a base: what must be given, because the default lets anyone run code.
 _REQUIRED = {
     "dask_cloudprovider.aws": ("security_groups", "creates a security group that is open to the internet"),
     "distributed.deploy.ssh": ("scheduler_options", "listens on every interface, without TLS"),
 }
+_launched: list[Any] = []
 
 
-def safe_params(maker: Any, study: StudySpec) -> dict[str, Any]:
+def dask_config() -> dict[str, Any]:
+    """The caller's settings, for a host. Its choice of executor is no setting of a cluster."""
+    return {key: value for key, value in dask.config.config.items() if key not in ("scheduler", "pool")}
+
+
+def launch_local(
+    config: Any, folder: str, workers: int, environ: dict[str, str], path: list[str], cwd: str
+) -> str:
+    """The scheduler's address. Workers get the driver's present environment, import path and directory."""
+    sys.path[:] = path
+    os.chdir(cwd)
+    dask.config.update(dask.config.config, config)
+    dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": folder})
+    cluster = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        env=environ | ONE_THREAD,
+        **LOOPBACK,
+    )
+    # It is never closed: the host ends its processes, which is quicker.
+    _launched.append(cluster)
+    return cluster.scheduler_address
+
+
+def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
     modules = [base.__module__ for base in getattr(maker, "__mro__", [maker])]
-    params = dict(study.cluster.params)
+    params = dict(section.params)
 
     def is_from(prefix: str) -> bool:
         return any(module.startswith(prefix) for module in modules)
@@ -29,14 +75,14 @@ def safe_params(maker: Any, study: StudySpec) -> dict[str, Any]:
     for prefix, (key, danger) in _REQUIRED.items():
         if is_from(prefix) and not params.get(key):
             raise InputError(
-                f"By default {study.cluster.launcher} {danger}, and whoever reaches a scheduler can run code "
+                f"By default {section.launcher} {danger}, and whoever reaches a scheduler can run code "
                 f"on it. Give `{key}` in `cluster.params`, to admit only your own network."
             )
     if is_from("distributed.deploy.local"):
         in_threads = params.get("processes") is False and not params.get("security")
         return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
     if is_from("dask_jobqueue"):
-        params = {"security": True, "shared_temp_directory": str(study.folder)} | params
+        params = {"security": True, "shared_temp_directory": str(folder)} | params
         params["security"] = params["security"] or None
     if is_from("dask_jobqueue") or is_from("dask_cloudprovider.generic"):
         # The dashboard speaks plain HTTP even where the scheduler has TLS.
@@ -45,33 +91,35 @@ def safe_params(maker: Any, study: StudySpec) -> dict[str, Any]:
     return params
 
 
-@contextmanager
-def launched(study: StudySpec) -> Iterator[Any]:
-    section = study.cluster
-    # Importing dask-jobqueue makes Ctrl-C exit with status 0, and fails outside the main thread.
-    with mock.patch("signal.signal"):
-        maker = import_object(str(section.launcher), study.folder)
-    params = safe_params(maker, study)
+def launch(config: Any, section: Cluster, folder: Path, maker: Any) -> tuple[str, Any]:
+    """The scheduler's address, and the security that a client needs. `maker` is the class, or None."""
+    dask.config.update(dask.config.config, config)
+    dask.config.set({"distributed.scheduler.idle-timeout": f"{section.idle_timeout}s"})
+    maker = maker or import_object(str(section.launcher), folder)
+    params = safe_params(maker, section, folder)
     try:
-        with dask.config.set({"distributed.scheduler.idle-timeout": f"{section.idle_timeout}s"}):
-            cluster = maker(**params)
+        cluster = maker(**params)
     except Exception as error:
         cause = error.__cause__ or error
         kind = InputError if isinstance(cause, TypeError | ValueError) else BackfoldError
         raise kind(f"Cannot launch {section.launcher} ({cause}). Check `cluster.params`.") from error
     if not hasattr(cluster, "scheduler_address"):
         raise InputError(f"{section.launcher} is no Dask cluster class, such as dask_jobqueue.SLURMCluster.")
-    try:
-        yield cluster
-    finally:
-        cluster.close()
+    exits.callback(cluster.close)
+    _launched.append(cluster)
+    return cluster.scheduler_address, getattr(cluster, "security", None)
 
 
-def staff(cluster: Any, study: StudySpec) -> None:
-    section = study.cluster
+def stop_waiting() -> None:
+    """Closing would otherwise spend half a minute on each call to a scheduler that is gone."""
+    dask.config.set({"distributed.comm.timeouts.connect": "1s"})
+
+
+def scale(section: Cluster) -> None:
+    (cluster,) = _launched
     if section.adapt:
         # Only a few batches a slot are in flight, so the scheduler must take each as a reason for a worker.
-        haste = {"target_duration": "10ms", "wait_count": 10} if hasattr(cluster, "worker_spec") else {}
-        cluster.adapt(minimum=section.adapt.minimum, maximum=section.adapt.maximum, **haste)
+        eager = {"target_duration": "10ms", "wait_count": 10} if hasattr(cluster, "worker_spec") else {}
+        cluster.adapt(minimum=section.adapt.minimum, maximum=section.adapt.maximum, **eager)
     elif section.workers:
         cluster.scale(section.workers)

@@ -11,19 +11,19 @@ from typing import Any
 import dask
 import distributed
 
-from backfold.cluster import forkserver
-from backfold.cluster import worker_state as site
+from backfold.cluster import worker_state
+from backfold.cluster.host import Host
 from backfold.cluster.payloads import versions
-from backfold.cluster.payloads.remote_payload import OutOfReach, RemotePayload
-from backfold.cluster.payloads.staging import Staged
+from backfold.cluster.payloads.remote_payload import RemotePayload, Staged, StagingUnreadable
+from backfold.cluster.runners import launching
 from backfold.cluster.runners.dask_runner import DaskRunner, new_key
-from backfold.cluster.runners.launching import launched, staff
 from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.secrets import hide_in_text
 from backfold.study.spec import StudySpec
+from backfold.study.usercode import import_object
 
 STAGED_BYTES = 8 * 2**20
-_PATIENT_SECONDS = 15
+_WARN_AFTER_SECONDS = 15
 _log = logging.getLogger(__name__)
 
 
@@ -42,19 +42,34 @@ class RemoteRunner(DaskRunner):
         self._versions = versions.needed_by(head.packages)
         try:
             if section.launcher:
-                self._exits.enter_context(forkserver.main_not_rerun())
-                self._open_client(cluster := self._exits.enter_context(launched(self._study)))
+                host = self._launch()
             else:
                 self._open_address()
             self._client.sync(self._compare_versions)
             if section.launcher:
                 self._limit_idling(section.idle_timeout)
-                staff(cluster, self._study)
+                host.call(launching.scale, section)
             self._wait_for_a_worker()
             self._client.sync(self._compare_versions)
         except OSError as error:
             raise _unreachable(error) from error
-        self._exits.callback(self._say_goodbye)
+        self._exits.callback(self._release_workers)
+
+    def _launch(self) -> Host:
+        section, folder = self._study.cluster, self._study.folder
+        # The host cannot import a class of the running script, which therefore goes by value.
+        name = str(section.launcher)
+        maker = import_object(name, folder) if name.startswith("__main__") else None
+        self._exits.callback(self._close_host, host := Host(fits=False))
+        address, security = host.call(launching.launch, launching.dask_config(), section, folder, maker)
+        self._open_client(address, security=security)
+        return host
+
+    def _close_host(self, host: Host) -> None:
+        if self._loss:
+            with suppress(BackfoldError):
+                host.call(launching.stop_waiting)
+        host.close()
 
     def _open_address(self) -> None:
         section, security = self._study.cluster, _security(self._study)
@@ -78,12 +93,12 @@ class RemoteRunner(DaskRunner):
 
     def _wait_for_a_worker(self) -> None:
         # A task, because it wakes an adaptive cluster and holds off the idle timeout.
-        greeting, began, said = self._client.submit(int, key=new_key("greeting")), time.monotonic(), False
-        while not greeting.done():
+        probe, began, said = self._client.submit(int, key=new_key("probe")), time.monotonic(), False
+        while not probe.done():
             time.sleep(0.02)
             self._heard = time.monotonic()
             self._require_cluster()
-            if not said and self._heard - began > _PATIENT_SECONDS:
+            if not said and self._heard - began > _WARN_AFTER_SECONDS:
                 said = True
                 _log.warning(
                     "Waiting for a free Dask worker, for up to %g s.", self._study.cluster.worker_timeout
@@ -114,13 +129,13 @@ class RemoteRunner(DaskRunner):
         _log.warning("Staging the data failed, so it goes through the scheduler. %s", hide_in_text(cause))
         self._staged = self._remote_payload = None
 
-    def _shipped(self) -> Any:
+    def _payload_task(self) -> Any:
         """A task and not scattered data, which would die with its worker."""
         if self._remote_payload is None or self._remote_payload.status == "error":
             arrays = self._staged or [array.tobytes() for array in self._payload.arrays]
             content = pickle.dumps(RemotePayload(self._versions, self._payload.head.content, arrays))
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-                self._remote_payload = self._client.submit(bytes, content, key=new_key("shipment"))
+                self._remote_payload = self._client.submit(bytes, content, key=new_key("payload"))
         return self._remote_payload
 
     async def _call(self, call: bytes) -> Any:
@@ -128,13 +143,13 @@ class RemoteRunner(DaskRunner):
         try:
             # Not a dependency of every call: Dask drops idle copies of one, and would send it again.
             answer = await self._task(*args)
-            while isinstance(answer, site.Unsupplied):
+            while isinstance(answer, worker_state.PayloadMissing):
                 staged = self._staged
                 try:
                     answer = await self._task(
-                        *args, self._shipped(), workers=[answer.worker], allow_other_workers=True
+                        *args, self._payload_task(), workers=[answer.worker], allow_other_workers=True
                     )
-                except OutOfReach as error:
+                except StagingUnreadable as error:
                     if staged is self._staged:
                         self._do_without_staging(str(error))
         except (BackfoldError, OSError):
@@ -147,9 +162,9 @@ class RemoteRunner(DaskRunner):
             raise
         return answer
 
-    def _say_goodbye(self) -> None:
+    def _release_workers(self) -> None:
         async def tell_workers() -> None:
-            await asyncio.wait_for(self._client.run(site.forget, self._run, on_error="ignore"), 5)
+            await asyncio.wait_for(self._client.run(worker_state.forget, self._run, on_error="ignore"), 5)
 
         if self._client.status == "running":
             with suppress(OSError):
