@@ -159,7 +159,7 @@ def test_local_workers_get_no_secret_on_disk(tmp_path, project, monkeypatch):
     monkeypatch.setattr(
         tempfile,
         "mkdtemp",
-        lambda *args, **keys: make(dir=scratch) if keys == {"prefix": "backfold-"} else make(*args, **keys),
+        lambda *args, **keys: make(dir=scratch) if keys.get("prefix") == "backfold-" else make(*args, **keys),
     )
     bf.Study("study.yaml").run("out", workers=1)
     assert found == [(1, [])]

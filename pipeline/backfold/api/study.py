@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from backfold.api.result import Result
-from backfold.cluster.forkserver import warm_up
 from backfold.cluster.progress import visible_progress
 from backfold.run.comparing import compare_schemes
 from backfold.run.previewing import Preview, preview
@@ -63,6 +62,4 @@ class Study:
         study = with_cluster(self.spec, workers, scheduler)
         if not study.cluster.changed():
             return study.model_copy(update={"cluster": Unspecified()})
-        if study.cluster.is_local:
-            warm_up()
         return study

@@ -22,7 +22,7 @@ Prefect = Annotated[
 
 def study_to_fit(file: Path, workers: int | None, scheduler: str | None) -> "StudySpec":
     """Reads the study, and begins the workers' imports so that they run beside ours."""
-    from backfold.cluster.forkserver import warm_up
+    from backfold.cluster.host import warm_up
     from backfold.study.loading import load_study, with_cluster
 
     study = with_cluster(load_study(file), workers, scheduler)
