@@ -16,7 +16,14 @@ from backfold.run.planning import make_plan
 from backfold.study.loading import load_study
 from backfold.sweep.executor import Executor
 from backfold.sweep.scoring import ScoreSweep
-from benchmarks.timing import print_table, read_seconds, time_backfold, time_python, write_study
+from benchmarks.timing import (
+    driver_seconds,
+    print_table,
+    read_seconds,
+    time_backfold,
+    time_python,
+    write_study,
+)
 from benchmarks.workloads import workloads
 
 _IMPORTS = ("-c", "import sklearn.linear_model, pandas, distributed")
@@ -48,13 +55,14 @@ def _ready_sweep(study: Path) -> Iterator[tuple[ScoreSweep, list[psutil.Process]
 
 
 def scheduler(folder: Path, scale: float) -> list[dict[str, str]]:
-    """The scheduler shares this process with the client and the nannies. The main thread feeds and stores."""
+    """The main thread feeds and stores. The rest of the driver is the client, the scheduler and the nannies."""
     trees = workloads("large")["trees"]
     grid = trees.grid | {"random_state": list(range(max(1, round(10 * scale))))}
     with _ready_sweep(write_study(replace(trees, grid=grid), folder)) as (sweep, children):
 
         def clocks() -> tuple[float, float, float]:
-            return time.process_time(), time.thread_time(), sum(sum(one.cpu_times()[:2]) for one in children)
+            fitting = [one for one in children if one.ppid() != psutil.Process().pid]
+            return driver_seconds(), time.thread_time(), sum(sum(one.cpu_times()[:2]) for one in fitting)
 
         before = clocks()
         sweep.run()

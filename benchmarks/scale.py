@@ -22,7 +22,7 @@ from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.sweep.executor import Executor
 from backfold.sweep.scoring import ScoreSweep
-from benchmarks.timing import print_table
+from benchmarks.timing import driver_seconds, print_table
 
 ROWS, SLOTS, SLEEP = 2000, 64, 1
 Figure = tuple[str, str, str, bool]
@@ -74,14 +74,14 @@ def study_of(groups: int, candidates: float, seconds: float, workers: int, store
 
 
 def metered_sweep(study: backfold.Study) -> tuple[ScoreSweep, Meter, float]:
-    """Also the CPU seconds of this process, which holds the scheduler too."""
+    """Also the CPU seconds of this process and of the one that holds the scheduler."""
     planned, meter = make_plan(load_inputs(study.spec, make_regression(ROWS))), Meter()
     with Executor(planned, meter) as executor:
         executor.runner()
-        sweep, began = executor.sweep("Sweep", planned.folds), time.process_time()
+        sweep, began = executor.sweep("Sweep", planned.folds), driver_seconds()
         if failures := sweep.run().failures:
             raise SystemExit(f"A fit failed: {next(iter(failures.values()))}")
-        return sweep, meter, time.process_time() - began
+        return sweep, meter, driver_seconds() - began
 
 
 def many_fits(share: float, store: Path) -> list[Figure]:
@@ -97,7 +97,7 @@ def many_fits(share: float, store: Path) -> list[Figure]:
             late < 1.15 * early,
         ),
         ("driver's CPU per fit, all told", f"{cpu / fits * 1e6:.0f} µs", "", True),
-        ("stored marks per fit", f"{stored / fits:.0f} bytes", "", True),
+        ("stored scores per fit", f"{stored / fits:.0f} bytes", "", True),
     ]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from backfold.checks.nested import Nested
 from backfold.data.synthetic import make_classification, make_regression
@@ -103,3 +104,8 @@ def read_seconds(folder: Path) -> dict[str, float]:
 def print_table(title: str, rows: list[dict[str, str]]) -> None:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n")
+
+
+def driver_seconds() -> float:
+    """CPU time of this process and of its direct children, one of which holds the scheduler and nannies."""
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())

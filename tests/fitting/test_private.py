@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import MinMaxScaler
 
-from backfold.fitting.private import is_valid, metadata_requests, output_config, tuple_parameters
+from backfold.private_apis import is_valid, metadata_requests, output_config, tuple_parameters
 
 
 def test_parameters_are_validated_without_a_fit():

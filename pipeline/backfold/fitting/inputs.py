@@ -8,7 +8,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from backfold.data.table import Features
 from backfold.fitting.categories import with_native_categories
-from backfold.fitting.private import output_config
+from backfold.private_apis import output_config
 from backfold.study.estimators import parts
 
 MAX_CATEGORIES = 64

@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from backfold.data.table import Features
 from backfold.fitting.inputs import needs_names
-from backfold.fitting.private import is_valid
 from backfold.fitting.traits import is_a
+from backfold.private_apis import is_valid
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.study.estimators import parts, steps_of

@@ -20,9 +20,9 @@ from backfold.fitting.inner_cv.folds import inner_folds
 from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
-from backfold.fitting.private import metadata_requests
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import is_a, needs_guard, own_cv, unguarded
+from backfold.private_apis import metadata_requests
 from backfold.study.estimators import children, parts
 
 __all__ = ["clone_and_fit", "fit_model", "fit_transformer", "unguarded"]

@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from backfold.fitting.private import metadata_requests, output_config
+from backfold.private_apis import metadata_requests, output_config
 from backfold.store.digest import digest
 from backfold.usercode.modules import is_compiled, is_user_module, public_name
 from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names

@@ -14,7 +14,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from backfold.errors import InputError, suggest
-from backfold.fitting.private import tuple_parameters
+from backfold.private_apis import tuple_parameters
 from backfold.study.estimators import parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point

@@ -9,7 +9,7 @@ import numpy as np
 from backfold.data.table import Table
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
-from backfold.fitting.private import is_valid
+from backfold.private_apis import is_valid
 
 
 class Declined(Exception):
