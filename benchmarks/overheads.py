@@ -55,7 +55,7 @@ def _ready_sweep(study: Path) -> Iterator[tuple[ScoreSweep, list[psutil.Process]
 
 
 def scheduler(folder: Path, scale: float) -> list[dict[str, str]]:
-    """The main thread feeds and stores. The rest of the driver is the client, the scheduler and the nannies."""
+    """The main thread feeds and stores. The rest is the client, the scheduler and the nannies."""
     trees = workloads("large")["trees"]
     grid = trees.grid | {"random_state": list(range(max(1, round(10 * scale))))}
     with _ready_sweep(write_study(replace(trees, grid=grid), folder)) as (sweep, children):

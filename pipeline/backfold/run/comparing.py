@@ -34,13 +34,9 @@ def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | Non
         several = len(planned.candidates) > 1
         candidate = executor.sweep("Sweep", planned.folds).run().selected() if several else 0
         schemes = comparable(planned.folds.scheme, planned.table.timeline)
-        for name in (*schemes, SHUFFLED):
+        for name, keys in (schemes | {SHUFFLED: {}}).items():
             try:
-                row = (
-                    _shuffled(executor, candidate)
-                    if name == SHUFFLED
-                    else _purged(executor, candidate, schemes[name])
-                )
+                row = _purged(executor, candidate, keys) if keys else _shuffled(executor, candidate)
             except ClusterLost:
                 raise
             except BackfoldError as error:
@@ -64,12 +60,7 @@ def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[st
     if trader := planned.context.scorer.trader:
         trader.check_trades_close(folds)
     (paths,) = executor.predict(folds, always(folds, candidate))
-    return {
-        "splits": len(folds),
-        **weigh(paths, planned.metrics[0]).interval(),
-        "note": "",
-        **_tested_times(paths),
-    }
+    return _row(paths, weigh(paths, planned.metrics[0]).interval(), "")
 
 
 def _shuffled(executor: Executor, candidate: int) -> dict[str, Any]:
@@ -85,14 +76,10 @@ def _shuffled(executor: Executor, candidate: int) -> dict[str, Any]:
         float(metric.score(outcomes, forecast[None])[0]), np.std(each, ddof=1) / splits**0.5, splits - 1
     )
     note = "Leaks: only a baseline, to show how far shuffling inflates the score."
-    return {
-        "splits": splits,
-        **found.interval(*metric.bounds),
-        "note": note,
-        **_tested_times(paths),
-    }
+    return _row(paths, found.interval(*metric.bounds), note)
 
 
-def _tested_times(paths: Paths) -> dict[str, Any]:
+def _row(paths: Paths, score: dict[str, float], note: str) -> dict[str, Any]:
     timeline = paths.folds.timeline
-    return dict(zip(("start", "end"), timeline.clock.times(timeline.time[paths.index[[0, -1]]]), strict=True))
+    start, end = timeline.clock.times(timeline.time[paths.index[[0, -1]]])
+    return {"splits": len(paths.folds), **score, "note": note, "start": start, "end": end}

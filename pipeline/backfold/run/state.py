@@ -61,24 +61,12 @@ class Run(ExitStack):
         self.seconds[name] = time.perf_counter() - began
 
     @contextmanager
-    def optional(self, consequence: str) -> Iterator[None]:
-        """A failure becomes a note. A lost cluster still ends the run, to be tried again."""
+    def optional(self, consequence: str, check: Check | None = None) -> Iterator[None]:
+        """A failure becomes a note, and drops the `check`. A lost cluster still ends the run."""
         try:
             yield
-        except ClusterLost:
-            raise
         except BackfoldError as error:
-            self.notes.append(f"{consequence} {error}")
-
-    @contextmanager
-    def running(self, check: Check) -> Iterator[None]:
-        """Leaves out a check that fails, unless it is required."""
-        with ExitStack() as guard:
-            if not check.required:
-                guard.enter_context(self.optional(f"The {check.title} check was left out."))
-            try:
-                yield
-            except BackfoldError as error:
-                if not isinstance(error, ClusterLost):
-                    self.checks = [other for other in self.checks if other is not check]
+            if isinstance(error, ClusterLost) or (check and check.required):
                 raise
+            self.notes.append(f"{consequence} {error}")
+            self.checks = [other for other in self.checks if other is not check]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from backfold.audit.auditing import audit
 from backfold.checks import check_named
+from backfold.checks.base import Check
 from backfold.errors import InputError
 from backfold.run.deploying import deploy
 from backfold.run.history.recording import begin_entry, end_entry, failure_recorded, with_history
@@ -37,7 +38,7 @@ def plan(run: Run) -> None:
         run.plan = make_plan(run.inputs)
         kinds = [*map(check_named, run.study.checks), *[SealedPeriod] * run.open_sealed]
         checks = [kind(run.plan) for kind in kinds]
-    run.notes += [f"The {one.title} check was left out. {one.obstacle}" for one in checks if one.obstacle]
+    run.notes += [f"{_left_out(one)} {one.obstacle}" for one in checks if one.obstacle]
     run.checks = [check for check in checks if not check.obstacle]
     check_size(run.plan.fits + sum(check.fits() for check in run.checks))
     run.findings = audit(run.plan, [finding for check in run.checks for finding in check.audit()])
@@ -67,7 +68,7 @@ def assemble(run: Run) -> None:
     scores, picks = run.sweep.scores, None
     selected = scores.selected()
     for check in run.checks:
-        with run.running(check):
+        with run.optional(_left_out(check), check):
             picks = check.choose(run.executor, scores) or picks
     run.selection = run.executor.select(scores, selected, picks)
 
@@ -76,7 +77,7 @@ def checks(run: Run) -> None:
     """Runs the checks."""
     run.results = {}
     for check in run.checks:
-        with run.running(check):
+        with run.optional(_left_out(check), check):
             run.results[check.name] = check.run(run.executor, run.selection)
 
 
@@ -99,6 +100,10 @@ def report(run: Run) -> None:
     if run.out:
         save(run.saved, run.model, run.out)
     end_entry(run.entry, run.saved, run.out)
+
+
+def _left_out(check: Check) -> str:
+    return f"The {check.title} check was left out."
 
 
 class Step(NamedTuple):
