@@ -38,10 +38,10 @@ def main() -> None:
     print("| rows | features | splits | audit, ms | drift, ms |\n|---|---|---|---|---|")
     for rows, features, entities, repeats in (1260, 10, 1, 50), (options.rows, options.features, 500, 2):
         ready, seconds = planned(rows, features, entities), []
-        for stage, given in (audit, ready), (drift_table, ready.table):
+        for work, given in (audit, ready), (drift_table, ready.table):
             began = time.process_time()
             for _ in range(repeats):
-                stage(given)
+                work(given)
             seconds.append((time.process_time() - began) / repeats)
         times = " | ".join(f"{value * 1e3:.1f}" for value in seconds)
         print(f"| {rows:,} | {features} | {len(ready.folds)} | {times} |")
