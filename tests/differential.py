@@ -75,7 +75,7 @@ def swept(plan, split=5, only=None):
         if members := tuple(member for member in family.members if only is None or member in only):
             batch_result = run_batch(plan.context, [(job, [Task(number, members)])])
             made |= {candidate: cause for _, candidate, cause in batch_result.failures}
-            for result in batch_result.outcomes:
+            for result in batch_result.results:
                 made |= dict(zip(result.candidates.tolist(), result.forecasts[0], strict=True))
     return [made[candidate] for candidate in sorted(made)]
 

@@ -169,7 +169,7 @@ def test_a_step_with_its_own_cv_equals_one_given_purged_folds(make):
 def test_target_encoding_cannot_see_a_label_through_its_own_date():
     sample = panel()
     by_date = replace(sample, features=sample.features[:, :1], target=np.sin(sample.features[:, 0] * 9.0))
-    _, encoded = fit_transformer(TargetEncoder(), by_date)
+    encoded = fit_transformer(TargetEncoder(), by_date)
     shuffled = TargetEncoder().fit_transform(by_date.features, by_date.target)
     assert np.corrcoef(shuffled[:, 0], by_date.target)[0, 1] > 0.9
     assert abs(np.corrcoef(encoded[:, 0], by_date.target)[0, 1]) < 0.1

@@ -1,6 +1,8 @@
 """The key of the scores changes whenever they may."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from sklearn.linear_model import Ridge
 
 from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
+from backfold.store import fingerprint
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
 from backfold.study.trading import Trading
@@ -90,3 +93,14 @@ def test_prices_that_no_trade_reads_leave_the_key_alone(context):
     assert key_and_score(context, trading(context, other)) == key_and_score(
         context, trading(context, prices())
     )
+
+
+@pytest.mark.parametrize("name", ["fitting/training.py", "study/estimators.py", "private_apis.py"])
+def test_a_change_to_the_code_that_fits_changes_a_candidates_key(tmp_path, monkeypatch, name):
+    source = Path(fingerprint.__file__).parents[1]
+    copy = shutil.copytree(source, tmp_path / "backfold", ignore=shutil.ignore_patterns("__pycache__"))
+    before = Fingerprints().of(Ridge())
+    monkeypatch.setattr(fingerprint, "__file__", str(copy / "store/fingerprint.py"))
+    assert Fingerprints().of(Ridge()) == before
+    (copy / name).write_text("")
+    assert Fingerprints().of(Ridge()) != before

@@ -77,10 +77,10 @@ def test_the_next_run_clears_up_after_one_that_was_killed_while_publishing(tmp_p
     mine.touch()
     code = f"""
 import os, pathlib, psutil, pandas as pd
-from backfold.store.run_folder import Run, write_run
+from backfold.store.run_folder import SavedRun, write_run
 left = iter(range({moves}, -1, -1))
 pathlib.Path.replace = lambda old, new: os.replace(old, new) if next(left) else psutil.Process().kill()
-write_run(Run({{}}, {{"nested": pd.DataFrame({{"a": [1]}})}}), pathlib.Path(), {{}})
+write_run(SavedRun({{}}, {{"nested": pd.DataFrame({{"a": [1]}})}}), pathlib.Path(), {{}})
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False)
     assert len(list(tmp_path.glob(".writing-*"))) == 2

@@ -8,7 +8,7 @@ from backfold.audit.findings import Finding
 from backfold.audit.long_labels import long_labels
 from backfold.audit.target_leakage import target_leakage
 from backfold.audit.time_proxies import time_proxies
-from backfold.fitting.training import unguarded
+from backfold.fitting.traits import unguarded
 from backfold.io.reading import find_column
 from backfold.splits.overlap import OverlapCheck
 from backfold.sweep.plan import Plan

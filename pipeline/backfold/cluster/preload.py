@@ -8,7 +8,7 @@ from importlib import import_module
 gc.disable()
 for _name in ("distributed", "backfold.cluster.worker_state", "backfold.fitting.batch"):
     import_module(_name)
-import_module("backfold.fitting.process").thread_pools()
+import_module("backfold.fitting.jobs").thread_pools()
 # Otherwise each child's first collection would touch, and so copy, every page.
 gc.freeze()
 gc.enable()

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import joblib
@@ -13,7 +14,6 @@ from sklearn import config_context
 from backfold.fitting.fast_paths.clone_and_fit import fit_and_predict
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.jobs import Batch, BatchResult, Context, Job, JobResult, Task
-from backfold.fitting.process import reuse_freed_memory
 from backfold.metrics.outcomes import forecast_fields
 from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
@@ -25,6 +25,7 @@ _LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
 # Forecasts are scored once they take so much memory. A family that needs more is fitted in parts.
 _UNSCORED_BYTES = 30 * 2**20
 _FEWEST_MEMBERS = 20
+_REUSED_BYTES = 31 * 2**20
 
 
 class _Fit(NamedTuple):
@@ -56,6 +57,15 @@ def quiet_single_thread(context: Context) -> Iterator[list[warnings.WarningMessa
         yield caught
 
 
+@cache
+def reuse_freed_memory() -> None:
+    """glibc returns large freed blocks to the system, and paging them in again can double a quick fit's time.
+
+    It keeps blocks up to the size of the largest that it has freed, at most 32 MB. This one stays untouched.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
+
+
 def run_batch(context: Context, batch: Batch) -> BatchResult:
     batch_result, deadline = BatchResult(), time.perf_counter() + BATCH_SECONDS
     reuse_freed_memory()
@@ -78,7 +88,7 @@ def _run_job(
 
     def score() -> None:
         if unscored:
-            batch_result.outcomes.append(_score(context, job, [len(test) for test in tests], unscored))
+            batch_result.results.append(_score(context, job, [len(test) for test in tests], unscored))
             unscored.clear()
 
     for task in tasks:
@@ -108,17 +118,17 @@ def _run_job(
 
 def _fold_data(context: Context, job: Job, test_index: np.ndarray) -> FoldData:
     """The last job's fold data, if this job has the same rows."""
-    cache = context.worker_cache
-    if getattr(cache, "shift", None) != job.shift:
-        cache.fold_data = cache.table = None
-        cache.table = context.table.shifted(job.shift) if job.shift else context.table
-        cache.shift, cache.table_cache = job.shift, {}
-    same = cache.fold_data and cache.fold_data.train.identity() == job.train.identity()
-    if not (same and np.array_equal(cache.fold_data.test_index, test_index)):
-        cache.fold_data = FoldData(
-            cache.table, context.scheme, job.train, test_index, cache.table_cache, context.forks
+    kept = context.worker_cache
+    if getattr(kept, "shift", None) != job.shift:
+        kept.fold_data = kept.table = None
+        kept.table = context.table.shifted(job.shift) if job.shift else context.table
+        kept.shift, kept.table_cache = job.shift, {}
+    same = kept.fold_data and kept.fold_data.train.identity() == job.train.identity()
+    if not (same and np.array_equal(kept.fold_data.test_index, test_index)):
+        kept.fold_data = FoldData(
+            kept.table, context.scheme, job.train, test_index, kept.table_cache, context.forks
         )
-    return cache.fold_data
+    return kept.fold_data
 
 
 def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:

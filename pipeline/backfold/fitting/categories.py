@@ -1,4 +1,4 @@
-"""Hands text features to the boosters as categories, which they split on natively."""
+"""Encodes text features for the models that cannot read them."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.pipeline import make_pipeline
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
-from backfold.fitting.traits import HISTOGRAM_BOOSTERS, is_a, is_search
-from backfold.study.estimators import children
+from backfold.data.table import Features
+from backfold.fitting.traits import HISTOGRAM_BOOSTERS, LIBRARIES, is_a, is_search
+from backfold.study.estimators import children, parts
 
+ENCODER_STEP = "encode_text"
+_MAX_CATEGORIES = 64
+_READ_TEXT = {"ColumnTransformer", "FunctionTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
 # Each treats a column by itself, so it loses nothing when the text goes round it.
 _COLUMNWISE = (
     *("SimpleImputer", "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
@@ -74,6 +80,32 @@ class CategoryEncoder(TransformerMixin, BaseEstimator):
 def _safe(name: str) -> str:
     """LightGBM and XGBoost refuse these characters in a feature's name."""
     return re.sub(r'[\[\]{}<":,%\n\r\t]', lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def with_encoder(estimator: Any, features: Features) -> Any:
+    """Puts an encoder of the table's text features in front of a library's model.
+
+    Boosters get categories, which they split on natively. Other models get one-hot columns.
+    """
+    if features.others is None or any(_reads_text(part) for part in parts(estimator)):
+        return estimator
+    steps = estimator.steps if isinstance(estimator, Pipeline) else [("model", estimator)]
+    if getattr(steps[0][1], "categorical_features", "from_dtype") not in ("from_dtype", None):
+        return estimator
+    text, (name, model) = list(features.others), steps[-1]
+    early = [step for _, step in steps[:-1] if step not in (None, "passthrough")]
+    if native := with_native_categories(early, model, text):
+        return Pipeline([(ENCODER_STEP, native[0]), (name, native[1])])
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False)
+    encoder = ColumnTransformer([("text", one_hot, text)], remainder="passthrough")
+    return Pipeline([(ENCODER_STEP, encoder), *steps])
+
+
+def _reads_text(part: Any) -> bool:
+    kind = type(part)
+    if kind.__module__.startswith("catboost."):
+        return bool({"cat_features", "text_features"} & part.get_params().keys())
+    return not kind.__module__.startswith((*LIBRARIES, "backfold.")) or kind.__name__ in _READ_TEXT
 
 
 def with_native_categories(

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.base import clone
 
 from backfold.data.table import Table
-from backfold.fitting.pipeline_spec import Transformer
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_transformer
 from backfold.splits.rows import Rows
@@ -42,7 +41,7 @@ class TransformedData:
     def after(self, step: Any) -> "TransformedData":
         """The step may write into this data."""
         with warnings.catch_warnings(record=True) as caught:
-            fitted, features = fit_transformer(clone(step), self.sample)
+            features = fit_transformer(fitted := clone(step), self.sample)
             test = fitted.transform(self.test)
         warned = (*self.warned, *(one.message for one in caught))
         return TransformedData(replace(self.sample, features=features), test, warned)
@@ -78,19 +77,19 @@ class FoldData:
             self._kept[key] = make()
         return self._kept[key]
 
-    def transformed(self, transformers: Sequence[Transformer], named: bool) -> TransformedData:
+    def transformed(self, transformers: dict[bytes, Any], named: bool) -> TransformedData:
         """The rows after these transformers, in a copy, as estimators may write into their input.
 
         Families come sorted by their transformers, so only the outputs that lead to these are still of use.
         """
-        began, keys = time.perf_counter(), [transformer.key for transformer in transformers]
+        began, keys = time.perf_counter(), list(transformers)
         self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
         done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
         transformed = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
-        for transformer in transformers[done:]:
-            transformed = transformed.after(transformer.step)
-            if transformer.key in self.forks:
-                self._outputs[transformer.key], transformed = transformed, transformed.copy()
+        for key in keys[done:]:
+            transformed = transformed.after(transformers[key])
+            if key in self.forks:
+                self._outputs[key], transformed = transformed, transformed.copy()
                 self.preparing = max(self.preparing, time.perf_counter() - began)
         for warning in transformed.warned:
             warnings.warn(warning, stacklevel=1)

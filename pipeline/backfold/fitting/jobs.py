@@ -1,8 +1,9 @@
 """What a worker is sent, and what it sends back."""
 
+import sys
 import threading
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from threadpoolctl import ThreadpoolController
 from backfold.data.table import Table
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.planner import Family, forks
-from backfold.fitting.process import thread_pools
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import clone_and_fit
 from backfold.metrics.scorer import Scorer, TestSet
@@ -99,9 +99,7 @@ class JobResult:
 
 @dataclass
 class BatchResult:
-    """What came of a batch."""
-
-    outcomes: list[JobResult] = field(default_factory=list)
+    results: list[JobResult] = field(default_factory=list)
     failures: list[tuple[int, int, str]] = field(default_factory=list)
     """Job, candidate and cause."""
     costs: list[tuple[int, int, float]] = field(default_factory=list)
@@ -110,3 +108,15 @@ class BatchResult:
     """Those of the fits that failed."""
     preparing: float = 0
     """The most seconds that a job spent on transformers that its families share."""
+
+
+def thread_pools() -> ThreadpoolController:
+    """The loaded libraries' pools. Finding them takes 20 ms, so it is done only when a package is new."""
+    return _pools_of(
+        frozenset(name for name in list(sys.modules) if "." not in name) - sys.stdlib_module_names
+    )
+
+
+@lru_cache(1)
+def _pools_of(packages: frozenset[str]) -> ThreadpoolController:
+    return ThreadpoolController()

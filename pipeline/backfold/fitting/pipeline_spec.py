@@ -10,8 +10,7 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from backfold.data.table import Features
-from backfold.fitting.inputs import needs_names
-from backfold.fitting.traits import is_a
+from backfold.fitting.traits import is_a, needs_names
 from backfold.private_apis import is_valid
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
@@ -22,17 +21,9 @@ _THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", 
 
 
 @dataclass(frozen=True, eq=False)
-class Transformer:
-    """A step of a pipeline before the last."""
-
-    step: Any
-    key: bytes
-    """Equal for equal steps after equal steps, whose outputs are therefore equal."""
-
-
-@dataclass(frozen=True, eq=False)
 class PipelineSpec:
-    transformers: tuple[Transformer, ...]
+    transformers: dict[bytes, Any]
+    """The steps before the last. Equal steps after equal steps have equal keys, and equal outputs."""
     model: Any
     """What is fitted on the transformers' output."""
     named: bool
@@ -40,21 +31,21 @@ class PipelineSpec:
 
     @classmethod
     def whole(cls, estimator: Any, features: Features) -> "PipelineSpec":
-        return cls((), _single_threaded(estimator), needs_names(estimator, features))
+        return cls({}, _single_threaded(estimator), needs_names(estimator, features))
 
     @classmethod
     def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "PipelineSpec":
         named = needs_names(estimator, features)
         *early, model = steps_of(_single_threaded(estimator))
-        transformers, key = [], digest(named)
+        transformers, key = {}, digest(named)
         for step in early:
             key = digest(key, fingerprints.of(step))
-            transformers.append(Transformer(step, key))
-        return cls(tuple(transformers), model, named)
+            transformers[key] = step
+        return cls(transformers, model, named)
 
     @property
     def keys(self) -> tuple[bytes, ...]:
-        return tuple(transformer.key for transformer in self.transformers)
+        return tuple(self.transformers)
 
     def clone(self, model: Any) -> Any:
         """A clone of its model. Cloning takes a good part of a tiny fit, so a simple model is cloned once."""

@@ -21,11 +21,9 @@ from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import is_a, needs_guard, own_cv, unguarded
+from backfold.fitting.traits import is_a, needs_guard, own_cv
 from backfold.private_apis import metadata_requests
 from backfold.study.estimators import children, parts
-
-__all__ = ["clone_and_fit", "fit_model", "fit_transformer", "unguarded"]
 
 
 def clone_and_fit(estimator: Any, sample: Sample, *, cloner: Callable[[Any], Any] = clone) -> Any:
@@ -41,12 +39,12 @@ def fit_model(estimator: Any, sample: Sample) -> Any:
     return estimator
 
 
-def fit_transformer(step: Any, sample: Sample) -> tuple[Any, Any]:
-    """Fits an unfitted step in place, as a pipeline would: without weights. Also returns its output."""
+def fit_transformer(step: Any, sample: Sample) -> Any:
+    """Fits an unfitted step in place, as a pipeline would: without weights. Returns its output."""
     if step is None or isinstance(step, str):
-        return step, sample.features
+        return sample.features
     unweighted = sample if sample.weight is None else replace(sample, weight=None)
-    return step, _fit(step, "fit_transform", unweighted)
+    return _fit(step, "fit_transform", unweighted)
 
 
 def _fit(estimator: Any, method: str, sample: Sample) -> Any:
@@ -127,9 +125,9 @@ def _weight_parameter(estimator: Any) -> str:
 def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
     *early, last = (step for _, step in pipeline.steps)
     for step in early:
-        sample = replace(sample, features=fit_transformer(step, sample)[1])
+        sample = replace(sample, features=fit_transformer(step, sample))
     if method == "fit_transform":
-        return fit_transformer(last, sample)[1]
+        return fit_transformer(last, sample)
     if last not in (None, "passthrough"):
         fit_model(last, sample)
     return pipeline

@@ -7,8 +7,10 @@ from typing import Any
 
 from sklearn.utils import get_tags
 
+from backfold.data.table import Features
+from backfold.private_apis import output_config
 from backfold.study.candidates import final_step
-from backfold.study.estimators import children, estimators_in, flattened
+from backfold.study.estimators import children, estimators_in, flattened, parts
 from backfold.study.scheme import Scheme
 
 
@@ -32,6 +34,9 @@ _SHUFFLERS = ("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit")
 # Of scikit-learn's `fit(X, y, **params)`, only these and the searches take weights without metadata routing.
 _PASS_WEIGHTS_ON = (*for_both_tasks("Stacking", "Voting"), "RFE", "TransformedTargetRegressor")
 _WEIGHT_BY_DRAWING = (*for_both_tasks("Bagging"), "AdaBoostRegressor")
+LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
+_READ_NAMES = {"ColumnTransformer", "FunctionTransformer"}
+_NAMING_PARAMS = ("categorical_features", "monotonic_cst", "monotone_constraints", "interaction_constraints")
 
 
 def is_a(estimator: Any, *names: str) -> bool:
@@ -55,6 +60,19 @@ def classifies(estimator: Any) -> bool:
     kind = get_tags(last).estimator_type if hasattr(last, "__sklearn_tags__") else None
     kind = kind or getattr(last, "_estimator_type", None)
     return kind == "classifier" if kind else hasattr(last, "predict_proba")
+
+
+def needs_names(estimator: Any, features: Features) -> bool:
+    """Whether it gets a DataFrame. An array is quicker to check, so it goes where names cannot matter."""
+    return features.others is not None or any(_reads_names(part) for part in parts(estimator))
+
+
+def _reads_names(part: Any) -> bool:
+    kind = type(part)
+    if not kind.__module__.startswith(LIBRARIES) or kind.__name__ in _READ_NAMES:
+        return True
+    named = [getattr(part, name, None) for name in _NAMING_PARAMS]
+    return output_config(part) is not None or any(isinstance(value, dict | list | tuple) for value in named)
 
 
 def takes_intervals(estimator: Any) -> bool:

@@ -17,8 +17,8 @@ from backfold.data.preparing.new_rows import features_like, prepare_new_rows
 from backfold.data.preparing.prepare import in_time_order
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import Context, quiet_single_thread
-from backfold.fitting.inputs import needs_names
 from backfold.fitting.predicting import forecast_with
+from backfold.fitting.traits import needs_names
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from backfold.data.build import build_table, prepare_input, read_input
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.fitting.inputs import ENCODER_STEP, with_encoder
+from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, is_a, takes_weights
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import parts

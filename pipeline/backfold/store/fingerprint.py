@@ -21,15 +21,14 @@ from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
 from backfold.usercode.pickling import is_own, reduce_object
 
 _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
-_OWN_LAYERS = ("data", "splits", "trading", "metrics", "fitting")
+_OWN_LAYERS = ("study", "data", "splits", "trading", "metrics", "fitting")
 
 
 def own_source() -> bytes:
     """A digest of the part of backfold that decides a fit's result."""
     root = Path(__file__).parents[1]
-    return digest(
-        *(file.read_bytes() for layer in _OWN_LAYERS for file in sorted((root / layer).rglob("*.py")))
-    )
+    files = [file for layer in _OWN_LAYERS for file in sorted((root / layer).rglob("*.py"))]
+    return digest(*(file.read_bytes() for file in [*files, root / "private_apis.py"]))
 
 
 class Fingerprints:
@@ -42,9 +41,7 @@ class Fingerprints:
         self._code = code
         self._known: dict[Any, Any] = {}
         self._bodies: dict[Any, tuple[bytes, list[Any]]] = {}
-        self._base: Any = None
-        if code:
-            self._base = digest(own_source(), [self._version(name) for name in _ALWAYS_USED])
+        self._base = digest(own_source(), [_version(name) for name in _ALWAYS_USED]) if code else None
 
     def of(self, value: Any) -> bytes:
         return digest(self._base, self._describe(value))
@@ -109,11 +106,11 @@ class Fingerprints:
             cells, defaults = cells_of(value), (value.__defaults__, value.__kwdefaults__)
             if not is_own(value):
                 made = "<locals>" in value.__code__.co_qualname
-                return self._version(value.__globals__["__name__"]), (cells, defaults) if made else None
+                return _version(value.__globals__["__name__"]), (cells, defaults) if made else None
             needs = Needs.of(value)
             read = [(name, owner[name]) for owner, name in needs.values]
             read += [(name, held) for name, held in cells.items() if not is_source_module(held)]
-            versions = [self._version(name) for name in needs.libraries]
+            versions = [_version(name) for name in needs.libraries]
             return value.__code__, defaults, vars(value), read, needs.whole, versions
         if isinstance(value, type) and (is_own(value) or "<locals>" in value.__qualname__):
             members = {
@@ -126,18 +123,19 @@ class Fingerprints:
         name = _module(value)
         if is_compiled(module := sys.modules.get(name)) and is_user_module(module):
             return Path(str(getattr(module, "__file__", ""))).read_bytes()
-        return self._version(name)
+        return _version(name)
 
-    def _version(self, module: str) -> str | None:
-        package = module.partition(".")[0]
-        if package in sys.stdlib_module_names:
-            return sys.version.split()[0]
-        if version := getattr(sys.modules.get(package), "__version__", None):
-            return str(version)
-        try:
-            return importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            return None
+
+def _version(module: str) -> str | None:
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return sys.version.split()[0]
+    if version := getattr(sys.modules.get(package), "__version__", None):
+        return str(version)
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
 
 
 def _module(value: Any) -> str:

@@ -7,17 +7,91 @@ A list of candidates is named by its content, so a year of nightly runs stores a
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, RootModel
 
 from backfold.store.digest import digest
-from backfold.store.records import Began, Ended, Tried
 from backfold.store.storage_path import StoragePath
+from backfold.store.summary import Verdict
 
 FORMAT = 1
-_RECORDS: dict[str, type[BaseModel]] = {"began": Began, "ended": Ended, "tried": Tried}
 _log = logging.getLogger(__name__)
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class _Record(BaseModel, strict=True, allow_inf_nan=False, defer_build=True):
+    """What a file must hold to be used. Keys that nothing reads back are not checked."""
+
+
+class _Tried(_Record):
+    keys: list[Digest]
+
+
+class _Began(_Record):
+    began: str
+    name: str
+    study: Digest
+    unnamed: Digest | None = None
+    identifiers: list[Digest] = Field(alias="marks", min_length=1)
+    tried: Digest
+    candidates: Count
+    sealed: bool | Count
+    flow: bool
+    sections: dict[str, str]
+
+
+class _Headline(_Record):
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class _Winner(_Record):
+    model: str
+    params: str
+
+
+class _Fits(_Record):
+    requested: Count
+    reused: Count
+
+
+class _Model(_Record):
+    key: str
+    sha256: str
+
+
+class _Finished(_Record):
+    status: Literal["finished"]
+    verdict: Verdict
+    metric: str
+    headline: _Headline
+    winner: _Winner
+    fits: _Fits
+    alarm: bool
+    stale: bool
+    leaks: dict[str, str]
+    rows: Count
+    dropped: Count | None
+    revised: Count | None
+    last_tick: float
+    columns: Digest
+    row_hashes: Digest = Field(alias="prints")
+    changes: list[str]
+    folder: str | None
+    model: _Model | None
+
+
+class _Stopped(_Record):
+    status: Literal["failed", "interrupted"]
+    error: str
+
+
+_Ended = RootModel[_Finished | _Stopped]
+_RECORDS: dict[str, type[BaseModel]] = {"began": _Began, "ended": _Ended, "tried": _Tried}
 
 
 class Ledger:

@@ -26,9 +26,9 @@ FORMAT = 1
 SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
 _MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing-"
 _COMPARISON = ("compare.html", "compare.parquet")
-MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
+_MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
-_RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in MAIN_TABLES))
+_RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in _MAIN_TABLES))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def locked(folder: Path, create: bool = False) -> Iterator[bool]:
 
 
 def table_file(name: str) -> str:
-    return f"{name}.parquet" if name in MAIN_TABLES else f"{_DETAILS}/{name}.parquet"
+    return f"{name}.parquet" if name in _MAIN_TABLES else f"{_DETAILS}/{name}.parquet"
 
 
 def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
@@ -135,11 +135,8 @@ def _swap_in(
         else:
             content.to_parquet(staging / str(number), index=False)
     # The manifest claims old and new files until the swap is over, so that a crash orphans none.
-    for manifest, claimed in {
-        "during": earlier | set(files),
-        "after": (earlier - stale) | set(files),
-    }.items():
-        (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(claimed)}))
+    for manifest, kept in {"during": earlier, "after": earlier - stale}.items():
+        (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(kept | set(files))}))
     (staging / "during").replace(folder / _MANIFEST)
     for file in [SUMMARY, *stale] if replace_run else []:
         (folder / file).unlink(missing_ok=True)

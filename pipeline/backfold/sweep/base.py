@@ -109,7 +109,7 @@ class Sweep(ABC):
 
     def _receive(self, batch_result: BatchResult) -> None:
         done = 0
-        for result in batch_result.outcomes:
+        for result in batch_result.results:
             keys = [self.plan.candidate_keys[candidate] for candidate in result.candidates]
             kept = [key for key, is_kept in zip(keys, result.kept, strict=True) if is_kept]
             notes = [own and without_secrets(own) for own in result.notes]

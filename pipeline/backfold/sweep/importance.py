@@ -12,8 +12,8 @@ from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError
 from backfold.fitting.batch import Context, quiet_single_thread
 from backfold.fitting.fold_data import has_one_class
-from backfold.fitting.inputs import needs_names
 from backfold.fitting.predicting import forecast_with
+from backfold.fitting.traits import needs_names
 from backfold.splits.rows import Rows
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.executor import Executor

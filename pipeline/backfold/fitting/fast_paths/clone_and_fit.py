@@ -34,7 +34,7 @@ class CloneAndFit:
     def forecasts(self, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[np.ndarray]:
         (spec,) = specs
         # Transformers may refuse rows of one class too, and the prediction does not depend on them.
-        data = fold_data.transformed(() if fold_data.one_class else spec.transformers, spec.named)
+        data = fold_data.transformed({} if fold_data.one_class else spec.transformers, spec.named)
         with spec.validated():
             model = clone_and_fit(spec.model, data.sample, cloner=spec.clone)
         return [forecast_with(model, data.test, fold_data.table.classes)]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ from backfold.data.table import Table
 from backfold.fitting.fast_paths.interface import Declined, check_params
 from backfold.fitting.fast_paths.moments import Columns, MomentCache, Moments, slabs
 from backfold.fitting.fold_data import FoldData
-from backfold.fitting.pipeline_spec import PipelineSpec, Transformer
+from backfold.fitting.pipeline_spec import PipelineSpec
 
-MOST_FEATURES = 2000
+_MOST_FEATURES = 2000
 _FEW_FEATURES = 200
 _EPSILON = np.finfo(float).eps
 # Within so many standard deviations of 0, columns can be multiplied uncentred at a cost of two digits.
@@ -30,14 +31,15 @@ def linear_family(spec: PipelineSpec, table: Table) -> Hashable:
         check_params(scaler, ("copy", "with_mean", "with_std"))
     if not earlier and table.features.others is not None:
         raise Declined("some features are text")
-    if not earlier and table.features.numbers.shape[1] > MOST_FEATURES:
-        raise Declined(f"there are over {MOST_FEATURES:,} features")
+    if not earlier and table.features.numbers.shape[1] > _MOST_FEATURES:
+        raise Declined(f"there are over {_MOST_FEATURES:,} features")
     return spec.keys, bool(spec.model.fit_intercept)
 
 
-def _split_scaler(spec: PipelineSpec) -> tuple[tuple[Transformer, ...], StandardScaler | None]:
-    if spec.transformers and type(spec.transformers[-1].step) is StandardScaler:
-        return spec.transformers[:-1], spec.transformers[-1].step
+def _split_scaler(spec: PipelineSpec) -> tuple[dict[bytes, Any], StandardScaler | None]:
+    steps = list(spec.transformers.items())
+    if steps and type(last := steps[-1][1]) is StandardScaler:
+        return dict(steps[:-1]), last
     return spec.transformers, None
 
 
@@ -70,7 +72,7 @@ class Design:
         self.target = fold_data.table.target[fold_data.train_index]
         self.train, self.test = _matrices(earlier, spec.named, fold_data)
         rows, width = len(self.target), self.train.values.shape[1]
-        if not width or width > min(MOST_FEATURES, max(rows, _FEW_FEATURES)):
+        if not width or width > min(_MOST_FEATURES, max(rows, _FEW_FEATURES)):
             raise Declined("the moments would be larger than the rows")
         self.weight = fold_data.keep(
             "weights", lambda: fold_data.table.training_weights(fold_data.train_index)
@@ -176,9 +178,7 @@ class Design:
         return predicted
 
 
-def _matrices(
-    transformers: tuple[Transformer, ...], named: bool, fold_data: FoldData
-) -> tuple[Matrix, Matrix]:
+def _matrices(transformers: dict[bytes, Any], named: bool, fold_data: FoldData) -> tuple[Matrix, Matrix]:
     if not transformers:
         numbers = fold_data.table.features.numbers
         return Matrix(numbers, fold_data.train_index), Matrix(numbers, fold_data.test_index)

@@ -14,7 +14,7 @@ from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with, margin_forecast
 from backfold.fitting.training import clone_and_fit
-from backfold.fitting.traits import for_both_tasks, is_a, stopper
+from backfold.fitting.traits import LIBRARIES, for_both_tasks, is_a, stopper
 from backfold.store.fingerprint import Fingerprints
 
 # By name, so that no library is imported for a study that does not use it.
@@ -25,7 +25,6 @@ _KINDS = {
     **dict.fromkeys(for_both_tasks("LGBM"), "lightgbm"),
     **dict.fromkeys(for_both_tasks("XGB"), "xgboost"),
 }
-_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
 _OTHER_SIZES = (
     *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),
     *("nrounds", "num_boost_round", "max_iter"),
@@ -44,7 +43,7 @@ class SizesPath:
         model, name = spec.model, type(spec.model).__name__
         if not is_a(model, *_KINDS):
             return None
-        if name not in _KINDS or not type(model).__module__.startswith(_LIBRARIES):
+        if name not in _KINDS or not type(model).__module__.startswith(LIBRARIES):
             raise Declined(f"{name} is a subclass, which may fit in its own way")
         params = model.get_params(deep=False)
         size = params.pop(_size_name(model))
