@@ -14,7 +14,7 @@ from pyarrow import csv
 
 from backfold.data.labels.functions import direction, event_within, forward_return, triple_barrier
 from backfold.data.synthetic import make_regression
-from backfold.data.timeline import Clock, Timeline, distinct, horizon_ends
+from backfold.data.timeline import Timeline
 from backfold.data.weights import uniqueness
 from backfold.io.reading import read_table
 from backfold.io.times import parse_times
@@ -30,9 +30,7 @@ def jobs(rows: int, folder: Path) -> dict[str, Callable[[], object]]:
     csv.write_csv(pa.Table.from_pandas(frame), folder / "table.csv")
     frame.to_parquet(folder / "table.parquet")
     written = frame["time"].astype(str).str.replace(r"(\d+)-(\d+)-(\d+)", r"\3/\2/\1", regex=True)
-    clock, codes = Clock(frame["time"].dtype), pd.factorize(frame["entity"])[0]
-    ticks = clock.ticks(frame["time"])
-    line = Timeline(ticks, horizon_ends(ticks, codes, Span(20), clock), distinct(ticks), clock, codes)
+    line = Timeline.of(frame["time"], frame["entity"]).with_horizon(Span(20))
     roles = {"time": "time", "entity": "entity", "horizon": 20}
     barrier = partial(triple_barrier, frame, "close", upper=3, lower=3, volatility=20, **roles)
     return {

@@ -41,6 +41,17 @@ def test_purge_and_embargo(rows, horizon, blocks, embargo, train):
     assert fold.size + fold.purged + fold.embargoed + sum(stop - start for start, stop in blocks) == rows
 
 
+def test_label_ends_need_a_zone_exactly_when_the_times_have_one():
+    times = pd.Series(pd.date_range("2021", periods=100, freq="h", tz="Asia/Tokyo"))
+    ends, X = times + pd.Timedelta("24h"), np.zeros(100)
+    # Either mix would take nine hours off each label, and so off the purge.
+    for time, label_end in (times, ends.dt.tz_convert(None)), (times.dt.tz_localize(None), ends):
+        with pytest.raises(bf.InputError, match="a zone on both or on neither"):
+            timeline_of(X, None, time, None, label_end, None)
+    timeline, _ = timeline_of(X, None, times, None, ends.dt.tz_convert("UTC"), None)
+    assert (timeline.end[:-24] == timeline.time[24:]).all()
+
+
 def test_equal_times_stay_on_one_side():
     times = np.array([1, 1, 1, 2, 3, 3, 3, 3])
     found = lists(bf.PurgedKFold(3, horizon=0, time=times).split(times))

@@ -43,7 +43,7 @@ def timeline_of(
     if ends is None:
         timeline = timeline.take(order).with_horizon(Span.parse(horizon), labelled)
     else:
-        timeline = timeline.take(order).with_ends(ends.take(order), labelled, match_zones=False)
+        timeline = timeline.take(order).with_ends(ends.take(order), labelled)
     return timeline.take(labelled), order[labelled]
 
 

@@ -127,12 +127,36 @@ class Timeline:
         return cls(ticks, ticks, distinct(np.sort(ticks, kind="stable")), clock, codes, names)
 
     def with_horizon(self, horizon: Span, labelled: np.ndarray | None = None) -> "Timeline":
-        return replace(self, end=horizon_ends(self.time, self.entity, horizon, self.clock, labelled))
+        """With each row's label end. The timeline must still hold every row, unlabelled ones included.
 
-    def with_ends(self, ends: pd.Series, labelled: np.ndarray, match_zones: bool = True) -> "Timeline":
+        A count of steps runs over the entity's own timestamps, and past its last one over the table's.
+        Months keep to the dates of monthly rows, or of monthly labels in a finer table (those `labelled`).
+        """
+        return replace(self, end=self._horizon_ends(horizon, labelled) if horizon else self.time)
+
+    def _horizon_ends(self, horizon: Span, labelled: np.ndarray | None) -> np.ndarray:
+        steps, step = self.steps, self.step
+        if horizon.unit == "months":
+            monthly = self.monthly
+            if monthly is None and labelled is not None:
+                monthly = self.take(labelled).monthly
+            if monthly:
+                return monthly.add(steps, horizon, last=True)[step]
+        if horizon.is_duration:
+            return self.clock.add(steps, horizon)[step]
+        count, last_step = min(horizon.count(len(steps)), len(steps)), len(steps) - 1
+        if self.entity is None:
+            return steps[np.minimum(step + count, last_step)]
+        visits, visit = np.unique(self.entity.astype(np.int64) * len(steps) + step, return_inverse=True)
+        owner, visit_step = np.divmod(visits, len(steps))
+        wanted = np.arange(len(visits)) + count
+        reached = np.minimum(wanted, np.searchsorted(owner, owner, "right") - 1)
+        return steps[np.minimum(visit_step[reached] + wanted - reached, last_step)][visit]
+
+    def with_ends(self, ends: pd.Series, labelled: np.ndarray) -> "Timeline":
         """With the label ends that the user states, which every `labelled` row needs."""
         own, other = self.clock, Clock(ends.dtype)
-        if own.dated != other.dated or (match_zones and (own.zone is None) != (other.zone is None)):
+        if own.dated != other.dated or (own.zone is None) != (other.zone is None):
             raise InputError(
                 f"`label_end` holds {ends.dtype} and the time column {own.dtype}. Give both as the same "
                 "kind of time, with a zone on both or on neither."
@@ -211,37 +235,3 @@ def distinct(ordered: np.ndarray) -> np.ndarray:
 def run_starts(ordered: np.ndarray) -> np.ndarray:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
-
-
-def horizon_ends(
-    time: np.ndarray,
-    entity: np.ndarray | None,
-    horizon: Span,
-    clock: Clock,
-    labelled: np.ndarray | None = None,
-) -> np.ndarray:
-    """Each row's label end, for rows sorted by time, unlabelled ones included.
-
-    A count of steps runs over the entity's own timestamps, and past its last one over the table's.
-    Months keep to the dates of monthly rows, or of monthly labels in a finer table, given those `labelled`.
-    """
-    if not horizon:
-        return time
-    steps = distinct(time)
-    step = np.searchsorted(steps, time)
-    if horizon.unit == "months":
-        monthly = MonthlyDates.of(time, clock)
-        if monthly is None and labelled is not None:
-            monthly = MonthlyDates.of(time[labelled], clock)
-        if monthly:
-            return monthly.add(steps, horizon, last=True)[step]
-    if horizon.is_duration:
-        return clock.add(steps, horizon)[step]
-    count, last_step = min(horizon.count(len(steps)), len(steps)), len(steps) - 1
-    if entity is None:
-        return steps[np.minimum(step + count, last_step)]
-    visits, visit = np.unique(entity.astype(np.int64) * len(steps) + step, return_inverse=True)
-    owner, visit_step = np.divmod(visits, len(steps))
-    wanted = np.arange(len(visits)) + count
-    reached = np.minimum(wanted, np.searchsorted(owner, owner, "right") - 1)
-    return steps[np.minimum(visit_step[reached] + wanted - reached, last_step)][visit]

@@ -1,6 +1,6 @@
 """Tables from any library as pandas frames, and their columns by name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,10 @@ def matches(name: str, columns: Iterable[str]) -> list[str]:
     if name in columns:
         return [name]
     return [column for column in columns if str(column).strip().casefold() == name.strip().casefold()]
+
+
+def all_matches(names: Iterable[str], columns: Collection[str]) -> set[str]:
+    return {column for name in names for column in matches(name, columns)}
 
 
 def find_column(frame: pd.DataFrame, name: str, role: str) -> str:

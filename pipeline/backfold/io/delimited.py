@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 from backfold.errors import InputError
-from backfold.io.columns import matches, to_read
-from backfold.io.fixes import OptionNeeded, needs, quoted
-from backfold.io.layout import Layout, find_layout
+from backfold.io.columns import all_matches, matches, to_read
+from backfold.io.fixes import OptionNeeded, quoted
+from backfold.io.layout import TextLayout, find_layout
 from backfold.io.values import MISSING, tidy
 from backfold.study.reading import ReadOptions
 
@@ -93,7 +93,7 @@ def _is_blank(line: str, separator: str) -> bool:
 
 
 def _parse(
-    raw: bytes, layout: Layout, names: list[str], chosen: list[str] | None, options: ReadOptions
+    raw: bytes, layout: TextLayout, names: list[str], chosen: list[str] | None, options: ReadOptions
 ) -> pd.DataFrame:
     uneven: list[csv.InvalidRow] = []
 
@@ -102,7 +102,7 @@ def _parse(
             uneven.append(row)
         return "skip" if len(uneven) <= _LONGEST_FOOTER else "error"
 
-    verbatim = {column for name in options.text for column in matches(name, names)}
+    verbatim = all_matches(options.text, names)
     # Arrow would turn offsets into UTC, and take every such date for year-month-day.
     dates = {
         name
@@ -148,7 +148,7 @@ def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str, skipped
     if len(rows) <= _LONGEST_FOOTER and len(raw) - start < _HEAD_BYTES:
         rest = [text for text in raw[start:].decode().splitlines() if not _is_blank(text, separator)]
         if len(rest) <= _LONGEST_FOOTER and not any(text.lstrip('" ')[:1].isdigit() for text in rest):
-            return needs(f"{cause} It looks like a footer.", skip_footer=skipped + len(rest))
+            return OptionNeeded(f"{cause} It looks like a footer.", {"skip_footer": skipped + len(rest)})
     return InputError(
         f"{cause} Mend the line, or set `separator`, `skip_rows` or `skip_footer` under `data.read`."
     )

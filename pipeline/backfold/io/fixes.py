@@ -18,10 +18,6 @@ class OptionNeeded(InputError):
         return f"{self.cause} Set {choices} under `data.read`."
 
 
-def needs(cause: str, **options: Any) -> OptionNeeded:
-    return OptionNeeded(cause, options)
-
-
 def spelled(**options: Any) -> str:
     """Options as a study file writes them."""
     return " and ".join(f"`{key}: {json.dumps(value, ensure_ascii=False)}`" for key, value in options.items())

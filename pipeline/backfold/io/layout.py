@@ -21,7 +21,7 @@ TIME_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     names: list[str]
     """One for each field of a row; empty where the header gives none."""
@@ -31,7 +31,7 @@ class Layout:
     """The first rows of values."""
 
 
-def find_layout(head: str, options: ReadOptions) -> Layout:
+def find_layout(head: str, options: ReadOptions) -> TextLayout:
     skipped = options.skip_rows or 0
     lines = io.StringIO(head, newline="").readlines()[skipped:]
     separator = options.separator or _separator(lines)
@@ -50,7 +50,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
             raise InputError("has a header but no rows.")
         names = _names(rows[top : top + count], rows[top + count :])
     below = top + count
-    return Layout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below:])
+    return TextLayout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below:])
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from backfold.errors import InputError
 from backfold.io.columns import find_column
-from backfold.io.fixes import OptionNeeded, needs, quoted, spelled
+from backfold.io.fixes import OptionNeeded, quoted, spelled
 from backfold.study.reading import ReadOptions
 
 DATE_PARTS = ["year", "month", "day", "hour", "minute", "second"]
@@ -274,11 +274,11 @@ def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:
     if len(words := np.flatnonzero(text.iloc[timed[-1] + 1 :].notna())):
         cause = _cause(text, timed[-1] + 1 + words[0], "a time")
         lines = options.skip_footer + len(text) - int(timed[-1]) - 1
-        raise needs(f"{cause} It looks like a footer.", skip_footer=lines)
+        raise OptionNeeded(f"{cause} It looks like a footer.", {"skip_footer": lines})
     if len(words := np.flatnonzero(text.iloc[: timed[0]].notna())):
         lines = (options.header_rows or 1) + int(timed[0])
         cause = _cause(text, words[0], "a time")
-        raise needs(f"{cause} It looks like part of the header.", header_rows=lines)
+        raise OptionNeeded(f"{cause} It looks like part of the header.", {"header_rows": lines})
 
 
 def _cause(column: pd.Series, row: int, expected: str) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from backfold.errors import InputError
-from backfold.io.columns import matches
-from backfold.io.fixes import OptionNeeded, needs, quoted, spelled
+from backfold.io.columns import all_matches
+from backfold.io.fixes import OptionNeeded, quoted, spelled
 from backfold.study.reading import ReadOptions
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NaT", "NULL", "null", "\\N")
@@ -35,7 +35,7 @@ def is_text(column: pd.Series) -> bool:
 
 def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """Trims text, blanks the missing-value markers, and converts each column that then holds only numbers."""
-    verbatim = _verbatim(frame, options)
+    verbatim = all_matches(options.text, frame.columns)
     codes = pd.to_numeric(pd.Series(options.missing, dtype=object), errors="coerce").dropna()
     frame = frame.copy(deep=False)
     for name, column in frame.items():
@@ -58,7 +58,7 @@ def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
 
 def check_values(frame: pd.DataFrame, options: ReadOptions) -> None:
     """Raises if a text column is really numbers, which would otherwise be taken for categories."""
-    verbatim = _verbatim(frame, options)
+    verbatim = all_matches(options.text, frame.columns)
     faults = []
     for name, column in frame.items():
         if name not in verbatim and is_text(column):
@@ -69,10 +69,6 @@ def check_values(frame: pd.DataFrame, options: ReadOptions) -> None:
     if faults:
         # One column's decimal mark may settle what another leaves open.
         raise max(faults, key=lambda fault: isinstance(fault, OptionNeeded) and not fault.rival)
-
-
-def _verbatim(frame: pd.DataFrame, options: ReadOptions) -> set[str]:
-    return {column for name in options.text for column in matches(name, frame.columns)}
 
 
 def _ascii_signs(text: pd.Series) -> pd.Series:
@@ -98,8 +94,7 @@ def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     if not text.dropna().str.fullmatch(number, case=False).all():
         return None
     text = (text.str.replace(mark, "") if mark else text).str.replace(",", ".").str.removeprefix("+")
-    integers = text.notna().all() and text.str.fullmatch(r"-?\d{1,18}").all()
-    if integers:
+    if text.notna().all() and text.str.fullmatch(r"-?\d{1,18}").all():
         return text.astype("int64[pyarrow]").astype("int64")
     return pd.Series(text.astype("float64[pyarrow]").to_numpy(float, na_value=float("nan")), text.index)
 
@@ -134,13 +129,12 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
     if best == {"decimal": "."}:
         if not strip:
             raise InputError(f"{cause} Convert it, or set {spelled(**best)} under `data.read`. {keep}")
-        raise needs(cause, **strip)
+        raise OptionNeeded(cause, strip)
     if best == {"decimal": ","} and {"decimal": ".", "thousands": ","} in fitting:
         cause += " The comma may group digits, or be the decimal mark."
         raise OptionNeeded(cause, {"thousands": ",", **strip}, {"decimal": ",", **strip})
-    raise needs(
-        cause, **{key: mark for key, mark in best.items() if (key, mark) != ("decimal", ".")}, **strip
-    )
+    marks = {key: mark for key, mark in best.items() if (key, mark) != ("decimal", ".")}
+    raise OptionNeeded(cause, marks | strip)
 
 
 def _stray_fix(name: str, strays: pd.Series, text: pd.Series, options: ReadOptions) -> str:

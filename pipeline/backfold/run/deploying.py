@@ -22,7 +22,7 @@ from backfold.fitting.predicting import forecast_with
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
-from backfold.splits.reach import training_start
+from backfold.splits.schemes import training_start
 from backfold.stats.paths import prediction_columns
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints

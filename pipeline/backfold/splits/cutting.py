@@ -1,19 +1,19 @@
 """Cuts a timeline into folds. A scheme only says where tests lie and how far training reaches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from backfold.data.timeline import Timeline, distinct, run_starts
-from backfold.errors import InputError
+from backfold.errors import InputError, suggest
 from backfold.splits.combinations import tested_groups
-from backfold.splits.entities import hold_out
 from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
 from backfold.splits.schemes import SCHEMES
 from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
 
 # Enough periods to estimate a long-run variance from, few enough to keep for every candidate.
 _PERIODS = 120
@@ -29,6 +29,34 @@ def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None =
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
     layout = SCHEMES[scheme.scheme].lay_out(scheme, timeline, steps, seed)
     return fold_up(scheme, timeline, layout, training, testing)
+
+
+def hold_out(scheme: Scheme, timeline: Timeline, seed: int, rows: Rows) -> tuple[Rows, Rows]:
+    """The rows that may be trained on, and those that may be tested."""
+    if scheme.unseen is None:
+        return rows, rows
+    if timeline.entity is None:
+        raise InputError("`unseen` holds out entities, so it needs an entity column.")
+    present = np.bincount(timeline.entity[rows.index(timeline)], minlength=len(timeline.entities)) > 0
+    names = {str(timeline.entities[code]): code for code in np.flatnonzero(present)}
+    unseen = np.zeros(len(present), bool)
+    if isinstance(scheme.unseen, tuple):
+        for name in scheme.unseen:
+            if name not in names:
+                raise InputError(
+                    f"`unseen` names {name!r}, which has no labelled rows. {suggest(name, names)}"
+                )
+            unseen[names[name]] = True
+    else:
+        if not str(scheme.unseen).removesuffix("%").replace(".", "", 1).isdigit():
+            raise InputError(f"`unseen` takes a count, a share such as 25%, or a list: [{scheme.unseen}].")
+        count = Span.parse(scheme.unseen).count(len(names))
+        unseen[np.random.default_rng(seed).permutation(list(names.values()))[:count]] = True
+    if not 0 < unseen.sum() < len(names):
+        raise InputError(
+            f"`unseen` holds out {unseen.sum()} of {len(names)} entities. Leave at least one on each side."
+        )
+    return replace(rows, entities=present & ~unseen), replace(rows, entities=unseen)
 
 
 @dataclass(frozen=True)
@@ -51,7 +79,7 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
     for number, (start, stop) in enumerate(layout.groups):
         rows = testing.clip(start, stop)
         index = rows.index(timeline)
-        purge, embargo = zones(timeline, timeline.time[index[0]], timeline.end[index].max(), scheme)
+        purge, embargo = zones(timeline, index, scheme)
         # Where windows overlap, a path takes each row from the latest window that tests it.
         taken = layout.groups[number + 1][0] if number + 1 < len(layout.groups) else stop
         edges = [*_even_cuts(timeline, index, parts), stop] if taken >= stop else [start, taken, stop]
@@ -91,8 +119,8 @@ def _block(
     scheme: Scheme, timeline: Timeline, group: int, rows: Rows, index: np.ndarray, periods: int
 ) -> Block:
     first, last = timeline.time[index[0]], timeline.time[index[-1]]
-    zone = zones(timeline, first, timeline.end[index].max(), scheme)[1]
-    return Block(group, rows, len(index), first, last, zone, _even_cuts(timeline, index, periods))
+    purge, zone = zones(timeline, index, scheme)
+    return Block(group, rows, len(index), first, last, purge, zone, _even_cuts(timeline, index, periods))
 
 
 def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> Fold:

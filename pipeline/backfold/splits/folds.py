@@ -32,6 +32,7 @@ class Block:
     size: int
     first: Any
     last: Any
+    purge: Zone
     zone: Zone
     """What training must not touch: the block's labels, the purge and the embargo."""
     periods: np.ndarray

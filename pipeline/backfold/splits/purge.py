@@ -16,8 +16,9 @@ class Zone(NamedTuple):
     last: Any
 
 
-def zones(timeline: Timeline, first: Any, end: Any, scheme: Scheme) -> tuple[Zone, Zone]:
-    """For a test block from `first` to its latest label `end`: the purge, and the purge with the embargo."""
+def zones(timeline: Timeline, index: np.ndarray, scheme: Scheme) -> tuple[Zone, Zone]:
+    """For a block of test rows at `index`: the purge, and the purge with the embargo."""
+    first, end = timeline.time[index[0]], timeline.end[index].max()
     purge = Zone(timeline.shift(first, scheme.purge, -1), timeline.shift(end, scheme.purge, +1))
     if scheme.forward:
         return purge, Zone(timeline.shift(purge.first, scheme.embargo, -1), purge.last)

@@ -5,9 +5,8 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline
 from backfold.splits.folds import Folds
-from backfold.splits.purge import touching, zones
+from backfold.splits.purge import touching
 from backfold.splits.rows import Rows
 
 _RESOLUTION = 2000
@@ -20,12 +19,8 @@ def role_table(folds: Folds) -> pd.DataFrame:
     """
     timeline, scheme = folds.timeline, folds.scheme
     grain = len(timeline) // _RESOLUTION
-    purges, embargoes = [], []
-    for block in folds.blocks:
-        end = timeline.end[block.rows.index(timeline)].max()
-        purge, embargo = zones(timeline, block.first, end, scheme)
-        purges.append(touching(timeline, purge))
-        embargoes.append(touching(timeline, embargo))
+    purges = [touching(timeline, block.purge) for block in folds.blocks]
+    embargoes = [touching(timeline, block.zone) for block in folds.blocks]
     records = []
     for split, fold in enumerate(folds.folds):
         tests = [folds.blocks[block].rows for block in fold.blocks]
@@ -47,12 +42,8 @@ def role_table(folds: Folds) -> pd.DataFrame:
             for start, stop in Rows.union([Rows(rows.ranges + widening)]).ranges - widening:
                 records.append((split, role, start, stop, path_number))
     table = pd.DataFrame(records, columns=["split", "role", "start", "end", "path"])
-    edges = _edges(timeline)
-    return table.assign(**{key: timeline.clock.times(edges[table[key]]) for key in ("start", "end")})
-
-
-def _edges(timeline: Timeline) -> np.ndarray:
-    """Each row's time, and an end for the last row, which is drawn as wide as the step before it."""
+    # The last row is drawn as wide as the step before it.
     last = timeline.time[-1]
     before = timeline.time[max(0, np.searchsorted(timeline.time, last) - 1)]
-    return np.append(timeline.time, last + (last - before))
+    edges = np.append(timeline.time, last + (last - before))
+    return table.assign(**{key: timeline.clock.times(edges[table[key]]) for key in ("start", "end")})

@@ -97,6 +97,26 @@ SCHEMES = {
 }
 
 
+def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, stop: Any = None) -> int:
+    """The position of the first training row, in a fit that comes after the scheme's own splits.
+
+    Its window ends before `stop`, or else with the last row.
+    A share counts the time steps before `sealed_from`, as it did in the splits.
+    """
+    time, clock = timeline.time, timeline.clock
+    if scheme.start is not None:
+        return int(np.searchsorted(time, clock.tick(scheme.start, "start")))
+    steps = distinct(time)
+    studied = steps if sealed_from is None else distinct(time[timeline.known_before(sealed_from)])
+    window = SCHEMES[scheme.scheme].window(scheme, clock, studied)
+    if window is None:
+        return 0
+    if window.is_duration:
+        return timeline.window_start(window, stop)
+    end = len(steps) if stop is None else int(np.searchsorted(steps, stop))
+    return int(np.searchsorted(time, steps[max(end - window.count(len(studied)), 0)]))
+
+
 def comparable(own: Scheme, timeline: Timeline) -> dict[str, dict[str, Any]]:
     """The keys of the study's own scheme as it is, and of the others with its purge and embargo."""
     steps = distinct(timeline.time)

@@ -6,11 +6,10 @@ import numpy as np
 
 from backfold.data.timeline import Timeline, distinct
 from backfold.errors import InputError
-from backfold.splits.cutting import fold_up
-from backfold.splits.entities import hold_out
+from backfold.splits.cutting import fold_up, hold_out
 from backfold.splits.folds import Folds, Layout
-from backfold.splits.reach import training_start
 from backfold.splits.rows import Rows
+from backfold.splits.schemes import training_start
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 

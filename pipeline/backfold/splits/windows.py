@@ -26,8 +26,8 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Ruler:
-    """Measures spans between the boundaries of half-open windows."""
+class _Axis:
+    """The time axis, on which spans are measured between the boundaries of half-open windows."""
 
     steps: np.ndarray
     clock: Clock
@@ -68,9 +68,9 @@ def lay_out(timeline: Timeline, windows: list[Window]) -> Layout:
 
 
 def holdout(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
-    ruler, train = _Ruler(steps, timeline.clock), scheme.train or Span.parse("80%")
-    window = Window(steps[0], ruler.move(steps[0], train, 1), ruler.end)
-    if window.start >= ruler.end:
+    axis, train = _Axis(steps, timeline.clock), scheme.train or Span.parse("80%")
+    window = Window(steps[0], axis.move(steps[0], train, 1), axis.end)
+    if window.start >= axis.end:
         raise InputError(
             f"`train` ({train}) takes all {len(steps):,} time steps, so none is tested. Shorten it."
         )
@@ -78,7 +78,7 @@ def holdout(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) ->
 
 
 def rolling(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
-    return lay_out(timeline, _walk(scheme, _Ruler(steps, timeline.clock)))
+    return lay_out(timeline, _walk(scheme, _Axis(steps, timeline.clock)))
 
 
 def expanding(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
@@ -86,18 +86,18 @@ def expanding(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) 
         steps = steps[steps >= timeline.clock.tick(scheme.start, "start")]
         if not len(steps):
             raise InputError(f"`start` ({scheme.start}) is after the last labelled row. Move it earlier.")
-    windows = _walk(scheme, _Ruler(steps, timeline.clock))
+    windows = _walk(scheme, _Axis(steps, timeline.clock))
     return lay_out(timeline, [window._replace(reach=steps[0]) for window in windows])
 
 
 def between_landmarks(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
-    ruler, landmarks = _Ruler(steps, timeline.clock), _landmarks(scheme, timeline.clock)
+    axis, landmarks = _Axis(steps, timeline.clock), _landmarks(scheme, timeline.clock)
     if (np.diff(landmarks) <= 0).any():
         raise InputError("`landmarks` must be in ascending order, with no repeats.")
     test = scheme.test or Span(0)
-    windows = [Window(reach, start, ruler.move(start, test, 1)) for reach, start in pairwise(landmarks)]
+    windows = [Window(reach, start, axis.move(start, test, 1)) for reach, start in pairwise(landmarks)]
     for number, window in enumerate(windows):
-        if ruler.position(window.start) == ruler.position(window.stop):
+        if axis.position(window.start) == axis.position(window.stop):
             raise InputError(
                 f"Split {number} has no test rows after landmark {number + 1}. Move it earlier, "
                 "or lengthen `test`."
@@ -113,20 +113,20 @@ def _landmarks(scheme: Scheme, clock: Clock) -> list[Any]:
     return [clock.tick(landmark, "landmarks") for landmark in scheme.landmarks or ()]
 
 
-def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
-    steps, wanted, test = ruler.steps, scheme.splits, scheme.test or scheme.step
+def _walk(scheme: Scheme, axis: _Axis) -> list[Window]:
+    steps, wanted, test = axis.steps, scheme.splits, scheme.test or scheme.step
     if test is None:
         wanted = wanted or DEFAULT_SPLITS
-        after_training = len(steps) - ruler.position(ruler.move(steps[0], scheme.train or Span(0), 1))
+        after_training = len(steps) - axis.position(axis.move(steps[0], scheme.train or Span(0), 1))
         test = Span(after_training // wanted if scheme.train else len(steps) // (wanted + 1))
     found: list[Window] = []
     if test:
         step = scheme.step or test
-        stride = ruler.move(steps[0], step, 1) - steps[0]
+        stride = axis.move(steps[0], step, 1) - steps[0]
         if not stride:
             raise InputError(f"A window of {step} is finer than the time column. Lengthen `test` or `step`.")
         fitting = (
-            (ruler.end - steps[0]) // stride if step.is_duration else len(steps) // step.count(len(steps))
+            (axis.end - steps[0]) // stride if step.is_duration else len(steps) // step.count(len(steps))
         )
         # Windows that hold no rows are passed over, so a count of them alone does not bound the search.
         check_split_count(
@@ -134,7 +134,7 @@ def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
             "Lengthen `test` or `step`.",
         )
         history = scheme.train or (Span(1) if wanted or scheme.anchor is not None else test)
-        found = list(islice(_windows(scheme, ruler, test, step, history), wanted))
+        found = list(islice(_windows(scheme, axis, test, step, history), wanted))
     if len(found) < (wanted or 1):
         raise InputError(
             f"{len(steps):,} labelled time steps have room for {len(found)} {scheme.scheme} splits, not "
@@ -144,31 +144,31 @@ def _walk(scheme: Scheme, ruler: _Ruler) -> list[Window]:
     return sorted(found, key=lambda window: window.start)
 
 
-def _windows(scheme: Scheme, ruler: _Ruler, test: Span, step: Span, history: Span) -> Iterator[Window]:
+def _windows(scheme: Scheme, axis: _Axis, test: Span, step: Span, history: Span) -> Iterator[Window]:
     """The windows that hold rows and have `history` before them: from the anchor on, or from the end back."""
     anchored = scheme.anchor is not None
     if anchored:
-        origin = ruler.clock.tick(scheme.anchor, "anchor")
-    elif test.unit == "months" and ruler.clock.dated:
-        origin = ruler.clock.add(np.array([ruler.clock.month_start(ruler.steps[-1])]), Span(1, "months"))[0]
+        origin = axis.clock.tick(scheme.anchor, "anchor")
+    elif test.unit == "months" and axis.clock.dated:
+        origin = axis.clock.add(np.array([axis.clock.month_start(axis.steps[-1])]), Span(1, "months"))[0]
     else:
-        origin = ruler.end
+        origin = axis.end
     if anchored and step.is_duration:
-        lead = (ruler.steps[0] - origin) // (ruler.move(origin, step, 1) - origin)
+        lead = (axis.steps[0] - origin) // (axis.move(origin, step, 1) - origin)
         check_split_count(int(lead), "Move `anchor` nearer to the data.")
     for number in count():
         if anchored:
-            start = ruler.move(origin, step, number)
-            if start >= ruler.end:
+            start = axis.move(origin, step, number)
+            if start >= axis.end:
                 return
-            stop = ruler.move(origin, step, number + 1) if step == test else ruler.move(start, test, 1)
+            stop = axis.move(origin, step, number + 1) if step == test else axis.move(start, test, 1)
         else:
-            stop = ruler.move(origin, step, -number)
+            stop = axis.move(origin, step, -number)
             if stop is None:
                 return
-            start = ruler.move(origin, step, -number - 1) if step == test else ruler.move(stop, test, -1)
-        reach = None if start is None or start <= ruler.steps[0] else ruler.move(start, history, -1)
+            start = axis.move(origin, step, -number - 1) if step == test else axis.move(stop, test, -1)
+        reach = None if start is None or start <= axis.steps[0] else axis.move(start, history, -1)
         if reach is None and not anchored:
             return
-        if reach is not None and ruler.position(start) < ruler.position(stop):
+        if reach is not None and axis.position(start) < axis.position(stop):
             yield Window(reach, start, stop)

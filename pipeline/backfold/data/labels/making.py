@@ -21,8 +21,7 @@ class _Visits:
     """The distinct times of each entity, one entity after another, and each one's window."""
 
     time: np.ndarray
-    position: np.ndarray
-    """Among the entity's visits."""
+    owner: np.ndarray
     last: np.ndarray
     """The last visit in the window."""
     complete: np.ndarray
@@ -122,8 +121,7 @@ def _visits(
     else:
         wanted = index + min(horizon.count(len(steps)), len(steps))
         complete, observable = wanted <= final, own_step[final] + wanted - final < len(steps)
-    position = index - np.repeat(starts, lengths)
-    return _Visits(own_time, position, np.minimum(wanted, final), complete, observable)
+    return _Visits(own_time, owner, np.minimum(wanted, final), complete, observable)
 
 
 def _change(prices: np.ndarray, visits: _Visits, label: Label) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +163,7 @@ def _volatility(prices: np.ndarray, visits: _Visits, window: int) -> np.ndarray:
     """The deviation of the entity's last `window` returns, which run from one known price to the next."""
     known = np.flatnonzero(~np.isnan(prices))
     returns = pd.Series(prices[known]).pct_change().to_numpy(copy=True)
-    returns[run_starts(known - visits.position[known])] = np.nan
+    returns[run_starts(visits.owner[known])] = np.nan
     deviation = np.full(len(prices), np.nan)
     deviation[known] = pd.Series(returns).rolling(min(window, len(prices) + 1)).std()
     # A flat stretch gives barriers of no width, up to the rounding of a rolling sum.

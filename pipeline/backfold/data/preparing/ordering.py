@@ -48,7 +48,7 @@ def _tied(starts_run: np.ndarray) -> np.ndarray:
 
 
 def _sort_ties(order: np.ndarray, starts_run: np.ndarray, column: pd.Series) -> None:
-    """Sorts each run of tied rows by the column, and splits it where the values differ. In position."""
+    """Sorts each run of tied rows by the column, and splits it where the values differ. In place."""
     tied = _tied(starts_run)
     rank = pd.factorize(_comparable(column.take(order[tied])), sort=True)[0] + 1
     key = np.cumsum(starts_run[tied]) * (rank.max() + 1) + rank

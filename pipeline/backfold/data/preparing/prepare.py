@@ -14,7 +14,7 @@ from backfold.data.preparing.ordering import time_order
 from backfold.data.preparing.tracing import trace_rows
 from backfold.data.timeline import Clock
 from backfold.errors import InputError
-from backfold.io.columns import check_complete, matches
+from backfold.io.columns import all_matches, check_complete, matches
 from backfold.io.reading import as_frame, check_values, find_column
 from backfold.io.times import join_times, parse_times
 from backfold.study.spec import Data
@@ -51,13 +51,15 @@ def prepare_rows(
     given, before = in_time_order(frame, data, price)
     after, traced = _run(function, given, data, price)
     position = after.order if traced is None else traced[after.order]
-    if before is None or not _same_rows(before, after):
+    if before is None or before.clock != after.clock or not after.times.isin(before.times).all():
         _check_was_in_order(position, after, made_time=before is None)
-    if before is not None:
-        position = before.row[position] if traced is not None else position
-    elif traced is not None:
+    if traced is None:
+        return after
+    if before is None:
         after, position = _with_ties_shuffled(function, frame, data, price, after, position)
-    return after if traced is None or np.bincount(position).max() > 1 else replace(after, row=position)
+    else:
+        position = before.row[position]
+    return after if np.bincount(position).max() > 1 else replace(after, row=position)
 
 
 def in_time_order(
@@ -78,10 +80,7 @@ def _run(
     function: Callable[..., Any], given: pd.DataFrame, data: Data, price: str | None
 ) -> tuple[Prepared, np.ndarray | None]:
     """The output of `prepare`, and each of its rows' position in `given` if that can be told."""
-    try:
-        made = call_prepare(function, given)
-    except InputError as failure:
-        raise InputError(f"{failure}{_misread_numbers(given, data)}") from failure.__cause__
+    made = _call(function, given, data)
     after = _sort(as_frame(made), data, price, "table")
     likely = [*after.time_columns, *filter(None, [after.entity_column])]
     return after, trace_rows(after.frame, made.index, given, likely)
@@ -122,16 +121,18 @@ def _with_ties_shuffled(
     return after, position
 
 
-def call_prepare(function: Callable[..., Any], frame: pd.DataFrame) -> pd.DataFrame:
+def _call(function: Callable[..., Any], frame: pd.DataFrame, data: Data) -> pd.DataFrame:
     try:
         made = function(frame.copy(deep=False))
     except (Exception, SystemExit) as error:
         file = getattr(getattr(function, "__code__", None), "co_filename", None)
         lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
         location = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
-        raise InputError(f"`prepare` failed{location}: {type(error).__name__}: {error}") from error
+        cause = f"`prepare` failed{location}: {type(error).__name__}: {error}"
+        raise InputError(cause + _misread_numbers(frame, data)) from error
     if not isinstance(made, pd.DataFrame):
-        raise InputError(f"`prepare` must return a pandas DataFrame, not {type(made).__name__}.")
+        cause = f"`prepare` must return a pandas DataFrame, not {type(made).__name__}."
+        raise InputError(cause + _misread_numbers(frame, data))
     return made
 
 
@@ -169,19 +170,13 @@ def _order(
     frame: pd.DataFrame, times: pd.Series, entity: str | None, data: Data, price: str | None, seed: str
 ) -> np.ndarray:
     """Listed features tell tied rows apart first and outcomes last, so a label alone moves no row."""
-
-    def columns(*names: str | None) -> set[str]:
-        return {column for name in names if name for column in matches(name, frame.columns)}
-
     label = data.label.column if data.label else None
-    outcomes = columns(data.target, data.label_end, label, data.weight, price)
-    features = columns(*data.features or ())
+    outcomes = all_matches(
+        filter(None, [data.target, data.label_end, label, data.weight, price]), frame.columns
+    )
+    features = all_matches(data.features or (), frame.columns)
     ranked = sorted(set(frame) - {entity}, key=lambda name: (name in outcomes, name not in features, name))
     return time_order(times, frame[entity] if entity else None, (frame[name] for name in ranked), seed)
-
-
-def _same_rows(before: Prepared, after: Prepared) -> bool:
-    return before.times.dtype == after.times.dtype and bool(after.times.isin(before.times).all())
 
 
 def _check_was_in_order(position: np.ndarray, after: Prepared, made_time: bool) -> None:
