@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import backfold as bf
-from backfold.report.story import tell
+from backfold.report.story import Story
 from backfold.store.summary import Summary
 from checker import check
 from tables import panel, run, scores
@@ -32,7 +32,7 @@ def test_a_split_that_trains_on_one_class_is_ranked_with_the_others(metric, shar
     right = by_path(result.predictions, getattr(metrics, f"{metric}_score"))
     assert result.headline["value"] == pytest.approx(right, abs=1e-12)
     assert (result.headline["unscored_periods"], result.headline["periods"]) == (1, 4)
-    assert any(note.startswith("1 of 4 periods had no score") for note in tell(result.facts).notes)
+    assert any(note.startswith("1 of 4 periods had no score") for note in Story(result.facts).notes)
 
 
 def test_winners_of_different_kinds_are_ranked_on_one_scale():
@@ -107,7 +107,7 @@ def test_walk_forward_names_the_headline_on_its_own_rows():
     rows = result.headline_predictions
     right = by_path(rows[rows["row"].isin(result.walk_forward_predictions["row"])], metrics.r2_score)
     assert result.summary["walk_forward"]["headline_on_same_rows"] == pytest.approx(right)
-    assert f"where the honest score is {right:.2f}"[:-1] in tell(result.facts).scores[1].meaning
+    assert f"where the honest score is {right:.2f}"[:-1] in Story(result.facts).scores[1].meaning
 
 
 class Column(RegressorMixin, BaseEstimator):
@@ -218,7 +218,7 @@ def test_rounding_decides_no_tie_in_the_probability_of_overfitting():
 def test_a_small_baseline_beside_a_wide_interval_is_not_shown_as_0():
     summary = run(panel(), Ridge(), metrics=["neg_mean_absolute_error"]).summary
     summary["headline"] |= {"value": -500, "low": -900, "high": -100, "baseline": -0.4777}
-    assert tell(Summary.model_validate(summary)).baseline_text.endswith("scores -0.478.")
+    assert Story(Summary.model_validate(summary)).baseline_text.endswith("scores -0.478.")
 
 
 def test_candidates_that_differ_by_rounding_alone_are_tied_and_the_first_is_selected():
@@ -265,4 +265,4 @@ def test_an_undefined_headline_has_no_baseline_of_0():
     table.loc[70:, "two"] = 0
     summary = run(table, LogisticRegression(), bf.Holdout(), target="two").summary
     assert [summary["headline"][key] for key in ("value", "baseline", "detectable")] == [None] * 3
-    assert tell(Summary.model_validate(summary)).baseline_text == ""
+    assert Story(Summary.model_validate(summary)).baseline_text == ""

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import backfold
-from backfold.report.charts.catalogue import chart_named
 from backfold.report.charts.kit import extremes
 from backfold.report.page import render_page
+from backfold.report.sections import chart_named
 from backfold.report.sections.splits import routes_table
 from backfold.store.run_folder import SavedRun
 

@@ -22,7 +22,7 @@ DRAW = """
 import sys
 from pathlib import Path
 from backfold.report import sections
-from backfold.report.charts.catalogue import chart_names
+from backfold.report.sections import chart_names
 from backfold.report.page import render_page
 from backfold.store.run_folder import read_run
 

@@ -20,7 +20,7 @@ from backfold.report.markdown import escaped, render_markdown
 from backfold.report.method import method_paragraph, record
 from backfold.report.plans import print_plan
 from backfold.report.scores import Scale
-from backfold.report.story import tell
+from backfold.report.story import Story
 from backfold.report.terminal import print_summary
 from backfold.store.run_folder import SavedRun
 
@@ -40,7 +40,7 @@ def text_of(page):
 
 
 def test_page_terminal_and_markdown_tell_one_story(any_run):
-    story = tell(any_run.facts)
+    story = Story(any_run.facts)
     facts = [story.name, story.verdict, story.scope, story.baseline_text, *story.reasons, *story.notes]
     facts += [word for one in story.scores for word in (one.label, one.shown, one.shown_interval)]
     facts += [word for one in story.cards for word in (one.label, one.state, one.detail)]
@@ -56,7 +56,7 @@ def test_page_terminal_and_markdown_tell_one_story(any_run):
 
 def test_the_honest_score_comes_first_and_the_selection_biased_ones_are_marked(runs):
     summary = runs["trading"].summary
-    assert [(one.score.value, one.selection_biased) for one in tell(runs["trading"].facts).scores] == [
+    assert [(one.score.value, one.selection_biased) for one in Story(runs["trading"].facts).scores] == [
         (summary[key]["value"], key in ("winner", "shuffled"))
         for key in ("headline", "walk_forward", "sealed", "winner", "shuffled")
     ]
@@ -66,7 +66,7 @@ def test_a_summary_that_the_first_release_wrote_is_read_whole():
     summary = json.loads((Path(__file__).parent / "summary-0.1.0.json").read_text("utf-8"))
     run = SavedRun(summary, {})
     assert run.facts.as_dict() == summary
-    story = tell(run.facts)
+    story = Story(run.facts)
     assert [one.shown for one in story.scores] == ["0.072", "0.119", "0.144", "0.085", "0.096"]
     assert [one.state for one in story.cards[3:]] == ["Sharpe 6.50", "Opened 2 times", "2 runs"]
 

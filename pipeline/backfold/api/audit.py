@@ -10,8 +10,6 @@ from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
 from backfold.splits.overlap import count_overlapping
 
-_COLUMNS = ["split", "train", "test", "overlapping", "same_time", "later"]
-
 
 def audit_splitter(
     cv: Any,
@@ -46,7 +44,7 @@ def audit_splitter(
         records.append((split, len(train), len(test), overlapping, same_time, later))
     if not records:
         raise InputError("`cv` gave no splits. A generator can be read only once: pass the splitter itself.")
-    return pd.DataFrame(records, columns=_COLUMNS)
+    return pd.DataFrame(records, columns=["split", "train", "test", "overlapping", "same_time", "later"])
 
 
 def _mask(chosen: Any, rows: int, split: int) -> np.ndarray:

@@ -84,9 +84,8 @@ def backtest(
         if (value := agreed(key, own, called, "the splitter and the call")) is not None:
             given[key] = value
     columns = {key: given.pop(key) for key in list(given) if key in Data.model_fields}
-    section = {"path": str(data) if is_file else None, "target": target}
     study = {
-        "data": section | {"prepare": prepare} | columns,
+        "data": {"path": str(data) if is_file else None, "target": target, "prepare": prepare, **columns},
         "split": cv.scheme,
         "models": {name: _model(model) for name, model in models.items()},
         "store": store and str(store),

@@ -86,13 +86,13 @@ class Result(SavedRun):
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes for this run."""
-        from backfold.report.charts.catalogue import chart_names
+        from backfold.report.sections import chart_names
 
         return chart_names(self)
 
     def plot(self, name: str = "paths") -> "Figure":
         """One of the report's charts, as a Plotly figure. `figures` lists them."""
-        from backfold.report.charts.catalogue import chart_named
+        from backfold.report.sections import chart_named
 
         return chart_named(self, name).to_plotly()
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from backfold.cli import init, inspect, run, serve, store
+from backfold.cli import init, inspect, run, store
 from backfold.errors import BackfoldError, InputError
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ for command in (
     inspect.compare,
     inspect.report,
     inspect.predict,
-    serve.serve,
+    run.serve,
     store.history,
     store.prune,
     init.schema,

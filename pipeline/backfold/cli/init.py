@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from backfold.errors import InputError
+
 
 def init(
     data: Annotated[str, typer.Argument(help="A file, folder, glob or URL.")],
@@ -45,7 +47,7 @@ def init(
         entity=entity,
         label=label,
         read=dict(map(_key_and_value, read or [])),
-        ask=_prompt if sys.stdin.isatty() else None,
+        ask=typer.prompt if sys.stdin.isatty() else None,
     )
     for reason in reasons:
         typer.echo(f"- {reason}")
@@ -59,15 +61,9 @@ def schema() -> None:
     typer.echo(json.dumps(StudySpec.model_json_schema(), indent=2))
 
 
-def _prompt(question: str, proposal: str | None) -> str:
-    return typer.prompt(question, default=proposal)
-
-
 def _key_and_value(pair: str) -> tuple[str, Any]:
     """Lists and mappings are written as in YAML; anything else is taken as it stands."""
     from ruamel.yaml import YAML, YAMLError
-
-    from backfold.errors import InputError
 
     key, equals, value = pair.partition("=")
     if not equals:

@@ -107,13 +107,10 @@ def predict(
         )
     if out is None:
         sys.stdout.write(as_csv(table))
-    else:
-        content = as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False)
-        try:
-            out.write_bytes(content)
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
-        print(
-            f"{len(table):,} rows scored, {table['after_cutoff'].sum():,} of them after the label "
-            f"cut-off: {out}"
-        )
+        return
+    try:
+        out.write_bytes(as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False))
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    later = table["after_cutoff"].sum()
+    print(f"{len(table):,} rows scored, {later:,} of them after the label cut-off: {out}")

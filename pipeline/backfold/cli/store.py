@@ -67,11 +67,8 @@ def _lines(run: dict[str, Any]) -> list[str]:
 
     head = f"{run['began']}  {run['name']}  "
     if run["status"] != "finished":
-        why = (
-            "still running, killed, or its record is damaged"
-            if run["status"] == "unfinished"
-            else run["error"]
-        )
+        unfinished = run["status"] == "unfinished"
+        why = "still running, killed, or its record is damaged" if unfinished else run["error"]
         return [f"{head}{run['status']}, with {run['candidates']:,} candidates: {why}"]
     fits, folder = run["fits"], [f"Folder: {run['folder']}"] if run["folder"] else []
     facts = [

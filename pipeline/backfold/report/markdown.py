@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from backfold.report import wording as say
-from backfold.report.story import tell
+from backfold.report.story import Story
 from backfold.store.run_folder import SavedRun
 
 # Markup, and the characters by which a bare address would become a link.
@@ -13,7 +13,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def render_markdown(run: SavedRun) -> str:
-    story = tell(run.facts)
+    story = Story(run.facts)
     scores = [(one.label, one.shown, one.shown_interval, one.meaning) for one in story.scores]
     blocks = [
         f"# {escaped(story.name)}: {story.verdict}",

@@ -1,7 +1,6 @@
 """Fills the HTML templates. Whatever they are given is escaped."""
 
 import re
-from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,7 +10,7 @@ from backfold.report.scores import Scale
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return _ENVIRONMENT.get_template(template).render(values)
 
 
 def _prose(text: str) -> Markup:
@@ -20,16 +19,13 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"\bp (=|&lt;) [\d.]+|\d{4}-\d\d-\d\d", r'<span class="whole">\g<0></span>', html))
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("backfold.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals["scale_around"] = Scale.around
-    environment.filters["prose"] = _prose
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("backfold.report", "assets"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.globals["scale_around"] = Scale.around
+_ENVIRONMENT.filters["prose"] = _prose
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

@@ -7,7 +7,7 @@ from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.markup import render
 from backfold.report.sections import Heading, figures
-from backfold.report.story import tell
+from backfold.report.story import Story
 from backfold.store.run_folder import SavedRun
 
 
@@ -29,7 +29,7 @@ def render_page(run: SavedRun) -> str:
             halves += [name] * figure.half_width
     return render(
         "report.html",
-        story=tell(run.facts),
+        story=Story(run.facts),
         outline=outline,
         questions=questions,
         halves=halves if len(halves) > 1 else (),
@@ -43,4 +43,4 @@ def render_page(run: SavedRun) -> str:
 
 def render_card(run: SavedRun) -> str:
     """The report's first screen, without scripts."""
-    return render("card.html", story=tell(run.facts))
+    return render("card.html", story=Story(run.facts))

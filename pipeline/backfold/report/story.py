@@ -1,10 +1,9 @@
 """What a run found, in the words that the page, the terminal and the Markdown all use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from backfold.report import wording as say
-from backfold.report.scores import ScoreRow
-from backfold.report.sections import CARDS, SCORES, Card, Tone
+from backfold.report.sections import CARDS, SCORES, Tone
 from backfold.store.summary import DataFacts, Summary
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {
@@ -14,38 +13,19 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 }
 
 
-@dataclass(frozen=True)
 class Story:
-    name: str
-    verdict: str
-    tone: Tone
-    scope: str
-    reasons: list[str]
-    metric: str
-    scores: list[ScoreRow]
-    """The honest one is first."""
-    baseline: float | None
-    baseline_text: str
-    cards: list[Card]
-    notes: list[str]
-
-
-def tell(summary: Summary) -> Story:
-    verdict, tone = _VERDICTS[summary.verdict]
-    places = say.places_for(summary.headline)
-    return Story(
-        name=summary.name,
-        verdict=verdict,
-        tone=tone,
-        scope=scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates),
-        reasons=summary.reasons,
-        metric=say.metric_label(summary.metric),
-        scores=[replace(row, places=places) for row in SCORES.collect(summary)],
-        baseline=baseline_of(summary),
-        baseline_text=_about_baseline(summary, places),
-        cards=CARDS.collect(summary),
-        notes=_notes(summary),
-    )
+    def __init__(self, summary: Summary) -> None:
+        places = say.places_for(summary.headline)
+        self.name, self.reasons = summary.name, summary.reasons
+        self.verdict, self.tone = _VERDICTS[summary.verdict]
+        self.scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates)
+        self.metric = say.metric_label(summary.metric)
+        self.scores = [replace(row, places=places) for row in SCORES.collect(summary)]
+        """The honest one is first."""
+        self.baseline = baseline_of(summary)
+        self.baseline_text = _about_baseline(summary, places)
+        self.cards = CARDS.collect(summary)
+        self.notes = _notes(summary)
 
 
 def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: int) -> str:

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from backfold.report import wording as say
 from backfold.report.scores import Scale, ScoreRow
-from backfold.report.sections.selection import failure_causes
-from backfold.report.story import tell
+from backfold.report.sections.selection import failures_by_cause
+from backfold.report.story import Story
 from backfold.store.run_folder import SavedRun
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "neutral": ""}
@@ -18,7 +18,7 @@ _MOST_CAUSES = 3
 
 
 def print_summary(run: SavedRun, console: Console) -> None:
-    story, summary = tell(run.facts), run.facts
+    story, summary = Story(run.facts), run.facts
     heading(console, f"{story.name}: {story.verdict}", _STYLES[story.tone])
     line(console, story.scope, "dim")
     console.print()
@@ -36,8 +36,11 @@ def print_summary(run: SavedRun, console: Console) -> None:
         state = text(card.state, _STYLES[card.tone])
         cards.add_row(text(card.label, "bold"), state + text(f". {card.detail}."))
     console.print(cards)
-    causes = failure_causes(run)[:_MOST_CAUSES] if summary.fits.failed else []
-    failures = [f"{say.counted(one.fits, 'fit')} failed: {say.clipped(one.cause, 300)}" for one in causes]
+    causes = failures_by_cause(run)[:_MOST_CAUSES] if summary.fits.failed else []
+    failures = [
+        f"{say.counted(len(fits), 'fit')} failed: {say.clipped(fits['cause'].iloc[0], 300)}"
+        for fits in causes
+    ]
     if notes := [*failures, *story.notes]:
         console.print()
         bullets(console, notes)

@@ -43,9 +43,8 @@ def places_for(score: Score) -> int | None:
 
 
 def interval(score: Score, places: int | None) -> str:
-    return (
-        f"{number(score.low, places)} to {number(score.high, places)}" if known(score.low, score.high) else ""
-    )
+    low, high = score.low, score.high
+    return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
 
 
 def percent(value: Any, places: int = 1) -> str:
@@ -59,16 +58,14 @@ def chance(value: Any) -> str:
     return percent(value, 0)
 
 
-def p_text(value: float) -> str:
+def p_text(value: Any) -> str:
+    if not known(value):
+        return "no p-value"
     return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
 
 
-def p_value(value: Any) -> str:
-    return p_text(value) if known(value) else "no p-value"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:

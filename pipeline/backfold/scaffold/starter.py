@@ -113,23 +113,21 @@ def _checked_table(keys: dict[str, Any], code: str, profile: Profile, proposal: 
     module: dict[str, Any] = {}
     exec(code, module)
     rows = prepare_rows(profile.as_read, study.data, module.get("build"))
-    table = build_table(study, rows, proposal.classify)
-    steps = len(np.unique(table.timeline.time))
-    if steps < _FEWEST_STEPS:
-        raise InputError(
-            f"Only {steps} time steps have a label, and a backtest needs {_FEWEST_STEPS} or more. "
-            "Check --time, shorten --horizon, or get more data."
-        )
-    return table
+    return build_table(study, rows, proposal.classify)
 
 
 def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]:
     line = table.timeline
     steps = len(np.unique(line.time))
-    reach = np.searchsorted(line.steps, line.end) - line.step
-    if np.median(reach) > _LONGEST_GAP * steps:
+    if steps < _FEWEST_STEPS:
         raise InputError(
-            f"Labels look {np.median(reach):,.0f} steps ahead, and purging them from {steps:,} steps "
+            f"Only {steps} time steps have a label, and a backtest needs {_FEWEST_STEPS} or more. "
+            "Check --time, shorten --horizon, or get more data."
+        )
+    reach = np.median(np.searchsorted(line.steps, line.end) - line.step)
+    if reach > _LONGEST_GAP * steps:
+        raise InputError(
+            f"Labels look {reach:,.0f} steps ahead, and purging them from {steps:,} steps "
             "would leave too little to train on. Shorten --horizon, or get more data."
         )
     target = table.target
@@ -138,7 +136,7 @@ def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]
     gap = advise_embargo(series, entity=line.entity, window=window)
     embargo = min(gap.steps, int(_LONGEST_GAP * steps))
     advice = advise_scheme(
-        overlapping=bool(np.median(reach) > 1),
+        overlapping=bool(reach > 1),
         market=bool(proposal.feature_spec and proposal.feature_spec.prices),
         autocorrelated=gap.correlated_steps > 0,
         embargo=embargo,

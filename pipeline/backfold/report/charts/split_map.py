@@ -6,13 +6,12 @@ import pandas as pd
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 
-MOST_SPLITS = 200
-_MOST_LABELLED = 30
+_MOST_SPLITS, _MOST_LABELLED = 200, 30
 _COLOURS = {"train": kit.PALE, "test": kit.BLUE, "embargoed": kit.AMBER, "purged": kit.RED}
 
 
 def split_map(roles: pd.DataFrame, splits: int) -> Chart:
-    shown = kit.evenly(splits, MOST_SPLITS)
+    shown = kit.evenly(splits, _MOST_SPLITS)
     roles, few = roles[roles["split"].isin(shown)], len(shown) <= _MOST_LABELLED
     labelled = few and roles["path"].max() > 0
     traces = []

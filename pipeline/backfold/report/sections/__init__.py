@@ -9,6 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
+from backfold.errors import InputError, suggest
 from backfold.report.charts.kit import Chart
 from backfold.report.scores import ScoreRow
 from backfold.store.run_folder import SavedRun
@@ -99,6 +100,19 @@ def figures() -> dict[str, Figure]:
     _import_sections()
     order = get_args(Heading).index
     return dict(sorted(_FIGURES.items(), key=lambda pair: (order(pair[1].heading), pair[1].position)))
+
+
+def chart_names(run: SavedRun) -> list[str]:
+    return [name for name, figure in figures().items() if figure.needs and figure.draw(run)]
+
+
+def chart_named(run: SavedRun, name: str) -> Chart:
+    if not (figure := figures().get(name)) or not figure.needs:
+        raise InputError(f"There is no figure {name!r}. {suggest(name, chart_names(run))}")
+    if isinstance(chart := figure.draw(run), Chart):
+        return chart
+    names = ", ".join(chart_names(run))
+    raise InputError(f"The figure {name!r} needs {figure.needs}. This run has: {names}.")
 
 
 @cache

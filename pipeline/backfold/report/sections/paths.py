@@ -50,10 +50,8 @@ def _equity_chart(run: SavedRun) -> Chart:
     traces = [_thinned("Buy and hold", moments, market, kit.GREY, 1.2, _POINTS) | tip]
     for path in shown:
         rows = _rows_of(table, path)
-        net, own = (
-            rows["net"].to_numpy(),
-            moments if len(rows) == len(moments) else kit.wall_times(rows["time"]),
-        )
+        net = rows["net"].to_numpy()
+        own = moments if len(rows) == len(moments) else kit.wall_times(rows["time"])
         traces.append(_path_line(own, equity(net), path, shown, ".3f"))
         drawdown = _path_line(own, -drawdowns(net), path, shown, ".1%")
         traces.append(drawdown | {"yaxis": "y2", "showlegend": False})

@@ -27,7 +27,7 @@ def null_chart(run: SavedRun) -> Chart | None:
     x = kit.axis(f"Best mean {say.metric_label(run.facts.metric)}", range=view)
     reading = (
         f"The whole search was rerun {found.reruns:,} times with the features moved in time, which leaves "
-        f"nothing to find. A real result lies to the right of them all. Here {say.p_value(found.p_value)}."
+        f"nothing to find. A real result lies to the right of them all. Here {say.p_text(found.p_value)}."
     )
     panel = kit.panel(traces, x, kit.axis("Reruns"), 280, bargap=0.06)
     return Chart("What luck alone achieves", reading, [panel])

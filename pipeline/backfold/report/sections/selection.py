@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -189,22 +189,11 @@ def _positions(values: list[Any]) -> tuple[list[Any], Spec]:
     return [positions[name] for name in names], {"range": [-0.5, len(positions) - 0.5], **ticks}
 
 
-class Cause(NamedTuple):
-    cause: str
-    fits: int
-    candidates: list[int]
-    splits: list[int]
-
-
-def failure_causes(run: SavedRun) -> list[Cause]:
+def failures_by_cause(run: SavedRun) -> list[pd.DataFrame]:
     """The commonest first. Messages that differ only in their numbers are one cause, shown by its first."""
     table = run.tables["failures"]
     kinds = {cause: re.sub(r"-?\d[\d.,e+-]*", "0", cause) for cause in table["cause"].unique()}
-    causes = []
-    for _, rows in table.groupby(table["cause"].map(kinds)):
-        candidates, splits = (np.unique(rows[key]).tolist() for key in ("candidate", "split"))
-        causes.append(Cause(rows["cause"].iloc[0], len(rows), candidates, splits))
-    return sorted(causes, key=lambda one: -one.fits)
+    return sorted((fits for _, fits in table.groupby(table["cause"].map(kinds))), key=len, reverse=True)
 
 
 @sections.CARDS.add(60)
@@ -218,14 +207,15 @@ def failures_card(summary: Summary) -> Card | None:
 
 @sections.table("failures", "Selection", 60)
 def failures_table(run: SavedRun) -> Table | None:
-    if not (causes := failure_causes(run)):
+    if not (causes := failures_by_cause(run)):
         return None
     candidates, rows = run.tables["candidates"].set_index("candidate"), []
-    for one in causes[:_MOST_CAUSES]:
-        name = say.clipped(say.candidate_name(*candidates.loc[one.candidates[0], ["model", "params"]]), 100)
-        name += f" and {len(one.candidates) - 1:,} more" * (len(one.candidates) > 1)
-        splits = "All" if len(one.splits) == run.facts.splits else joined(one.splits, 6)
-        rows.append([say.clipped(one.cause, 600), f"{one.fits:,}", name, splits])
+    for fits in causes[:_MOST_CAUSES]:
+        (first, *others), splits = (np.unique(fits[key]).tolist() for key in ("candidate", "split"))
+        name = say.clipped(say.candidate_name(*candidates.loc[first, ["model", "params"]]), 100)
+        name += f" and {len(others):,} more" * bool(others)
+        where = "All" if len(splits) == run.facts.splits else joined(splits, 6)
+        rows.append([say.clipped(fits["cause"].iloc[0], 600), f"{len(fits):,}", name, where])
     reading = "A candidate with a failed fit cannot be selected. Causes that differ only in numbers are one."
     if len(causes) > len(rows):
         reading += f" details/failures.parquet has the {len(causes) - len(rows):,} rarer causes too."

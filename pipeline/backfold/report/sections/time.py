@@ -8,7 +8,7 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.report.sections import Card
+from backfold.report.sections import Card, Tone
 from backfold.report.story import baseline_of
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Score, Summary
@@ -18,12 +18,9 @@ _MOST_FEATURES = 15
 
 @sections.chart("time", "Time", 10, needs="a score that is defined")
 def time_chart(run: SavedRun) -> Chart | None:
-    table, forward, baseline = (
-        run.tables["chronology"],
-        run.tables.get("walk_forward"),
-        baseline_of(run.facts),
-    )
-    if not np.isfinite(table["value"]).any():
+    table, forward = run.tables["chronology"], run.tables.get("walk_forward")
+    defined, baseline = np.isfinite(table["value"].to_numpy()), baseline_of(run.facts)
+    if not defined.any():
         return None
     name, middles = say.capital(say.scheme_title(run.facts.scheme)), kit.middles(table)
     ends = np.array([kit.wall_times(table["start"])[0], kit.wall_times(table["end"])[-1]])
@@ -36,7 +33,7 @@ def time_chart(run: SavedRun) -> Chart | None:
         bars = {"error_y": kit.error_bars(forward, kit.GREEN), "error_x": reach | {"color": kit.GREEN}}
         traces.append(_windows("Walk-forward", forward, kit.GREEN, "diamond") | bars)
         reading += " Walk-forward trains on the past only; its crosses span its periods and intervals."
-    if (defined := np.isfinite(table["value"].to_numpy())).sum() > 2 and ends[1] > ends[0]:
+    if defined.sum() > 2 and ends[1] > ends[0]:
         when = (middles - ends[0]) / (ends[1] - ends[0])
         trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
         traces.append(kit.line("Trend", kit.times(ends), trend, kit.INK, 1.5, "dot", hoverinfo="skip"))
@@ -77,12 +74,10 @@ def decay_card(summary: Summary) -> Card:
     if summary.decay is None:
         return Card("Decay", "Cannot tell", "Too little data to test for it")
     if not summary.decay:
-        skilled = summary.verdict == "skill"
-        return Card(
-            "Decay", "None found", "No clear slide, and no late drop", "good" if skilled else "neutral"
-        )
+        tone: Tone = "good" if summary.verdict == "skill" else "neutral"
+        return Card("Decay", "None found", "No clear slide, and no late drop", tone)
     shape = "A steady slide" if test.shape == "slide" else "A drop in the latest period"
-    return Card("Decay", "Found", f"{shape} ({say.p_value(test.p_value)})", "bad")
+    return Card("Decay", "Found", f"{shape} ({say.p_text(test.p_value)})", "bad")
 
 
 @sections.METHOD.add(80)

@@ -10,7 +10,7 @@ from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.scores import ScoreRow
 from backfold.report.sections import Card, Table, Tone
-from backfold.report.story import tell
+from backfold.report.story import Story
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
@@ -34,13 +34,13 @@ def honest_score(summary: Summary) -> ScoreRow:
 def sealed_score(summary: Summary) -> ScoreRow | None:
     if not (sealed := summary.sealed) or not sealed.opened:
         return None
-    meaning = f"The winner, on rows from {say.moment(sealed.start)} ({say.p_value(sealed.p_value)})"
+    meaning = f"The winner, on rows from {say.moment(sealed.start)} ({say.p_text(sealed.p_value)})"
     return ScoreRow("Sealed period", meaning, sealed)
 
 
 @sections.chart("scores", "Verdict", 10, needs="a score that is defined")
 def score_chart(run: SavedRun) -> Chart:
-    story = tell(run.facts)
+    story = Story(run.facts)
     table = pd.DataFrame([vars(row) | row.score.model_dump() for row in story.scores])
     traces = []
     for selection_biased, rows in table.groupby("selection_biased"):

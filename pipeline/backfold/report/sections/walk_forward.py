@@ -20,7 +20,7 @@ def walk_forward_score(summary: Summary) -> ScoreRow | None:
 
 
 @sections.METHOD.add(65)
-def drift_method(run: SavedRun) -> str | None:
+def persistence_method(run: SavedRun) -> str | None:
     if say.is_forward(run.facts.scheme) or run.facts.headline.low is None:
         return None
     checked = run.facts.check("walk_forward", WalkForwardFacts)
