@@ -16,14 +16,14 @@ from backfold.sweep.plan import Plan
 _SEVERITIES = ("leak", "warning", "note")
 
 
-def audit(plan: Plan, of_checks: Sequence[Finding] = ()) -> list[Finding]:
+def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     """All findings, gravest first. Folds that overlap are no finding, but an error."""
     table, data = plan.table, plan.study.data
     OverlapCheck(table.timeline).check(plan.folds, "Split")
     excerpt, cleared = Excerpt(table), cleared_features(plan)
     findings = [
         *target_leakage(excerpt, cleared),
-        *of_checks,
+        *check_findings,
         # A label that backfold made has the right end by construction.
         *(() if data.label else long_labels(excerpt)),
         *time_proxies(excerpt, cleared),
@@ -35,9 +35,8 @@ def audit(plan: Plan, of_checks: Sequence[Finding] = ()) -> list[Finding]:
 
 
 def cleared_features(plan: Plan) -> set[str]:
-    return {
-        find_column(plan.table.features.frame(slice(0)), name, "cleared") for name in plan.study.data.cleared
-    }
+    empty = plan.table.features.frame(slice(0))
+    return {find_column(empty, name, "cleared") for name in plan.study.data.cleared}
 
 
 def _unguarded_models(plan: Plan) -> Iterator[Finding]:

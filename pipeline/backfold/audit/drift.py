@@ -12,7 +12,6 @@ _FEWEST_PERIODS = 40
 _LEAST_DISTANCE = 0.15
 # Set by simulation on stationary autoregressions; tests/audit/test_drift.py holds it to its level.
 _CRITICAL = 25
-_COLUMNS = ["feature", "start", "end", "distance", "drifted"]
 
 
 def drift_table(table: Table) -> pd.DataFrame:
@@ -22,15 +21,12 @@ def drift_table(table: Table) -> pd.DataFrame:
     steps = run_starts(time)
     windows = min(_WINDOWS, len(steps) // 2)
     if windows < 2:
-        return pd.DataFrame(columns=_COLUMNS)
+        return pd.DataFrame(columns=["feature", "start", "end", "distance", "drifted"])
     periods = windows * min(_PERIODS_A_WINDOW, len(steps) // windows)
     edges = np.r_[steps[np.arange(periods) * len(steps) // periods], len(index)]
     period = np.repeat(np.arange(periods), np.diff(edges))
 
-    bins = {
-        name: _quantile_bins(x)
-        for name, x in zip(features.numeric_names, features.matrix(index).T, strict=True)
-    }
+    bins = dict(zip(features.numeric_names, map(_quantile_bins, features.matrix(index).T), strict=True))
     for name, column in () if features.others is None else features.others.items():
         bins[str(name)] = _category_bins(column.cat.codes.to_numpy()[index])
     size = _BINS + 1

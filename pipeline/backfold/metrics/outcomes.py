@@ -69,9 +69,6 @@ class Outcomes:
         assert self.trader is not None
         return self.trader.trade(self.signals(forecast))
 
-    def scaled(self, scale: np.ndarray) -> "Outcomes":
-        return replace(self, scale=scale)
-
     def take(self, index: np.ndarray | slice) -> "Outcomes":
         return replace(
             self,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from backfold.metrics.registry import DEFAULT_METRIC, TRADING_METRIC, metric_nam
 from backfold.metrics.sklearn_scorers import SklearnScorer
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
-from backfold.study.candidates import Candidate
 from backfold.study.spec import StudySpec
 from backfold.trading.positions import check_causal
 from backfold.trading.sides import class_directions
 from backfold.trading.simulation import Trader, make_trader
+
+if TYPE_CHECKING:
+    # The report reaches this module through the checks, and must not wait for scikit-learn's imports.
+    from backfold.study.candidates import Candidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +93,11 @@ class Scorer:
         outcomes = self.outcomes(index, train)
         columns = [metric.score(outcomes, forecasts) for metric in self.metrics[1:]]
         for rows in test_set.choices:
-            chosen = _positions(index, rows.index(timeline))
-            empty = isinstance(chosen, np.ndarray) and not len(chosen)
-            undefined = np.full(len(forecasts), np.nan)
-            columns.append(undefined if empty else first.score(outcomes.take(chosen), forecasts[..., chosen]))
+            if len(wanted := rows.index(timeline)):
+                chosen = _positions(index, wanted)
+                columns.append(first.score(outcomes.take(chosen), forecasts[..., chosen]))
+            else:
+                columns.append(np.full(len(forecasts), np.nan))
         if test_set.periods is None:
             return np.column_stack([first.score(outcomes, forecasts), *columns])
         starts = np.searchsorted(index, test_set.periods)
@@ -114,7 +118,7 @@ class Scorer:
 
 
 def make_scorer(
-    study: StudySpec, table: Table, folds: Folds, sealed_from: Any, candidates: Sequence[Candidate]
+    study: StudySpec, table: Table, folds: Folds, sealed_from: Any, candidates: Sequence["Candidate"]
 ) -> Scorer:
     """Refuses metrics and trading rules that do not fit the table, the folds or the candidates."""
     if trader := make_trader(study, table, sealed_from):
@@ -128,7 +132,7 @@ def make_scorer(
     return scorer
 
 
-def _check_metric(metric: Metric, scorer: Scorer, candidates: Sequence[Candidate]) -> None:
+def _check_metric(metric: Metric, scorer: Scorer, candidates: Sequence["Candidate"]) -> None:
     table, name = scorer.table, metric.name
     if metric.needs_trading and scorer.trader is None:
         raise InputError(f"The metric {name} needs a `trading` section.")
@@ -190,8 +194,5 @@ def _try_positions(scorer: Scorer, trader: Trader, folds: Folds) -> None:
 
 def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:
     """Where the rows `wanted` lie in `index`; a slice where they lie together, which saves a copy."""
-    if len(wanted):
-        first, last = np.searchsorted(index, wanted[[0, -1]])
-        if last - first + 1 == len(wanted):
-            return slice(first, last + 1)
-    return np.searchsorted(index, wanted)
+    first, last = np.searchsorted(index, wanted[[0, -1]])
+    return slice(first, last + 1) if last - first + 1 == len(wanted) else np.searchsorted(index, wanted)

@@ -19,7 +19,7 @@ def _net_sharpe(hedged: bool) -> Summed:
             periods = np.searchsorted(book.step, outcomes.step[starts])
             totals[candidate], squares[candidate] = np.add.reduceat([net, net**2], periods, axis=1)
         counts = np.diff(periods, append=len(net)).astype(float)
-        return [totals, squares, counts, counts * (outcomes.trader.periods_per_year or 1)]
+        return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
 
     return Summed(
         sums,

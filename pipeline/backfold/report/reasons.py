@@ -78,7 +78,7 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return [
             "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
         ]
-    metric, lead, test = metric_label(evidence.metric), evidence.lead, evidence.test
+    metric, lead, test = metric_label(evidence.metric.name), evidence.lead, evidence.test
     if not np.isfinite(lead.value):
         return [f"{capital(metric)} is undefined on these test rows, so nothing can be shown."]
     if not np.isfinite(lead.error):

@@ -172,10 +172,10 @@ def _trading(plan: Plan, tables: Tables, headline: Evidence | None, trials: int)
     assert trader is not None
     rivals = tables["candidates"][TRADING_METRIC].to_numpy()
     return {
-        **{key: getattr(trader, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
+        **{key: getattr(trader.rules, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
         "headline": tested(headline),
         "winner": tables["trading"].drop(columns="path").mean().to_dict(),
-        **sharpe_tests(tables, trader.periods_per_year or 1, rivals, trials),
+        **sharpe_tests(tables, trader.rules.periods_per_year or 1, rivals, trials),
     }
 
 

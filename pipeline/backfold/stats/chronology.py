@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.timeline import run_starts
-from backfold.metrics.registry import metric_named
+from backfold.metrics.metric import Metric
 from backfold.stats.evidence import Evidence, overlap
 from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
 from backfold.stats.paths import Paths
@@ -20,28 +20,26 @@ ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
 
 
-def chronology_windows(paths: Paths, name: str) -> list[slice]:
+def chronology_windows(paths: Paths, metric: Metric) -> list[slice]:
     """Stretches of the paths' rows."""
     folds = paths.folds
     if folds.scheme.forward and 4 <= len(folds) <= 2 * _WINDOWS:
         cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
     else:
         steps = run_starts(folds.timeline.step[paths.index])
-        reach = overlap(paths, metric_named(name, paths.scorer.table.task))
-        count = int(np.clip(len(steps) // max(10, 3 * reach), 1, _WINDOWS))
-        cuts = steps[np.arange(count) * len(steps) // count]
+        cuts = _evenly_spaced(steps, np.clip(len(steps) // max(10, 3 * overlap(paths, metric)), 1, _WINDOWS))
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
 
 
-def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
+def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
+    return steps[np.arange(count) * len(steps) // count]
+
+
+def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.DataFrame:
     """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
-    folds, timeline = paths.folds, paths.folds.timeline
-    metric, step = metric_named(name, paths.scorer.table.task), paths.outcomes(0).step
-    reach = overlap(paths, metric)
-    windows = chronology_windows(paths, name)
-    cuts = [window.start for window in windows]
+    timeline, step, reach = paths.folds.timeline, paths.outcomes(0).step, overlap(paths, metric)
     own_steps = [run_starts(step[window]) for window in windows]
-    parts = [own[np.arange(min(_PARTS, len(own))) * len(own) // min(_PARTS, len(own))] for own in own_steps]
+    parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
     scores, influence = np.empty((len(paths), len(windows))), [np.zeros(len(starts)) for starts in parts]
     with np.errstate(all="ignore"):
         for path, (outcomes, forecast) in enumerate(paths):
@@ -51,17 +49,13 @@ def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
                 )
                 scores[path, number] = score[0]
                 influence[number] += own_influence[0] / len(paths)
-    later = sum(
-        paths.by_row(path, folds.last_trained) > timeline.time[paths.index] for path in range(len(paths))
-    )
+    last_trained = paths.folds.last_trained
+    later = sum(paths.by_row(path, last_trained) > timeline.time[paths.index] for path in range(len(paths)))
     records = []
     for number, window in enumerate(windows):
-        degrees = max(2, degrees_of_freedom(len(parts[number]), len(own_steps[number]), reach))
-        found = estimate(
-            float(defined_mean(scores[:, number])),
-            influence[number],
-            degrees if len(parts[number]) > 3 else 0,
-        )
+        periods = len(parts[number])
+        degrees = max(2, degrees_of_freedom(periods, len(own_steps[number]), reach)) if periods > 3 else 0
+        found = estimate(float(defined_mean(scores[:, number])), influence[number], degrees)
         records.append(
             {
                 "rows": window.stop - window.start,
@@ -69,10 +63,9 @@ def chronology_table(paths: Paths, name: str) -> pd.DataFrame:
                 "trained_on_later": float(np.mean(np.asarray(later)[window])) / len(paths),
             }
         )
-    start, end = (timeline.steps[step[edges]] for edges in (cuts, [window.stop - 1 for window in windows]))
-    return pd.DataFrame({"start": timeline.clock.times(start), "end": timeline.clock.times(end)}).join(
-        pd.DataFrame(records)
-    )
+    start = timeline.clock.times(timeline.steps[step[[window.start for window in windows]]])
+    end = timeline.clock.times(timeline.steps[step[[window.stop - 1 for window in windows]]])
+    return pd.DataFrame({"start": start, "end": end}).join(pd.DataFrame(records))
 
 
 def skill_table(paths: Paths, evidence: Evidence) -> pd.DataFrame:
@@ -127,7 +120,7 @@ def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
     degrees = evidence.score.degrees
     lead, influence = trace.value - constant.value, trace.influence.mean(axis=0)
     # A loss is judged against its baseline's, so that a noisier time alone is no decay.
-    if evidence.definition.is_loss and constant.value < 0:
+    if evidence.metric.is_loss and constant.value < 0:
         influence = influence - constant.influence[0] * trace.value / constant.value
     influence = influence - influence.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)
@@ -146,7 +139,6 @@ def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
         earlier = lead - change * (shares @ late)
         start = estimate(earlier, (1 - weights * (shares @ late)) * residuals, degrees)
         lost = -change / earlier if earlier > 0 else 0.0
-        falls.append(
-            (fall.p_value if lost >= LEAST_DROP and start.p_value < LEVEL else 1.0, shape, float(lost))
-        )
+        counts = lost >= LEAST_DROP and start.p_value < LEVEL
+        falls.append((fall.p_value if counts else 1.0, shape, float(lost)))
     return falls

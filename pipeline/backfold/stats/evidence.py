@@ -40,7 +40,7 @@ class Trace:
 class Evidence:
     """What paths say about one metric."""
 
-    definition: Metric
+    metric: Metric
     trace: Trace
     constant: Trace
     """The best constant forecast for these very rows; 0 for a metric whose baseline is zero."""
@@ -57,10 +57,6 @@ class Evidence:
     with the outcomes. A test of that lead would be far too strict, since fitting noise makes it negative."""
     hedged: Estimate | None
     """For a Sharpe ratio: the same once the market is hedged out."""
-
-    @property
-    def metric(self) -> str:
-        return self.definition.name
 
     @property
     def by_correlation(self) -> bool:
@@ -87,7 +83,7 @@ class Evidence:
         return replace(self, test=replace(self.test, error=2 * self.test.error), hedged=hedged)
 
     def interval(self) -> dict[str, float]:
-        return self.score.interval(*self.definition.bounds)
+        return self.score.interval(*self.metric.bounds)
 
 
 def weigh(paths: Paths, name: str) -> Evidence:
@@ -120,7 +116,7 @@ def weigh(paths: Paths, name: str) -> Evidence:
     # The influence values sum to minus the jackknife's estimate of a nonlinear metric's bias.
     unbiased = replace(lead, scores=lead.scores + min(0, lead.influence.sum(axis=1).mean()))
     return Evidence(
-        definition=metric,
+        metric=metric,
         trace=trace,
         constant=constant,
         shares=first.shares(starts),
@@ -164,9 +160,8 @@ def _on_fishers_scale(correlation: Estimate) -> Estimate:
 
 
 def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:
-    return Trace(
-        np.concatenate([score for score, _ in parts]), np.concatenate([influence for _, influence in parts])
-    )
+    scores, influence = zip(*parts, strict=True)
+    return Trace(np.concatenate(scores), np.concatenate(influence))
 
 
 def _level(table: Table, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:

@@ -15,9 +15,7 @@ _MOST_DEGREES = 48
 def label_steps(timeline: Timeline) -> int:
     """The time steps that a long label of this timeline covers; at least 1."""
     some = slice(None, None, max(1, len(timeline) // 10_000))
-    lengths = np.searchsorted(timeline.steps, timeline.end[some]) - np.searchsorted(
-        timeline.steps, timeline.time[some]
-    )
+    lengths = np.searchsorted(timeline.steps, timeline.end[some]) - timeline.step[some]
     return max(1, int(np.quantile(lengths, 0.9)))
 
 

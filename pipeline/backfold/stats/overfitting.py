@@ -31,8 +31,7 @@ def overfitting_probability(
     ):
         raise InputError(
             f"The table has {len(values)} rows and {values.shape[1]} columns, and looks transposed. "
-            "Periods go in "
-            "the rows; if they do, pass a DataFrame with a DatetimeIndex."
+            "Periods go in the rows; if they do, pass a DataFrame with a DatetimeIndex."
         )
     if blocks % 2 or not 2 <= blocks <= min(MAX_BLOCKS, len(values)):
         raise InputError(f"`blocks` must be even, and from 2 to {min(MAX_BLOCKS, len(values))}.")

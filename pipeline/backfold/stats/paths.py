@@ -88,19 +88,17 @@ class Paths:
         return np.array([self.scorer.scale(fold.train) for fold in self.folds.folds])
 
     def outcomes(self, path: int) -> Outcomes:
-        return (
-            self._outcomes.scaled(self.by_row(path, self._scales)) if self.scorer.trader else self._outcomes
-        )
+        if not self.scorer.trader:
+            return self._outcomes
+        return replace(self._outcomes, scale=self.by_row(path, self._scales))
 
     def forecast(self, path: int) -> np.ndarray:
-        parts = []
+        folds, parts = self.folds, []
         for block in self.blocks:
-            split = int(self.folds.paths[path, block])
-            start = sum(
-                self.folds.blocks[other].size for other in self.folds.folds[split].blocks if other < block
-            )
+            split = int(folds.paths[path, block])
+            start = sum(folds.blocks[other].size for other in folds.folds[split].blocks if other < block)
             whole = self.forecasts[split, self.picks[split, block]]
-            parts.append(whole[:, start : start + self.folds.blocks[block].size])
+            parts.append(whole[:, start : start + folds.blocks[block].size])
         return np.concatenate(parts, axis=1)[:, self._layout[1]]
 
     def score(self, name: str) -> float:
@@ -159,12 +157,8 @@ class Paths:
 
     def split_prediction_table(self) -> pd.DataFrame:
         """A row for each split and test row, whether or not a path takes it."""
-        splits, indexes, outcomes_by_split, forecasts = zip(*self.whole_splits(), strict=True)
-        weight = (
-            None
-            if outcomes_by_split[0].weight is None
-            else np.concatenate([outcomes.weight for outcomes in outcomes_by_split])
-        )
+        splits, indexes, outcomes, forecasts = zip(*self.whole_splits(), strict=True)
+        weight = None if outcomes[0].weight is None else np.concatenate([one.weight for one in outcomes])
         keys = {"split": np.repeat(splits, [len(index) for index in indexes])}
         return self._table(np.concatenate(indexes), keys, np.concatenate(forecasts, axis=1), weight)
 
@@ -197,10 +191,7 @@ def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict
         return {"prediction": forecast[VALUE]}
     chances, labels = forecast[PROBABILITIES], classes[forecast[VALUE].astype(int)]
     if len(classes) == 2:
-        return {
-            "prediction": greater_class_probability(forecast),
-            "predicted_class": labels,
-        }
+        return {"prediction": greater_class_probability(forecast), "predicted_class": labels}
     return {"prediction": labels} | {
         f"probability_{name}": chance for name, chance in zip(classes, chances, strict=True)
     }

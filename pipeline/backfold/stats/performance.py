@@ -24,7 +24,7 @@ def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
     for path, (outcomes, forecast) in enumerate(paths):
         book = outcomes.trade(forecast)
         returns.append(_book_table(paths, book, path=path))
-        figures.append({"path": path, **performance(book, trader.periods_per_year or 1)})
+        figures.append({"path": path, **performance(book, trader.rules.periods_per_year or 1)})
         profit += book.profit_by_entity() / len(paths)
     tables = {"returns": pd.concat(returns, ignore_index=True), "trading": pd.DataFrame(figures)}
     if entities:

@@ -66,10 +66,8 @@ def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     if degrees < 2:
         return np.ones(len(local), bool)
     centred = np.nan_to_num(gaps - defined_mean(gaps, axis=1)[:, None])
-    doubling = 1 if board.folds.scheme.forward else 2
-    error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(
-        np.isfinite(gaps).sum(axis=1), 1
-    )
+    doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
+    error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
     return means[winner] - means <= t_quantile(degrees, 1 - LEVEL / max(1, len(local) - 1)) * error
 
 

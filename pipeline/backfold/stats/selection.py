@@ -43,6 +43,4 @@ def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
     ordered = np.vstack([np.full(board.choices.shape[1], np.nan), np.array(scores)[order]])
     counts = np.cumsum(~np.isnan(ordered), axis=0)
     running = np.nancumsum(ordered, axis=0) / np.where(counts, counts, np.nan)
-    return list(
-        running[np.searchsorted(np.array(known)[order], [block.zone.first for block in folds.blocks])]
-    )
+    return list(running[np.searchsorted(np.sort(known), [block.zone.first for block in folds.blocks])])

@@ -28,10 +28,12 @@ def split_tables(winner: Paths) -> Tables:
     return tables
 
 
-def chronology_tables(name: str, paths: Paths, metric: str) -> Tables:
-    tables = {name: chronology_table(paths, metric)}
-    if metric_named(metric, paths.scorer.table.task).needs_trading:
-        tables[f"{name}_window_returns"] = window_returns_table(paths, chronology_windows(paths, metric))
+def chronology_tables(name: str, paths: Paths, metric_name: str) -> Tables:
+    metric = metric_named(metric_name, paths.scorer.table.task)
+    windows = chronology_windows(paths, metric)
+    tables = {name: chronology_table(paths, metric, windows)}
+    if metric.needs_trading:
+        tables[f"{name}_window_returns"] = window_returns_table(paths, windows)
     return tables
 
 

@@ -25,7 +25,8 @@ class Trader:
 
     table: Table
     rules: Trading
-    """With the defaults filled in, and a position function imported."""
+    """With a position function imported and the defaults filled in. Only times that are mere numbers leave
+    `periods_per_year` None: ratios are then per step."""
 
     @property
     def hold(self) -> int:
@@ -33,22 +34,19 @@ class Trader:
         return self.rules.hold
 
     @property
-    def lag(self) -> int:
-        return self.rules.lag
+    def duration(self) -> int:
+        """The steps from a signal to the close of its trade."""
+        return self.rules.lag + self.hold
 
     @property
-    def cost_bps(self) -> float:
-        return self.rules.cost_bps
-
-    @property
-    def periods_per_year(self) -> float | None:
-        """None where the times are mere numbers: ratios are then per step."""
-        return self.rules.periods_per_year
+    def prices(self) -> np.ndarray:
+        assert self.table.prices is not None
+        return self.table.prices
 
     @cached_property
     def returns(self) -> np.ndarray:
         """Each price's simple return since the entity's last price; NaN where there is none."""
-        prices = pd.DataFrame(self.table.prices)
+        prices = pd.DataFrame(self.prices)
         return (prices / prices.ffill().shift() - 1).to_numpy()
 
     @cached_property
@@ -57,7 +55,7 @@ class Trader:
 
     @cached_property
     def _prices_ahead(self) -> np.ndarray:
-        return pd.DataFrame(self.table.prices).bfill().notna().to_numpy()
+        return pd.DataFrame(self.prices).bfill().notna().to_numpy()
 
     @cached_property
     def _labelled_steps(self) -> np.ndarray:
@@ -65,9 +63,8 @@ class Trader:
 
     def closing_times(self) -> np.ndarray:
         """For each row, the time of the last price that its trade reads."""
-        timeline, prices = self.table.timeline, self.table.prices
-        assert prices is not None
-        step = np.minimum(timeline.step + self.lag + self.hold, len(prices) - 1)
+        timeline, prices = self.table.timeline, self.prices
+        step = np.minimum(timeline.step + self.duration, len(prices) - 1)
         entity = np.zeros(len(step), int) if timeline.entity is None else timeline.entity
         for column in np.unique(entity[waits := np.isnan(prices[step, entity])]):
             priced = np.flatnonzero(~np.isnan(prices[:, column]))
@@ -78,7 +75,7 @@ class Trader:
         return timeline.steps[step]
 
     def check_trades_close(self, folds: Folds) -> None:
-        timeline, lag, hold = folds.timeline, self.lag, self.hold
+        timeline, lag, hold = folds.timeline, self.rules.lag, self.hold
         for block in () if folds.scheme.forward else folds.blocks:
             closed = np.searchsorted(timeline.steps, block.last) + lag + hold
             # The first training row after the block learns the returns that follow its own step.
@@ -92,26 +89,24 @@ class Trader:
 
     def trade(self, signals: Signals) -> Book:
         """Trades from flat. Only the steps of other splits' rows, with no position open, are passed over."""
-        assert self.table.prices is not None
-        decided, total = distinct(signals.step), len(self.table.prices)
-        closing = np.minimum(decided + self.lag + self.hold + 1, total)
+        decided, total = distinct(signals.step), len(self.prices)
+        closing = np.minimum(decided + self.duration + 1, total)
         # Waiting for the next labelled row is part of the record: without it, ratios a year are too high.
         waits = np.flatnonzero(np.diff(np.searchsorted(self._labelled_steps, decided)) == 1)
         closing[waits] = np.maximum(closing[waits], decided[waits + 1])
         step = np.flatnonzero(
             np.cumsum(np.bincount(decided, minlength=total + 1) - np.bincount(closing, minlength=total + 1))
         )
-        delay = self.lag + self.hold
-        opened = np.zeros((len(step) + delay, self.table.prices.shape[1]))
+        opened = np.zeros((len(step) + self.duration, self.prices.shape[1]))
         sizes = positions(self.rules.position, signals, self.table.timeline)
-        opened[np.searchsorted(step, signals.step) + delay, signals.entity] = sizes
+        opened[np.searchsorted(step, signals.step) + self.duration, signals.entity] = sizes
         if self.hold > 1:
             opened = opened.cumsum(axis=0)
             holding = (opened[self.hold :] - opened[: -self.hold])[: len(step)] / self.hold
         else:
             holding = opened[1 : len(step) + 1]
         # With no price there is no trade, so the holding stays until the next one, if any is to come.
-        waiting = np.isnan(self.table.prices[step])
+        waiting = np.isnan(self.prices[step])
         if waiting.any():
             latest = np.maximum.accumulate(np.where(waiting, 0, np.arange(1, len(step) + 1)[:, None]), axis=0)
             holding = np.take_along_axis(_after_flat(holding), latest, axis=0) * self._prices_ahead[step]
@@ -122,10 +117,9 @@ class Trader:
 
     def inputs(self, first: int, last: int) -> list[np.ndarray]:
         """All that `trade` reads of the table for signals from step `first` to `last`."""
-        assert self.table.prices is not None
-        steps = slice(first, last + self.lag + self.hold + 1)
+        steps = slice(first, last + self.duration + 1)
         labelled = self._labelled_steps[slice(*np.searchsorted(self._labelled_steps, [first, last + 1]))]
-        return [self.table.prices[steps], self.returns[steps], self._prices_ahead[steps][-1], labelled]
+        return [self.prices[steps], self.returns[steps], self._prices_ahead[steps][-1], labelled]
 
 
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
