@@ -1,5 +1,7 @@
 """The counts of rows, splits and fits, and that results which stand side by side cover the same rows."""
 
+import pandas as pd
+
 from checker.rows import signal_of
 
 
@@ -18,12 +20,15 @@ def check(run, compare):
     compare.summary("rows", max(rows, summary["rows"]) if "sealed" in summary else rows)
 
     beside = set(run.predictions("winner")["row"])
-    for name in ("headline_predictions", "baseline_predictions", "shuffled_predictions"):
+    for name in ("headline_predictions", "shuffled_predictions"):
         if name in tables:
             compare.value(
                 f"{name}.parquet, rows apart from the winner's", len(set(tables[name]["row"]) ^ beside), 0
             )
     for name, table in tables.items():
         if "signal" in table:
+            if "baseline" in table:
+                result = name.removesuffix("baseline_predictions").rstrip("_") or "headline"
+                table = pd.concat([run.baseline(result, one) for one in table["baseline"].unique()])
             rows = run.rows(table)
             compare.column(f"{name}.parquet signal", rows.signal, signal_of(rows.probability, run.directions))

@@ -54,7 +54,11 @@ class Run:
     def baseline(self, result, name):
         """A baseline's predictions on a result's rows, or None."""
         table = self.tables.get(f"{result}_baseline_predictions".removeprefix("headline_"))
-        return None if table is None else table[table["baseline"] == name]
+        if table is None or name not in set(table["baseline"]):
+            return None
+        by_split = table[table["baseline"] == name]
+        rows = self.predictions(result)
+        return rows[rows.columns.difference(by_split.columns.drop("split"))].merge(by_split, "left", "split")
 
     def label_steps(self, result, metric):
         return (

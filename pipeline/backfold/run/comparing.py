@@ -34,7 +34,8 @@ def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | Non
         several = len(planned.candidates) > 1
         candidate = executor.sweep("Sweep", planned.folds).run().selected() if several else 0
         schemes = comparable(planned.folds.scheme, planned.table.timeline)
-        for name, keys in (schemes | {SHUFFLED: {}}).items():
+        schemes[SHUFFLED] = {}
+        for name, keys in schemes.items():
             try:
                 row = _purged(executor, candidate, keys) if keys else _shuffled(executor, candidate)
             except ClusterLost:

@@ -118,7 +118,8 @@ def _tables(plan: Plan, selection: Selection) -> Tables:
         "failures": failure_table(scores),
     }
     if selection.headline and selection.headline_evidence:
-        tables |= path_tables("headline", selection.headline)
+        same_rows = selection.winner_on_headline_rows is winner
+        tables |= path_tables("headline", selection.headline, tables["predictions"] if same_rows else None)
         tables |= baseline_tables("", selection.headline, selection.headline_evidence)
     if winner.scorer.trader:
         tables |= trading_tables(winner)

@@ -1,6 +1,6 @@
 """Stitches the splits' forecasts into backtest paths."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -130,22 +130,25 @@ class Paths:
                 )
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
-    def prediction_table(self, forecasts: Sequence[np.ndarray] | None = None) -> pd.DataFrame:
-        """A row for each path and test row. `forecasts`, one for each path, stand in for the candidates'."""
-        index, paths, weight = self.index, range(len(self)), self._outcomes.weight
-        rows = np.tile(index, len(self))
-        splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
+    def prediction_table(self, like: pd.DataFrame | None = None) -> pd.DataFrame:
+        """A row for each path and test row. It shares the memory of `like`, a table of the same rows."""
+        paths, weight = range(len(self)), self._outcomes.weight
+        if like is None:
+            rows, periods = np.tile(self.index, len(self)), np.diff(self.periods, append=len(self.index))
+            splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
+            like = self._row_table(
+                rows,
+                None if weight is None else np.tile(weight, len(self)),
+                path=np.repeat(paths, len(self.index)),
+                split=splits,
+                block=np.tile(self._spread(np.array(self.blocks, np.int32)), len(self)),
+                period=np.tile(np.repeat(np.arange(len(periods), dtype=np.int32), periods), len(self)),
+                trained_on_later=self.folds.last_trained[splits] > self.folds.timeline.time[rows],
+            )
         picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
-        forecast = np.concatenate(forecasts or [self.forecast(path) for path in paths], axis=1)
-        keys = {
-            "path": np.repeat(paths, len(index)),
-            "split": splits,
-            "block": np.tile(self._spread(np.array(self.blocks)), len(self)),
-            "period": np.tile(np.searchsorted(self.periods, np.arange(len(index)), "right") - 1, len(self)),
-            **({} if forecasts else {"candidate": self._spread(np.array(picked)).ravel()}),
-            "trained_on_later": self.folds.last_trained[splits] > self.folds.timeline.time[rows],
-        }
-        return self._table(rows, keys, forecast, None if weight is None else np.tile(weight, len(self)))
+        forecast = np.concatenate([self.forecast(path) for path in paths], axis=1)
+        candidates = self._spread(np.array(picked, np.int32)).ravel()
+        return like.assign(candidate=candidates, **self.forecast_columns(forecast))
 
     def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Outcomes, np.ndarray]]:
         """For one candidate's paths, each split on its own: its number, test rows, outcomes and forecast."""
@@ -159,12 +162,11 @@ class Paths:
         """A row for each split and test row, whether or not a path takes it."""
         splits, indexes, outcomes, forecasts = zip(*self.whole_splits(), strict=True)
         weight = None if outcomes[0].weight is None else np.concatenate([one.weight for one in outcomes])
-        keys = {"split": np.repeat(splits, [len(index) for index in indexes])}
-        return self._table(np.concatenate(indexes), keys, np.concatenate(forecasts, axis=1), weight)
+        split = np.repeat(splits, [len(index) for index in indexes])
+        rows = self._row_table(np.concatenate(indexes), weight, split=split)
+        return rows.assign(**self.forecast_columns(np.concatenate(forecasts, axis=1)))
 
-    def _table(
-        self, rows: np.ndarray, keys: dict[str, np.ndarray], forecast: np.ndarray, weight: np.ndarray | None
-    ) -> pd.DataFrame:
+    def _row_table(self, rows: np.ndarray, weight: np.ndarray | None, **keys: np.ndarray) -> pd.DataFrame:
         table, timeline = self.scorer.table, self.scorer.table.timeline
         columns = {
             "row": table.row[rows],
@@ -172,17 +174,21 @@ class Paths:
             "label_end": timeline.clock.times(timeline.end[rows]),
             **keys,
             "target": table.labels(rows),
-            **prediction_columns(forecast, table.classes),
         }
         if timeline.entity is not None:
             columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])
         if weight is not None:
             columns["weight"] = weight
+        return pd.DataFrame(columns, copy=False)
+
+    def forecast_columns(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
+        table = self.scorer.table
+        columns = prediction_columns(forecast, table.classes)
         if table.task == "binary":
             columns["decision_score"] = forecast[DECISION_SCORE]
         if table.classes is not None and self.scorer.uses_signal:
             columns["signal"] = self._outcomes.signal(forecast)
-        return pd.DataFrame(columns, copy=False)
+        return columns
 
 
 def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict[str, np.ndarray]:

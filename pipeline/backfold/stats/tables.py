@@ -1,6 +1,5 @@
 """The tables from which a run's scores can be recomputed, by the names that they are saved under."""
 
-import numpy as np
 import pandas as pd
 
 from backfold.metrics.registry import metric_named
@@ -12,8 +11,8 @@ from backfold.stats.performance import returns_table, split_returns_table, windo
 Tables = dict[str, pd.DataFrame]
 
 
-def path_tables(name: str, paths: Paths) -> Tables:
-    return {f"{name}_predictions": paths.prediction_table(), **returns_tables(name, paths)}
+def path_tables(name: str, paths: Paths, like: pd.DataFrame | None = None) -> Tables:
+    return {f"{name}_predictions": paths.prediction_table(like), **returns_tables(name, paths)}
 
 
 def returns_tables(name: str, paths: Paths) -> Tables:
@@ -38,12 +37,9 @@ def chronology_tables(name: str, paths: Paths, metric_name: str) -> Tables:
 
 
 def baseline_tables(prefix: str, paths: Paths, evidence: Evidence) -> Tables:
+    """A constant predicts the same for every row of a split, so a row for each split says all."""
     parts = [
-        paths.prediction_table([paths.by_row(path, levels) for path in range(len(paths))]).assign(
-            baseline=pd.Categorical.from_codes(
-                np.full(len(paths) * len(paths.index), code), list(evidence.baselines)
-            )
-        )
-        for code, levels in enumerate(evidence.baselines.values())
+        pd.DataFrame({"baseline": name, "split": range(len(paths.folds)), **paths.forecast_columns(levels)})
+        for name, levels in evidence.baselines.items()
     ]
     return {f"{prefix}baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}

@@ -133,7 +133,7 @@ def _swap_in(
         if isinstance(content, bytes):
             (staging / str(number)).write_bytes(content)
         else:
-            content.to_parquet(staging / str(number), index=False)
+            _write_table(content, staging / str(number))
     # The manifest claims old and new files until the swap is over, so that a crash orphans none.
     for manifest, kept in {"during": earlier, "after": earlier - stale}.items():
         (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(kept | set(files))}))
@@ -144,6 +144,14 @@ def _swap_in(
         (folder / file).parent.mkdir(exist_ok=True)
         (staging / str(number)).replace(folder / file)
     (staging / "after").replace(folder / _MANIFEST)
+
+
+def _write_table(table: pd.DataFrame, file: Path) -> None:
+    """Times and row numbers rise steadily, and floats seldom repeat, so a dictionary suits neither."""
+    kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
+    deltas = {name: "DELTA_BINARY_PACKED" for name, kind in kinds.items() if kind in "iM"}
+    repeating = [name for name, kind in kinds.items() if kind not in "iMf"]
+    table.to_parquet(file, index=False, column_encoding=deltas, use_dictionary=repeating)
 
 
 def _remove_abandoned(folder: Path) -> None:
