@@ -13,7 +13,7 @@ from backfold.data.synthetic import make_classification, make_regression
 from backfold.errors import InputError
 from backfold.scaffold.starter import write_starter
 from backfold.study.loading import load_study
-from backfold.study.usercode import forget_user_modules
+from backfold.usercode.modules import forget_user_modules
 
 DAYS = pd.bdate_range("2020-01-01", periods=400)
 

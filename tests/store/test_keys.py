@@ -10,7 +10,7 @@ from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
-from backfold.study.trading import Trading
+from backfold.study.spec import Trading
 from backfold.trading.simulation import Trader
 from differential import planned
 from tables import panel

@@ -19,8 +19,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import backfold as bf
-from backfold.cluster.payloads.pickling import pickled
 from backfold.store.fingerprint import Fingerprints
+from backfold.usercode.pickling import pickled
 from tables import panel, run, scores
 
 OWN_MODEL = """

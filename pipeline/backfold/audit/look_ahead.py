@@ -13,8 +13,8 @@ from backfold.audit.findings import Finding, listed
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
-from backfold.study.usercode import import_function
 from backfold.sweep.plan import Plan
+from backfold.usercode.modules import import_function
 
 _CUTS = (0.31, 0.53, 0.71, 0.89)
 _CUTS_AT_GAPS = 4

@@ -22,12 +22,12 @@ class Costs:
         self.unbegun = 0
         """When a sweep is run in parts, the tasks of those parts that have yet to begin."""
 
-    def learn(self, batch_result: BatchResult) -> None:
-        for _, family, seconds in batch_result.costs:
+    def learn(self, result: BatchResult) -> None:
+        for _, family, seconds in result.costs:
             self._seconds[family] = (seconds + self._seconds.get(family, seconds)) / 2
         if measured := list(self._seconds.values()):
             self.mean, self.most = sum(measured) / len(measured), max(measured)
-        self.preparing = (batch_result.preparing + (self.preparing or batch_result.preparing)) / 2
+        self.preparing = (result.preparing + (self.preparing or result.preparing)) / 2
 
     def of(self, family: int) -> float:
         return self._seconds.get(family, self.mean or 0.0)

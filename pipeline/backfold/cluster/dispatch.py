@@ -2,7 +2,7 @@
 
 import queue
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any
@@ -71,11 +71,11 @@ class _Dispatch:
             if future.done():
                 return
 
-    def _accept(self, batch: Batch, batch_result: BatchResult) -> None:
-        self._costs.learn(batch_result)
-        self._backlog.give_back(_after(batch, len(batch_result.costs)))
-        self._receive(batch_result)
-        self._tasks_left -= len(batch_result.costs)
+    def _accept(self, batch: Batch, result: BatchResult) -> None:
+        self._costs.learn(result)
+        self._backlog.give_back(_after(batch, len(result.costs)))
+        self._receive(result)
+        self._tasks_left -= len(result.costs)
         if self._backlog:
             self._runner.expect(self._tasks_left * (self._costs.mean or 0))
 
@@ -103,9 +103,8 @@ class _Dispatch:
         self._receive(BatchResult(failures=[(job.number, task.members[0], failure.cause)]))
 
 
-def call_each(runner: Runner, function: Callable[..., Any], items: Iterable[Any]) -> list[Any]:
+def call_each(runner: Runner, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
     """function(context, item) for each of a few items, in their order. One that keeps dying is an error."""
-    items = list(items)
     futures = [runner.submit(function, item) for item in items]
     try:
         for number, item in enumerate(items):

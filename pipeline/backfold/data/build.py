@@ -14,7 +14,7 @@ from backfold.errors import InputError
 from backfold.io.reading import as_frame, check_values, find_column, read_table
 from backfold.io.times import parse_times
 from backfold.study.spec import Data, StudySpec
-from backfold.study.usercode import import_function
+from backfold.usercode.modules import import_function
 
 MAX_CLASSES = 1000
 MAX_PRICE_CELLS = 200_000_000

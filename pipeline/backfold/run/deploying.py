@@ -29,8 +29,8 @@ from backfold.store.fingerprint import Fingerprints
 from backfold.store.run_folder import FORMAT
 from backfold.study.secrets import hide_in_text
 from backfold.study.spec import Data
-from backfold.study.usercode import import_function
 from backfold.sweep.executor import Executor
+from backfold.usercode.modules import import_function
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import parts
 from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
-from backfold.study.usercode import forget_user_modules
 from backfold.sweep.plan import Inputs
+from backfold.usercode.modules import forget_user_modules
 
 
 def load_inputs(study: StudySpec, data: Any = None) -> Inputs:

@@ -15,11 +15,11 @@ from types import ModuleType
 from typing import Any
 
 from backfold.cluster.payloads.environment import DiscreetPickler, Exposed
-from backfold.cluster.payloads.pickling import pickled
 from backfold.errors import BackfoldError, InputError
 from backfold.run.describing import versions
 from backfold.run.history.recording import LedgerEntry
 from backfold.store.run_folder import MODEL
+from backfold.usercode.pickling import pickled
 from backfold.usercode.restoring import FORMAT, unpickle
 
 _SIGNATURE_BYTES = 32

@@ -19,8 +19,7 @@ from backfold.study.estimators import parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
-from backfold.study.usercode import import_object
-from backfold.usercode.modules import public_name
+from backfold.usercode.modules import import_object, public_name
 
 MAX_CANDIDATES = 100_000
 
@@ -36,7 +35,7 @@ class Candidate:
     """Unfitted, with the grid point and the seed set."""
 
 
-def count_candidates(study: StudySpec) -> int:
+def _check_count(study: StudySpec) -> None:
     total = 0
     for name, model in study.models.items():
         points = sum(prod(map(len, grid.values())) for grid in _grids(name, model))
@@ -46,11 +45,10 @@ def count_candidates(study: StudySpec) -> int:
             f"The study has {total:,} candidates; the limit is {MAX_CANDIDATES:,}. "
             "Shrink the grids, or sample them with `random`."
         )
-    return total
 
 
 def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
-    count_candidates(study)
+    _check_count(study)
     candidates = []
     for name, model in study.models.items():
         template = _template(name, model, study.folder)

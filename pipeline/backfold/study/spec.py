@@ -15,7 +15,6 @@ from backfold.study.models import Model
 from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme
 from backfold.study.spans import SpanField
-from backfold.study.trading import Trading
 
 # A check is named by its module, which is not imported until a run needs it.
 CHECKS = tuple(
@@ -25,6 +24,7 @@ CHECKS = tuple(
 )
 Check = Literal[CHECKS]  # type: ignore[valid-type]
 Function = str | SkipJsonSchema[Callable[..., Any]]
+POSITIONS = ("sign", "proportional", "long_short")
 
 
 class Data(Section):
@@ -68,6 +68,32 @@ class Data(Section):
         if self.half_life is not None and not self.half_life:
             raise ValueError("`half_life` must be above 0.")
         return self
+
+
+class Trading(Section):
+    """How predictions become trades."""
+
+    price: str
+    position: Function = "sign"
+    """sign, proportional, long_short or file.py:function."""
+    hold: int | None = Field(None, ge=1)
+    """Steps that each position is held. Default: the horizon."""
+    lag: int = Field(1, ge=0)
+    """Steps from a prediction to its trade."""
+    cost_bps: float = Field(0, ge=0, allow_inf_nan=False)
+    periods_per_year: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Default: read from the timestamps."""
+    long_class: bool | int | str | None = None
+    """The class to buy on. Default: the greatest number, or a word such as buy, long or up."""
+    short_class: bool | int | str | None = None
+    """The class to sell on. Default: the least number, or a word such as sell, short or down."""
+
+    @field_validator("position")
+    @classmethod
+    def _known_position(cls, position: Any) -> Any:
+        if isinstance(position, str) and position not in POSITIONS and ":" not in position:
+            raise ValueError(f"{position!r} is none of {', '.join(POSITIONS)} or file.py:function.")
+        return position
 
 
 class StudySpec(Section):

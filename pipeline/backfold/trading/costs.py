@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backfold.study.trading import Trading
+from backfold.study.spec import Trading
 
 Charge = tuple[np.ndarray, float]
 """(steps, entities): the amounts that are charged for; and the rate."""

@@ -11,12 +11,11 @@ from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
 from backfold.splits.folds import Folds
-from backfold.study.spec import StudySpec
-from backfold.study.trading import POSITIONS, Trading
-from backfold.study.usercode import import_function
+from backfold.study.spec import POSITIONS, StudySpec, Trading
 from backfold.trading.costs import charges
 from backfold.trading.performance import Book, periods_per_year
 from backfold.trading.positions import Signals, positions
+from backfold.usercode.modules import import_function
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Tells the user's modules from libraries, and imports those beside a study under a private package."""
+"""Tells the user's modules from libraries, and imports what a study names, under a private package."""
 
 import builtins
 import importlib.util
@@ -6,13 +6,16 @@ import re
 import sys
 import threading
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from importlib import machinery
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
+
+from backfold.errors import InputError, suggest
 
 _PRIVATE = re.compile(r"_backfold_[0-9a-f]{32}\.")
 _LOADERS = (
@@ -131,6 +134,47 @@ class Snapshot:
         source = importlib.util.decode_source(Path(spec.origin).read_bytes())
         vars(module).update(__builtins__=self._builtins, __source__=source)
         exec(compile(source, spec.origin, "exec", dont_inherit=True), vars(module))
+
+
+_snapshot = cache(Snapshot)
+
+
+def forget_user_modules() -> None:
+    """Makes the next import read the files again: they may have changed. What is in use stays as it is."""
+    _snapshot.cache_clear()
+    importlib.invalidate_caches()
+
+
+def import_object(reference: str, folder: Path) -> Any:
+    """Resolves `package.module.name` or `file.py:name`, looking in `folder` first."""
+    source, _, name = reference.rpartition(":" if ":" in reference else ".")
+    if not source:
+        raise InputError(f"{reference!r} needs its module, as in sklearn.linear_model.Ridge or file.py:name.")
+    folders = [folder.absolute()]
+    if is_file := source.endswith(".py"):
+        if not (file := folder / source).is_file():
+            raise InputError(f"Cannot import {reference!r}: there is no file {file}.")
+        folders, source = [file.parent.absolute(), *folders], file.stem
+    snapshot = _snapshot(tuple(dict.fromkeys(folders)))
+    try:
+        beside = is_file or snapshot.holds(source.partition(".")[0])
+        module = snapshot.module(source) if beside else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"Cannot import {reference!r}: {type(error).__name__}: {public_name(str(error))}. "
+            "Check the name, and that the module is installed or lies beside the study file."
+        ) from error
+    if not hasattr(module, name):
+        public = [other for other in dir(module) if not other.startswith("_")]
+        raise InputError(f"Cannot import {reference!r}: {source} has no {name!r}. {suggest(name, public)}")
+    return getattr(module, name)
+
+
+def import_function(given: str | Callable[..., Any], folder: Path) -> Callable[..., Any]:
+    function = import_object(given, folder) if isinstance(given, str) else given
+    if not callable(function):
+        raise InputError(f"{given!r} is not a function.")
+    return function
 
 
 def _find(name: str, parent: ModuleType) -> machinery.ModuleSpec | None:

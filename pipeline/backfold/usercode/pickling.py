@@ -109,7 +109,7 @@ class CodePickler(cloudpickle.Pickler):
             return Expression.find(names, name, lambda made: type(made) is type(value)) or value
         return value
 
-    def exposed(self, names: dict[str, Any]) -> Iterable[str]:
+    def stored_names(self, names: dict[str, Any]) -> Iterable[str]:
         """The names that are written of a module from which any may be read."""
         return own_names(names)
 
@@ -122,7 +122,7 @@ class CodePickler(cloudpickle.Pickler):
             return (pkgutil.resolve_name, (known,)) if known else reduce_object(value)
         if is_source_module(value):
             names = vars(value)
-            state = {"globals": self._values((names, name) for name in self.exposed(names))}
+            state = {"globals": self._values((names, name) for name in self.stored_names(names))}
             return restoring.same, (self._module(names),), state, None, None, restoring.fill
         if isinstance(value, FunctionType) and is_own(value):
             made = (value.__code__, self._module(value.__globals__))
@@ -187,6 +187,23 @@ class CodePickler(cloudpickle.Pickler):
         names = getattr(sys.modules.get(kind.__module__), "__dict__", {})
         members |= {name: self.stored(names, name, members[name]) for name in own_names(members)}
         return make, arguments, (members, slots), *rest
+
+
+@dataclass(frozen=True)
+class Pickled:
+    content: bytes
+    packages: set[str]
+    """The top-level packages of its classes and functions, and those that the user's functions import."""
+
+
+def pickled(
+    value: Any, take_buffer: TakeBuffer | None = None, by: type[CodePickler] = CodePickler
+) -> Pickled:
+    """The user's classes and functions go by value, so that workers need none of the user's files."""
+    sink = io.BytesIO()
+    pickler = by(sink, take_buffer)
+    pickler.dump(value)
+    return Pickled(sink.getvalue(), pickler.packages)
 
 
 def _submodules(package: ModuleType, function: FunctionType) -> list[ModuleType]:

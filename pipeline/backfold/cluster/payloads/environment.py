@@ -58,9 +58,9 @@ class DiscreetPickler(CodePickler):
                 if value == secret or (len(secret) >= _SHORTEST_PART and secret in value):
                     raise Exposed(_advice(f"the value of the environment variable {name}"))
 
-    def exposed(self, names: dict[str, Any]) -> Iterable[str]:
+    def stored_names(self, names: dict[str, Any]) -> Iterable[str]:
         return [
-            name for name in super().exposed(names) if not (_is_text(names[name]) and _names_a_secret(name))
+            name for name in super().stored_names(names) if not (_is_text(names[name]) and _names_a_secret(name))
         ]
 
     def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:

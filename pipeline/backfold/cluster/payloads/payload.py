@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from backfold.cluster.payloads.environment import DiscreetPickler, Exposed, variables
-from backfold.cluster.payloads.pickling import Pickled, pickled
 from backfold.errors import InputError
-from backfold.usercode.pickling import CodePickler, prepare_cloudpickle
+from backfold.usercode.pickling import CodePickler, Pickled, pickled, prepare_cloudpickle
 
 if TYPE_CHECKING:
     from backfold.fitting.batch import Context

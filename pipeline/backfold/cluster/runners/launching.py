@@ -12,7 +12,7 @@ import distributed
 from backfold.cluster.host import ONE_THREAD, START_METHOD, exits
 from backfold.errors import BackfoldError, InputError
 from backfold.study.cluster import Cluster
-from backfold.study.usercode import import_object
+from backfold.usercode.modules import import_object
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 _LOCAL_SETTINGS: dict[str, Any] = {

@@ -20,7 +20,7 @@ from backfold.cluster.runners.dask_runner import DaskRunner, new_key
 from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.secrets import hide_in_text
 from backfold.study.spec import StudySpec
-from backfold.study.usercode import import_object
+from backfold.usercode.modules import import_object
 
 STAGED_BYTES = 8 * 2**20
 _WARN_AFTER_SECONDS = 15
