@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 from tables import panel
 
@@ -78,3 +79,22 @@ def test_the_demos_find_skill_in_volatility_and_none_in_timing(tmp_path):
     before = (tmp_path / "a/study.yaml").read_text()
     assert backfold("demo", "--out", "a", "--trading", cwd=tmp_path).returncode == 2
     assert (tmp_path / "a/study.yaml").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("cluster", "workers", "expected"),
+    [({}, None, "False"), ({"workers": 0}, 1, "False"), ({"workers": 0}, None, ""), ({}, 0, "")],
+)
+def test_local_workers_begin_their_imports_before_pandas_is_loaded(tmp_path, cluster, workers, expected):
+    data, steps = {"time": "t", "target": "y", "horizon": 1}, [{"class": "sklearn.linear_model.Ridge"}]
+    study = {"data": data, "models": {"ridge": {"steps": steps}}, "cluster": cluster}
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+    code = (
+        "import sys; from backfold.cli import options; from backfold.cluster import host; "
+        "host.warm_up = lambda: print('pandas' in sys.modules, end=''); "
+        f"options.study_to_fit('study.yaml', {workers}, None)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == expected

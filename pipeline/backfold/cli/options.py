@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,9 +24,13 @@ Prefect = Annotated[
 def study_to_fit(file: Path, workers: int | None, scheduler: str | None) -> "StudySpec":
     """Reads the study, and begins the workers' imports so that they run beside ours."""
     from backfold.cluster.host import warm_up
-    from backfold.study.loading import load_study, with_cluster
+    from backfold.errors import InputError
+    from backfold.study.cluster import Cluster
+    from backfold.study.loading import check_study, read_study, with_cluster
 
-    study = with_cluster(load_study(file), workers, scheduler)
-    if study.cluster.is_local:
-        warm_up()
-    return study
+    file, given = read_study(file)
+    # Validating the whole study loads pandas, so it comes second. It reports any fault in this section too.
+    with suppress(InputError):
+        if Cluster.checked(given.get("cluster", {})).moved(workers, scheduler).is_local:
+            warm_up()
+    return with_cluster(check_study(file, given), workers, scheduler)

@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +34,13 @@ exits = ExitStack()
 class Host:
     """If the caller is killed, it ends its processes and deletes `folder`. For one thread at a time."""
 
-    def __init__(self, parent: str | None = None, fits: bool = True) -> None:
-        """With `fits`, the fits run in its own children, whose imports begin at once."""
+    def __init__(self, parent: str | None = None, fits: bool = True, preload: str = __name__) -> None:
+        """With `fits`, the fits run in its own children. Their imports begin at once, as does `preload`."""
         self.folder, self._idle = Path(tempfile.mkdtemp(prefix="backfold-", dir=parent)), False
         path = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}"
+        arguments = (str(self.folder), fits, preload)
         self._process = subprocess.Popen(
-            [*_PYTHON, "-c", f"{path}; from {__name__} import serve; serve({str(self.folder)!a}, {fits})"],
+            [*_PYTHON, "-c", f"{path}; from {__name__} import serve; serve{arguments!a}"],
             stdin=subprocess.PIPE,
             env=os.environ | (ONE_THREAD if fits else {}),
             # Ctrl-C reaches a whole process group, and the caller alone must act on it.
@@ -81,7 +83,7 @@ class Host:
 
 def warm_up() -> None:
     """Starts the next local cluster's host now. For commands only: if unused, it stays until they exit."""
-    _warmed.append(host := Host())
+    _warmed.append(host := Host(preload="backfold.cluster.runners.launching"))
     atexit.register(host.close)
 
 
@@ -97,7 +99,7 @@ def preloaded_context() -> Any:
     return multiprocessing.get_context(START_METHOD)
 
 
-def serve(folder: str, fits: bool) -> None:
+def serve(folder: str, fits: bool, preload: str) -> None:
     """The host's main function."""
     import psutil
 
@@ -108,6 +110,7 @@ def serve(folder: str, fits: bool) -> None:
         with unwinding_on_sigterm(), exits, suppress(EOFError):
             if fits:
                 preloaded_context()
+            import_module(preload)
             while request := pickle.load(requests):
                 (draft := Path(folder, "draft")).write_bytes(pickle.dumps(_answer(request)))
                 draft.replace(Path(folder, "reply"))

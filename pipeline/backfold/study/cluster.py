@@ -102,7 +102,9 @@ class Cluster(Section):
         return not (self.address or self.launcher or self.workers == 0)
 
     def moved(self, workers: int | None, address: str | None) -> "Cluster":
-        """On these local workers or this scheduler, with the settings that still apply there."""
+        """On these local workers or this scheduler, if any, with the settings that still apply there."""
+        if workers is None and address is None:
+            return self
         target = {"workers": workers, "address": address}
         kept = self.changed() & Cluster.checked(target)._keys_with_effect()
         return Cluster.checked({key: getattr(self, key) for key in kept} | target)

@@ -1,6 +1,7 @@
 """Reads a study file."""
 
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
@@ -9,6 +10,11 @@ from backfold.study.spec import StudySpec
 
 
 def load_study(path: str | Path) -> StudySpec:
+    return check_study(*read_study(path))
+
+
+def read_study(path: str | Path) -> tuple[Path, dict[str, Any]]:
+    """The file's absolute path, and its keys, which have yet to be validated."""
     file = Path(path).expanduser().absolute()
     try:
         given = YAML(typ="safe", pure=True).load(file.read_bytes())
@@ -24,15 +30,16 @@ def load_study(path: str | Path) -> StudySpec:
         raise InputError(f"{file.name} is not a study: it needs the keys `data` and `models`.")
     if "folder" in given:
         raise InputError(f"{file.name}: unknown key 'folder'. Paths are relative to the study file.")
+    return file, given
+
+
+def check_study(file: Path, given: dict[str, Any]) -> StudySpec:
     try:
-        study = StudySpec.checked({"name": file.stem, **given, "folder": file.parent})
+        return StudySpec.checked({"name": file.stem, **given, "folder": file.parent})
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
-    return study
 
 
 def with_cluster(study: StudySpec, workers: int | None, scheduler: str | None) -> StudySpec:
     """The study on the workers or the scheduler that the caller names, if any."""
-    if workers is None and scheduler is None:
-        return study
     return study.model_copy(update={"cluster": study.cluster.moved(workers, scheduler)})

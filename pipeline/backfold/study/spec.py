@@ -101,7 +101,8 @@ class StudySpec(Section):
 
     name: str = Field("study", min_length=1)
     data: Data
-    split: Scheme = Scheme()
+    # Not validated, since that loads the schemes, and so pandas, before a command can start its workers.
+    split: Scheme = Scheme.model_construct()
     models: dict[str, Model] = Field(min_length=1)
     metrics: tuple[str, ...] | None = Field(None, min_length=1)
     """Scorer names; the first one selects. Default: r2, roc_auc for two classes, accuracy for more."""

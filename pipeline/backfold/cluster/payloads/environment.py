@@ -60,7 +60,9 @@ class DiscreetPickler(CodePickler):
 
     def stored_names(self, names: dict[str, Any]) -> Iterable[str]:
         return [
-            name for name in super().stored_names(names) if not (_is_text(names[name]) and _names_a_secret(name))
+            name
+            for name in super().stored_names(names)
+            if not (_is_text(names[name]) and _names_a_secret(name))
         ]
 
     def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:
