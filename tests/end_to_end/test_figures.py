@@ -35,6 +35,16 @@ def test_a_split_that_trains_on_one_class_is_ranked_with_the_others(metric, shar
     assert any(note.startswith("1 of 4 periods had no score") for note in Story(result.facts).notes)
 
 
+@pytest.mark.parametrize("cv", [bf.Expanding(4), bf.PurgedKFold(4)], ids=repr)
+def test_windows_that_follow_unscored_ones_stay_in_the_headline(cv):
+    table = panel(500, "a")
+    table["two"] = (table["x0"] > 0) * (table.index >= 300) * 1
+    result = run(table, LogisticRegression(), cv, grid={"C": [1, 2]}, target="two", horizon=0)
+    rows = result.headline_predictions
+    assert rows["row"].tolist() == list(range(200 if cv.name == "expanding" else 0, 500))
+    assert result.headline["value"] == pytest.approx(by_path(rows, metrics.roc_auc_score))
+
+
 def test_winners_of_different_kinds_are_ranked_on_one_scale():
     models = {
         "logistic": LogisticRegression(),

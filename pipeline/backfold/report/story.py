@@ -58,6 +58,6 @@ def _notes(summary: Summary) -> list[str]:
         notes.append(
             f"{count:,} of {say.counted(summary.headline.periods, 'period')} had no score: "
             f"{say.metric_label(summary.metric)} is undefined there, as it can be where the outcomes or the "
-            "forecasts do not vary. Their rows still count in the scores above."
+            "forecasts do not vary. Each score above pools the rows of the periods that it covers."
         )
     return notes + (summary.history.changes if summary.history else []) + summary.notes

@@ -1,5 +1,7 @@
 """Chooses a candidate for each test block without looking at that block."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from backfold.splits.folds import Folds
@@ -10,7 +12,9 @@ from backfold.stats.scoreboard import Scoreboard, best, defined_mean
 def blind_picks(board: Scoreboard) -> Picks:
     """From scores that the sweep already has, of models that never saw the block, on rows clear of it.
 
-    Blocks that nothing can choose for, such as the first window of a forward scheme, are left out.
+    Only the times decide which blocks are left out: those that no rows could choose for, such as the first
+    window of a forward scheme. Where there are rows but the metric is undefined on them, the first candidate
+    predicts, for leaving such blocks out would hide how the model did after a stretch of one class.
     """
     folds, eligible = board.folds, board.eligible()
     assert folds is not None
@@ -18,21 +22,23 @@ def blind_picks(board: Scoreboard) -> Picks:
     return {
         (int(split), int(block)): best(chosen[block], eligible)
         for block in folds.path_blocks
-        if not np.isnan(chosen[block][eligible]).all()
+        if block in chosen
         for split in folds.paths[:, block]
     }
 
 
-def _from_other_blocks(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
+def _from_other_blocks(board: Scoreboard, folds: Folds) -> dict[int, np.ndarray]:
     """For each block, the mean score of the other blocks in the splits that test it."""
-    evidence: list[list[np.ndarray]] = [[] for _ in folds.blocks]
+    evidence = defaultdict(list)
     for split, fold in enumerate(folds.folds):
-        for position, block in enumerate(fold.blocks):
-            evidence[block].append(np.delete(board.choices[split, :, : len(fold.blocks)], position, axis=1))
-    return [defined_mean(np.concatenate(scores, axis=1), axis=1) for scores in evidence]
+        for scores, source in zip(board.choices[split].T, fold.blocks, strict=False):
+            if not np.isnan(scores).all() or folds.choice_rows(split, source).count(folds.timeline):
+                for block in set(fold.blocks) - {source}:
+                    evidence[block].append(scores)
+    return {block: defined_mean(np.column_stack(scores), axis=1) for block, scores in evidence.items()}
 
 
-def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
+def _from_the_past(board: Scoreboard, folds: Folds) -> dict[int, np.ndarray]:
     """For each block, the mean score of the blocks whose scores were known before its purge and embargo."""
     timeline, known, scores = folds.scored, [], []
     for split, fold in enumerate(folds.folds):
@@ -43,4 +49,5 @@ def _from_the_past(board: Scoreboard, folds: Folds) -> list[np.ndarray]:
     ordered = np.vstack([np.full(board.choices.shape[1], np.nan), np.array(scores)[order]])
     counts = np.cumsum(~np.isnan(ordered), axis=0)
     running = np.nancumsum(ordered, axis=0) / np.where(counts, counts, np.nan)
-    return list(running[np.searchsorted(np.sort(known), [block.zone.first for block in folds.blocks])])
+    earlier = np.searchsorted(np.sort(known), [block.zone.first for block in folds.blocks])
+    return {block: running[count] for block, count in enumerate(earlier) if count}

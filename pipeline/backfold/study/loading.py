@@ -42,4 +42,5 @@ def check_study(file: Path, given: dict[str, Any]) -> StudySpec:
 
 def with_cluster(study: StudySpec, workers: int | None, scheduler: str | None) -> StudySpec:
     """The study on the workers or the scheduler that the caller names, if any."""
-    return study.model_copy(update={"cluster": study.cluster.moved(workers, scheduler)})
+    moved = study.cluster.moved(workers, scheduler)
+    return study if moved is study.cluster else study.model_copy(update={"cluster": moved})
