@@ -98,3 +98,9 @@ def test_local_workers_begin_their_imports_before_pandas_is_loaded(tmp_path, clu
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert done.stdout == expected
+
+
+@pytest.mark.parametrize("module", ["run.history.changes", "run.history.runs", "scaffold.starter"])
+def test_commands_that_fit_nothing_load_no_slow_library(module):
+    code = f"import sys, backfold.{module}; print({{'sklearn', 'scipy.stats'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
-from sklearn import get_config
 
 from backfold.data.table import Table
 from backfold.metrics.scorer import Scorer, TestSet
@@ -21,6 +20,9 @@ _DISPLAY_SETTINGS = ("display", "print_changed_only")
 
 def fit_config() -> dict[str, Any]:
     """This thread's scikit-learn configuration, as far as it can change a fit."""
+    # Imported here, since `history` reads this module and fits nothing.
+    from sklearn import get_config
+
     return {name: value for name, value in get_config().items() if name not in _DISPLAY_SETTINGS}
 
 
