@@ -4,6 +4,7 @@ Every ratio that goes in or comes out is annual, and says so in its name. The fo
 ratios stay inside.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,7 +89,7 @@ def expected_maximum(trials: int) -> float:
     if trials == 1:
         return 0.0
     return float(
-        (1 - np.euler_gamma) * ndtri(1 - 1 / trials) + np.euler_gamma * ndtri(1 - 1 / (trials * np.e))
+        (1 - np.euler_gamma) * ndtri(1 - 1 / trials) + np.euler_gamma * ndtri(1 - 1 / (trials * math.e))
     )
 
 

@@ -1,7 +1,7 @@
 """Keys for sets of rows, made from their contents."""
 
 from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ from backfold.data.table import Table
 from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
 from backfold.store.digest import digest
-from backfold.store.fingerprint import Fingerprints
 from backfold.study.base import Section
 from backfold.study.scheme import Scheme
+
+if TYPE_CHECKING:
+    from backfold.store.fingerprint import Fingerprints
 
 _DISPLAY_SETTINGS = ("display", "print_changed_only")
 
@@ -29,7 +31,7 @@ def fit_config() -> dict[str, Any]:
 class Keys:
     """Each row is hashed once. A set's hash is the sum of its rows', so a range costs one subtraction."""
 
-    def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: Fingerprints) -> None:
+    def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: "Fingerprints") -> None:
         table, trader = scorer.table, scorer.trader
         self._table, self._trader = table, trader
         self._running = np.r_[np.uint64(0), np.cumsum(_row_hashes(table))]
