@@ -2,8 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
 
 import backfold as bf
+
+
+class Column(RegressorMixin, BaseEstimator):
+    def __init__(self, number=0):
+        self.number = number
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return 0.1 * X.iloc[:, self.number]
 
 
 def panel(steps=120, entities="ab", seed=0, signal=1.0):

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 from sklearn.model_selection import cross_val_score
@@ -15,7 +14,7 @@ import backfold as bf
 from backfold.report.story import Story
 from backfold.store.summary import Summary
 from checker import check
-from tables import panel, run, scores
+from tables import Column, panel, run, scores
 
 
 def by_path(rows, metric, column="prediction"):
@@ -118,17 +117,6 @@ def test_walk_forward_names_the_headline_on_its_own_rows():
     right = by_path(rows[rows["row"].isin(result.walk_forward_predictions["row"])], metrics.r2_score)
     assert result.summary["walk_forward"]["headline_on_same_rows"] == pytest.approx(right)
     assert f"where the honest score is {right:.2f}"[:-1] in Story(result.facts).scores[1].meaning
-
-
-class Column(RegressorMixin, BaseEstimator):
-    def __init__(self, number=0):
-        self.number = number
-
-    def fit(self, X, y):
-        return self
-
-    def predict(self, X):
-        return X.iloc[:, self.number]
 
 
 def test_long_trades_on_a_random_walk_earn_nothing():

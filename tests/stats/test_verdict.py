@@ -4,24 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from benchmarks.calibration import SETTINGS, calibrate
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
-from tables import panel, run
-
-
-class Column(RegressorMixin, BaseEstimator):
-    def __init__(self, number=0):
-        self.number = number
-
-    def fit(self, X, y):
-        return self
-
-    def predict(self, X):
-        return 0.1 * X.iloc[:, self.number]
-
+from tables import Column, panel, run
 
 SCHEMES = [bf.CPCV(4, 2), bf.PurgedKFold(3), bf.Expanding(4), bf.Holdout("50%"), bf.Rolling(100, 60, step=30)]
 

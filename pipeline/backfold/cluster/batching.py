@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from backfold.fitting.batch import Batch, BatchResult, Job, Task, patience
+from backfold.fitting.batch import patience
+from backfold.fitting.jobs import Batch, BatchResult, Job, Task
 
 LONGEST_BATCH = 1.0
 _SHORTEST_BATCH = 0.03

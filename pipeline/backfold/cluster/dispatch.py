@@ -11,7 +11,8 @@ from backfold.cluster.batching import Backlog, Costs
 from backfold.cluster.failures import WorkerFailure
 from backfold.cluster.runners.base import Runner
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.fitting.batch import Batch, BatchResult, Job, Task, run_batch
+from backfold.fitting.batch import run_batch
+from backfold.fitting.jobs import Batch, BatchResult, Job, Task
 
 _LOOK_UP_SECONDS = 0.25
 # Workers are lost for many reasons, so a batch is simply tried again at first. After so many worker

@@ -16,7 +16,8 @@ from backfold.data.preparing.lookback import Lookback, measure_lookback
 from backfold.data.preparing.new_rows import features_like, prepare_new_rows
 from backfold.data.preparing.prepare import in_time_order
 from backfold.errors import BackfoldError, InputError
-from backfold.fitting.batch import Context, quiet_single_thread
+from backfold.fitting.batch import quiet_single_thread
+from backfold.fitting.jobs import Context
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.io.reading import as_frame, read_table

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.fitting.batch import Context
+from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.scorer import make_scorer
 from backfold.splits.cutting import cut

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from backfold.cluster.dispatch import dispatch
-from backfold.fitting.batch import Batch, BatchResult, Job, Task
+from backfold.fitting.jobs import Batch, BatchResult, Job, Task
 from backfold.metrics.outcomes import forecast_fields
 from backfold.metrics.scorer import TestSet
 from backfold.splits.folds import Folds

@@ -12,7 +12,7 @@ from backfold.cluster.dispatch import call_each, dispatch
 from backfold.cluster.runners.base import Runner
 from backfold.cluster.runners.choosing import make_runner
 from backfold.errors import InputError
-from backfold.fitting.batch import Batch, BatchResult, Context, Job, Task
+from backfold.fitting.jobs import Batch, BatchResult, Context, Job, Task
 from backfold.study.cluster import Cluster
 from backfold.sweep.plan import Plan
 

@@ -10,8 +10,9 @@ from backfold.cluster.dispatch import call_each
 from backfold.data.table import Table
 from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError
-from backfold.fitting.batch import Context, quiet_single_thread
+from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fold_data import has_one_class
+from backfold.fitting.jobs import Context
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.splits.rows import Rows

@@ -7,7 +7,7 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.fitting.batch import Context
+from backfold.fitting.jobs import Context
 from backfold.splits.folds import Folds
 from backfold.store.keys import Keys
 from backfold.study.candidates import Candidate

@@ -15,7 +15,7 @@ from backfold.errors import InputError
 from backfold.usercode.pickling import CodePickler, Pickled, pickled, prepare_cloudpickle
 
 if TYPE_CHECKING:
-    from backfold.fitting.batch import Context
+    from backfold.fitting.jobs import Context
 
 HEAD, ARRAYS = "head", "arrays"
 _ALIGNMENT = 64

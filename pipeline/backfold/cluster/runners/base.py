@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from backfold.fitting.batch import Context
+from backfold.fitting.jobs import Context
 
 
 class Runner(ABC):

@@ -11,7 +11,7 @@ from joblib import cpu_count
 
 from backfold.cluster.runners.base import InProcess, Runner
 from backfold.errors import InputError
-from backfold.fitting.batch import Context
+from backfold.fitting.jobs import Context
 from backfold.study.cluster import Unspecified
 from backfold.study.spec import StudySpec
 

@@ -23,7 +23,7 @@ from backfold.cluster.failures import WORKER_LOST
 from backfold.cluster.payloads.payload import Payload
 from backfold.cluster.runners.base import Runner
 from backfold.errors import BackfoldError, ClusterLost
-from backfold.fitting.batch import Context
+from backfold.fitting.jobs import Context
 from backfold.study.spec import StudySpec
 
 _POLL_SECONDS = 0.5

@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.data.timeline import Timeline
+from backfold.report.wording import counted
 from backfold.store.row_hashes import RowHashes
 
 Record = Mapping[str, Any]
@@ -69,9 +70,9 @@ def describe_changes(before: Record, now: Record) -> list[str]:
     elif old != new:
         changes.append(f"The headline {now['metric']} moved from {old} to {new}.")
     if now["appended"]:
-        changes.append(f"The data has {_rows(now['appended'], 'new ')}, and now ends at {now['end']}.")
+        changes.append(f"The data has {counted(now['appended'], 'new row')}, and now ends at {now['end']}.")
     if now["dropped"]:
-        changes.append(f"The data has lost {_rows(now['dropped'], 'labelled ')} from its start.")
+        changes.append(f"The data has lost {counted(now['dropped'], 'labelled row')} from its start.")
     if now["revised"] is None:
         changes.append(
             "The rows could not be compared with the last run's, so a revision would go unnoticed."
@@ -95,7 +96,7 @@ def alerts(before: Record | None, now: Record) -> dict[str, str]:
     if now.get("revised"):
         first, last = now["revised_span"]
         when = f"at {first}" if first == last else f"from {first} to {last}"
-        rows = _rows(now["revised"])
+        rows = counted(now["revised"], "row")
         found["revised"] = f"History was revised: {rows} changed, removed or inserted, {when}."
     return found
 
@@ -106,7 +107,3 @@ def figure(value: float | None) -> str:
 
 def winner_name(winner: Record) -> str:
     return f"{winner['model']} {winner['params']}".removesuffix(" {}")
-
-
-def _rows(count: int, kind: str = "") -> str:
-    return f"{count:,} {kind}row{'s' * (count != 1)}"
