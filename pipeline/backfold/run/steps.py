@@ -46,9 +46,11 @@ def plan(run: Run) -> None:
 
 def store(run: Run) -> None:
     """Enters the run in the ledger, and takes the scores that are stored."""
-    run.entry = begin_entry(run.plan, run.open_sealed, run.flow)
-    run.enter_context(failure_recorded(run.entry))
-    run.executor = run.enter_context(Executor(run.plan, run.progress, run.refit))
+    # The flow tries a step again if the store's connection fails, and that is no second look at the data.
+    if not hasattr(run, "executor"):
+        run.entry = begin_entry(run.plan, run.open_sealed, run.flow)
+        run.enter_context(failure_recorded(run.entry))
+        run.executor = run.enter_context(Executor(run.plan, run.progress, run.refit))
     run.sweep = run.executor.sweep("Sweep", run.plan.folds)
 
 
