@@ -65,6 +65,7 @@ CASES = {
                 }
             },
         },
+        baselines=["auto", "entity_mean", {"moving_average": 3}, {"seasonal": "1W"}, "drawn"],
         metrics=["neg_mean_absolute_error", "r2"],
         checks=["shuffled", "walk_forward", "nested", "permutation", "importance", "causality"],
         permutations=20,

@@ -51,6 +51,8 @@ def backtest(
         The columns' roles. `features` defaults to every column that has no other.
     horizon : int or str
         How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
+    baselines : list, default=["auto"]
+        What skill has to beat: built-in baselines, such as "last_value" or {"seasonal": 7}, and models' names.
     metrics : list of str
         Scorer names; the first one selects.
     store, out : path

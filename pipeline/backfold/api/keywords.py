@@ -57,6 +57,7 @@ class StudyKeys(TypedDict, total=False):
     read: Mapping[str, Any]
     name: str
     split: Mapping[str, Any]
+    baselines: str | Sequence[str | Mapping[str, Length]]
     metrics: str | Sequence[str] | None
     trading: Mapping[str, Any] | None
     checks: Check | Sequence[Check]

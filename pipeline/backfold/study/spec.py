@@ -1,7 +1,7 @@
 """The whole study: the one validated model behind the file and the Python API."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import ByteSize, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from backfold.study.base import Section
+from backfold.study.baselines import Baseline, BaselineField, check_baselines
 from backfold.study.cluster import Cluster
 from backfold.study.label import Label
 from backfold.study.models import Model
@@ -104,6 +105,8 @@ class StudySpec(Section):
     # Not validated, since that loads the schemes, and so pandas, before a command can start its workers.
     split: Scheme = Scheme.model_construct()
     models: dict[str, Model] = Field(min_length=1)
+    baselines: tuple[BaselineField, ...] = (Baseline("auto"),)
+    """What skill has to beat: built-in baselines, and names of models. `constant` always counts."""
     metrics: tuple[str, ...] | None = Field(None, min_length=1)
     """Scorer names; the first one selects. Default: r2, roc_auc for two classes, accuracy for more."""
     trading: Trading | None = None
@@ -129,6 +132,14 @@ class StudySpec(Section):
         if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
             return tuple(dict.fromkeys(names))
         return (names,) if isinstance(names, str) else names
+
+    @field_validator("baselines", mode="before")
+    @classmethod
+    def _baselines_listed_once(cls, given: Any) -> Any:
+        listed = [given] if isinstance(given, str | Mapping) else given
+        return (
+            tuple(dict.fromkeys(map(Baseline.parse, listed))) if isinstance(listed, list | tuple) else given
+        )
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
@@ -159,7 +170,14 @@ class StudySpec(Section):
         for message, found in faults.items():
             if found:
                 raise ValueError(message)
+        if "baselines" in self.changed():
+            check_baselines(self.baselines, self.models, data.entity is not None)
         return self
+
+    @property
+    def baseline_models(self) -> tuple[str, ...]:
+        """The models that `baselines` names, which cannot be selected."""
+        return tuple(baseline.name for baseline in self.baselines if not baseline.is_built_in)
 
     def locate(self, path: str) -> str:
         """A path or URL of the study, made independent of the working directory."""
