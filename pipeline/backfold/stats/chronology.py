@@ -1,21 +1,23 @@
 """The score through time, and whether it is falling."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.timeline import run_starts
 from backfold.metrics.metric import Metric
-from backfold.stats.evidence import Evidence, overlap
+from backfold.stats.baselines.comparing import Comparison
+from backfold.stats.evidence import overlap
 from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
 from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
 
 _WINDOWS, _PARTS = 12, 20
 LEAST_DROP = 0.15
-"""A fall counts as decay only if it is this share of the earlier lead over the baseline."""
+"""A fall counts as decay only if it is this share of the earlier lead over the baseline. Where a model
+was no better than a naive forecast to begin with, it is the share of that forecast's loss."""
 ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
 
@@ -68,10 +70,24 @@ def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.D
     return pd.DataFrame({"start": start, "end": end}).join(pd.DataFrame(records))
 
 
-def skill_table(paths: Paths, evidence: Evidence) -> pd.DataFrame:
-    """`path`, `time`, `skill`: the lead over the best constant, as earned by each period's end."""
-    lead, timeline = evidence.trace - evidence.constant, paths.folds.timeline
-    earned = lead.influence + (lead.scores - lead.influence.sum(axis=1))[:, None] * evidence.shares
+def window_scores(paths: Paths, metric: Metric, windows: pd.DataFrame) -> np.ndarray:
+    """The score of other paths in each window of a chronology, on the rows that they have there."""
+    timeline = paths.folds.timeline
+    cuts = np.searchsorted(timeline.time[paths.index], timeline.clock.ticks(windows["start"]))
+    scores = np.full((len(paths), len(windows)), np.nan)
+    with np.errstate(all="ignore"):
+        for path, (outcomes, forecast) in enumerate(paths):
+            for number, rows in enumerate(starmap(slice, pairwise([*cuts, len(outcomes)]))):
+                if rows.stop > rows.start:
+                    scores[path, number] = metric.score(outcomes.take(rows), forecast[None, :, rows])[0]
+    return defined_mean(scores, axis=0)
+
+
+def skill_table(comparison: Comparison) -> pd.DataFrame:
+    """`path`, `time`, `skill`: the lead over the baseline, as earned by each period's end."""
+    paths, lead = comparison.model_paths, comparison.model - comparison.trace
+    timeline = paths.folds.timeline
+    earned = lead.influence + (lead.scores - lead.influence.sum(axis=1))[:, None] * comparison.shares
     curves = np.cumsum(np.pad(earned, ((0, 0), (1, 0))), axis=1)
     ends = timeline.time[paths.index[np.r_[0, paths.periods[1:] - 1, -1]]]
     return pd.DataFrame(
@@ -92,12 +108,12 @@ class Decay:
     shape: str | None = None
     """`slide` or `cliff`."""
     lost: float | None = None
-    """The fall, as a share of the earlier lead over the baseline."""
+    """The fall, as a share of the earlier lead over the baseline; None if there was no clear lead."""
     alarm: bool = False
     """Whether it passes the stricter level that a test needs when it is repeated every night."""
 
 
-def find_decay(sources: list[Evidence]) -> Decay:
+def find_decay(sources: list[Comparison]) -> Decay:
     """Tests for a steady slide, and for a cliff in the last quarter and the last tenth of each source."""
     usable = [
         one
@@ -107,21 +123,23 @@ def find_decay(sources: list[Evidence]) -> Decay:
     falls = [fall for one in usable for fall in _falls(one)]
     if not falls:
         return Decay(None)
-    p_value, shape, lost = min(falls)
+    p_value, shape, lost = min(falls, key=lambda fall: fall[:2])
     if p_value == 1:
         return Decay(False, 1.0)
     p_value = min(1.0, p_value * len(falls))
     return Decay(p_value < LEVEL, p_value, shape, lost, p_value < ALARM_LEVEL)
 
 
-def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
+def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
     """For each shape: its p-value (1 if the fall is small, or there was no skill to lose), name and size."""
-    trace, constant, shares = evidence.trace, evidence.constant, evidence.shares
-    degrees = evidence.score.degrees
-    lead, influence = trace.value - constant.value, trace.influence.mean(axis=0)
-    # A loss is judged against its baseline's, so that a noisier time alone is no decay.
-    if evidence.metric.is_loss and constant.value < 0:
-        influence = influence - constant.influence[0] * trace.value / constant.value
+    trace, baseline, shares, metric = comparison.model, comparison.trace, comparison.shares, comparison.metric
+    degrees, naive = comparison.score.degrees, comparison.paths is not None
+    lead, influence = trace.value - baseline.value, trace.influence.mean(axis=0)
+    # A loss is judged as a share of its baseline's, so that a noisier time alone is no decay.
+    relative = metric.is_loss or (naive and metric.baseline == "training_level")
+    loss = metric.bounds[1] - baseline.value if relative else 0
+    if loss > 0 or naive:
+        influence = influence - baseline.influence.mean(axis=0) * (1 - lead / loss if loss > 0 else 1)
     influence = influence - influence.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)
     falls = []
@@ -138,7 +156,9 @@ def _falls(evidence: Evidence) -> list[tuple[float, str, float]]:
         fall = Estimate(fall.value, max(fall.error, float(np.sqrt(pooled))), degrees - 1)
         earlier = lead - change * (shares @ late)
         start = estimate(earlier, (1 - weights * (shares @ late)) * residuals, degrees)
-        lost = -change / earlier if earlier > 0 else 0.0
-        counts = lost >= LEAST_DROP and start.p_value < LEVEL
-        falls.append((fall.p_value if counts else 1.0, shape, float(lost)))
+        lost, counts = None, naive and loss > 0 and -change >= LEAST_DROP * loss
+        if earlier > 0 and start.p_value < LEVEL:
+            lost = float(-change / earlier)
+            counts = lost >= LEAST_DROP
+        falls.append((fall.p_value if counts else 1.0, shape, lost))
     return falls

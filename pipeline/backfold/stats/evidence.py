@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.data.timeline import distinct
 from backfold.metrics.correlation import CORRELATION
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
@@ -35,6 +34,10 @@ class Trace:
     def __sub__(self, other: "Trace") -> "Trace":
         return Trace(self.scores - other.scores, self.influence - other.influence)
 
+    def unbiased(self) -> "Trace":
+        """The influence values sum to minus the jackknife's estimate of a nonlinear metric's bias."""
+        return replace(self, scores=self.scores + min(0, self.influence.sum(axis=1).mean()))
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -57,6 +60,8 @@ class Evidence:
     with the outcomes. A test of that lead would be far too strict, since fitting noise makes it negative."""
     hedged: Estimate | None
     """For a Sharpe ratio: the same once the market is hedged out."""
+    leads: tuple[Estimate, ...] = ()
+    """Over each further baseline that counts."""
 
     @property
     def by_correlation(self) -> bool:
@@ -74,26 +79,33 @@ class Evidence:
         return self.lead.value > 0 and self.score.value > self.constant.value
 
     @property
+    def constant_p_value(self) -> float:
+        return max(self.test.p_value, 0 if self.ahead else 0.5)
+
+    @property
     def p_value(self) -> float:
-        return max(self.test.p_value, self.hedged.p_value if self.hedged else 0, 0 if self.ahead else 0.5)
+        return max([self.constant_p_value, *(one.p_value for one in (self.hedged, *self.leads) if one)])
 
     def doubted(self) -> "Evidence":
         """With the tests' errors doubled."""
+        test, *leads = (replace(one, error=2 * one.error) for one in (self.test, *self.leads))
         hedged = self.hedged and replace(self.hedged, error=2 * self.hedged.error)
-        return replace(self, test=replace(self.test, error=2 * self.test.error), hedged=hedged)
+        return replace(self, test=test, hedged=hedged, leads=tuple(leads))
 
     def interval(self) -> dict[str, float]:
         return self.score.interval(*self.metric.bounds)
 
 
-def weigh(paths: Paths, name: str) -> Evidence:
-    """The metric on each whole path, averaged over the paths, with its error and its baselines.
+def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
+    """The metric on each whole path, averaged over the paths, with its error and the constant's score.
 
-    Whole paths, because a score within a short window is biased where labels overlap.
+    Whole paths, because a score within a short window is biased where labels overlap. With `like`, the
+    constant forecasts are that evidence's.
     """
-    table, starts = paths.scorer.table, paths.periods
-    metric, first = metric_named(name, table.task), paths.outcomes(0)
-    levels = _training_levels(paths) if metric.baseline == "training_level" else None
+    starts, first = paths.periods, paths.outcomes(0)
+    metric = metric_named(name, paths.scorer.table.task)
+    baselines = like.baselines if like else _constant_forecasts(paths, metric)
+    levels = baselines.get("constant")
     own, trained, linked, hedged = [], [], [], []
     for path, (outcomes, forecast) in enumerate(paths):
         own.append(metric.influence(outcomes, forecast[None], starts))
@@ -103,18 +115,11 @@ def weigh(paths: Paths, name: str) -> Evidence:
             trained.append(metric.influence(outcomes, paths.by_row(path, levels)[None], starts))
             linked.append(CORRELATION.influence(outcomes, forecast[None], starts))
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
-    baselines = {} if levels is None else {"constant": levels}
-    if metric.baseline != "zero":
-        guesses = _constants(table, first)
-        guess = guesses[[int(np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf)))]]
-        scores, influence = metric.influence(first, guess, starts)
-        constant = Trace(np.nan_to_num(scores), np.nan_to_num(influence))
-        baselines["best_constant"] = np.repeat(guess[0, :, :1], len(paths.folds), axis=1)
-    degrees = degrees_of_freedom(len(starts), len(distinct(first.step)), overlap(paths, metric))
-    found = partial(_estimate, paths, degrees)
+    if (best := baselines.get("best_constant")) is not None:
+        guess = np.broadcast_to(best[None, :, :1], (1, len(best), len(first)))
+        constant = Trace(*map(np.nan_to_num, metric.influence(first, guess, starts)))
+    found = partial(estimate_on, paths, metric)
     lead = trace - (_joined(trained) if trained else constant)
-    # The influence values sum to minus the jackknife's estimate of a nonlinear metric's bias.
-    unbiased = replace(lead, scores=lead.scores + min(0, lead.influence.sum(axis=1).mean()))
     return Evidence(
         metric=metric,
         trace=trace,
@@ -124,9 +129,23 @@ def weigh(paths: Paths, name: str) -> Evidence:
         training_baseline=_joined(trained).value if trained else None,
         lead=found(lead),
         baselines=baselines,
-        test=_on_fishers_scale(found(_joined(linked))) if linked else found(unbiased),
+        test=_on_fishers_scale(found(_joined(linked))) if linked else found(lead.unbiased()),
         hedged=found(_joined(hedged)) if hedged else None,
     )
+
+
+def trace_of(paths: Paths, metric: Metric) -> Trace:
+    starts = paths.periods
+    return _joined([metric.influence(outcomes, forecast[None], starts) for outcomes, forecast in paths])
+
+
+def _constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
+    forecasts = {"constant": _training_levels(paths)} if metric.baseline == "training_level" else {}
+    if metric.baseline != "zero":
+        guesses = _constants(paths.scorer.table, first := paths.outcomes(0))
+        best = np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf))
+        forecasts["best_constant"] = np.repeat(guesses[best, :, :1], len(paths.folds), axis=1)
+    return forecasts
 
 
 def overlap(paths: Paths, metric: Metric) -> int:
@@ -134,17 +153,18 @@ def overlap(paths: Paths, metric: Metric) -> int:
     return metric.overlap or label_steps(paths.folds.timeline)
 
 
-def _estimate(paths: Paths, degrees: int, trace: Trace) -> Estimate:
+def estimate_on(paths: Paths, metric: Metric, trace: Trace) -> Estimate:
     """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
     paths measures that part; with few paths, all of it is taken to.
     """
+    degrees = degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
     unadjusted, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees), paths.folds.scheme
     if scheme.forward or not unadjusted.error > 0:
         return unadjusted
-    inflation = 2.0
-    if len(paths) >= 4:
+    inflation = 2.0 if paths.learns else 1.0
+    if paths.learns and len(trace.scores) >= 4:
         spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), unadjusted.degrees).mean()
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
         inflation = 1 + min(1.0, by_chance / unadjusted.error**2)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from backfold.data.timeline import distinct
 from backfold.metrics.outcomes import (
     DECISION_SCORE,
     PROBABILITIES,
@@ -41,7 +42,9 @@ class Paths:
     departure: float = 0
     """1 less the correlation of these forecasts with the selected candidate's."""
     only: np.ndarray | None = None
-    """Table positions. If given, other rows are left out."""
+    """For each row of the table, whether it may lie on the paths."""
+    learns: bool = True
+    """Whether any forecast depends on its training rows."""
 
     def __len__(self) -> int:
         return len(self.folds.paths)
@@ -57,7 +60,7 @@ class Paths:
         )
         order: np.ndarray | slice = slice(None) if (index[1:] > index[:-1]).all() else np.argsort(index)
         if self.only is not None:
-            order = np.arange(len(index))[order][np.isin(index[order], self.only)]
+            order = np.arange(len(index))[order][self.only[index[order]]]
         return index[order], order
 
     @property
@@ -70,6 +73,11 @@ class Paths:
         """Where each period starts among the rows."""
         starts = np.concatenate([self.folds.blocks[block].periods for block in self.blocks])
         return np.setdiff1d(np.searchsorted(self.index, starts), len(self.index))
+
+    @cached_property
+    def steps(self) -> int:
+        """How many time steps the rows lie on."""
+        return len(distinct(self.outcomes(0).step))
 
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         """Spreads (..., splits) values over the rows that each split gives to the path."""
@@ -116,7 +124,22 @@ class Paths:
 
     def within(self, other: "Paths") -> "Paths":
         """These paths, on those of their rows that the others have too."""
-        return self if np.array_equal(self.index, other.index) else replace(self, only=other.index)
+        shared = np.zeros(len(self.folds.timeline), bool)
+        shared[other.index] = True
+        return self.restricted(shared)
+
+    def restricted(self, only: np.ndarray) -> "Paths":
+        """These paths, on some of the table's rows. The same mask gives the same object."""
+        if only[self.index].all():
+            return self
+        if id(only) not in self._restrictions:
+            both = only if self.only is None else only & self.only
+            self._restrictions[id(only)] = only, replace(self, only=both)
+        return self._restrictions[id(only)][1]
+
+    @cached_property
+    def _restrictions(self) -> dict[int, tuple[np.ndarray, "Paths"]]:
+        return {}
 
     def beside(self, winner: "Paths") -> "Paths":
         """These paths, with their departure from the winner's."""

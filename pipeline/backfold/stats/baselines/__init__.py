@@ -1,0 +1,1 @@
+"""What the user would otherwise do: naive forecasts, and the lead over them."""

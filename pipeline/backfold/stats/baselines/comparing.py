@@ -1,0 +1,119 @@
+"""Holds a model against its baselines, on the same rows, and decides which of them count."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from backfold.metrics.metric import Metric
+from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline
+from backfold.stats.baselines.naive import NaivePaths
+from backfold.stats.evidence import Evidence, Trace, estimate_on, trace_of, weigh
+from backfold.stats.inference import LEVEL, Estimate
+from backfold.stats.paths import Paths
+
+# Several baselines are tried, and one that counts by luck would cost a weak signal its verdict.
+CLEAR_LEVEL = 0.001
+# A baseline with so much of the model's lead over the constant need only pass the model's own test.
+MOST_OF_THE_LEAD = 0.75
+_ROUNDING = 1e-9
+
+BaselinePaths = Callable[[PlannedBaseline, Paths, Metric], Paths]
+"""A baseline's forecasts for the rows of a model's paths."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A model and a baseline that counts, on the rows that both forecast."""
+
+    planned: PlannedBaseline
+    metric: Metric
+    paths: Paths | None
+    """The baseline's; None for the constant."""
+    trace: Trace
+    model_paths: Paths
+    model: Trace
+    score: Estimate
+    """The model's."""
+    lead: Estimate
+    test: Estimate
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.model_paths.outcomes(0).shares(self.model_paths.periods)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncounted:
+    planned: PlannedBaseline
+    paths: Paths
+    value: float
+    reason: Literal["not_at_hand", "weak"]
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """All that a model's paths show."""
+
+    evidence: Evidence
+    """Its p-value covers every baseline that counts."""
+    constant: Comparison
+    counted: Sequence[Comparison]
+    uncounted: Sequence[Uncounted]
+
+    @property
+    def strongest(self) -> Comparison:
+        """The one that leaves the model the least lead."""
+        defined = [one for one in self.counted if np.isfinite(one.lead.value)]
+        return min([*defined, self.constant], key=lambda one: one.lead.value)
+
+    @property
+    def counting(self) -> list[PlannedBaseline]:
+        """To hold other paths against the same baselines."""
+        return [replace(one.planned, counts="always") for one in self.counted]
+
+
+def compare(
+    paths: Paths, evidence: Evidence, baselines: Sequence[PlannedBaseline], paths_of: BaselinePaths
+) -> Standing:
+    metric, traces, counted, uncounted = evidence.metric, {paths: evidence.trace}, [], []
+    for planned in baselines:
+        own = paths_of(planned, paths, metric)
+        if not len(own.index):
+            continue
+        if planned.counts != "always":
+            value = own.score(metric.name)
+            if planned.counts == "never" or not _is_strong(own, value, evidence):
+                reason: Literal["not_at_hand", "weak"] = "not_at_hand" if planned.counts == "never" else "weak"
+                uncounted.append(Uncounted(planned, own, value, reason))
+                continue
+        model = own.model if isinstance(own, NaivePaths) else paths
+        if model not in traces:
+            traces[model] = trace_of(model, metric)
+        counted.append(_comparison(planned, metric, own, model, traces[model]))
+    constant = Comparison(
+        CONSTANT, metric, None, evidence.constant, paths, evidence.trace, evidence.score, evidence.lead, evidence.test
+    )
+    return Standing(replace(evidence, leads=tuple(one.test for one in counted)), constant, counted, uncounted)
+
+
+def _is_strong(paths: Paths, value: float, model: Evidence) -> bool:
+    """Whether a baseline clearly beats the constant, by the test that the model takes."""
+    if not (lead := value - model.constant.value) > 0:
+        return False
+    level = LEVEL if lead >= MOST_OF_THE_LEAD * (model.score.value - model.constant.value) else CLEAR_LEVEL
+    return weigh(paths, model.metric.name, like=model).constant_p_value < level
+
+
+def _comparison(planned: PlannedBaseline, metric: Metric, own: Paths, paths: Paths, model: Trace) -> Comparison:
+    trace = trace_of(own, metric)
+    # A baseline with no score, such as one that never trades, is no better than the constant.
+    if metric.baseline == "zero":
+        trace = Trace(np.nan_to_num(trace.scores), np.nan_to_num(trace.influence))
+    gap = model - trace
+    if abs(gap.value) <= _ROUNDING * abs(trace.value):
+        gap = replace(gap, scores=np.zeros(len(gap.scores)))
+    both = replace(paths, learns=True) if own.learns and not paths.learns else paths
+    lead, test = (estimate_on(both, metric, one) for one in (gap, gap.unbiased()))
+    return Comparison(planned, metric, own, trace, paths, model, estimate_on(paths, metric, model), lead, test)
