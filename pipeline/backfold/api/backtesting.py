@@ -44,7 +44,8 @@ def backtest(
     data : pandas, Polars or Arrow table, or path
     models : estimator or mapping
         One estimator, with `grid` or `random`; or names mapped to estimators, (estimator, grid) pairs or
-        {"estimator": ..., "random": ...}.
+        {"estimator": ..., "random": ...}. A function of the table may stand for an estimator, and
+        {"column": NAME} takes predictions that were made elsewhere.
     cv : splitter, default=CPCV(6, 2)
         It may hold `time`, `horizon`, `label_end`, `entity` and `seed` in place of this call.
     time, target, entity, label_end, weight, features : str, or for `features` a list
@@ -52,7 +53,7 @@ def backtest(
     horizon : int or str
         How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
     baselines : list, default=["auto"]
-        What skill has to beat: built-in baselines, such as "last_value" or {"seasonal": 7}, and models' names.
+        What skill has to beat: built-in baselines, such as {"seasonal": 7}, and names of models.
     metrics : list of str
         Scorer names; the first one selects.
     store, out : path
@@ -74,7 +75,8 @@ def backtest(
         )
     if not isinstance(models, Mapping):
         last = models.steps[-1][1] if hasattr(models, "steps") else models
-        models = {type(last).__name__: {"estimator": models, "grid": grid or {}, "random": random}}
+        name = getattr(last, "__name__", type(last).__name__)
+        models = {name: _model(models) | {"grid": grid or {}, "random": random}}
     elif grid or random:
         raise InputError("With several models, give each its own grid: {name: (estimator, grid)}.")
     is_file = isinstance(data, str | Path)
@@ -113,5 +115,7 @@ def _column_holding(values: Any, key: str, called: Any, frame: pd.DataFrame | No
 
 def _model(given: Any) -> Any:
     if isinstance(given, tuple) and len(given) == 2:
-        return {"estimator": given[0], "grid": given[1]}
-    return given if isinstance(given, Mapping) else {"estimator": given}
+        return {**_model(given[0]), "grid": given[1]}
+    if isinstance(given, Mapping):
+        return given
+    return {"function" if callable(given) and not hasattr(given, "fit") else "estimator": given}

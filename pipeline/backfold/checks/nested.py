@@ -45,11 +45,13 @@ class Nested(Check):
         OverlapCheck(plan.folds.timeline).check(plan.folds, "Split", self.inner)
 
     def fits(self) -> int:
-        return sum(map(len, self.inner)) * len(self.plan.candidates)
+        return sum(map(len, self.inner)) * int(self.plan.selectable.sum())
 
     def choose(self, executor: Executor, scores: Scoreboard) -> Picks:
         """Each split's inner winner. Its refit is a cell of the main sweep."""
-        sweep = executor.sweep_many("Nested tuning", [(folds, 0) for folds in self.inner])
+        sweep = executor.sweep_many(
+            "Nested tuning", [(folds, 0) for folds in self.inner], self.plan.selectable
+        )
         inner, self.seconds = sweep.run(), sweep.seconds
         bounds = np.cumsum([0, *map(len, self.inner)])
         eligible = np.tile(scores.eligible(), (len(self.inner), 1))

@@ -28,7 +28,7 @@ class Permutation(Check):
     required = True
 
     def fits(self) -> int:
-        return self.plan.study.permutations * self.plan.fits
+        return self.plan.study.permutations * len(self.plan.folds) * int(self.plan.selectable.sum())
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         study, folds = self.plan.study, self.plan.folds

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.dtypes import decoded, holds_numbers
 from backfold.data.labels.making import make_label
 from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
 from backfold.data.table import Features, Table
@@ -28,7 +29,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
     if data.path is None:
         raise InputError("`data.path` is required. Add it to the study, or pass a DataFrame.")
     needed = None
-    if data.features and not data.prepare:
+    if data.features and not data.prepare and not study.has_functions:
         needed = [*time_names(data), *filter(None, [data.entity]), *_roles(study).values(), *data.features]
     return read_table(study.locate(data.path), data.read, needed)
 
@@ -38,14 +39,20 @@ def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
     return prepare_rows(frame, study.data, function, _roles(study).get("price"))
 
 
-def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
+def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Table:
+    """Where `classify` is None, the target's values say whether they are classes."""
     data, frame = study.data, rows.frame
     roles = {role: find_column(frame, name, role) for role, name in _roles(study).items()}
     if roles.get("target") in (*rows.time_columns, rows.entity_column) and "target" in roles:
         raise InputError(f"The target {data.target!r} is also the time or the entity. Name another column.")
     if rows.entity_column in rows.time_columns:
         raise InputError(f"{data.entity!r} is the time, so it cannot be the entity. Name another column.")
-    names = _feature_names(data, rows, roles)
+    for model in study.models:
+        if (column := roles.get(f"column of models.{model}")) and column == roles.get("target"):
+            raise InputError(
+                f"models.{model}: {column!r} is the target itself. Name a column of predictions."
+            )
+    names = _feature_names(data, rows, roles, study.has_estimators)
     measured = [name for role, name in roles.items() if role != "label_end"]
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
 
@@ -53,6 +60,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool) -> Table:
     labelled = np.flatnonzero(target.notna())
     if not len(labelled):
         raise InputError(f"The target {data.target!r} is missing in every row, so there is nothing to learn.")
+    if classify is None:
+        classify = _holds_classes(target.take(labelled))
     values, classes = _encode(target.take(labelled), data.target, classify)
     return Table(
         timeline=every_row.take(labelled),
@@ -76,11 +85,12 @@ def _roles(study: StudySpec) -> dict[str, str]:
         "label_end": data.label_end,
         "weight": None if data.weight == "uniqueness" else data.weight,
         "price": study.trading.price if study.trading else None,
+        **{f"column of models.{name}": model.column for name, model in study.models.items()},
     }
     return {role: name for role, name in roles.items() if name is not None}
 
 
-def _feature_names(data: Data, rows: Prepared, roles: dict[str, str]) -> list[str]:
+def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bool) -> list[str]:
     frame = rows.frame
     if data.label and data.target in frame:
         raise InputError(
@@ -91,13 +101,13 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str]) -> list[st
     else:
         # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
         taken = {*rows.time_columns, rows.entity_column, *roles.values()}
-        names = [name for name in frame if name not in taken]
+        names = [name for name in frame if needed and name not in taken]
     for role in ("target", "label_end"):
         if roles.get(role) in names:
             raise InputError(
                 f"{roles[role]!r} is the {role}, so it cannot be a feature. Remove it from `features`."
             )
-    if not names:
+    if needed and not names:
         raise InputError("No column is left to be a feature. Add some, or make them in `prepare`.")
     for name in names:
         if frame[name].dtype.kind in "Mm":
@@ -134,6 +144,15 @@ def _numbers(column: pd.Series, role: str) -> np.ndarray:
         raise InputError(
             f"The {role} {column.name!r} must hold numbers, and holds {column.dropna().iloc[0]!r}. {hint}"
         ) from None
+
+
+def _holds_classes(target: pd.Series) -> bool:
+    """Text, or two whole numbers. More numbers than two may as well be counts."""
+    values = decoded(target).infer_objects()
+    if not holds_numbers(values):
+        return pd.api.types.infer_dtype(values) == "string"
+    distinct = values.unique()
+    return len(distinct) == 2 and all(float(value).is_integer() for value in distinct)
 
 
 def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,12 +1,13 @@
 """The sorted, prepared snapshot of the data that the rest of a run reads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import as_categories, holds_numbers
+from backfold.data.predictions import Predictions
 from backfold.data.timeline import Timeline
 from backfold.data.weights import time_decay, uniqueness
 from backfold.study.spans import Span
@@ -106,6 +107,8 @@ class Table:
     half_life: Span | None = None
     prices: np.ndarray | None = None
     """With trading: (time steps, entities), NaN where there is no price."""
+    predictions: dict[int, Predictions] = field(default_factory=dict)
+    """Those of the `column` and `function` models, by candidate."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -146,19 +149,32 @@ class Table:
             row=self.row[index],
             weight=None if self.weight is None else self.weight[index],
             prices=None if self.prices is None else self.prices[: len(timeline.steps)],
+            predictions={number: one.take(index) for number, one in self.predictions.items()},
         )
 
     def shifted(self, share: float) -> "Table":
-        """The table with each entity's features rotated through time by a share of its rows.
+        """The table with each entity's features and predictions rotated through time by a share of its rows.
 
-        Features and labels each keep their own dependence, and lose their link with each other.
+        They and the labels each keep their own dependence, and lose their link with each other.
         """
         entity = self.timeline.entity
         entity = np.zeros(len(self), np.intp) if entity is None else entity
-        by_entity = np.argsort(entity, kind="stable")
-        sizes = np.bincount(entity)
-        size, first = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
-        source = np.empty(len(self), np.intp)
-        rotated = (np.arange(len(self)) - first + (size * share).astype(int)) % size
-        source[by_entity] = by_entity[first + rotated]
-        return replace(self, features=self.features.take(source))
+        source = _rotation(entity, share)
+        features = self.features.take(source)
+        if self.timeline.testable is not None:
+            # A row that is tested must still have a prediction.
+            source, tested = np.arange(len(self)), np.flatnonzero(self.timeline.testable)
+            source[tested] = tested[_rotation(entity[tested], share)]
+        predictions = {number: one.take(source) for number, one in self.predictions.items()}
+        return replace(self, features=features, predictions=predictions)
+
+
+def _rotation(entity: np.ndarray, share: float) -> np.ndarray:
+    """For each row, the row of its entity that takes its place."""
+    by_entity = np.argsort(entity, kind="stable")
+    sizes = np.bincount(entity)
+    size, first = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
+    source = np.empty(len(entity), np.intp)
+    rotated = (np.arange(len(entity)) - first + (size * share).astype(int)) % size
+    source[by_entity] = by_entity[first + rotated]
+    return source

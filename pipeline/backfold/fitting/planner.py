@@ -10,6 +10,7 @@ from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
 from backfold.fitting.fast_paths.elastic import ElasticNetPath
 from backfold.fitting.fast_paths.interface import Declined, FastPath
 from backfold.fitting.fast_paths.logistic import LogisticPath
+from backfold.fitting.fast_paths.precomputed import PRECOMPUTED, Precomputed
 from backfold.fitting.fast_paths.ridge import RidgePath
 from backfold.fitting.fast_paths.sizes import SizesPath
 from backfold.fitting.fast_paths.trees import TreesPath
@@ -44,18 +45,29 @@ class Family:
 
 def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tuple[Family, ...]:
     """The families, in the order in which to fit them: those with equal transformers side by side."""
+    made = {
+        number: PipelineSpec({}, one, False)
+        for number, one in enumerate(estimators)
+        if isinstance(one, Precomputed)
+    }
+    fitted = {number: one for number, one in enumerate(estimators) if number not in made}
+    families = _fitted_families(fitted, table, sharing)
+    return (*families, Family(PRECOMPUTED, made, PRECOMPUTED.reason)) if made else families
+
+
+def _fitted_families(estimators: dict[int, Any], table: Table, sharing: bool) -> tuple[Family, ...]:
     if not sharing:
         return tuple(
             Family(CLONE_AND_FIT, {number: PipelineSpec.whole(estimator, table.features)}, "sharing is off")
-            for number, estimator in enumerate(estimators)
+            for number, estimator in estimators.items()
         )
     fingerprints = Fingerprints()
-    specs = [PipelineSpec.apart(estimator, table.features, fingerprints) for estimator in estimators]
+    specs = [PipelineSpec.apart(estimator, table.features, fingerprints) for estimator in estimators.values()]
     uses = Counter(key for spec in specs for key in spec.keys)
     found: dict[tuple[FastPath, Hashable], Family] = {}
     choices = [_choose(spec, table) for spec in specs]
     sizes = Counter(choice[:2] for choice in choices)
-    for number, (spec, (fast_path, key, reason)) in enumerate(zip(specs, choices, strict=True)):
+    for number, spec, (fast_path, key, reason) in zip(estimators, specs, choices, strict=True):
         if isinstance(fast_path, SizesPath) and sizes[fast_path, key] == 1:
             fast_path, reason = CLONE_AND_FIT, "no other candidate differs from it in size alone"
         if fast_path is CLONE_AND_FIT and spec.transformers and uses[spec.keys[0]] > 1:

@@ -12,17 +12,21 @@ from sklearn import config_context
 
 from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
+from backfold.data.predictions import Kind, Predictions
 from backfold.data.preparing.lookback import Lookback, measure_lookback
 from backfold.data.preparing.new_rows import features_like, prepare_new_rows
-from backfold.data.preparing.prepare import in_time_order
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
+from backfold.data.table import Features
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import quiet_single_thread
+from backfold.fitting.fast_paths.precomputed import as_forecast
 from backfold.fitting.jobs import Context
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
+from backfold.run.unfitted import answer_of, unfitted_lookback
 from backfold.splits.schemes import training_start
 from backfold.stats.paths import prediction_columns
 from backfold.store.digest import digest
@@ -55,6 +59,8 @@ class DeployedModel:
     config: dict[str, Any] | None = None
     """The scikit-learn configuration that it was fitted under."""
     price: str | None = None
+    kind: Kind | None = None
+    """What a `column` or `function` model gives. None for an estimator."""
 
     def predict(self, table: Any) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
@@ -66,6 +72,29 @@ class DeployedModel:
         rows, left_out = prepare_new_rows(
             frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
         )
+        made = self._unfitted_columns(rows, data) if self.kind else self._fitted_columns(rows, data)
+        entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
+        columns = {**made, "after_cutoff": rows.times > self.cutoff}
+        scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
+        if left_out:
+            scored.attrs["lacking_history"] = left_out
+        return scored
+
+    def _unfitted_columns(self, rows: Prepared, data: Data) -> dict[str, Any]:
+        """A function also reads the rows that only serve as history. A missing prediction stays missing."""
+        every = prepare_rows(rows.frame, data, None, self.price)
+        try:
+            answer = answer_of(self.estimator, every.in_order()).take(np.argsort(every.order)[rows.order])
+            made = Predictions.of(answer, self.classes, self.kind)
+        except InputError as error:
+            raise InputError(f"The model cannot score these rows: {error}") from error.__cause__
+        present = np.flatnonzero(made.present)
+        columns = prediction_columns(as_forecast(made.take(present), self.classes), self.classes)
+        return {
+            name: pd.Series(values, present).reindex(rows.times.index) for name, values in columns.items()
+        }
+
+    def _fitted_columns(self, rows: Prepared, data: Data) -> dict[str, Any]:
         features = features_like(rows, data, self.dtypes, self.categories)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
@@ -75,19 +104,16 @@ class DeployedModel:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
             ) from error
-        entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
-        columns = {**prediction_columns(forecast, self.classes), "after_cutoff": rows.times > self.cutoff}
-        scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
-        if left_out:
-            scored.attrs["lacking_history"] = left_out
-        return scored
+        return prediction_columns(forecast, self.classes)
 
 
 def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict[str, Any], bytes]:
     """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = executor.plan
     study, table, timeline = plan.study, plan.table, plan.table.timeline
-    features, source = table.features, plan.inputs.source
+    chosen, source = plan.candidates[candidate], plan.inputs.source
+    unfitted = chosen.estimator if chosen.unfitted else None
+    features = Features({}, np.empty((0, 0))) if unfitted else table.features
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight"}
@@ -96,18 +122,21 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
     price = study.trading.price if study.trading else None
     first = training_start(study.split, timeline, plan.sealed_from)
     inputs, lookback = None, None
-    if prepare and source is not None:
+    if source is not None and (prepare or (unfitted and unfitted.column is None)):
         inputs = value_dtypes(in_time_order(source, study.data)[0])
-        lookback = measure_lookback(source, study.data, prepare, features.names)
+        if unfitted:
+            lookback = unfitted_lookback(plan, candidate, prepare)
+        elif prepare:
+            lookback = measure_lookback(source, study.data, prepare, features.names)
     described = Fingerprints().of(
-        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback))
+        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback), unfitted)
     )
     key = digest(
         plan.keys.whole_fit, plan.candidate_keys[candidate], executor.store.generation, described
     ).hex()
     cutoff = timeline.end[first:].max()
     if (content := earlier_file(entry, key)) is None:
-        fitted = call_each(executor.runner(), _refit, [(candidate, first)])[0]
+        fitted = unfitted or call_each(executor.runner(), _refit, [(candidate, first)])[0]
         if isinstance(fitted, str):
             raise BackfoldError(fitted)
         model = DeployedModel(
@@ -115,7 +144,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
             data=data,
             prepare=prepare,
             dtypes=features.dtypes,
-            named=needs_names(plan.candidates[candidate].estimator, features),
+            named=needs_names(chosen.estimator, features),
             classes=table.classes,
             cutoff=timeline.clock.times([cutoff])[0],
             categories=features.categories,
@@ -123,6 +152,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
             lookback=lookback,
             config=plan.context.config,
             price=price,
+            kind=table.predictions[candidate].kind if unfitted else None,
         )
         content = dump_model(model)
     card = {
@@ -136,7 +166,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
         "history_steps": (lookback.steps or "all") if lookback else 0,
     }
     if table.classes is not None:
-        card["classes"] = table.classes[np.unique(table.target[first:])].tolist()
+        card["classes"] = table.classes[np.unique(table.target[0 if unfitted else first :])].tolist()
     return card, content
 
 

@@ -11,6 +11,7 @@ from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, is_a, takes_weights
+from backfold.metrics.registry import METRICS
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import parts
 from backfold.study.secrets import remember_secrets
@@ -24,16 +25,34 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     remember_secrets(study)
     forget_user_modules()
     candidates = build_candidates(study)
-    classify = _are_classifiers(candidates)
+    fitted = tuple(one for one in candidates if not one.unfitted)
+    classify = _are_classifiers(fitted) if fitted else _asks_for_classes(study)
     source = read_input(study, data)
-    table = build_table(study, prepare_input(study, source), classify)
-    for candidate in candidates:
+    rows = prepare_input(study, source)
+    table = build_table(study, rows, classify)
+    for candidate in fitted:
         _check(candidate, table)
-    encoded = (replace(one, estimator=with_encoder(one.estimator, table.features)) for one in candidates)
-    candidates = tuple(encoded)
-    _check_missing(candidates, table)
-    kept = source if "causality" in study.checks or (study.deploy and study.data.prepare) else None
-    return Inputs(study, candidates, table, kept)
+    candidates = tuple(
+        one if one.unfitted else replace(one, estimator=with_encoder(one.estimator, table.features))
+        for one in candidates
+    )
+    if fitted:
+        _check_missing(tuple(one for one in candidates if not one.unfitted), table)
+    reruns = "causality" in study.checks or (study.deploy and (study.data.prepare or study.has_functions))
+    prepared = rows if len(fitted) < len(candidates) else None
+    return Inputs(study, candidates, table, source if reruns else None, prepared)
+
+
+def _asks_for_classes(study: StudySpec) -> bool | None:
+    """What the metrics, the trading rules or the label say, for a study that has no estimator to say it."""
+    for name in study.metrics or ():
+        tasks = {task for metric in METRICS if metric.name == name for task in metric.tasks}
+        if len(kinds := {task != "regression" for task in tasks}) == 1:
+            return kinds.pop()
+    if study.trading and (study.trading.long_class, study.trading.short_class) != (None, None):
+        return True
+    label = study.data.label
+    return None if label is None or label.kind == "forward_value" else label.kind != "forward_return"
 
 
 def _are_classifiers(candidates: tuple[Candidate, ...]) -> bool:

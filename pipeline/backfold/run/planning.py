@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from backfold.data.table import Table
 from backfold.errors import InputError
+from backfold.fitting.fast_paths.precomputed import Precomputed
 from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.scorer import make_scorer
+from backfold.run.unfitted import check_probabilities, prediction_notes, with_predictions
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
 from backfold.splits.sealed import cut_sealed, seal_start
@@ -20,30 +22,44 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
     """With `opening`, the plan of the one fold that tests the sealed period."""
     study, table, scheme = inputs.study, inputs.table, inputs.study.split
     sealed_from = seal_start(table.timeline, scheme.sealed) if scheme.sealed else None
-    if opening:
-        folds = cut_sealed(scheme, table.timeline, sealed_from, study.seed)
-    else:
-        table = table if sealed_from is None else table.before(sealed_from)
-        folds = cut(scheme, table.timeline, study.seed)
+    closed_from = None if opening else sealed_from
+    table = with_predictions(inputs, table if closed_from is None else table.before(closed_from), closed_from)
+    notes = prediction_notes(table, inputs.candidates)
+    try:
+        if opening:
+            folds = cut_sealed(scheme, table.timeline, sealed_from, study.seed)
+        else:
+            folds = cut(scheme, table.timeline, study.seed)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from None
     _check_weighed(table, folds)
     check_size(len(folds) * len(inputs.candidates))
-    scorer = make_scorer(study, table, folds, sealed_from, inputs.candidates)
+    scorer = make_scorer(
+        study, table, folds, sealed_from, [one for one in inputs.candidates if not one.unfitted]
+    )
+    check_probabilities(table, inputs.candidates, scorer.metrics)
     if (score_end := scorer.score_end()) is not None:
         folds = replace(folds, score_end=score_end)
-    estimators = tuple(candidate.estimator for candidate in inputs.candidates)
+    estimators = tuple(
+        Precomputed(number) if one.unfitted else one.estimator for number, one in enumerate(inputs.candidates)
+    )
     families = plan_families(estimators, table, study.sharing)
     fingerprints = Fingerprints()
+    keys = Keys(scorer, scheme, fingerprints)
+    contents = [
+        keys.predictions(number) if number in table.predictions else one
+        for number, one in enumerate(estimators)
+    ]
     methods = {member: family.method for family in families for member in family.members}
     return Plan(
         inputs=inputs,
         context=Context(table, estimators, families, scorer, scheme),
         folds=folds,
         metrics=scorer.requested,
-        keys=Keys(scorer, scheme, fingerprints),
-        candidate_keys=[
-            digest(fingerprints.of(one), methods[number]) for number, one in enumerate(estimators)
-        ],
+        keys=keys,
+        candidate_keys=[digest(fingerprints.of(one), methods[number]) for number, one in enumerate(contents)],
         sealed_from=sealed_from,
+        notes=tuple(notes),
     )
 
 

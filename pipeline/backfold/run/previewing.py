@@ -38,7 +38,7 @@ def planned(study: StudySpec, data: Any = None, out: Path | None = None) -> Run:
 def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> Preview:
     """With `workers`, the summary also has an `estimate` for so many, from a few sample fits."""
     run = planned(study, data)
-    plan, folds, notes = run.plan, run.plan.folds, run.notes
+    plan, folds, notes = run.plan, run.plan.folds, [*run.plan.notes, *run.notes]
     with Executor(plan) as executor:
         sweep = executor.sweep("Sweep", folds)
     if plan.study.store and folds.scheme.anchor is None and folds.scheme.scheme != "sliding_landmark":

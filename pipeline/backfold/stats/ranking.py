@@ -40,7 +40,7 @@ def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
-    """(candidates, periods) as a table, without the candidates that have a failed fit."""
+    """(candidates, periods) as a table, without baselines and candidates that have a failed fit."""
     eligible = np.flatnonzero(board.eligible())
     row, period = np.indices(scores[eligible].shape).reshape(2, -1)
     return pd.DataFrame({"candidate": eligible[row], "period": period, "value": scores[eligible].ravel()})
@@ -68,7 +68,8 @@ def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     centred = np.nan_to_num(gaps - defined_mean(gaps, axis=1)[:, None])
     doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
     error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
-    return means[winner] - means <= t_quantile(degrees, 1 - LEVEL / max(1, len(local) - 1)) * error
+    rivals = max(1, int(board.selectable.sum()) - 1)
+    return means[winner] - means <= t_quantile(degrees, 1 - LEVEL / rivals) * error
 
 
 def _block_scores(board: Scoreboard) -> np.ndarray:

@@ -16,6 +16,8 @@ class Scoreboard:
         self.scores = np.full((evaluations, candidates, len(metrics)), np.nan)
         self.failures: dict[tuple[int, int], str] = {}
         """The cause, by evaluation and candidate."""
+        self.selectable = np.ones(candidates, bool)
+        """Which candidates are no baseline."""
         widest = max(len(fold.blocks) for fold in folds.folds) if folds else 0
         self.choices = np.full((evaluations, candidates, widest), np.nan)
         """The first metric on the choice rows of each of a split's blocks."""
@@ -50,8 +52,8 @@ class Scoreboard:
         return defined_mean(self.scores[:, :, metric], axis=0)
 
     def eligible(self) -> np.ndarray:
-        """Which candidates have no failed fit."""
-        eligible = np.ones(self.scores.shape[1], bool)
+        """Which candidates may be chosen: those that are no baseline, and have no failed fit."""
+        eligible = self.selectable.copy()
         eligible[[candidate for _, candidate in self.failures]] = False
         return eligible
 
@@ -63,7 +65,8 @@ class Scoreboard:
     def selected(self) -> int:
         eligible = self.eligible()
         if not eligible.any():
-            cause, count = Counter(sorted(self.failures.values())).most_common(1)[0]
+            causes = (cause for (_, candidate), cause in self.failures.items() if self.selectable[candidate])
+            cause, count = Counter(sorted(causes)).most_common(1)[0]
             raise BackfoldError(
                 f"Every candidate has a failed fit. The commonest cause, in {count:,} fits: {cause}"
             )

@@ -58,6 +58,13 @@ class Keys:
             stops = starts + 1
         return digest(int((self._running[stops] - self._running[starts]).sum()), int((stops - starts).sum()))
 
+    def predictions(self, candidate: int) -> bytes:
+        """Stands for a `column` or `function` model, so that no change in what it reads can be missed."""
+        made, testable = self._table.predictions[candidate], self._table.timeline.testable
+        # The permutation check rotates the predictions among the rows that are tested.
+        tested = None if testable is None else testable.tobytes()
+        return digest(self.table, made.kind, made.numbers.tobytes(), tested)
+
     def forecast(self, train: Rows, test_set: TestSet, shift: float) -> bytes:
         """With a candidate's key, it decides the forecast."""
         return digest(

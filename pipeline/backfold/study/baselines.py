@@ -70,9 +70,7 @@ def check_baselines(baselines: Sequence[Baseline], models: Collection[str], has_
         if name == "entity_mean" and not has_entity:
             raise InputError("baselines: entity_mean needs `data.entity`. Without entities it is `constant`.")
     if set(models) <= {baseline.name for baseline in baselines if not baseline.is_built_in}:
-        raise InputError(
-            "baselines: every model is named, so none is left to select. Take one off the list, or add a model."
-        )
+        raise InputError("baselines: every model is named, so none is left to select. Take one off the list.")
 
 
 def _with_setting(name: str, *forms: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from backfold.study.estimators import parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
-from backfold.usercode.modules import import_object, public_name
+from backfold.study.unfitted import UnfittedModel
+from backfold.usercode.modules import import_function, import_object, public_name
 
 MAX_CANDIDATES = 100_000
 
@@ -32,7 +33,12 @@ class Candidate:
     params: str
     """The grid point, as JSON text."""
     estimator: Any
-    """Unfitted, with the grid point and the seed set."""
+    """Unfitted, with the grid point and the seed set. An `UnfittedModel` for a column or a function."""
+
+    @property
+    def unfitted(self) -> bool:
+        """Whether it is a `column` or `function` model."""
+        return isinstance(self.estimator, UnfittedModel)
 
 
 def _check_count(study: StudySpec) -> None:
@@ -53,9 +59,12 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
     for name, model in study.models.items():
         template = _template(name, model, study.folder)
         for point in _points(name, model, study.seed):
-            estimator = clone(template)
-            _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
-            _complete(estimator, study.seed)
+            if model.unfitted:
+                estimator = UnfittedModel(model.column, template.function, _build(point, study.folder))
+            else:
+                estimator = clone(template)
+                _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
+                _complete(estimator, study.seed)
             candidates.append(Candidate(name, public_point(json.dumps(point, default=_jsonable)), estimator))
     return tuple(candidates)
 
@@ -65,6 +74,9 @@ def final_step(estimator: Any) -> Any:
 
 
 def _template(name: str, model: Model, folder: Path) -> Any:
+    if model.unfitted:
+        function = None if model.function is None else import_function(model.function, folder)
+        return UnfittedModel(model.column, function)
     template = model.estimator
     if model.steps:
         steps = [_build_step(step, folder) for step in model.steps]

@@ -1,11 +1,14 @@
 """The `models` section."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from backfold.study.base import Section
+
+Function = str | SkipJsonSchema[Callable[..., Any]]
 
 
 class Step(Section):
@@ -42,16 +45,30 @@ class RandomSearch(Section):
 
 
 class Model(Section):
-    """An estimator, and the settings to try."""
+    """An estimator, a function or a column of predictions, and the settings to try."""
 
     steps: tuple[Step, ...] = ()
     estimator: SkipJsonSchema[Any] = None
+    column: str | None = None
+    """A column that holds predictions made elsewhere."""
+    function: Function | None = None
+    """file.py:function. It gets the prepared table and a grid point, and returns a prediction a row."""
     grid: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     """Lists of values by parameter, named STEP__PARAMETER; or several such grids."""
     random: RandomSearch | None = None
 
     @model_validator(mode="after")
-    def _has_an_estimator(self) -> Self:
-        if bool(self.steps) == (self.estimator is not None) or isinstance(self.estimator, str | dict):
-            raise ValueError("give `steps`, such as [{class: sklearn.linear_model.Ridge}].")
+    def _is_of_one_kind(self) -> Self:
+        kinds = [self.steps or None, self.estimator, self.column, self.function]
+        if sum(kind is not None for kind in kinds) != 1 or isinstance(self.estimator, str | dict):
+            raise ValueError(
+                "give `steps`, such as [{class: sklearn.linear_model.Ridge}]. Or else give one of `column` "
+                "and `function`."
+            )
+        if self.column is not None and (self.grid or self.random):
+            raise ValueError("a `column` has no parameters. Remove `grid` and `random`.")
         return self
+
+    @property
+    def unfitted(self) -> bool:
+        return self.column is not None or self.function is not None

@@ -1,7 +1,7 @@
 """The whole study: the one validated model behind the file and the Python API."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,7 +12,7 @@ from backfold.study.base import Section
 from backfold.study.baselines import Baseline, BaselineField, check_baselines
 from backfold.study.cluster import Cluster
 from backfold.study.label import Label
-from backfold.study.models import Model
+from backfold.study.models import Function, Model
 from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme
 from backfold.study.spans import SpanField
@@ -24,7 +24,6 @@ CHECKS = tuple(
     if module.name != "base"
 )
 Check = Literal[CHECKS]  # type: ignore[valid-type]
-Function = str | SkipJsonSchema[Callable[..., Any]]
 POSITIONS = ("sign", "proportional", "long_short")
 
 
@@ -46,8 +45,8 @@ class Data(Section):
     """How far past its row's time a label looks. 0 is allowed."""
     label_end: str | None = None
     """The column that holds the time at which each label is known."""
-    features: tuple[str, ...] | None = Field(None, min_length=1)
-    """Default: every column with no other role, in file order."""
+    features: tuple[str, ...] | None = None
+    """Default: every column with no other role, in file order; none if no model is fitted."""
     weight: str | None = None
     """A column, or `uniqueness`."""
     half_life: SpanField | None = None
@@ -157,6 +156,9 @@ class StudySpec(Section):
             "The causality check examines `data.prepare`, and there is none. Remove the check.": (
                 "causality" in self.checks and data.prepare is None
             ),
+            "data.features: an estimator needs at least 1 feature. List some, or leave the key out.": (
+                data.features == () and self.has_estimators
+            ),
             "`split.unseen` holds out entities, so it needs `data.entity`.": (
                 self.split.unseen is not None and data.entity is None
             ),
@@ -173,6 +175,14 @@ class StudySpec(Section):
         if "baselines" in self.changed():
             check_baselines(self.baselines, self.models, data.entity is not None)
         return self
+
+    @property
+    def has_estimators(self) -> bool:
+        return not all(model.unfitted for model in self.models.values())
+
+    @property
+    def has_functions(self) -> bool:
+        return any(model.function is not None for model in self.models.values())
 
     @property
     def baseline_models(self) -> tuple[str, ...]:

@@ -107,7 +107,7 @@ class Executor(ExitStack):
     def notes(self) -> list[str]:
         """What the report should say about the fitting and the storing."""
         warned = [f"A fit warned: {hide_in_text(text)}" for text in sorted(self.warnings)[:_MOST_WARNINGS]]
-        return [*warned, self.store.fault] if self.store.fault else warned
+        return [*self.plan.notes, *warned, *filter(None, [self.store.fault])]
 
     def runner(self) -> Runner:
         """The running cluster. If the last one was lost, it connects or launches anew."""

@@ -34,6 +34,8 @@ class _Task:
 def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
     """`feature`, `start`, `end`, `importance`: the first metric's fall with the feature permuted."""
     plan = executor.plan
+    if (winner := plan.candidates[candidate]).unfitted:
+        raise BackfoldError(f"The selected model, {winner.model}, is not fitted on features.")
     folds, names = plan.folds, plan.table.features.names
     by_split: dict[int, dict[int, Rows]] = {}
     for block in folds.path_blocks.tolist():

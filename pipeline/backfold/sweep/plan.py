@@ -1,13 +1,17 @@
 """What a sweep works from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from backfold.data.preparing.prepare import Prepared
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.jobs import Context
+from backfold.fitting.learning import learns
 from backfold.splits.folds import Folds
 from backfold.store.keys import Keys
 from backfold.study.candidates import Candidate
@@ -24,6 +28,8 @@ class Inputs:
     """With the sealed period, if there is one."""
     source: pd.DataFrame | None
     """The input as it was read, kept where `prepare` will run again."""
+    prepared: Prepared | None = None
+    """Every prepared row, sealed ones too, kept where there are `column` or `function` models."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,8 @@ class Plan:
     candidate_keys: list[bytes]
     sealed_from: Any
     """The tick at which the sealed period begins, or None."""
+    notes: tuple[str, ...] = ()
+    """What the summary should say of the plan."""
 
     @property
     def study(self) -> StudySpec:
@@ -50,6 +58,24 @@ class Plan:
     @property
     def candidates(self) -> tuple[Candidate, ...]:
         return self.inputs.candidates
+
+    @cached_property
+    def baseline_candidates(self) -> dict[str, list[int]]:
+        """The candidates of each model that `baselines` names."""
+        return {
+            name: [number for number, one in enumerate(self.candidates) if one.model == name]
+            for name in self.study.baseline_models
+        }
+
+    @cached_property
+    def selectable(self) -> np.ndarray:
+        """Which candidates are no baseline."""
+        return np.array([one.model not in self.baseline_candidates for one in self.candidates])
+
+    @cached_property
+    def learns(self) -> tuple[bool, ...]:
+        """For each candidate; False only where its predictions cannot depend on its training rows."""
+        return tuple(learns(one.estimator) for one in self.candidates)
 
     @property
     def fits(self) -> int:

@@ -45,6 +45,7 @@ class ScoreSweep(Sweep):
         pending = np.full((len(evaluations), len(plan.candidates)), candidates)
         super().__init__(executor, evaluations, pending, _keep_above(plan, folds))
         self.scores = Scoreboard(len(evaluations), len(plan.candidates), plan.context.scorer.names, folds)
+        self.scores.selectable = plan.selectable
         self.scores.failures = self.failures
         self.fallbacks: Counter[tuple[int, str]] = Counter()
         """How many cells a fast path left to clone-and-fit, by candidate and cause. Reused ones count."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from backfold.data.table import Table
 from backfold.fitting.fast_paths.interface import Declined, FastPath
+from backfold.fitting.fast_paths.precomputed import PRECOMPUTED
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with
@@ -45,6 +46,8 @@ CLONE_AND_FIT = CloneAndFit()
 
 def fit_and_predict(fast_path: FastPath, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[Attempt]:
     """Fits some members of a family by its fast path, and by clone-and-fit where that gives no answer."""
+    if fast_path.name == PRECOMPUTED.name:
+        return [(forecast, []) for forecast in PRECOMPUTED.forecasts(specs, fold_data)]
     if fold_data.one_class:
         return [fold_data.keep("one class", lambda: _attempt(specs[0], fold_data, _ONE_CLASS))] * len(specs)
     if fast_path.name == CLONE_AND_FIT.name:
