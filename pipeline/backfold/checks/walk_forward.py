@@ -9,7 +9,13 @@ from backfold.checks.base import Check, CheckResult
 from backfold.errors import BackfoldError, InputError
 from backfold.splits.cutting import cut
 from backfold.splits.overlap import OverlapCheck
-from backfold.stats.tables import baseline_tables, chronology_tables, path_tables, returns_tables
+from backfold.stats.tables import (
+    baseline_tables,
+    chronology_tables,
+    forecast_tables,
+    path_tables,
+    returns_tables,
+)
 from backfold.stats.verdict import tested
 from backfold.store.summary import Number, TestedScore
 from backfold.study.scheme import Scheme
@@ -60,15 +66,17 @@ class WalkForward(Check):
         for (_, candidate), cause in sorted(scores.failures.items()):
             if candidate == selection.selected:
                 raise BackfoldError(f"The winner failed in it: {cause}")
-        forward, name = executor.select(scores, selection.selected), self.name
+        forward, name = executor.select(scores, selection.selected, baselines=selection.counting), self.name
+        against = forward.winner_against(selection.strongest)
         facts = WalkForwardFacts(**tested(forward.headline_evidence), splits=len(self.folds))
         tables = {
-            **chronology_tables(name, forward.winner, self.plan.metrics[0]),
+            **chronology_tables(name, forward.winner, against),
+            **forecast_tables(f"{name}_winner_", against.planned, against.paths, against.metric),
             **path_tables(f"{name}_winner", forward.winner),
             f"{name}_period_scores": period_score_table(scores, scores.period_scores()),
         }
-        if (paths := forward.headline) and forward.headline_evidence:
-            tables |= path_tables(name, paths) | baseline_tables(f"{name}_", paths, forward.headline_evidence)
+        if (paths := forward.headline) and forward.standing:
+            tables |= path_tables(name, paths) | baseline_tables(f"{name}_", forward.standing)
             timeline, same_rows = self.folds.timeline, None
             shared = selection.headline.within(paths) if selection.headline else None
             if shared and len(shared.index) == len(paths.index):

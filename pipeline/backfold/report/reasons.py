@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from backfold.audit.findings import Finding
-from backfold.report.wording import capital, metric_label, p_text
+from backfold.audit.findings import Finding, joined
+from backfold.report.baselines import label_of
+from backfold.report.wording import capital, distinct_numbers, metric_label, number, p_text
+from backfold.stats.baselines.comparing import Comparison, Standing
 from backfold.stats.chronology import Decay
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
@@ -14,20 +16,29 @@ from backfold.store.summary import FitMethod
 
 
 def reasons(
-    judged: Judgement, findings: Sequence[Finding], decay: Decay, traded: Evidence | None
+    judged: Judgement,
+    findings: Sequence[Finding],
+    decay: Decay,
+    standing: Standing | None,
+    traded: Standing | None,
 ) -> Iterator[str]:
     """`traded` is the headline's Sharpe ratio, with trading."""
     yield from (finding.text for finding in findings if finding.severity == "leak")
-    yield from _about_skill(judged.headline)
+    yield from _about_baselines(standing) if standing and standing.counted else _about_skill(judged.headline)
     if (p_value := judged.persistence_p_value) is not None:
         yield _about_persistence(judged, p_value)
     yield from (f"Against {test.against}, {p_text(test.p_value)}." for test in judged.further)
-    if traded and traded is not judged.headline:
-        yield _about_trading(traded.doubted() if judged.persistent else traded)
-    if decay.found and decay.lost:
+    if traded and traded is not standing:
+        yield _about_trading(traded, doubted=bool(judged.persistent))
+    if decay.found:
         course = "slid over time" if decay.shape == "slide" else "dropped in the latest period"
-        lost = "all" if decay.lost >= 1 else f"{decay.lost:.0%}"
-        yield f"The score has {course}, losing {lost} of its earlier lead ({p_text(decay.p_value or 0)})."
+        rival = label_of(standing, standing.strongest.planned) if standing else "a constant forecast"
+        lost = f"falling behind {rival}"
+        if decay.lost:
+            lost = (
+                f"losing {'all' if decay.lost >= 1 else f'{decay.lost:.0%}'} of its earlier lead over {rival}"
+            )
+        yield f"The score has {course}, {lost} ({p_text(decay.p_value or 0)})."
 
 
 def no_choice_note(metric: str) -> str:
@@ -49,14 +60,56 @@ def fallback_notes(methods: Sequence[FitMethod], splits: int) -> list[str]:
     ]
 
 
-def _about_trading(traded: Evidence) -> str:
+def _about_trading(standing: Standing, doubted: bool) -> str:
+    traded = standing.evidence.doubted() if doubted else standing.evidence
     if not np.isfinite(traded.score.value):
         return "The traded returns do not vary, so they have no Sharpe ratio."
+    rivals = "".join(
+        f", and above the {one.trace.value:.2f} of {label_of(standing, one.planned)}"
+        for one in standing.counted
+    )
     return (
         f"Traded after costs, the Sharpe ratio is {traded.score.value:.2f}, which "
-        f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0 both as it is and hedged "
+        f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0 both as it is and hedged{rivals} "
         f"({p_text(traded.p_value)})."
     )
+
+
+def _about_baselines(standing: Standing) -> list[str]:
+    """The strongest first. The constant comes up only if it is that, or if the model fails against it."""
+    evidence, strongest = standing.evidence, standing.strongest
+    if not np.isfinite(evidence.lead.value + evidence.lead.error):
+        return _about_skill(evidence)
+    sentences = [_about_lead(standing, strongest)] if strongest.paths else []
+    others = [one for one in standing.counted if one is not strongest]
+    beaten = [label_of(standing, one.planned) for one in others if one.test.p_value < LEVEL]
+    if unbeaten := [one for one in others if one.test.p_value >= LEVEL]:
+        rivals = [f"{label_of(standing, one.planned)} ({number(one.trace.value)})" for one in unbeaten]
+        sentences.append(f"It is not clearly better than {', or than '.join(rivals)}.")
+    if not strongest.paths or evidence.constant_p_value >= LEVEL:
+        sentences += _about_skill(evidence)
+    elif evidence.hedged and evidence.hedged.p_value >= LEVEL:
+        sentences.append(
+            f"With the market hedged out, the profit could be chance ({p_text(evidence.hedged.p_value)})."
+        )
+    else:
+        beaten.append(label_of(standing, standing.constant.planned))
+    return sentences + [f"It does beat {joined(beaten, 8)}."] * bool(beaten)
+
+
+def _about_lead(standing: Standing, comparison: Comparison) -> str:
+    score, baseline = distinct_numbers(comparison.score.value, comparison.trace.value)
+    rows, rival = len(comparison.model_paths.index), label_of(standing, comparison.planned)
+    where = "Out of sample"
+    if comparison.model_paths is not standing.constant.model_paths:
+        where = f"On the {rows:,} test rows that have an earlier label"
+    opening = f"{where}, {metric_label(comparison.metric.name)} is {score}, against {baseline} for {rival}"
+    if not comparison.lead.value > 0:
+        return f"{opening}: the model adds nothing to that."
+    if comparison.hindsight is not None and comparison.score.value <= comparison.hindsight:
+        return f"{opening}: a lead that knowing each entity's level would give, and no more."
+    meaning = "luck does not explain" if comparison.test.p_value < LEVEL else "luck could explain"
+    return f"{opening}: a lead that {meaning} ({p_text(comparison.test.p_value)})."
 
 
 def _about_persistence(judged: Judgement, p_value: float) -> str:

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from backfold.metrics.registry import TRADING_METRIC
 from backfold.report import wording as say
 from backfold.report.sections import CARDS, SCORES, Tone
+from backfold.stats.inference import LEVEL
 from backfold.store.summary import DataFacts, Summary
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {
@@ -17,7 +19,7 @@ class Story:
     def __init__(self, summary: Summary) -> None:
         places = say.places_for(summary.headline)
         self.name, self.reasons = summary.name, summary.reasons
-        self.verdict, self.tone = _VERDICTS[summary.verdict]
+        self.verdict, self.tone = _title(summary), _VERDICTS[summary.verdict][1]
         self.scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates)
         self.metric = say.metric_label(summary.metric)
         self.scores = [replace(row, places=places) for row in SCORES.collect(summary)]
@@ -26,6 +28,16 @@ class Story:
         self.baseline_text = _about_baseline(summary, places)
         self.cards = CARDS.collect(summary)
         self.notes = _notes(summary)
+
+
+def _title(summary: Summary) -> str:
+    title, baseline = _VERDICTS[summary.verdict][0], summary.baseline
+    if baseline is None or baseline.lead is None or summary.verdict == "leak_suspected":
+        return title
+    if summary.verdict == "no_evidence" and summary.naive_baseline and (baseline.p_value or 0) >= LEVEL:
+        return f"{'Not clearly' if baseline.lead > 0 else 'No'} better than {baseline.label}"
+    traded = baseline.key == "constant" and summary.metric == TRADING_METRIC
+    return f"{title} against {'not trading' if traded else baseline.label}"
 
 
 def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: int) -> str:
@@ -38,6 +50,8 @@ def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: 
 
 
 def baseline_of(summary: Summary) -> float | None:
+    if summary.naive_baseline:
+        return summary.naive_baseline.value
     baseline = summary.headline.baseline
     # Rounding leaves the R² of the mean a hair off 0.
     return round(baseline, 9) if baseline is not None and summary.metric == "r2" else baseline
@@ -46,6 +60,8 @@ def baseline_of(summary: Summary) -> float | None:
 def _about_baseline(summary: Summary, places: int | None) -> str:
     if (baseline := baseline_of(summary)) is None:
         return ""
+    if naive := summary.naive_baseline:
+        return f"The strongest baseline, {naive.label}, scores {say.number(baseline, places or None)}."
     chance = summary.headline.tested_against == "chance"
     # With no decimals, a small baseline beside a wide interval would read as exactly 0.
     shown = f"{baseline:zg}" if baseline in (0, 0.5) else say.number(baseline, places or None)

@@ -33,6 +33,15 @@ def number(value: Any, places: int | None = None) -> str:
     return f"{value:z,.{places}f}"
 
 
+def distinct_numbers(first: float, second: float) -> tuple[str, str]:
+    """To three significant figures, or to as many more as tell them apart, up to six."""
+    if not known(first, second) or not (first or second):
+        return number(first), number(second)
+    least = max(0, 2 - math.floor(math.log10(max(abs(first), abs(second)))))
+    pairs = [(number(first, places), number(second, places)) for places in range(least, least + 4)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
+
+
 def places_for(score: Score) -> int | None:
     """The decimals that show two figures of the interval's width: more would be noise."""
     low, high = score.low, score.high

@@ -3,6 +3,7 @@
 from backfold.checks.base import Check, CheckResult
 from backfold.run.planning import make_plan
 from backfold.splits.overlap import OverlapCheck
+from backfold.stats.baselines.comparing import compare
 from backfold.stats.evidence import weigh
 from backfold.stats.inference import label_steps
 from backfold.stats.paths import always
@@ -23,12 +24,12 @@ class SealedPeriod(Check):
         OverlapCheck(timeline).check(opened.folds, "Sealed split")
         with Executor(opened, executor.progress) as own:
             (paths,) = own.predict(opened.folds, always(opened.folds, selection.selected))
-        evidence = weigh(paths, opened.metrics[0])
+            standing = compare(paths, weigh(paths, opened.metrics[0]), selection.counting, own.baseline_paths)
         facts = Sealed(
             start=timeline.describe(opened.sealed_from),
             opened=True,
             label_steps=label_steps(timeline),
-            **tested(evidence),
+            **tested(standing.evidence),
         )
-        tables = returns_tables(self.name, paths) | baseline_tables(f"{self.name}_", paths, evidence)
+        tables = returns_tables(self.name, paths) | baseline_tables(f"{self.name}_", standing)
         return CheckResult(facts, {self.name: paths.prediction_table(), **tables})

@@ -17,6 +17,7 @@ from backfold.run.planning import make_plan
 from backfold.run.sealed import SealedPeriod
 from backfold.run.state import Run
 from backfold.run.summarising import summarise
+from backfold.stats.baselines.choosing import built_in_baselines
 from backfold.store.run_folder import MODEL, REPORT, SavedRun, check_writable, write_run
 from backfold.sweep.executor import Executor
 from backfold.sweep.plan import check_size
@@ -36,6 +37,7 @@ def plan(run: Run) -> None:
         check_writable(run.out)
     with run.timed("plan"):
         run.plan = make_plan(run.inputs)
+        built_in_baselines(run.study, run.plan.naive)
         kinds = [*map(check_named, run.study.checks), *[SealedPeriod] * run.open_sealed]
         checks = [kind(run.plan) for kind in kinds]
     run.notes += [f"{_left_out(one)} {one.obstacle}" for one in checks if one.obstacle]

@@ -9,12 +9,14 @@ import pandas as pd
 from backfold.audit.drift import drift_table
 from backfold.audit.persistent_features import persistent_features
 from backfold.metrics.registry import TRADING_METRIC
+from backfold.report.baselines import baseline_facts, strongest_facts
 from backfold.report.reasons import fallback_notes, no_choice_note, reasons
 from backfold.run.describing import describe
 from backfold.run.state import Run
 from backfold.splits.roles import role_table
+from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import find_decay, skill_table
-from backfold.stats.evidence import Evidence, weigh
+from backfold.stats.evidence import Evidence
 from backfold.stats.overfitting import overfit_share
 from backfold.stats.performance import (
     returns_table,
@@ -29,7 +31,14 @@ from backfold.stats.ranking import (
     score_table,
 )
 from backfold.stats.scoreboard import Scoreboard
-from backfold.stats.tables import Tables, baseline_tables, chronology_tables, path_tables, split_tables
+from backfold.stats.tables import (
+    Tables,
+    baseline_tables,
+    chronology_tables,
+    forecast_tables,
+    path_tables,
+    split_tables,
+)
 from backfold.stats.verdict import Judgement, tested
 from backfold.store.run_folder import FORMAT, SavedRun, plain
 from backfold.store.summary import FitMethod, Summary
@@ -42,13 +51,17 @@ _OVERFIT_BLOCKS = 10
 
 def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     plan, selection, scores, results = run.plan, run.selection, run.selection.scores, run.results.values()
-    tables, traded = _tables(plan, selection), None
+    standing, against = selection.standing, selection.winner_against(selection.strongest)
+    tables, traded = _tables(plan, selection, against), None
     optional: dict[str, Any] = {}
     if plan.context.scorer.trader:
-        if selection.headline:
-            selects = plan.metrics[0] == TRADING_METRIC
-            traded = selection.headline_evidence if selects else weigh(selection.headline, TRADING_METRIC)
-        optional["trading"] = _trading(plan, tables, traded, run.entry.trials)
+        traded = selection.traded(TRADING_METRIC)
+        optional["trading"] = _trading(plan, tables, traded.evidence if traded else None, run.entry.trials)
+        if traded and traded is not standing:
+            tables |= baseline_tables("", traded)
+            optional["trading"]["baselines"] = baseline_facts(traded)
+    if standing:
+        optional |= {"baseline": strongest_facts(standing), "baselines": baseline_facts(standing)}
     if plan.sealed_from is not None:
         optional["sealed"] = {"start": plan.table.timeline.describe(plan.sealed_from), "opened": False}
     for name, result in run.results.items():
@@ -59,7 +72,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         scores if plan.folds.scheme.forward else forward.scores if forward else None
     ):
         optional["overfitting"] = overfitting
-    decay = find_decay([one.winner_evidence for one in (selection, forward) if one])
+    decay = find_decay([one.winner_against(selection.strongest) for one in (selection, forward) if one])
     judged = Judgement(
         headline=selection.headline_evidence,
         leaking=any(finding.severity == "leak" for finding in run.findings),
@@ -73,7 +86,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "name": plan.study.name,
         "verdict": judged.verdict,
         "p_value": judged.p_value,
-        "reasons": list(reasons(judged, run.findings, decay, traded)),
+        "reasons": list(reasons(judged, run.findings, decay, standing, traded)),
         "metric": plan.metrics[0],
         "headline": _headline(selection, tables["chronology"]),
         "winner": _winner(plan, selection),
@@ -101,7 +114,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     return SavedRun(Summary.model_validate(plain(summary)).as_dict(), tables)
 
 
-def _tables(plan: Plan, selection: Selection) -> Tables:
+def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
     scores, winner, folds = selection.scores, selection.winner, plan.folds
     tables = {
         "candidates": candidate_table(scores, plan.candidates, selection.winner_evidence.score.degrees),
@@ -109,18 +122,20 @@ def _tables(plan: Plan, selection: Selection) -> Tables:
         "predictions": winner.prediction_table(),
         "period_scores": period_score_table(scores, paired_scores(scores)),
         **split_tables(winner),
-        **chronology_tables("chronology", winner, plan.metrics[0]),
-        "skill": skill_table(winner, selection.winner_evidence),
+        **chronology_tables("chronology", winner, against),
+        "skill": skill_table(against),
         "splits": folds.split_table(),
         "groups": folds.group_table(),
         "roles": role_table(folds),
         "drift": drift_table(plan.table),
         "failures": failure_table(scores),
     }
-    if selection.headline and selection.headline_evidence:
+    if selection.headline and selection.standing:
         same_rows = selection.winner_on_headline_rows is winner
         tables |= path_tables("headline", selection.headline, tables["predictions"] if same_rows else None)
-        tables |= baseline_tables("", selection.headline, selection.headline_evidence)
+        tables |= baseline_tables("", selection.standing)
+        if not same_rows:
+            tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
         tables |= trading_tables(winner)
         beside = selection.winner_on_headline_rows

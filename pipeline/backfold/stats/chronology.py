@@ -20,6 +20,8 @@ LEAST_DROP = 0.15
 was no better than a naive forecast to begin with, it is the share of that forecast's loss."""
 ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
+# A cliff that is placed where it fits best counts as so many tests.
+_BREAKS = 20
 
 
 def chronology_windows(paths: Paths, metric: Metric) -> list[slice]:
@@ -114,11 +116,11 @@ class Decay:
 
 
 def find_decay(sources: list[Comparison]) -> Decay:
-    """Tests for a steady slide, and for a cliff in the last quarter and the last tenth of each source."""
+    """Tests for a steady slide, and for a cliff: in the last quarter, the last tenth, or where it fits best."""
     usable = [
         one
         for one in sources
-        if one.score.degrees >= _FEWEST_DEGREES and np.isfinite(one.score.value + one.score.error)
+        if one.degrees >= _FEWEST_DEGREES and np.isfinite(one.score.value + one.score.error)
     ]
     falls = [fall for one in usable for fall in _falls(one)]
     if not falls:
@@ -133,7 +135,7 @@ def find_decay(sources: list[Comparison]) -> Decay:
 def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
     """For each shape: its p-value (1 if the fall is small, or there was no skill to lose), name and size."""
     trace, baseline, shares, metric = comparison.model, comparison.trace, comparison.shares, comparison.metric
-    degrees, naive = comparison.score.degrees, comparison.paths is not None
+    naive = comparison.paths is not None
     lead, influence = trace.value - baseline.value, trace.influence.mean(axis=0)
     # A loss is judged as a share of its baseline's, so that a noisier time alone is no decay.
     relative = metric.is_loss or (naive and metric.baseline == "training_level")
@@ -143,13 +145,15 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
     influence = influence - influence.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)
     falls = []
-    for shape, late in (("slide", when), ("cliff", when > 0.75), ("cliff", when > 0.9)):
+    shapes = (("slide", when, 1), ("cliff", when > 0.75, 1), ("cliff", when > 0.9, 1))
+    for shape, late, tries in (*shapes, ("cliff", when >= _break(influence, shares, when), _BREAKS)):
         centred = late - shares @ late
         if not (spread := shares @ centred**2) > 0:
             continue
         weights = centred / spread
         change = weights @ influence
         residuals = influence - change * centred * shares
+        degrees = estimate(0, residuals, comparison.degrees).degrees
         # The larger of two variances: one trusts the whole series, the other allows a wilder end.
         pooled = variance_of_sum(residuals, degrees) / spread * degrees / (degrees - 1)
         fall = estimate(-change, weights * residuals, degrees)
@@ -160,5 +164,13 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
         if earlier > 0 and start.p_value < LEVEL:
             lost = float(-change / earlier)
             counts = lost >= LEAST_DROP
-        falls.append((fall.p_value if counts else 1.0, shape, lost))
+        falls.append((min(1.0, tries * fall.p_value) if counts else 1.0, shape, lost))
     return falls
+
+
+def _break(influence: np.ndarray, shares: np.ndarray, when: np.ndarray) -> float:
+    """Where a fall explains the most, from 30% to 95% of the way through."""
+    late = np.cumsum(shares[::-1])[::-1]
+    with np.errstate(all="ignore"):
+        size = np.cumsum(influence[::-1])[::-1] / np.sqrt(late * (1 - late))
+    return float(when[np.argmin(np.where((when > 0.3) & (when < 0.95) & np.isfinite(size), size, np.inf))])

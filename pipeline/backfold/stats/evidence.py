@@ -153,13 +153,18 @@ def overlap(paths: Paths, metric: Metric) -> int:
     return metric.overlap or label_steps(paths.folds.timeline)
 
 
+def design_degrees(paths: Paths, metric: Metric) -> int:
+    """The degrees of freedom that the rows and their labels allow, whatever the results."""
+    return degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
+
+
 def estimate_on(paths: Paths, metric: Metric, trace: Trace) -> Estimate:
     """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
     paths measures that part; with few paths, all of it is taken to.
     """
-    degrees = degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
+    degrees = design_degrees(paths, metric)
     unadjusted, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees), paths.folds.scheme
     if scheme.forward or not unadjusted.error > 0:
         return unadjusted

@@ -2,9 +2,11 @@
 
 import pandas as pd
 
-from backfold.metrics.registry import metric_named
-from backfold.stats.chronology import chronology_table, chronology_windows
-from backfold.stats.evidence import Evidence
+from backfold.metrics.metric import Metric
+from backfold.stats.baselines.choosing import PlannedBaseline
+from backfold.stats.baselines.comparing import Comparison, Standing, Uncounted
+from backfold.stats.baselines.naive import NaivePaths
+from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
 from backfold.stats.paths import Paths
 from backfold.stats.performance import returns_table, split_returns_table, window_returns_table
 
@@ -27,19 +29,41 @@ def split_tables(winner: Paths) -> Tables:
     return tables
 
 
-def chronology_tables(name: str, paths: Paths, metric_name: str) -> Tables:
-    metric = metric_named(metric_name, paths.scorer.table.task)
+def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
+    """With a `baseline` column, unless the model is held `against` the constant."""
+    metric = against.metric
     windows = chronology_windows(paths, metric)
     tables = {name: chronology_table(paths, metric, windows)}
+    if against.paths:
+        tables[name]["baseline"] = window_scores(against.paths, metric, tables[name])
     if metric.needs_trading:
         tables[f"{name}_window_returns"] = window_returns_table(paths, windows)
     return tables
 
 
-def baseline_tables(prefix: str, paths: Paths, evidence: Evidence) -> Tables:
+def baseline_tables(prefix: str, standing: Standing) -> Tables:
     """A constant predicts the same for every row of a split, so a row for each split says all."""
+    paths, tables = standing.constant.model_paths, {}
     parts = [
         pd.DataFrame({"baseline": name, "split": range(len(paths.folds)), **paths.forecast_columns(levels)})
-        for name, levels in evidence.baselines.items()
+        for name, levels in standing.evidence.baselines.items()
     ]
-    return {f"{prefix}baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}
+    if parts:
+        tables[f"{prefix}baseline_predictions"] = pd.concat(parts, ignore_index=True)
+    others: list[Comparison | Uncounted] = [*standing.counted, *standing.uncounted]
+    for one in others:
+        tables |= forecast_tables(prefix, one.planned, one.paths, standing.evidence.metric)
+    return tables
+
+
+def forecast_tables(prefix: str, planned: PlannedBaseline, paths: Paths | None, metric: Metric) -> Tables:
+    """What lies behind the score of a baseline other than the constant."""
+    if paths is None:
+        return {}
+    name = f"{prefix}baseline_{planned.key}"
+    tables = returns_tables(name, paths) if metric.needs_trading else {}
+    if not isinstance(paths, NaivePaths):
+        tables[f"{name}_predictions"] = paths.prediction_table()
+    elif paths.keys:
+        tables[f"{name}_predictions"] = paths.keyed_table()
+    return tables

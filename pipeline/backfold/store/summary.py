@@ -50,6 +50,24 @@ class Headline(TestedScore):
     unscored_periods: int = 0
 
 
+class BaselineFacts(Facts):
+    """`value` is its score. One that counts has the model's `score` on the same `rows`, and the lead."""
+
+    name: str
+    key: str
+    label: str
+    counts: bool
+    why_not: Literal["not_at_hand", "weak"] | None = None
+    value: Number
+    rows: int
+    score: Number = None
+    lead: Number = None
+    low: Number = None
+    high: Number = None
+    p_value: Number = None
+    hindsight: Number = None
+
+
 class Winner(Score):
     model: str
     params: str
@@ -86,6 +104,8 @@ class TradingFacts(Facts):
     cost_bps: float
     periods_per_year: Number
     headline: TestedScore
+    baselines: list[BaselineFacts] = []
+    """Where the Sharpe ratio does not select."""
     winner: dict[str, Number]
     inputs: SharpeInputs | None = None
     probabilistic_sharpe: Number = None
@@ -183,6 +203,9 @@ class Summary(Facts):
     reasons: list[str]
     metric: str
     headline: Headline
+    baseline: BaselineFacts | None = None
+    """The strongest of those that count."""
+    baselines: list[BaselineFacts] = []
     winner: Winner
     selected: int
     ties: list[int]
@@ -208,6 +231,11 @@ class Summary(Facts):
     tables: list[str]
     history: History | None = None
     model: ModelCard | None = None
+
+    @property
+    def naive_baseline(self) -> BaselineFacts | None:
+        """The strongest baseline, unless that is the constant."""
+        return self.baseline if self.baseline and self.baseline.key != "constant" else None
 
     @property
     def scheme(self) -> str:

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ from backfold.cluster.runners.base import Runner
 from backfold.cluster.runners.choosing import make_runner
 from backfold.cluster.signals import unwinding_on_sigterm
 from backfold.errors import BackfoldError
+from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
+from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.paths import Paths, Picks, always
 from backfold.stats.scoreboard import Scoreboard
 from backfold.stats.selection import blind_picks
@@ -23,6 +25,7 @@ from backfold.store.fits import FitStore
 from backfold.store.storage_path import StoragePath
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.base import evaluations_of
+from backfold.sweep.baselines import planned_baselines
 from backfold.sweep.plan import Plan
 from backfold.sweep.predicting import PredictSweep
 from backfold.sweep.scoring import ScoreSweep
@@ -87,17 +90,38 @@ class Executor(ExitStack):
         cells = {(split, candidate) for candidate in set(picks[0].values()) for split in range(len(folds))}
         cells |= {(split, candidate) for one in picks for (split, _), candidate in one.items()}
         forecasts = PredictSweep(self, folds, cells).run()
-        return [Paths(folds, self.plan.context.scorer, one, forecasts) for one in picks]
+        scorer, learns = self.plan.context.scorer, self.plan.learns
+        return [
+            Paths(folds, scorer, one, forecasts, learns=any(learns[number] for number in set(one.values())))
+            for one in picks
+        ]
 
-    def select(self, scores: Scoreboard, selected: int, nested: Picks | None = None) -> Selection:
-        """Without `nested` picks, each block's candidate is chosen by scores that are blind to it."""
+    def baseline_paths(self, planned: PlannedBaseline, like: Paths, metric: Metric) -> Paths:
+        """A baseline's forecasts for the rows of a model's paths."""
+        if planned.candidate is None:
+            return self.plan.naive.paths(planned.baseline, like, metric)
+        return self.predict(like.folds, always(like.folds, planned.candidate))[0].on_blocks_of(like)
+
+    def select(
+        self,
+        scores: Scoreboard,
+        selected: int,
+        nested: Picks | None = None,
+        baselines: Sequence[PlannedBaseline] | None = None,
+    ) -> Selection:
+        """Without `nested` picks, each block's candidate is chosen by scores that are blind to it.
+
+        `baselines` default to the study's.
+        """
         assert scores.folds is not None
         own = always(scores.folds, selected)
         method: Any = "nested" if nested else "blind" if scores.had_choice() else "single"
         picks = nested or (blind_picks(scores) if scores.had_choice() else own)
         winner, chosen = self.predict(scores.folds, own, picks)
         headline = winner if picks == own else chosen.beside(winner) if picks else None
-        return Selection(scores, selected, method, winner, headline)
+        if baselines is None:
+            baselines = planned_baselines(self.plan, scores, headline or winner)
+        return Selection(scores, selected, method, winner, headline, baselines, self.baseline_paths)
 
     @property
     def waited(self) -> float:

@@ -13,6 +13,8 @@ from backfold.errors import InputError
 from backfold.fitting.jobs import Context
 from backfold.fitting.learning import learns
 from backfold.splits.folds import Folds
+from backfold.stats.baselines.naive import NaiveForecasts
+from backfold.stats.baselines.past_labels import PastLabels
 from backfold.store.keys import Keys
 from backfold.study.candidates import Candidate
 from backfold.study.spec import StudySpec
@@ -76,6 +78,10 @@ class Plan:
     def learns(self) -> tuple[bool, ...]:
         """For each candidate; False only where its predictions cannot depend on its training rows."""
         return tuple(learns(one.estimator) for one in self.candidates)
+
+    @cached_property
+    def naive(self) -> NaiveForecasts:
+        return NaiveForecasts(PastLabels(self.table, self.study.data))
 
     @property
     def fits(self) -> int:

@@ -31,9 +31,10 @@ def _skill_chart(run: SavedRun) -> Chart | None:
     for path in shown:
         rows = _rows_of(table, path)
         traces.append(_path_line(kit.wall_times(rows["time"]), rows["skill"].to_numpy(), path, shown, ".3g"))
+    rival = naive.label if (naive := run.facts.naive_baseline) else "the best constant forecast"
     y = kit.axis(f"Lead in {metric}, so far", **kit.ZERO_LINE)
     reading = (
-        "The selected candidate's lead over the best constant forecast, added up through time. "
+        f"The selected candidate's lead over {rival}, added up through time. "
         "A steady climb is steady skill; a flat stretch has none; one jump is one event."
     )
     panel = kit.panel(traces, kit.time_axis(table["time"]), y, 340)

@@ -37,13 +37,19 @@ def time_chart(run: SavedRun) -> Chart | None:
         when = (middles - ends[0]) / (ends[1] - ends[0])
         trend = np.polyval(np.polyfit(when[defined], table["value"][defined], 1), [0, 1])
         traces.append(kit.line("Trend", kit.times(ends), trend, kit.INK, 1.5, "dot", hoverinfo="skip"))
-    if baseline is not None:
+    if naive := run.facts.naive_baseline:
+        label = kit.label(say.capital(naive.label), 60)
+        own = kit.line(label, kit.times(middles), table["baseline"], kit.GREY, 1.5, "dash")
+        traces.append(own | kit.hover("Baseline: %{y:.3g}"))
+        reading += f" The dashed line is the score of {naive.label}."
+    elif baseline is not None:
         level = kit.line("No skill, overall", kit.times(ends), [baseline] * 2, kit.GREY, 1, "dash")
         traces.append(level | {"hoverinfo": "skip"})
     reading += " Short periods are noisy, and need not average to the whole run's score."
     if run.facts.metric == "r2":
         reading += " A period's R² is held against its own mean, which is a harder rival."
-    y = kit.axis(say.metric_title(run.facts.metric), range=_view(pd.concat([table, forward]), baseline))
+    drawn = table["baseline"].dropna().tolist() if naive else [] if baseline is None else [baseline]
+    y = kit.axis(say.metric_title(run.facts.metric), range=_view(pd.concat([table, forward]), drawn))
     x = kit.time_axis(table["start"]) | ({"range": kit.times(ends)} if ends[0] < ends[1] else {})
     return Chart("Score in each period", reading, [kit.panel(traces, x, y, 360)])
 
@@ -85,8 +91,8 @@ def decay_method(run: SavedRun) -> str | None:
     if run.facts.decay is None or run.facts.headline.low is None:
         return None
     return (
-        "Decay was tested as a linear slide and as a drop in the last quarter or tenth, "
-        "with Bonferroni's correction."
+        "Decay was tested as a linear slide and as a drop in the last quarter, the last tenth or elsewhere, "
+        "with Bonferroni's correction, against the strongest baseline."
     )
 
 
@@ -114,7 +120,7 @@ def _band(table: pd.DataFrame) -> Spec:
     return outline | {"fill": "toself", "fillcolor": kit.BAND}
 
 
-def _view(table: pd.DataFrame, baseline: float | None) -> list[float] | None:
+def _view(table: pd.DataFrame, baseline: list[float]) -> list[float] | None:
     """Every score, and the intervals as far as one wild one does not flatten the rest."""
     table = table[["value", "low", "high"]].replace([np.inf, -np.inf], np.nan)
     reach = 1.5 * (table["high"] - table["low"]).median()
@@ -122,7 +128,7 @@ def _view(table: pd.DataFrame, baseline: float | None) -> list[float] | None:
         return None
     least, most = table["value"].min(), table["value"].max()
     limits = [max(table["low"].min(), least - reach), min(table["high"].max(), most + reach), least, most]
-    limits += [] if baseline is None else [baseline]
+    limits += baseline
     margin = 0.05 * np.ptp(limits)
     return [float(min(limits) - margin), float(max(limits) + margin)]
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from backfold.errors import InputError
 from backfold.stats.baselines.naive import NaiveForecasts
 from backfold.stats.baselines.seasons import usual_seasons
@@ -51,7 +53,7 @@ def built_in_baselines(study: StudySpec, naive: NaiveForecasts) -> list[PlannedB
 
 def constant_position(paths: Paths) -> PlannedBaseline:
     """On the side that the model's signals take more often."""
-    long = sum((signal > 0).sum() - (signal < 0).sum() for signal in paths.signals()) >= 0
+    long = sum(np.sign(outcomes.signal(forecast)).sum() for outcomes, forecast in paths) >= 0
     return PlannedBaseline(Baseline("always_long" if long else "always_short"), "if_strong")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from backfold.metrics.metric import Metric
 from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline
 from backfold.stats.baselines.naive import NaivePaths
-from backfold.stats.evidence import Evidence, Trace, estimate_on, trace_of, weigh
+from backfold.stats.evidence import Evidence, Trace, design_degrees, estimate_on, trace_of, weigh
 from backfold.stats.inference import LEVEL, Estimate
 from backfold.stats.paths import Paths
 
@@ -38,6 +38,12 @@ class Comparison:
     """The model's."""
     lead: Estimate
     test: Estimate
+    hindsight: float | None = None
+    """For the entities' means: the score of those of the test rows, which the model must pass too."""
+
+    @property
+    def degrees(self) -> int:
+        return design_degrees(self.model_paths, self.metric)
 
     @property
     def shares(self) -> np.ndarray:
@@ -85,7 +91,9 @@ def compare(
         if planned.counts != "always":
             value = own.score(metric.name)
             if planned.counts == "never" or not _is_strong(own, value, evidence):
-                reason: Literal["not_at_hand", "weak"] = "not_at_hand" if planned.counts == "never" else "weak"
+                reason: Literal["not_at_hand", "weak"] = (
+                    "not_at_hand" if planned.counts == "never" else "weak"
+                )
                 uncounted.append(Uncounted(planned, own, value, reason))
                 continue
         model = own.model if isinstance(own, NaivePaths) else paths
@@ -93,7 +101,15 @@ def compare(
             traces[model] = trace_of(model, metric)
         counted.append(_comparison(planned, metric, own, model, traces[model]))
     constant = Comparison(
-        CONSTANT, metric, None, evidence.constant, paths, evidence.trace, evidence.score, evidence.lead, evidence.test
+        CONSTANT,
+        metric,
+        None,
+        evidence.constant,
+        paths,
+        evidence.trace,
+        evidence.score,
+        evidence.lead,
+        evidence.test,
     )
     return Standing(replace(evidence, leads=tuple(one.test for one in counted)), constant, counted, uncounted)
 
@@ -106,7 +122,9 @@ def _is_strong(paths: Paths, value: float, model: Evidence) -> bool:
     return weigh(paths, model.metric.name, like=model).constant_p_value < level
 
 
-def _comparison(planned: PlannedBaseline, metric: Metric, own: Paths, paths: Paths, model: Trace) -> Comparison:
+def _comparison(
+    planned: PlannedBaseline, metric: Metric, own: Paths, paths: Paths, model: Trace
+) -> Comparison:
     trace = trace_of(own, metric)
     # A baseline with no score, such as one that never trades, is no better than the constant.
     if metric.baseline == "zero":
@@ -116,4 +134,9 @@ def _comparison(planned: PlannedBaseline, metric: Metric, own: Paths, paths: Pat
         gap = replace(gap, scores=np.zeros(len(gap.scores)))
     both = replace(paths, learns=True) if own.learns and not paths.learns else paths
     lead, test = (estimate_on(both, metric, one) for one in (gap, gap.unbiased()))
-    return Comparison(planned, metric, own, trace, paths, model, estimate_on(paths, metric, model), lead, test)
+    hindsight = None
+    if isinstance(own, NaivePaths) and planned.key == "entity_mean" and not metric.needs_trading:
+        hindsight = own.hindsight_score(metric)
+        test = test if model.value > hindsight else replace(test, value=min(test.value, 0))
+    score = estimate_on(paths, metric, model)
+    return Comparison(planned, metric, own, trace, paths, model, score, lead, test, hindsight)

@@ -17,6 +17,7 @@ from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
 from backfold.study.spans import Span
 
+LEAST_HINDSIGHT_ROWS = 20
 POSITIONS = {"always_long": 1, "always_short": -1}
 Values = Callable[[Paths, int], np.ndarray]
 """A path's predicted values (1, rows), or class shares (classes, rows)."""
@@ -46,16 +47,39 @@ class NaivePaths(Paths):
         return self.model.outcomes(path)
 
     def forecast(self, path: int) -> np.ndarray:
-        values = self.values(self.model, path)
+        return self._as_forecast(self.values(self.model, path))
+
+    def _as_forecast(self, values: np.ndarray) -> np.ndarray:
         if self.scorer.table.classes is None:
             return values
         return np.vstack([values.argmax(axis=0), values[-1], values])
+
+    def hindsight_score(self, metric: Metric) -> float:
+        """The score of each entity's mean or median over these very rows, whichever is better.
+
+        A model that knows only the entities' levels beats their training means by those means' sampling
+        error, but it does not beat this. An entity with few rows keeps the first path's forecast.
+        """
+        outcomes, classes = self.outcomes(0), self.scorer.table.classes
+        entity, target, own = outcomes.entity, outcomes.target, self.values(self.model, 0)
+        weight = np.ones(len(target)) if outcomes.weight is None else outcomes.weight
+        labels = [target] if classes is None else target == np.arange(len(classes))[:, None]
+        sizes = np.bincount(entity, weight)
+        levels = [np.array([np.bincount(entity, weight * one) for one in labels]) / np.where(sizes, sizes, 1)]
+        if classes is None:
+            levels.append(
+                pd.Series(target).groupby(entity).median().reindex(range(len(sizes))).to_numpy()[None]
+            )
+        long = (np.bincount(entity, weight > 0) >= LEAST_HINDSIGHT_ROWS)[entity]
+        forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
+        return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
 
     def keyed_table(self) -> pd.DataFrame:
         """Each forecast once, with the `keys` by which it joins the rows of a prediction table."""
         table, parts = self.scorer.table, []
         for path in range(len(self)):
-            columns, kept = {}, slice(None)
+            columns = {}
+            kept: np.ndarray | slice = slice(None)
             if "split" in self.keys:
                 columns["split"] = self.by_row(path, np.arange(len(self.folds)))
             if "row" in self.keys:
@@ -86,7 +110,7 @@ class NaiveForecasts:
         return self.past.table
 
     def paths(self, baseline: Baseline, like: Paths, metric: Metric) -> NaivePaths:
-        """On those rows of `like` that the baseline has a forecast for. A trader holds nothing on the rest."""
+        """On the rows of `like` that the baseline can forecast. A trader holds nothing on the others."""
         # A score of probabilities would condemn a share of 0 or 1, however good the baseline.
         smooth = metric.baseline == "training_level" and self.table.task in metric.needs_probabilities
         only = None
@@ -94,7 +118,10 @@ class NaiveForecasts:
         if baseline.name in POSITIONS:
             values, keys = self._constant_position(POSITIONS[baseline.name], like.scorer.directions), ()
         elif baseline.name == "entity_mean":
-            values, keys = self._by_group(baseline, like.folds, smooth, self.table.timeline.entity), ("split", "entity")
+            values, keys = (
+                self._by_group(baseline, like.folds, smooth, self.table.timeline.entity),
+                ("split", "entity"),
+            )
         else:
             values = self._from_past_labels(baseline, like.folds, smooth)
             if metric.needs_trading:
@@ -103,7 +130,15 @@ class NaiveForecasts:
                 only = self._has_label
         model = like if only is None else like.restricted(only)
         return NaivePaths(
-            like.folds, like.scorer, like.picks, {}, only=model.only, learns="split" in keys, model=model, values=values, keys=keys
+            like.folds,
+            like.scorer,
+            like.picks,
+            {},
+            only=model.only,
+            learns="split" in keys,
+            model=model,
+            values=values,
+            keys=keys,
         )
 
     def seasonal_share(self, season: Span) -> float:
@@ -132,9 +167,7 @@ class NaiveForecasts:
             self._sources[season] = rows
         return self._sources[season]
 
-    def _from_past_labels(
-        self, baseline: Baseline, folds: Folds, smooth: bool
-    ) -> Values:
+    def _from_past_labels(self, baseline: Baseline, folds: Folds, smooth: bool) -> Values:
         if baseline.window is None:
             source = self._source(baseline.season)
             if smooth:
@@ -151,13 +184,13 @@ class NaiveForecasts:
             (means[:, paths.index] * counts[paths.index] + shares(paths, path)) / (counts[paths.index] + 1)
         )
 
-    def _by_group(
-        self, baseline: Baseline, folds: Folds, smooth: bool, group: np.ndarray | None
-    ) -> Values:
+    def _by_group(self, baseline: Baseline, folds: Folds, smooth: bool, group: np.ndarray | None) -> Values:
         """The mean label of the training rows in the row's group, or of them all where it has none."""
         assert group is not None
         if (key := (folds, baseline, smooth)) not in self._learned:
-            self._learned[key] = np.stack([self._means(fold.train.index(folds.timeline), group, smooth) for fold in folds.folds], axis=1)
+            self._learned[key] = np.stack(
+                [self._means(fold.train.index(folds.timeline), group, smooth) for fold in folds.folds], axis=1
+            )
         means = self._learned[key]
         return lambda paths, path: means[:, paths.by_row(path, np.arange(len(folds))), group[paths.index]]
 
@@ -170,14 +203,14 @@ class NaiveForecasts:
             totals = np.bincount(own, target if weight is None else target * weight, groups)[None]
             sizes = np.bincount(own, weight, groups)
         else:
-            totals = np.bincount(target * groups + own, weight, len(table.classes) * groups).reshape(-1, groups)
+            totals = np.bincount(target * groups + own, weight, len(table.classes) * groups).reshape(
+                -1, groups
+            )
             sizes = totals.sum(axis=0)
         added = smooth | (sizes == 0)
         return (totals + added * totals.sum(axis=1, keepdims=True) / sizes.sum()) / (sizes + added)
 
-    def _flat_without_labels(
-        self, values: Values
-    ) -> Values:
+    def _flat_without_labels(self, values: Values) -> Values:
         no_view = 0 if self.table.classes is None else 1 / len(self.table.classes)
         return lambda paths, path: np.where(self._has_label[paths.index], values(paths, path), no_view)
 

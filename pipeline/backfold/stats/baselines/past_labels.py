@@ -94,7 +94,9 @@ class PastLabels:
         group, places = group[order], np.arange(len(order))
         start = np.maximum.accumulate(np.where(np.r_[True, group[1:] != group[:-1]], places, 0))
         offset = start * (int(self._known.max()) + 1)
-        found = np.searchsorted(offset + self._known[order], offset + self.table.timeline.step[order], "right")
+        found = np.searchsorted(
+            offset + self._known[order], offset + self.table.timeline.step[order], "right"
+        )
         latest = np.empty(len(order), np.intp)
         latest[order] = np.where(found > start, found - 1, -1)
         return Ended(order, start, latest)
@@ -134,5 +136,7 @@ def _comparable_features(table: Table, rows: np.ndarray) -> list[np.ndarray]:
     columns = list(features.numbers.T.astype(float))
     if table.classes is not None and features.others is not None:
         positions = {str(name): position for position, name in enumerate(table.classes)}
-        columns += [column.astype(str).map(positions).to_numpy(float) for _, column in features.others.items()]
+        columns += [
+            column.astype(str).map(positions).to_numpy(float) for _, column in features.others.items()
+        ]
     return columns

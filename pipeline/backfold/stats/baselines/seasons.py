@@ -20,6 +20,10 @@ def usual_seasons(timeline: Timeline) -> list[Span]:
     return [Span.parse(name) for name in next((names for most, names in _SEASONS if gap < most), ())]
 
 
+def has_steps_within_days(timeline: Timeline) -> bool:
+    return timeline.clock.dated and _gap_in_days(timeline) < _SEASONS[0][0]
+
+
 def phases(timeline: Timeline, season: Span) -> np.ndarray:
     """For each time step, a code that steps a whole number of seasons apart have in common."""
     if not season.is_duration:
@@ -31,7 +35,7 @@ def phases(timeline: Timeline, season: Span) -> np.ndarray:
         )
     wall, gap = timeline.clock.wall(timeline.steps), _gap_in_days(timeline)
     # Daily rows may be stamped at any hour, and monthly ones on any day.
-    wall = wall.normalize() if gap >= _SEASONS[0][0] else wall
+    wall = wall if has_steps_within_days(timeline) else wall.normalize()
     if season.unit == "months":
         place = (12 * wall.year + wall.month) % int(season.amount)
         if gap < _SEASONS[2][0]:

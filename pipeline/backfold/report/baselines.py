@@ -1,0 +1,73 @@
+"""The baselines, as the summary lists them and as people name them."""
+
+from typing import Any
+
+from backfold.stats.baselines.choosing import PlannedBaseline
+from backfold.stats.baselines.comparing import Comparison, Standing
+from backfold.stats.baselines.seasons import has_steps_within_days
+from backfold.study.spans import Span
+
+_LABELS = {
+    "constant": "a constant forecast",
+    "entity_mean": "each entity's mean",
+    "last_value": "the last value",
+    "always_long": "being always long",
+    "always_short": "being always short",
+}
+
+
+def baseline_label(planned: PlannedBaseline, within_days: bool) -> str:
+    """As in "no better than ...". `within_days` says that a day has several time steps."""
+    baseline = planned.baseline
+    if planned.candidate is not None:
+        return f"the baseline {baseline.name}"
+    if baseline.window:
+        return f"the moving average of {baseline.window:,} values"
+    if not (season := baseline.season):
+        return _LABELS[baseline.name]
+    unit = "time" if within_days else "day"
+    usual = {
+        Span(1, "days"): "the same time yesterday" if within_days else "the day before",
+        Span(7, "days"): f"the same {unit} last week",
+        Span(364, "days"): "the same time last year",
+        Span(12, "months"): "the same time last year",
+    }
+    return usual.get(season, f"the value a season of {season}{' steps' * (not season.is_duration)} earlier")
+
+
+def label_of(standing: Standing, planned: PlannedBaseline) -> str:
+    return baseline_label(planned, has_steps_within_days(standing.constant.model_paths.folds.timeline))
+
+
+def strongest_facts(standing: Standing) -> dict[str, Any]:
+    return _counted(standing, standing.strongest)
+
+
+def baseline_facts(standing: Standing) -> list[dict[str, Any]]:
+    """Those that count, strongest first, and then the others."""
+    counted = sorted((*standing.counted, standing.constant), key=lambda one: one.lead.value)
+    return [_counted(standing, one) for one in counted] + [
+        _named(standing, one.planned)
+        | {"counts": False, "why_not": one.reason, "value": one.value, "rows": len(one.paths.index)}
+        for one in standing.uncounted
+    ]
+
+
+def _counted(standing: Standing, comparison: Comparison) -> dict[str, Any]:
+    evidence, lead, constant = standing.evidence, comparison.lead.interval(), comparison.paths is None
+    learned = evidence.training_baseline if constant else None
+    return _named(standing, comparison.planned) | {
+        "counts": True,
+        "value": comparison.trace.value if learned is None else learned,
+        "score": comparison.score.value,
+        "rows": len(comparison.model_paths.index),
+        "lead": lead["value"],
+        "low": lead["low"],
+        "high": lead["high"],
+        "p_value": evidence.constant_p_value if constant else comparison.test.p_value,
+        **({} if comparison.hindsight is None else {"hindsight": comparison.hindsight}),
+    }
+
+
+def _named(standing: Standing, planned: PlannedBaseline) -> dict[str, Any]:
+    return {"name": planned.baseline.name, "key": planned.key, "label": label_of(standing, planned)}
