@@ -20,7 +20,7 @@ def drift_table(table: Table) -> pd.DataFrame:
     time = table.timeline.time[index]
     steps = run_starts(time)
     windows = min(_WINDOWS, len(steps) // 2)
-    if windows < 2:
+    if windows < 2 or not features.names:
         return pd.DataFrame(columns=["feature", "start", "end", "distance", "drifted"])
     periods = windows * min(_PERIODS_A_WINDOW, len(steps) // windows)
     edges = np.r_[steps[np.arange(periods) * len(steps) // periods], len(index)]

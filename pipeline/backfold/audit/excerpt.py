@@ -14,7 +14,7 @@ _ROWS_OF_A_RARE_CLASS = 200
 
 def sampled_rows(table: Table) -> np.ndarray:
     """Ascending positions: every row of a small table."""
-    count = int(np.clip(_MOST_CELLS // len(table.features.dtypes), _FEWEST_ROWS, _MOST_ROWS))
+    count = int(np.clip(_MOST_CELLS // max(len(table.features.dtypes), 1), _FEWEST_ROWS, _MOST_ROWS))
     if len(table) <= count:
         return np.arange(len(table))
     return np.sort(np.random.default_rng(0).choice(len(table), count, replace=False))

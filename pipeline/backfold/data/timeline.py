@@ -115,6 +115,8 @@ class Timeline:
     entity: np.ndarray | None = None
     """Each row's position in `entities`."""
     entities: tuple[Any, ...] = ()
+    testable: np.ndarray | None = None
+    """Which rows may be tested, if not all. The others may still be trained on."""
 
     @classmethod
     def of(cls, times: pd.Series, entity: pd.Series | None) -> "Timeline":
@@ -190,7 +192,8 @@ class Timeline:
 
     def take(self, index: np.ndarray | slice) -> "Timeline":
         entity = None if self.entity is None else self.entity[index]
-        return replace(self, time=self.time[index], end=self.end[index], entity=entity)
+        testable = None if self.testable is None else self.testable[index]
+        return replace(self, time=self.time[index], end=self.end[index], entity=entity, testable=testable)
 
     def known_before(self, tick: Any) -> np.ndarray:
         """Which rows' labels end before `tick`."""

@@ -25,10 +25,27 @@ _PARTS = 4
 def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None = None) -> Folds:
     """The scheme's folds over all rows, or over those `within`."""
     training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
-    whole = within is None and testing.entities is None
+    # Forward windows stay where they are, so that they can train on rows that cannot be tested.
+    testing = testing if scheme.forward else _testable(timeline, testing)
+    whole = within is None and testing.entities is None and timeline.testable is None
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
     layout = SCHEMES[scheme.scheme].lay_out(scheme, timeline, steps, seed)
     return fold_up(scheme, timeline, layout, training, testing)
+
+
+def _testable(timeline: Timeline, rows: Rows) -> Rows:
+    return rows if timeline.testable is None else rows.without(Rows.where(~timeline.testable))
+
+
+def _with_tests(layout: Layout, timeline: Timeline, testing: Rows) -> Layout:
+    """Without the splits that have no row to test. Only a split that tests one group can be such."""
+    kept = [number for number, group in enumerate(layout.groups) if testing.clip(*group).count(timeline)]
+    if not kept:
+        raise InputError("No test row has a prediction from every model. Test a period that they all cover.")
+    if len(kept) == len(layout.groups):
+        return layout
+    groups, reach = ([spans[number] for number in kept] for spans in (layout.groups, layout.reach))
+    return Layout(groups, [(number,) for number in range(len(kept))], reach)
 
 
 def hold_out(scheme: Scheme, timeline: Timeline, seed: int, rows: Rows) -> tuple[Rows, Rows]:
@@ -70,6 +87,9 @@ class _Group:
 
 def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, testing: Rows) -> Folds:
     """Purges a layout. Trains on rows of `training` and tests on rows of `testing`."""
+    if timeline.testable is not None:
+        testing = _testable(timeline, testing)
+        layout = _with_tests(layout, timeline, testing)
     alone = len(layout.tests if scheme.forward else layout.tests[0]) == 1
     parts = _PARTS if alone else 1
     windows = scheme.forward and not alone
@@ -170,7 +190,10 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
 
 def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:
     """Shuffled k-fold. It leaks, and serves only to measure by how much."""
-    scheme, member = Scheme(), np.random.default_rng(seed).permutation(len(timeline)) % splits
+    scheme, member = Scheme(), np.full(len(timeline), -1)
+    testable = _testable(timeline, Rows.between(0, len(timeline))).index(timeline)
+    member[testable] = np.random.default_rng(seed).permutation(len(testable)) % splits
+    splits = min(splits, len(testable))
     blocks, folds = [], []
     for split in range(splits):
         tested = member == split

@@ -18,6 +18,8 @@ _WINDOWS, _PARTS = 12, 20
 LEAST_DROP = 0.15
 """A fall counts as decay only if it is this share of the earlier lead over the baseline. Where a model
 was no better than a naive forecast to begin with, it is the share of that forecast's loss."""
+# A naive forecast's own sampling error gives a slight lead, which fades as its history grows.
+_LEAST_LOSS = 0.05
 ALARM_LEVEL = 0.01
 _FEWEST_DEGREES = 4
 # A cliff that is placed where it fits best counts as so many tests.
@@ -116,7 +118,7 @@ class Decay:
 
 
 def find_decay(sources: list[Comparison]) -> Decay:
-    """Tests for a steady slide, and for a cliff: in the last quarter, the last tenth, or where it fits best."""
+    """Tests for a steady slide, and a cliff: in the last quarter or tenth, or where it fits best."""
     usable = [
         one
         for one in sources
@@ -153,7 +155,7 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
         weights = centred / spread
         change = weights @ influence
         residuals = influence - change * centred * shares
-        degrees = estimate(0, residuals, comparison.degrees).degrees
+        degrees = estimate(0, residuals, comparison.degrees, comparison.model_paths.wandering).degrees
         # The larger of two variances: one trusts the whole series, the other allows a wilder end.
         pooled = variance_of_sum(residuals, degrees) / spread * degrees / (degrees - 1)
         fall = estimate(-change, weights * residuals, degrees)
@@ -163,7 +165,7 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
         lost, counts = None, naive and loss > 0 and -change >= LEAST_DROP * loss
         if earlier > 0 and start.p_value < LEVEL:
             lost = float(-change / earlier)
-            counts = lost >= LEAST_DROP
+            counts = lost >= LEAST_DROP and -change >= naive * _LEAST_LOSS * loss
         falls.append((min(1.0, tries * fall.p_value) if counts else 1.0, shape, lost))
     return falls
 

@@ -24,11 +24,19 @@ def degrees_of_freedom(periods: int, steps: int, overlap: int) -> int:
     return min(_MOST_DEGREES, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * overlap))
 
 
-def _supported(influence: np.ndarray, degrees: int) -> int:
-    """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains."""
-    centred = influence - influence.mean()
-    correlation = max(0.0, centred[1:] @ centred[:-1] / (centred @ centred)) if centred @ centred > 0 else 0.0
-    return min(degrees, max(2, int(1.25 * len(influence) * ((1 - correlation) / (1 + correlation)) ** 1.5)))
+def autocorrelation(values: np.ndarray, lag: int = 1) -> float:
+    centred = values - values.mean()
+    return float(centred[lag:] @ centred[:-lag] / (centred @ centred)) if centred @ centred > 0 else 0.0
+
+
+def _supported(influence: np.ndarray, degrees: int, wandering: bool) -> int:
+    """Fewer degrees where neighbouring periods are more alike than the labels' overlap explains.
+
+    Fewer still under a wandering target, whose likeness fades slowly. The factors are from simulations.
+    """
+    correlation = max(0.0, autocorrelation(influence))
+    waves = len(influence) * ((1 - correlation) / (1 + correlation)) ** 1.5
+    return min(degrees, max(2, int(1.25 * waves)), max(4, int(0.25 * waves)) if wandering else degrees)
 
 
 def variance_of_sum(influence: np.ndarray, degrees: int) -> np.ndarray:
@@ -67,8 +75,8 @@ class Estimate:
         return {"value": self.value, "low": float(low), "high": float(high)}
 
 
-def estimate(value: float, influence: np.ndarray, degrees: int) -> Estimate:
+def estimate(value: float, influence: np.ndarray, degrees: int, wandering: bool = False) -> Estimate:
     if degrees < 2:
         return Estimate(float(value), np.nan, 1)
-    degrees = _supported(influence, degrees)
+    degrees = _supported(influence, degrees, wandering)
     return Estimate(float(value), float(np.sqrt(variance_of_sum(influence, degrees))), degrees)

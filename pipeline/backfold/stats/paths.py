@@ -1,5 +1,6 @@
 """Stitches the splits' forecasts into backtest paths."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +19,10 @@ from backfold.metrics.outcomes import (
 from backfold.metrics.registry import metric_named
 from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
+from backfold.stats.inference import autocorrelation, label_steps
 from backfold.stats.scoreboard import defined_mean
 
+_WANDERING = 0.4
 Picks = Mapping[tuple[int, int], int]
 """The candidate that predicts each (split, block). Blocks that are left out lie on no path."""
 
@@ -78,6 +81,14 @@ class Paths:
     def steps(self) -> int:
         """How many time steps the rows lie on."""
         return len(distinct(self.outcomes(0).step))
+
+    @cached_property
+    def wandering(self) -> bool:
+        """Whether periods have similar outcomes even where they are too far apart to share a label."""
+        starts = self.periods
+        lag = 1 + math.ceil((label_steps(self.folds.timeline) - 1) * len(starts) / self.steps)
+        means = np.add.reduceat(self.outcomes(0).target, starts) / np.diff(starts, append=len(self.index))
+        return lag < len(starts) and autocorrelation(means, lag) > _WANDERING
 
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         """Spreads (..., splits) values over the rows that each split gives to the path."""

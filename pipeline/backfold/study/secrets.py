@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from backfold.study.base import Section
+from backfold.study.baselines import Baseline
 from backfold.study.spans import Span
 
 HIDDEN = "***"
@@ -160,7 +161,7 @@ def _public(value: Any, path: tuple[str, ...]) -> Any:
         }
     if _is_sequence(value):
         return [_public(item, path) for item in value]
-    if isinstance(value, Span):
+    if isinstance(value, Span | Baseline):
         return value.as_written()
     if isinstance(value, str):
         return _hide_by_form(value)

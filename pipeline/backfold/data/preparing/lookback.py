@@ -30,6 +30,7 @@ class Lookback:
     of_input: bool
     """Whether the input's steps are counted. Otherwise `prepare` makes the time, and its output's are."""
     by_entity: bool
+    needed_by: str = "`prepare`"
 
     def lacking(self, history: Prepared, rows: Prepared) -> np.ndarray:
         """Which of `rows` have too little of `history` before them."""
@@ -62,9 +63,9 @@ class Lookback:
     def describe(self) -> str:
         if self.steps is None:
             since = self.clock.times([min(self.starts.values())])[0]
-            return f"`prepare` needs every time step since the study's data began, at {since}."
+            return f"{self.needed_by} needs every time step since the study's data began, at {since}."
         each = " of each entity" * self.by_entity
-        return f"`prepare` needs {self.steps:,} earlier time step{'s' * (self.steps != 1)}{each}."
+        return f"{self.needed_by} needs {self.steps:,} earlier time step{'s' * (self.steps != 1)}{each}."
 
     def _row_keys(self, rows: Prepared) -> pd.DataFrame:
         return _row_keys(rows, self.clock, self.by_entity, list(self.starts))

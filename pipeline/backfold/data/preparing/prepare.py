@@ -41,6 +41,14 @@ class Prepared:
     def column(self, name: str) -> pd.Series:
         return self.frame[name].take(self.order).reset_index(drop=True)
 
+    def in_order(self, before: Any = None) -> pd.DataFrame:
+        """The sorted table, with its time column parsed: all of it, or the rows before a tick."""
+        count = None if before is None else self.clock.ticks(self.times).searchsorted(before)
+        table = self.frame.take(self.order[:count]).reset_index(drop=True)
+        if len(self.time_columns) == 1:
+            table[self.time_columns[0]] = self.times.iloc[:count]
+        return table
+
 
 def prepare_rows(
     frame: pd.DataFrame, data: Data, function: Callable[..., Any] | None, price: str | None = None
@@ -70,10 +78,7 @@ def in_time_order(
         return frame, None
     has_entity = data.entity is not None and _has(frame, data.entity)
     before = _sort(frame, data if has_entity else data.model_copy(update={"entity": None}), price, "input")
-    given = frame.take(before.order).reset_index(drop=True)
-    if len(before.time_columns) == 1:
-        given[before.time_columns[0]] = before.times
-    return given, before
+    return before.in_order(), before
 
 
 def _run(

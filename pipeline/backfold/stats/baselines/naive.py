@@ -70,7 +70,11 @@ class NaivePaths(Paths):
             levels.append(
                 pd.Series(target).groupby(entity).median().reindex(range(len(sizes))).to_numpy()[None]
             )
-        long = (np.bincount(entity, weight > 0) >= LEAST_HINDSIGHT_ROWS)[entity]
+        rows = np.bincount(entity, weight > 0)
+        if classes is not None:
+            # Hindsight is worth far too much on a rare class, so the commonest class's rows do not count.
+            rows = 2 * (rows - np.max([np.bincount(entity, one & (weight > 0)) for one in labels], axis=0))
+        long = (rows >= LEAST_HINDSIGHT_ROWS)[entity]
         forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
         return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
 
