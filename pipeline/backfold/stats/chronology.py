@@ -16,8 +16,9 @@ from backfold.stats.scoreboard import defined_mean
 
 _WINDOWS, _PARTS = 12, 20
 LEAST_DROP = 0.15
-"""A fall counts as decay only if it is this share of the earlier lead over the baseline. Where a model
-was no better than a naive forecast to begin with, it is the share of that forecast's loss."""
+"""A fall counts as decay only if it is this share of the earlier lead over the baseline."""
+# With no lead to lose, a model has decayed once it falls behind by this share of a naive forecast's loss.
+_FALLING_BEHIND = 0.5
 # A naive forecast's own sampling error gives a slight lead, which fades as its history grows.
 _LEAST_LOSS = 0.05
 ALARM_LEVEL = 0.01
@@ -162,7 +163,7 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
         fall = Estimate(fall.value, max(fall.error, float(np.sqrt(pooled))), degrees - 1)
         earlier = lead - change * (shares @ late)
         start = estimate(earlier, (1 - weights * (shares @ late)) * residuals, degrees)
-        lost, counts = None, naive and loss > 0 and -change >= LEAST_DROP * loss
+        lost, counts = None, naive and loss > 0 and -change >= _FALLING_BEHIND * loss
         if earlier > 0 and start.p_value < LEVEL:
             lost = float(-change / earlier)
             counts = lost >= LEAST_DROP and -change >= naive * _LEAST_LOSS * loss
