@@ -88,6 +88,11 @@ CASES = {
         sharing=False,
         deploy=False,
     ),
+    "unfitted": study(
+        models=RIDGE
+        | {"made": {"column": "w"}, "rule": {"function": "own.py:rule", "grid": {"size": [1, 2]}}},
+        baselines="made",
+    ),
     "direction": study(
         PRICES | {"label": {"kind": "direction", "column": "price", "threshold": 0.001}},
         split={"scheme": "landmark", "start": "2020-01-15", "splits": 2, "unseen": ["b"]},
@@ -192,7 +197,10 @@ def folder(tmp_path):
     table = panel()
     seconds = table["t"].dt.as_unit("s").astype("int64")
     table.assign(seconds=seconds, known=seconds + 2 * 86_400).to_parquet(tmp_path / "rows.parquet")
-    (tmp_path / "own.py").write_text("def prepare(rows):\n    return rows.assign(x1=rows['x1'] * 2)\n")
+    (tmp_path / "own.py").write_text(
+        "def prepare(rows):\n    return rows.assign(x1=rows['x1'] * 2)\n"
+        "def rule(rows, size):\n    return size * (rows['x0'] - rows['x1'] / 2)\n"
+    )
     marks = str.maketrans(",.", ".,")
     lines = [
         f"{row.t:%d/%m/%Y};{row.e};" + f"{1000 * row.x0:,.2f} €;{row.x1:.3f};{row.y:.3f}".translate(marks)

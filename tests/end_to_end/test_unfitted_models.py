@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
 from backfold.run import unfitted
+from checker import check
 from tables import Column, panel, run, scores
 
 ALL_CHECKS = ["shuffled", "walk_forward", "nested", "permutation", "importance"]
@@ -104,7 +105,7 @@ def test_rows_that_lack_a_prediction_are_trained_on_and_never_tested(scheme, tmp
     table = panel()
     table["made"] = table["x0"].where((table.index >= 90) & (table.index % 11 > 0))
     models = {"ridge": Ridge(), "old": {"column": "made"}, "rule": trailing}
-    checks = [check for check in ALL_CHECKS if check != "nested" or not SCHEMES[scheme]]
+    checks = [name for name in ALL_CHECKS if name != "nested" or not SCHEMES[scheme]]
     split = {"scheme": scheme} | SCHEMES[scheme]
     result = run(table, models, split=split, checks=checks, permutations=20, out=tmp_path)
     assert result.summary["fits"]["failed"] == 0
@@ -113,6 +114,7 @@ def test_rows_that_lack_a_prediction_are_trained_on_and_never_tested(scheme, tmp
     assert result.summary["permutation"]["p_value"] == pytest.approx(1 / 21)
     lacking = table["made"].isna().sum()
     assert any(f"old lacks a prediction in {lacking} of" in note for note in result.summary["notes"])
+    assert check(tmp_path) == []
     if scheme in ("cpcv", "purged_kfold"):
         assert result.predictions["row"].nunique() == len(table) - lacking
         assert result.splits["train"].min() > 90
@@ -281,6 +283,11 @@ def test_stored_scores_follow_the_predictions_and_trials_their_names(tmp_path):
     assert (scores(revised)[:2] > scores(first)[:2]).all()
 
 
+def test_each_lambda_is_a_trial(tmp_path):
+    models = {"a": lambda rows: rows["x0"], "b": lambda rows: rows["x1"]}
+    assert [run(panel(), models, store=tmp_path).summary["trials"] for _ in range(2)] == [2, 2]
+
+
 def test_a_function_stays_in_the_driver_when_workers_score_it():
     lock, table = threading.Lock(), panel()
 
@@ -339,7 +346,7 @@ def test_the_saved_model_of_a_column_reads_it(tmp_path):
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_baseline_is_scored_and_never_chosen(best, nested, tmp_path):
     models = {"best": best, "weak": (linear, {"weight": [0.1, 0.2]})}
-    checks = [check for check in ALL_CHECKS if nested or check != "nested"]
+    checks = [name for name in ALL_CHECKS if nested or name != "nested"]
     keys = {"baselines": "best", "checks": checks, "permutations": 20, "out": tmp_path}
     result, without = (
         run(panel(), models, **keys),
@@ -350,6 +357,7 @@ def test_a_baseline_is_scored_and_never_chosen(best, nested, tmp_path):
     assert result.candidates.sort_values("candidate")["rank"].tolist() == [pd.NA, 2, 1]
     for key in ("headline", "walk_forward"):
         assert result.summary[key]["value"] == without.summary[key]["value"]
+    assert check(tmp_path) == []
     assert result.summary["permutation"] == without.summary["permutation"]
 
 

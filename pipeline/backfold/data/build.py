@@ -19,6 +19,7 @@ from backfold.usercode.modules import import_function
 
 MAX_CLASSES = 1000
 MAX_PRICE_CELLS = 200_000_000
+_MODEL_COLUMN = "column of models."
 
 
 def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
@@ -48,7 +49,7 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     if rows.entity_column in rows.time_columns:
         raise InputError(f"{data.entity!r} is the time, so it cannot be the entity. Name another column.")
     for model in study.models:
-        if (column := roles.get(f"column of models.{model}")) and column == roles.get("target"):
+        if (column := roles.get(_MODEL_COLUMN + model)) and column == roles.get("target"):
             raise InputError(
                 f"models.{model}: {column!r} is the target itself. Name a column of predictions."
             )
@@ -85,7 +86,7 @@ def _roles(study: StudySpec) -> dict[str, str]:
         "label_end": data.label_end,
         "weight": None if data.weight == "uniqueness" else data.weight,
         "price": study.trading.price if study.trading else None,
-        **{f"column of models.{name}": model.column for name, model in study.models.items()},
+        **{_MODEL_COLUMN + name: model.column for name, model in study.models.items()},
     }
     return {role: name for role, name in roles.items() if name is not None}
 
@@ -115,8 +116,9 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
                 f"The feature {name!r} holds times, which a model cannot read. "
                 "List `features` without it, or turn it into numbers in `prepare`."
             )
+    predicted = [name for role, name in roles.items() if role.startswith(_MODEL_COLUMN)]
     for name in data.cleared:
-        find_column(frame[names], name, "cleared")
+        find_column(frame[list(dict.fromkeys(names + predicted))], name, "cleared")
     return names
 
 

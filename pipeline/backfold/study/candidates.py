@@ -1,6 +1,7 @@
 """Expands a study's models into candidates."""
 
 import json
+from copy import copy
 from dataclasses import dataclass
 from inspect import signature
 from math import prod
@@ -60,7 +61,8 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
         template = _template(name, model, study.folder)
         for point in _points(name, model, study.seed):
             if model.unfitted:
-                estimator = UnfittedModel(model.column, template.function, _build(point, study.folder))
+                estimator = copy(template)
+                estimator.params = _build(point, study.folder)
             else:
                 estimator = clone(template)
                 _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
@@ -76,7 +78,8 @@ def final_step(estimator: Any) -> Any:
 def _template(name: str, model: Model, folder: Path) -> Any:
     if model.unfitted:
         function = None if model.function is None else import_function(model.function, folder)
-        return UnfittedModel(model.column, function)
+        anonymous = "<" in getattr(function, "__qualname__", "")
+        return UnfittedModel(model.column, function, name=name if anonymous else None)
     template = model.estimator
     if model.steps:
         steps = [_build_step(step, folder) for step in model.steps]

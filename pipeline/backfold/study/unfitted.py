@@ -22,8 +22,10 @@ class UnfittedModel(BaseEstimator):
         column: str | None = None,
         function: Callable[..., Any] | None = None,
         params: dict[str, Any] | None = None,
+        name: str | None = None,
     ) -> None:
-        self.column, self.function, self.params = column, function, params
+        """`name` tells apart functions that have none of their own, such as lambdas."""
+        self.column, self.function, self.params, self.name = column, function, params, name
 
     def call(self, table: pd.DataFrame) -> pd.DataFrame:
         """The function's answer, row for row: one column, or one for each class. `table` is left as it is."""
@@ -41,7 +43,7 @@ class UnfittedModel(BaseEstimator):
 
 def _aligned(made: Any, rows: int) -> pd.DataFrame:
     if isinstance(made, np.ma.MaskedArray):
-        made = made.astype(object).filled(np.nan)
+        made = np.ma.filled(made.astype(object), np.nan)
     try:
         answer = pd.DataFrame(made) if np.ndim(made) else None
     except ValueError:
