@@ -17,9 +17,11 @@ def check(run, compare):
     )
     means = by_split.mean()
     failed = run.tables["failures"]["candidate"].value_counts().reindex(means.index, fill_value=0)
-    eligible = _without_rounding(means[failed == 0])
+    named = [one for one in run.summary["study"].get("baselines", []) if isinstance(one, str)]
+    selectable = ~said["model"].isin(set(named) - {"auto"})
+    eligible = _without_rounding(means[selectable & (failed == 0)])
     selected = eligible.fillna(-np.inf).idxmax()
-    tied = _tied(run, _without_rounding(means), selected) & (failed == 0)
+    tied = _tied(run, _without_rounding(means), selected, selectable.sum() - 1) & selectable & (failed == 0)
     rank = eligible.rank(method="first", ascending=False).reindex(means.index)
     columns = {"mean": means, "spread": by_split.std(ddof=0), "rank": rank, "failed": failed, "tied": tied}
     compare.table("candidates", said, columns)
@@ -65,14 +67,14 @@ def _by_period(table):
     return table.pivot(index="period", columns="candidate", values="value")
 
 
-def _tied(run, means, selected):
+def _tied(run, means, selected, rivals):
     local = _by_period(run.tables["period_scores"]).reindex(columns=means.index)
     gaps = local.rsub(local[selected], axis=0)
     degrees = min(run.evidence("selected").score.degrees, len(gaps) - 1)
     if degrees < 2:
         return pd.Series(True, means.index)
     variance = long_run_variance((gaps - gaps.mean()).fillna(0).to_numpy().T, degrees) * (1 + run.two_sided)
-    margin = t.isf(0.05 / max(1, len(means) - 1), degrees) * np.sqrt(variance) / gaps.count().clip(1)
+    margin = t.isf(0.05 / max(1, rivals), degrees) * np.sqrt(variance) / gaps.count().clip(1)
     return means[selected] - means <= margin
 
 

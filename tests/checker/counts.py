@@ -12,7 +12,8 @@ def check(run, compare):
     compare.summary("fits", {"requested": splits * candidates, "failed": len(tables["failures"])})
     compare.summary("trials", max(candidates, summary["trials"]) if "history" in summary else candidates)
     # Only a two-sided scheme tests every labelled row. Any other bounds their count from below.
-    labelled = selected["row"].nunique() if run.two_sided and not run.split.get("unseen") else None
+    untested = run.split.get("unseen") or any("lacks a prediction" in note for note in summary["notes"])
+    labelled = selected["row"].nunique() if run.two_sided and not untested else None
     used = (tables["splits"][["train", "test", "purged", "embargoed"]].sum(axis=1)).max()
     labelled = labelled or max(used, summary["data"]["labelled"])
     compare.summary("data.labelled", labelled)

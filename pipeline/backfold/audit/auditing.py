@@ -1,6 +1,9 @@
 """The leak audit, before any fit."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
 
 from backfold.audit.duplicates import duplicates, ties
 from backfold.audit.excerpt import Excerpt
@@ -8,6 +11,7 @@ from backfold.audit.findings import Finding
 from backfold.audit.long_labels import long_labels
 from backfold.audit.target_leakage import target_leakage
 from backfold.audit.time_proxies import time_proxies
+from backfold.data.table import Features
 from backfold.fitting.traits import unguarded
 from backfold.io.reading import find_column
 from backfold.splits.overlap import OverlapCheck
@@ -23,6 +27,7 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     excerpt, cleared = Excerpt(table), cleared_features(plan)
     findings = [
         *target_leakage(excerpt, cleared),
+        *_leaking_columns(plan, cleared),
         *check_findings,
         # A label that backfold made has the right end by construction.
         *(() if data.label else long_labels(excerpt)),
@@ -35,8 +40,17 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
 
 
 def cleared_features(plan: Plan) -> set[str]:
-    empty = plan.table.features.frame(slice(0))
+    columns = [model.column for model in plan.study.models.values() if model.column]
+    empty = pd.DataFrame(columns=list(dict.fromkeys([*plan.table.features.names, *columns])))
     return {find_column(empty, name, "cleared") for name in plan.study.data.cleared}
+
+
+def _leaking_columns(plan: Plan, cleared: set[str]) -> Iterator[Finding]:
+    """A column of predictions may have been filled in afterwards, as a feature may."""
+    for number, made in plan.table.predictions.items():
+        if (column := plan.candidates[number].estimator.column) and plan.selectable[number]:
+            table = replace(plan.table, features=Features({column: made.numbers.dtype}, made.numbers))
+            yield from target_leakage(Excerpt(table), cleared)
 
 
 def _unguarded_models(plan: Plan) -> Iterator[Finding]:

@@ -30,8 +30,9 @@ def _data(summary: Summary) -> str:
         reach = "each label is known at its row's time"
     entities = f" of {data.entities:,} entities" if data.entities > 1 else ""
     weights = f" Rows were weighted by “{given['weight']}”." if "weight" in given else ""
+    features = f" from {say.counted(len(data.features), 'feature')}" if data.features else ""
     return (
-        f"We predicted “{given['target']}” from {say.counted(len(data.features), 'feature')} on "
+        f"We predicted “{given['target']}”{features} on "
         f"{data.labelled:,} labelled rows{entities}, at {data.steps:,} time steps "
         f"from {say.period(data.start, data.end)}; {reach}.{weights}"
     )
@@ -64,7 +65,7 @@ def record(summary: Summary) -> dict[str, str]:
         "Rows": f"{summary.rows:,} read, {data.labelled:,} used, {data.unlabelled:,} without a label"
         + f", {held:,} held back by the seal" * (held > 0),
         "Task": say.capital(data.task) + classes,
-        "Features": joined(data.features, _MOST_ITEMS),
+        "Features": joined(data.features, _MOST_ITEMS) if data.features else "None",
         "Fits": f"{fits.requested:,} requested, {fits.reused:,} reused, {fits.failed:,} failed",
         "Fitted by": "; ".join(map(say.fit_method, summary.ways[:_MOST_ITEMS])),
         "Timings": ", ".join(

@@ -143,7 +143,7 @@ def settings(params: str) -> str:
 
 
 def fit_method(fitted: FitMethod) -> str:
-    how = "clone-and-fit" if fitted.way == "plain" else f"{fitted.way} fast path"
+    how = {"plain": "clone-and-fit", "precomputed": "not fitted"}.get(fitted.way, f"{fitted.way} fast path")
     return f"{fitted.model}, {counted(fitted.candidates, 'candidate')}: {how} ({fitted.reason})"
 
 

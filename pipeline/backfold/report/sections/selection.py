@@ -78,7 +78,7 @@ def ranking_table(run: SavedRun) -> Table | None:
     rows: list[list[Cell | str]] = []
     styles = []
     for one, mean, *cells in zip(table.itertuples(), *map(_cells, figures.values()), strict=True):
-        standing, style = _standing(one, summary.selected)
+        standing, style = _standing(one, summary.selected, summary.study.get("baselines", []))
         styles.append(style)
         rank = Cell(f"{one.rank:,}", int(one.rank)) if say.known(one.rank) else Cell("")
         name = say.clipped(say.candidate_name(one.model, one.params), 300)
@@ -98,11 +98,13 @@ def ranking_table(run: SavedRun) -> Table | None:
     return Table("Ranking", reading, columns, rows, numeric, len(rows) > 1, styles)
 
 
-def _standing(candidate: Any, selected: int) -> tuple[str, str]:
+def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str, str]:
     if candidate.candidate == selected:
         return "Selected", "selected"
     if candidate.failed:
         return f"{candidate.failed:,} failed", "failed"
+    if not say.known(candidate.rank) and candidate.model in baselines:
+        return "Baseline", ""
     if not say.known(candidate.rank):
         return "No score", "failed"
     return ("Tied", "tied") if candidate.tied else ("Behind", "")
