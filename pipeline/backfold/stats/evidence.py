@@ -165,7 +165,10 @@ def estimate_on(paths: Paths, metric: Metric, trace: Trace) -> Estimate:
     paths measures that part; with few paths, all of it is taken to.
     """
     degrees = design_degrees(paths, metric)
-    unadjusted, scheme = estimate(trace.value, trace.influence.mean(axis=0), degrees, paths.wandering), paths.folds.scheme
+    unadjusted, scheme = (
+        estimate(trace.value, trace.influence.mean(axis=0), degrees, paths.wandering),
+        paths.folds.scheme,
+    )
     if scheme.forward or not unadjusted.error > 0:
         return unadjusted
     inflation = 2.0 if paths.learns else 1.0

@@ -6,17 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from backfold.metrics.metric import Metric
+from backfold.metrics.metric import WHOLE, Metric
+from backfold.metrics.outcomes import PROBABILITIES
 from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline
-from backfold.stats.baselines.naive import NaivePaths
+from backfold.stats.baselines.naive import POSITIONS, NaivePaths
 from backfold.stats.evidence import Evidence, Trace, design_degrees, estimate_on, trace_of, weigh
 from backfold.stats.inference import LEVEL, Estimate
 from backfold.stats.paths import Paths
 
 # Several baselines are tried, and one that counts by luck would cost a weak signal its verdict.
-CLEAR_LEVEL = 0.001
-# A baseline with so much of the model's lead over the constant need only pass the model's own test.
-MOST_OF_THE_LEAD = 0.75
+STRICT_LEVEL = 0.0001
+# A model whose signals correlate so well with a baseline's all but repeats it.
+REPEATS = 0.8
 _ROUNDING = 1e-9
 
 BaselinePaths = Callable[[PlannedBaseline, Paths, Metric], Paths]
@@ -90,7 +91,7 @@ def compare(
             continue
         if planned.counts != "always":
             value = own.score(metric.name)
-            if planned.counts == "never" or not _is_strong(own, value, evidence):
+            if planned.counts == "never" or not _is_strong(planned, own, value, evidence):
                 reason: Literal["not_at_hand", "weak"] = (
                     "not_at_hand" if planned.counts == "never" else "weak"
                 )
@@ -114,12 +115,31 @@ def compare(
     return Standing(replace(evidence, leads=tuple(one.test for one in counted)), constant, counted, uncounted)
 
 
-def _is_strong(paths: Paths, value: float, model: Evidence) -> bool:
+def _is_strong(planned: PlannedBaseline, paths: Paths, value: float, model: Evidence) -> bool:
     """Whether a baseline clearly beats the constant, by the test that the model takes."""
-    if not (lead := value - model.constant.value) > 0:
+    if not value > model.constant.value:
         return False
-    level = LEVEL if lead >= MOST_OF_THE_LEAD * (model.score.value - model.constant.value) else CLEAR_LEVEL
-    return weigh(paths, model.metric.name, like=model).constant_p_value < level
+    p_value = weigh(paths, model.metric.name, like=model).constant_p_value
+    if p_value < STRICT_LEVEL or p_value >= LEVEL:
+        return p_value < LEVEL
+    assert isinstance(paths, NaivePaths)
+    return planned.key in POSITIONS or model.metric.is_loss or _is_plausible(paths)
+
+
+def _is_plausible(paths: NaivePaths) -> bool:
+    """Whether it has a lower squared error than any constant, or the model all but repeats it."""
+    outcomes, forecast = paths.outcomes(0), paths.forecast(0)
+    predicted, true = forecast, outcomes.target[None]
+    if len(forecast) > 1:
+        predicted = forecast[PROBABILITIES]
+        true = true == np.arange(len(predicted))[:, None]
+    level = np.average(true, axis=1, weights=outcomes.weight)[:, None]
+    if outcomes.sums((level - true) ** 2 - (predicted - true) ** 2, WHOLE).sum() > 0:
+        return True
+    with np.errstate(all="ignore"):
+        return (
+            np.corrcoef(outcomes.signal(forecast), outcomes.signal(paths.model.forecast(0)))[0, 1] >= REPEATS
+        )
 
 
 def _comparison(
