@@ -15,14 +15,19 @@ def _sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums
         classes = np.arange(forecasts.shape[1] - 2)[:, None]
         chances = forecasts[:, PROBABILITIES]
         predicted, true = np.where(np.isnan(chances), predicted == classes, chances), true == classes
-    predicted, true = _centred(predicted, outcomes), _centred(true, outcomes)
-    return [outcomes.sums(terms.sum(axis=-2), starts) for terms in (predicted * true, predicted**2, true**2)]
+    predicted, centred = (
+        _centred(predicted, outcomes),
+        outcomes.keep("centred", lambda: _centred(true, outcomes)),
+    )
+    products = (predicted * centred, np.square(predicted, out=predicted), centred**2)
+    return [outcomes.sums(terms, starts).sum(axis=-2) for terms in products]
 
 
 def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     # From one of its own values first, so that a constant is exactly 0.
     offsets = np.subtract(values, values[..., :1], dtype=float)
-    return offsets - outcomes.sums(offsets, WHOLE) / outcomes.sums(None, WHOLE)
+    offsets -= outcomes.sums(offsets, WHOLE) / outcomes.sums(None, WHOLE)
+    return offsets
 
 
 def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:

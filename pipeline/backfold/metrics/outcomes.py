@@ -6,7 +6,9 @@ DECISION_SCORE (what ranks the greater of two classes, from 0 to 1) and a probab
 table, NaN if there are none.
 """
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from backfold.trading.performance import Book
 from backfold.trading.positions import Signals
 from backfold.trading.simulation import Trader
 
+T = TypeVar("T")
 VALUE, DECISION_SCORE, PROBABILITIES = 0, 1, slice(2, None)
 
 
@@ -50,6 +53,13 @@ class Outcomes:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What a metric derives from the outcomes alone, made once for all the forecasts that it scores."""
+        kept = self.__dict__.setdefault("_kept", {})
+        if key not in kept:
+            kept[key] = make()
+        return kept[key]
 
     def signal(self, forecasts: np.ndarray) -> np.ndarray:
         """A signed view: the value, or the probability of the long class less that of the short one."""

@@ -17,12 +17,16 @@ def _absolute_errors(outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
 
 
 def _r2_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    errors = sums_of(_squared_errors, outcomes, forecasts, starts)
+    return [errors, *outcomes.keep(("r2", starts.tobytes()), lambda: _target_sums(outcomes, starts))]
+
+
+def _target_sums(outcomes: Outcomes, starts: np.ndarray) -> Sums:
     # Measured from its middle value, a constant target is exactly 0 and a large one loses no digits.
     weight = outcomes.weight
     counted = outcomes.target[weight > 0] if weight is not None and weight.any() else outcomes.target
     offsets = outcomes.target - np.partition(counted, len(counted) // 2)[len(counted) // 2]
-    errors = sums_of(_squared_errors, outcomes, forecasts, starts)
-    return [errors, *(outcomes.sums(terms, starts) for terms in (offsets**2, offsets, None))]
+    return [outcomes.sums(terms, starts) for terms in (offsets**2, offsets, None)]
 
 
 def _r2(errors: np.ndarray, squares: np.ndarray, total: np.ndarray, weight: np.ndarray) -> np.ndarray:

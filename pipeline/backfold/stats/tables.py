@@ -5,7 +5,7 @@ import pandas as pd
 from backfold.metrics.metric import Metric
 from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.baselines.comparing import Comparison, Standing, Uncounted
-from backfold.stats.baselines.naive import NaivePaths
+from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
 from backfold.stats.paths import Paths
 from backfold.stats.performance import returns_table, split_returns_table, window_returns_table

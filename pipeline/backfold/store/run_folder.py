@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
@@ -28,6 +29,7 @@ _MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing
 _COMPARISON = ("compare.html", "compare.parquet")
 _MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
+_WRITERS = 3
 _RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in _MAIN_TABLES))
 
 
@@ -129,11 +131,9 @@ def _swap_in(
     earlier = _own_files(folder)
     of_a_run = {name for name in earlier if name in _RUN_FILES or name.startswith(f"{_DETAILS}/")}
     stale = of_a_run - set(files) if replace_run else set()
-    for number, content in enumerate(files.values()):
-        if isinstance(content, bytes):
-            (staging / str(number)).write_bytes(content)
-        else:
-            _write_table(content, staging / str(number))
+    # Arrow encodes without the interpreter's lock, so tables are written side by side.
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(_write, files.values(), (staging / str(number) for number in range(len(files)))))
     # The manifest claims old and new files until the swap is over, so that a crash orphans none.
     for manifest, kept in {"during": earlier, "after": earlier - stale}.items():
         (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(kept | set(files))}))
@@ -144,6 +144,13 @@ def _swap_in(
         (folder / file).parent.mkdir(exist_ok=True)
         (staging / str(number)).replace(folder / file)
     (staging / "after").replace(folder / _MANIFEST)
+
+
+def _write(content: bytes | pd.DataFrame, file: Path) -> None:
+    if isinstance(content, bytes):
+        file.write_bytes(content)
+    else:
+        _write_table(content, file)
 
 
 def _write_table(table: pd.DataFrame, file: Path) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from backfold.metrics.metric import WHOLE, Metric
 from backfold.metrics.outcomes import PROBABILITIES
 from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline
-from backfold.stats.baselines.naive import POSITIONS, NaivePaths
+from backfold.stats.baselines.naive import POSITIONS
+from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.evidence import Evidence, Trace, design_degrees, estimate_on, trace_of, weigh
 from backfold.stats.inference import LEVEL, Estimate
 from backfold.stats.paths import Paths
@@ -89,18 +90,23 @@ def compare(
         own = paths_of(planned, paths, metric)
         if not len(own.index):
             continue
-        if planned.counts != "always":
-            value = own.score(metric.name)
-            if planned.counts == "never" or not _is_strong(planned, own, value, evidence):
-                reason: Literal["not_at_hand", "weak"] = (
-                    "not_at_hand" if planned.counts == "never" else "weak"
-                )
-                uncounted.append(Uncounted(planned, own, value, reason))
+        if planned.counts == "always":
+            trace = trace_of(own, metric)
+        else:
+            value, at_hand = own.score(metric.name), planned.counts != "never"
+            found = (
+                weigh(own, metric.name, like=evidence)
+                if at_hand and value > evidence.constant.value
+                else None
+            )
+            if not (found and _is_strong(planned, own, found)):
+                uncounted.append(Uncounted(planned, own, value, "weak" if at_hand else "not_at_hand"))
                 continue
+            trace = found.trace
         model = own.model if isinstance(own, NaivePaths) else paths
         if model not in traces:
             traces[model] = trace_of(model, metric)
-        counted.append(_comparison(planned, metric, own, model, traces[model]))
+        counted.append(_comparison(planned, metric, own, trace, model, traces[model]))
     constant = Comparison(
         CONSTANT,
         metric,
@@ -115,15 +121,13 @@ def compare(
     return Standing(replace(evidence, leads=tuple(one.test for one in counted)), constant, counted, uncounted)
 
 
-def _is_strong(planned: PlannedBaseline, paths: Paths, value: float, model: Evidence) -> bool:
+def _is_strong(planned: PlannedBaseline, paths: Paths, evidence: Evidence) -> bool:
     """Whether a baseline clearly beats the constant, by the test that the model takes."""
-    if not value > model.constant.value:
-        return False
-    p_value = weigh(paths, model.metric.name, like=model).constant_p_value
+    p_value = evidence.constant_p_value
     if p_value < STRICT_LEVEL or p_value >= LEVEL:
         return p_value < LEVEL
     assert isinstance(paths, NaivePaths)
-    return planned.key in POSITIONS or model.metric.is_loss or _is_plausible(paths)
+    return planned.key in POSITIONS or evidence.metric.is_loss or _is_plausible(paths)
 
 
 def _is_plausible(paths: NaivePaths) -> bool:
@@ -142,10 +146,21 @@ def _is_plausible(paths: NaivePaths) -> bool:
         )
 
 
+def _log_ratio_of_losses(model: Trace, baseline: Trace, metric: Metric) -> Trace | None:
+    """Of the baseline's loss to the model's, where the metric is a loss or 1 less one.
+
+    A poor baseline's loss swings widely, which would hide a difference though the model always leads.
+    """
+    own, other = (metric.bounds[1] - one.value for one in (model, baseline))
+    if metric.baseline != "training_level" or not (own > 0 and other > 0):
+        return None
+    influence = model.influence / own - baseline.influence / other
+    return Trace(np.full(len(influence), np.log(other / own)), influence)
+
+
 def _comparison(
-    planned: PlannedBaseline, metric: Metric, own: Paths, paths: Paths, model: Trace
+    planned: PlannedBaseline, metric: Metric, own: Paths, trace: Trace, paths: Paths, model: Trace
 ) -> Comparison:
-    trace = trace_of(own, metric)
     # A baseline with no score, such as one that never trades, is no better than the constant.
     if metric.baseline == "zero":
         trace = Trace(np.nan_to_num(trace.scores), np.nan_to_num(trace.influence))
@@ -153,7 +168,8 @@ def _comparison(
     if abs(gap.value) <= _ROUNDING * abs(trace.value):
         gap = replace(gap, scores=np.zeros(len(gap.scores)))
     both = replace(paths, learns=True) if own.learns and not paths.learns else paths
-    lead, test = (estimate_on(both, metric, one) for one in (gap, gap.unbiased()))
+    tested = _log_ratio_of_losses(model, trace, metric) if gap.value else None
+    lead, test = (estimate_on(both, metric, one) for one in (gap, (tested or gap).unbiased()))
     hindsight = None
     if isinstance(own, NaivePaths) and planned.key == "entity_mean" and not metric.needs_trading:
         hindsight = own.hindsight_score(metric)

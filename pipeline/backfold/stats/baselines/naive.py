@@ -1,6 +1,5 @@
-"""The built-in baselines' forecasts. They are laid along a run's own paths, and scored as a model's are."""
+"""The built-in baselines' forecasts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,95 +8,15 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.metrics.metric import Metric
-from backfold.metrics.outcomes import Outcomes
 from backfold.splits.folds import Folds
+from backfold.stats.baselines.naive_paths import NaivePaths, Values
 from backfold.stats.baselines.past_labels import PastLabels
 from backfold.stats.baselines.seasons import phases
 from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
 from backfold.study.spans import Span
 
-LEAST_HINDSIGHT_ROWS = 20
 POSITIONS = {"always_long": 1, "always_short": -1}
-Values = Callable[[Paths, int], np.ndarray]
-"""A path's predicted values (1, rows), or class shares (classes, rows)."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class NaivePaths(Paths):
-    """Another's rows, with forecasts that need no fit."""
-
-    model: Paths
-    """The model's paths, on the rows that these have."""
-    values: Values
-    keys: tuple[str, ...]
-    """The columns of a prediction table that decide a forecast."""
-
-    def __len__(self) -> int:
-        return len(self.folds.paths) if "split" in self.keys else 1
-
-    @property
-    def index(self) -> np.ndarray:
-        return self.model.index
-
-    def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
-        return self.model.by_row(path, per_split)
-
-    def outcomes(self, path: int) -> Outcomes:
-        return self.model.outcomes(path)
-
-    def forecast(self, path: int) -> np.ndarray:
-        return self._as_forecast(self.values(self.model, path))
-
-    def _as_forecast(self, values: np.ndarray) -> np.ndarray:
-        if self.scorer.table.classes is None:
-            return values
-        return np.vstack([values.argmax(axis=0), values[-1], values])
-
-    def hindsight_score(self, metric: Metric) -> float:
-        """The score of each entity's mean or median over these very rows, whichever is better.
-
-        A model that knows only the entities' levels beats their training means by those means' sampling
-        error, but it does not beat this. An entity with few rows keeps the first path's forecast.
-        """
-        outcomes, classes = self.outcomes(0), self.scorer.table.classes
-        entity, target, own = outcomes.entity, outcomes.target, self.values(self.model, 0)
-        weight = np.ones(len(target)) if outcomes.weight is None else outcomes.weight
-        labels = [target] if classes is None else target == np.arange(len(classes))[:, None]
-        sizes = np.bincount(entity, weight)
-        levels = [np.array([np.bincount(entity, weight * one) for one in labels]) / np.where(sizes, sizes, 1)]
-        if classes is None:
-            levels.append(
-                pd.Series(target).groupby(entity).median().reindex(range(len(sizes))).to_numpy()[None]
-            )
-        rows = np.bincount(entity, weight > 0)
-        if classes is not None:
-            # Hindsight is worth far too much on a rare class, so the commonest class's rows do not count.
-            rows = 2 * (rows - np.max([np.bincount(entity, one & (weight > 0)) for one in labels], axis=0))
-        long = (rows >= LEAST_HINDSIGHT_ROWS)[entity]
-        forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
-        return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
-
-    def keyed_table(self) -> pd.DataFrame:
-        """Each forecast once, with the `keys` by which it joins the rows of a prediction table."""
-        table, parts = self.scorer.table, []
-        for path in range(len(self)):
-            columns = {}
-            kept: np.ndarray | slice = slice(None)
-            if "split" in self.keys:
-                columns["split"] = self.by_row(path, np.arange(len(self.folds)))
-            if "row" in self.keys:
-                columns["row"] = table.row[self.index]
-            else:
-                entity = self.outcomes(0).entity * ("entity" in self.keys)
-                cells = columns["split"] * (entity.max() + 1) + entity
-                kept = np.flatnonzero(~pd.Index(cells).duplicated())
-                columns["split"] = columns["split"][kept]
-                if "entity" in self.keys:
-                    columns["entity"] = pd.Index(table.timeline.entities).take(entity[kept])
-            parts.append(pd.DataFrame(columns | self.forecast_columns(self.forecast(path)[:, kept])))
-        joined = pd.concat(parts, ignore_index=True)
-        return joined if "row" in self.keys else joined.drop_duplicates(list(self.keys), ignore_index=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +41,8 @@ class NaiveForecasts:
         if baseline.name in POSITIONS:
             values, keys = self._constant_position(POSITIONS[baseline.name], like.scorer.directions), ()
         elif baseline.name == "entity_mean":
-            values, keys = (
-                self._by_group(baseline, like.folds, smooth, self.table.timeline.entity),
-                ("split", "entity"),
-            )
+            values = self._by_group(baseline, like.folds, smooth, self.table.timeline.entity)
+            keys = ("split", "entity")
         else:
             values = self._from_past_labels(baseline, like.folds, smooth)
             if metric.needs_trading:
@@ -177,12 +94,12 @@ class NaiveForecasts:
             if smooth:
                 repeated = np.where(source < 0, self._labels.shape[1], self.table.target[source])
                 return self._by_group(baseline, folds, smooth, repeated)
-            return lambda paths, _: self._labels[source[paths.index]].T
+            return lambda paths, _: self._labels.take(source[paths.index], axis=0).T
         if baseline.window not in self._averages:
             self._averages[baseline.window] = self.past.within_entity.recent(self._labels, baseline.window)
         means, counts = self._averages[baseline.window]
         if not smooth:
-            return lambda paths, _: means[:, paths.index]
+            return lambda paths, _: means.take(paths.index, axis=1)
         shares = self._by_group(Baseline("constant"), folds, False, np.zeros(len(self.table), np.intp))
         return lambda paths, path: (
             (means[:, paths.index] * counts[paths.index] + shares(paths, path)) / (counts[paths.index] + 1)
@@ -196,7 +113,8 @@ class NaiveForecasts:
                 [self._means(fold.train.index(folds.timeline), group, smooth) for fold in folds.folds], axis=1
             )
         means = self._learned[key]
-        return lambda paths, path: means[:, paths.by_row(path, np.arange(len(folds))), group[paths.index]]
+        offsets, flat = np.arange(len(folds)) * means.shape[2], means.reshape(len(means), -1)
+        return lambda paths, path: flat.take(paths.by_row(path, offsets) + group[paths.index], axis=1)
 
     def _means(self, train: np.ndarray, group: np.ndarray, smooth: bool) -> np.ndarray:
         """(values, groups). With `smooth`, each group has one more row of the overall class shares."""

@@ -9,6 +9,7 @@ from pandas.api.indexers import BaseIndexer
 from scipy import fft
 
 from backfold.data.table import Table
+from backfold.data.timeline import run_starts
 from backfold.study.spans import Span
 from backfold.study.spec import Data
 
@@ -29,7 +30,7 @@ class Ended:
 
     def rows(self) -> np.ndarray:
         """For each row, the position of that label's row; -1 for none."""
-        return np.where(self.latest < 0, -1, self.order[self.latest])
+        return np.where(self.latest < 0, -1, self.order.take(self.latest))
 
     def recent(self, values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
         """(columns, rows): the mean of `values` (rows, columns) over the last labels; and their number."""
@@ -71,35 +72,35 @@ class PastLabels:
         return np.maximum(np.searchsorted(timeline.steps, ends), timeline.step + steps)
 
     @cached_property
-    def _by_entity(self) -> np.ndarray:
-        order, entity = np.argsort(self._known, kind="stable"), self.table.timeline.entity
-        return order if entity is None else _sorted_by(entity, order)
+    def _by_entity(self) -> tuple[np.ndarray, ...]:
+        """The rows' positions, entities, steps and `_known`, by entity and then in the order of that."""
+        timeline = self.table.timeline
+        entity = np.zeros(len(timeline), np.int32) if timeline.entity is None else timeline.entity
+        order = _sorted_by(entity, np.argsort(self._known, kind="stable"))
+        return order, entity[order], *(own.astype(np.int32)[order] for own in (timeline.step, self._known))
 
     @cached_property
     def within_entity(self) -> Ended:
-        return self._ended(self._by_entity, self._entity)
+        return _ended(*self._by_entity)
 
     def within_phase(self, phases: np.ndarray) -> Ended:
         """Among the entity's rows whose time steps have the row's own code."""
-        phase = phases[self.table.timeline.step]
-        group = phase * max(1, len(self.table.timeline.entities)) + self._entity
-        return self._ended(_sorted_by(phase, self._by_entity), group)
+        order, entity, step, known = self._by_entity
+        group = entity * (phases.max() + np.int64(1)) + phases[step]
+        # Rows move only within their entity, which keeps the reads close together.
+        moved = np.argsort(group, kind="stable")
+        return _ended(order[moved], group[moved], step[moved], known[moved])
 
-    @property
-    def _entity(self) -> np.ndarray:
-        entity = self.table.timeline.entity
-        return np.zeros(len(self.table), np.int32) if entity is None else entity
 
-    def _ended(self, order: np.ndarray, group: np.ndarray) -> Ended:
-        group, places = group[order], np.arange(len(order))
-        start = np.maximum.accumulate(np.where(np.r_[True, group[1:] != group[:-1]], places, 0))
-        offset = start * (int(self._known.max()) + 1)
-        found = np.searchsorted(
-            offset + self._known[order], offset + self.table.timeline.step[order], "right"
-        )
-        latest = np.empty(len(order), np.intp)
-        latest[order] = np.where(found > start, found - 1, -1)
-        return Ended(order, start, latest)
+def _ended(order: np.ndarray, group: np.ndarray, step: np.ndarray, known: np.ndarray) -> Ended:
+    starts = run_starts(group)
+    start = np.repeat(starts, np.diff(starts, append=len(order)))
+    offset = start * (int(known.max()) + 1)
+    found = np.searchsorted(offset + known, offset + step, "right")
+    found[found == start] = 0
+    latest = np.empty(len(order), np.int32)
+    latest[order] = found - 1
+    return Ended(order, start, latest)
 
 
 def _sorted_by(codes: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -1,0 +1,101 @@
+"""A built-in baseline's forecasts, laid along a model's paths so that the same code scores both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from backfold.metrics.metric import Metric
+from backfold.metrics.outcomes import Outcomes
+from backfold.stats.paths import Paths
+
+LEAST_HINDSIGHT_ROWS = 20
+Values = Callable[[Paths, int], np.ndarray]
+"""A path's predicted values (1, rows), or class shares (classes, rows)."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NaivePaths(Paths):
+    """Another's rows, with forecasts that need no fit."""
+
+    model: Paths
+    """The model's paths, on the rows that these have."""
+    values: Values
+    keys: tuple[str, ...]
+    """The columns of a prediction table that decide a forecast."""
+
+    def __len__(self) -> int:
+        return len(self.folds.paths) if "split" in self.keys else 1
+
+    @property
+    def index(self) -> np.ndarray:
+        return self.model.index
+
+    def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
+        return self.model.by_row(path, per_split)
+
+    def outcomes(self, path: int) -> Outcomes:
+        return self.model.outcomes(path)
+
+    def forecast(self, path: int) -> np.ndarray:
+        return self._as_forecast(self.values(self.model, path)) if path else self._first
+
+    @cached_property
+    def _first(self) -> np.ndarray:
+        return self._as_forecast(self.values(self.model, 0))
+
+    def _as_forecast(self, values: np.ndarray) -> np.ndarray:
+        if self.scorer.table.classes is None:
+            return values
+        return np.vstack([values.argmax(axis=0), values[-1], values])
+
+    def hindsight_score(self, metric: Metric) -> float:
+        """The score of each entity's mean or median over these very rows, whichever is better.
+
+        A model that knows only the entities' levels beats their training means by those means' sampling
+        error, but it does not beat this. An entity with few rows keeps the first path's forecast.
+        """
+        outcomes, classes = self.outcomes(0), self.scorer.table.classes
+        entity, target, own = outcomes.entity, outcomes.target, self.values(self.model, 0)
+        weight = np.ones(len(target)) if outcomes.weight is None else outcomes.weight
+        labels = [target] if classes is None else target == np.arange(len(classes))[:, None]
+        sizes = np.bincount(entity, weight)
+        levels = [np.array([np.bincount(entity, weight * one) for one in labels]) / np.where(sizes, sizes, 1)]
+        if classes is None:
+            levels.append(
+                pd.Series(target).groupby(entity).median().reindex(range(len(sizes))).to_numpy()[None]
+            )
+        rows = np.bincount(entity, weight > 0)
+        if classes is not None:
+            # Hindsight is worth far too much on a rare class, so the commonest class's rows do not count.
+            rows = 2 * (rows - np.max([np.bincount(entity, one & (weight > 0)) for one in labels], axis=0))
+        long = (rows >= LEAST_HINDSIGHT_ROWS)[entity]
+        forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
+        return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
+
+    def keyed_table(self) -> pd.DataFrame:
+        """Each forecast once, with the `keys` by which it joins the rows of a prediction table."""
+        table, splits, parts = self.scorer.table, np.arange(len(self.folds)), []
+        for path in range(len(self)):
+            own = self if "row" in self.keys else self._first_of_each_entity
+            columns = {"split": own.by_row(path, splits)} if "split" in self.keys else {}
+            if "row" in self.keys:
+                columns["row"] = table.row[own.index]
+            else:
+                columns["entity"] = pd.Index(table.timeline.entities).take(own.outcomes(0).entity)
+            parts.append(pd.DataFrame(columns | self.forecast_columns(own.forecast(path)), copy=False))
+        joined = pd.concat(parts, ignore_index=True)
+        return joined if "row" in self.keys else joined.drop_duplicates(list(self.keys), ignore_index=True)
+
+    @cached_property
+    def _first_of_each_entity(self) -> "NaivePaths":
+        """In each block, since a path's split changes only from one block to the next."""
+        timeline = self.folds.timeline
+        assert timeline.entity is not None
+        first = np.zeros(len(timeline), bool)
+        for block in self.blocks:
+            index = self.folds.blocks[block].rows.index(timeline)
+            first[index[~pd.Index(timeline.entity[index]).duplicated()]] = True
+        return replace(self, model=self.model.restricted(first))
