@@ -53,7 +53,9 @@ class Run:
 
     def baseline(self, result, name):
         """A baseline's predictions on a result's rows, or None."""
-        table = self.tables.get(f"{result}_baseline_predictions".removeprefix("headline_"))
+        table = self.tables.get(
+            f"{result}_baseline_predictions".removeprefix("headline_").removeprefix("winner_")
+        )
         if table is None or name not in set(table["baseline"]):
             return None
         by_split = table[table["baseline"] == name]

@@ -12,6 +12,7 @@ def check(run, compare):
     if "trading" not in run.summary:
         return
     study, trials = run.summary["study"], run.summary["trials"]
+    tried = run.summary["multiple_testing"]
     rules = {"lag": 1, "cost_bps": 0, **study["trading"]}
     rules["hold"] = rules.get("hold") or int(study["data"]["horizon"])
     compare.summary("trading", {key: rules[key] for key in ("hold", "lag", "cost_bps")})
@@ -39,7 +40,7 @@ def check(run, compare):
         compare.column("candidates.parquet net_sharpe", rivals, scores.groupby("candidate")["value"].mean())
     if len(net := paths[median]["net"].to_numpy()) > 1:
         compare.summary("trading.inputs.path", median)
-        compare.summary("trading", _sharpe_tests(net, run.per_year, rivals.dropna(), trials))
+        compare.summary("trading", _sharpe_tests(net, run.per_year, rivals.dropna(), trials, tried))
 
 
 def _figures(returns, per_year):
@@ -60,16 +61,31 @@ def _figures(returns, per_year):
     return {name: value if np.isfinite(value) else np.nan for name, value in figures.items()}
 
 
-def _sharpe_tests(net, per_year, rivals, trials):
+def _luckiest(trials):
+    quantiles = stats.norm.isf([1 / trials, 1 / (trials * np.e)])
+    return quantiles @ [1 - np.euler_gamma, np.euler_gamma] if trials > 1 else 0
+
+
+def _variance(rivals, trials, tried, by_chance):
+    """Pooled with the earlier trials', and no less than the effective number calls for."""
+    earlier = tried["earlier_sharpes"]
+    if (count := len(rivals) + earlier["count"]) < 2 or trials < 2:
+        return by_chance
+    mean = (rivals.sum() + earlier["count"] * earlier["mean"]) / count
+    squares = earlier["count"] * (earlier["variance"] + (earlier["mean"] - mean) ** 2)
+    effective = min(trials, round(tried["effective_candidates"] + tried["effective_earlier"]))
+    floor = by_chance * (_luckiest(effective) / _luckiest(trials)) ** 2
+    return max(floor, (squares + ((rivals - mean) ** 2).sum()) / (count - 1))
+
+
+def _sharpe_tests(net, per_year, rivals, trials, tried):
     """Bailey and López de Prado (2012, 2014)."""
     ratio, count, normal = sharpe(net, 1), len(net), stats.norm
     skew, kurtosis = (
         (stats.skew(net), stats.kurtosis(net, fisher=False)) if np.isfinite(ratio) else (np.nan,) * 2
     )
     spread = np.sqrt(1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2)
-    variance = rivals.var() if len(rivals) > 1 else per_year / count
-    quantiles = normal.isf([1 / trials, 1 / (trials * np.e)])
-    luckiest = quantiles @ [1 - np.euler_gamma, np.euler_gamma] if trials > 1 else 0
+    variance, luckiest = _variance(rivals, trials, tried, per_year / count), _luckiest(trials)
     gaining = ratio if ratio > 0 else np.nan
     return {
         "inputs": {

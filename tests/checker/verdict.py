@@ -1,5 +1,12 @@
 """The verdict and its p-value."""
 
+import numpy as np
+from scipy import stats
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.special import owens_t
+
+FROM_THE_LEDGER = ("earlier_candidates", "effective_earlier", "earlier_runs")
+
 
 def second_test(run):
     """The p-value that a persistent feature adds."""
@@ -7,10 +14,44 @@ def second_test(run):
     return forward.p_value() if forward else run.evidence("headline").p_value(widened=2)
 
 
+def effective_candidates(run):
+    """Hunter's bound, from the period scores less the best constant's."""
+    table, selected = run.tables["period_scores"], run.evidence("selected")
+    scores = table.pivot(index="period", columns="candidate", values="value")
+    count, shares = scores.shape[1], selected.paths[0].shares
+    if len(scores) != len(shares):
+        return count
+    gains = scores.sub(selected.constant.influence[0] / shares, axis=0).replace([np.inf, -np.inf], np.nan)
+    gains = gains.loc[:, (gains.count() >= 20) & (gains.fillna(0).nunique() > 1)]
+    if gains.empty:
+        return count
+    correlation = (gains - gains.mean()).fillna(0).corr().to_numpy().clip(0, 1)
+    # The tree takes a weight of 0 for no edge.
+    linked = 2 - minimum_spanning_tree(np.triu(2 - correlation, 1)).data
+    alone = 2 * owens_t(stats.norm.isf(0.05 / count), np.sqrt((1 - linked) / (1 + linked))) / (0.05 / count)
+    return round(count - gains.shape[1] + 1 + alone.sum(), 2)
+
+
+def corrected(run, compare, p_value):
+    """What the ledger told the run is taken as given."""
+    said, own = run.summary["multiple_testing"], effective_candidates(run)
+    earlier = {key: said[key] if "history" in run.summary else 0 for key in FROM_THE_LEDGER}
+    on_the_rest = run.two_sided and (run.summary["paths"] > 1 or "nested" in run.tables)
+    winner = (
+        run.evidence("winner").p_value() if on_the_rest and own > 1 and run.evidence("headline") else None
+    )
+    others = earlier["effective_earlier"]
+    p_value = max(p_value * (1 + others), (winner or 0) * (own + others)) * max(1, earlier["earlier_runs"])
+    found = {"effective_candidates": own, "winner_p_value": winner, "p_value": min(1, p_value)}
+    compare.summary("multiple_testing", found | earlier | {"earlier_sharpes": said["earlier_sharpes"]})
+    return found["p_value"]
+
+
 def check(run, compare):
     headline = run.evidence("headline")
-    p_value = headline.p_value() if headline else 1
-    if p_value < 0.05 and run.summary["persistent_features"]:
+    own = headline.p_value() if headline else 1
+    p_value = corrected(run, compare, own)
+    if own < 0.05 and run.summary["persistent_features"]:
         p_value = max(p_value, second_test(run))
     p_value = max(p_value, compare.recomputed.get("permutation.p_value", 0))
     leak = any(finding["severity"] == "leak" for finding in run.summary["audit"])

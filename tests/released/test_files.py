@@ -104,8 +104,7 @@ def test_the_history_is_listed(name, caplog):
     assert not caplog.records
 
 
-# Version 0.1.0 gave a candidate that holds a splitter another key in each process, so none can match those.
-@pytest.mark.parametrize("name", ["trading", "classes"])
+@each_study
 def test_a_rerun_adds_a_look_but_no_trial(name):
     summary = backfold.Study(f"{name}.yaml").run(f"runs/{name}", workers=0).summary
     history = summary["history"]

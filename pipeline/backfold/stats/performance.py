@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
-from backfold.stats.sharpe import TrackRecord, minimum_backtest_years
+from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
 from backfold.trading.performance import Book, performance
 
 
@@ -54,17 +55,16 @@ def _book_table(paths: Paths, book: Book, **keys: int) -> pd.DataFrame:
 
 
 def sharpe_tests(
-    tables: dict[str, pd.DataFrame], per_year: float, rivals: np.ndarray, trials: int
+    tables: dict[str, pd.DataFrame], per_year: float, rivals: np.ndarray, tried: MultipleTesting
 ) -> dict[str, Any]:
-    """The tests on the median path, with their inputs. `rivals` are all candidates' Sharpe ratios."""
+    """The tests on the median path, with their inputs. `rivals` are this run's candidates' Sharpe ratios."""
     ranked, returns = tables["trading"].sort_values("sharpe", kind="stable"), tables["returns"]
     path = int(ranked["path"].iloc[(len(ranked) - 1) // 2])
     net = returns.loc[returns["path"] == path, "net"].to_numpy()
     if len(net) < 2:
         return {}
-    record, rivals = TrackRecord.from_returns(net, periods_per_year=per_year), rivals[np.isfinite(rivals)]
-    # With no rivals to measure it on, the variance is what chance alone gives over this many periods.
-    variance = float(np.var(rivals, ddof=1)) if len(rivals) > 1 else per_year / len(net)
+    record, trials = TrackRecord.from_returns(net, periods_per_year=per_year), tried.trials
+    variance = _variance_of_trials(rivals, tried, by_chance=per_year / len(net))
     return {
         "inputs": {"path": path, **asdict(record), "trials": trials, "annual_variance": variance},
         "probabilistic_sharpe": record.probabilistic_sharpe(),
@@ -72,3 +72,16 @@ def sharpe_tests(
         "minimum_track_record_years": record.minimum_years(),
         "minimum_backtest_years": minimum_backtest_years(trials=trials, annual_sharpe=record.annual_sharpe),
     }
+
+
+def _variance_of_trials(rivals: np.ndarray, tried: MultipleTesting, by_chance: float) -> float:
+    """Of all trials' Sharpe ratios. `by_chance` is that of independent ones with no skill.
+
+    Near-copies shrink it, so it has a floor: the luckiest trial must do as well as the luckiest of the
+    effective number would by chance.
+    """
+    known = np.r_[rivals[np.isfinite(rivals)], tried.earlier_sharpes]
+    if len(known) < 2 or tried.trials < 2:
+        return by_chance
+    luckiest = expected_maximum(min(tried.trials, round(tried.effective)))
+    return max(float(np.var(known, ddof=1)), by_chance * (luckiest / expected_maximum(tried.trials)) ** 2)

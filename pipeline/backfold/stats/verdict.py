@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
+from backfold.stats.multiple_testing import MultipleTesting
 
 
 class FurtherTest(NamedTuple):
@@ -25,6 +26,17 @@ class Judgement:
     """Features through which training on later rows can tell a model its test labels."""
     forward: Evidence | None
     """From models that trained on the past only, which those features cannot fool."""
+    multiple_testing: MultipleTesting | None = None
+
+    @property
+    def headline_p_value(self) -> float:
+        return self.headline.p_value if self.headline else 1.0
+
+    @property
+    def corrected_p_value(self) -> float:
+        """The headline's, allowing for every candidate that was tried on the data."""
+        own = self.headline_p_value
+        return self.multiple_testing.p_value(own) if self.multiple_testing else own
 
     @property
     def persistence_p_value(self) -> float | None:
@@ -35,8 +47,8 @@ class Judgement:
 
     @property
     def p_value(self) -> float:
-        own = self.headline.p_value if self.headline else 1.0
-        return max(own, self.persistence_p_value or 0, *(test.p_value for test in self.further))
+        further = (test.p_value for test in self.further)
+        return max(self.corrected_p_value, self.persistence_p_value or 0, *further)
 
     @property
     def verdict(self) -> Literal["skill", "no_evidence", "leak_suspected"]:

@@ -34,7 +34,7 @@ def own_source() -> bytes:
 class Fingerprints:
     """Looks at each function and class once, as it is in memory, so it must not outlive a run.
 
-    With `code=False` it goes by names and parameters alone: the same trial, whatever the versions.
+    With `code=False` it goes by names and parameters alone, as the ledgers of earlier releases did.
     """
 
     def __init__(self, code: bool = True) -> None:
@@ -113,17 +113,21 @@ class Fingerprints:
             versions = [_version(name) for name in needs.libraries]
             return value.__code__, defaults, vars(value), read, needs.whole, versions
         if isinstance(value, type) and (is_own(value) or "<locals>" in value.__qualname__):
-            members = {
-                name: member
-                for name, member in vars(value).items()
-                if (not name.startswith(("__", "_abc")) or callable(getattr(member, "__func__", member)))
-                and not (name.startswith("set_") and name.endswith("_request"))
-            }
-            return members, value.__bases__, type(value)
+            return members_of(value), value.__bases__, type(value)
         name = _module(value)
         if is_compiled(module := sys.modules.get(name)) and is_user_module(module):
             return Path(str(getattr(module, "__file__", ""))).read_bytes()
         return _version(name)
+
+
+def members_of(kind: type) -> dict[str, Any]:
+    """What a class defines, without what Python and scikit-learn add to it."""
+    return {
+        name: member
+        for name, member in vars(kind).items()
+        if (not name.startswith(("__", "_abc")) or callable(getattr(member, "__func__", member)))
+        and not (name.startswith("set_") and name.endswith("_request"))
+    }
 
 
 def _version(module: str) -> str | None:

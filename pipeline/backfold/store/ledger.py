@@ -7,9 +7,9 @@ A list of candidates is named by its content, so a year of nightly runs stores a
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, RootModel, model_validator
 
 from backfold.store.digest import digest
 from backfold.store.storage_path import StoragePath
@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Effective = Annotated[float, Field(ge=1)]
 
 
 class _Record(BaseModel, strict=True, allow_inf_nan=False, defer_build=True):
@@ -28,6 +29,20 @@ class _Record(BaseModel, strict=True, allow_inf_nan=False, defer_build=True):
 
 class _Tried(_Record):
     keys: list[Digest]
+    models: list[str]
+    params: list[str]
+    trials: list[Digest] = []
+    """Earlier releases wrote none."""
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if len({len(getattr(self, name)) for name in self.model_fields_set}) > 1:
+            raise ValueError("its lists differ in length")
+        return self
+
+
+class _Sharpes(_Record):
+    sharpes: list[float | None]
 
 
 class _Began(_Record):
@@ -41,6 +56,16 @@ class _Began(_Record):
     sealed: bool | Count
     flow: bool
     sections: dict[str, str]
+    setup: Digest = ""
+    sampled_rows: Digest = ""
+    sample: list[Count] = []
+    feature_values: str = ""
+
+    @model_validator(mode="after")
+    def _has_all_of_a_setup_or_none(self) -> Self:
+        if 0 < len({"setup", "sampled_rows", "sample", "feature_values"} & self.model_fields_set) < 4:
+            raise ValueError("a part of its setup is missing")
+        return self
 
 
 class _Headline(_Record):
@@ -83,36 +108,50 @@ class _Finished(_Record):
     changes: list[str]
     folder: str | None
     model: _Model | None
+    effective: Effective = 1
 
 
 class _Stopped(_Record):
     status: Literal["failed", "interrupted"]
     error: str
+    effective: Effective = 1
 
 
 _Ended = RootModel[_Finished | _Stopped]
-_RECORDS: dict[str, type[BaseModel]] = {"began": _Began, "ended": _Ended, "tried": _Tried}
+_RECORDS: dict[str, type[BaseModel]] = {
+    "began": _Began,
+    "ended": _Ended,
+    "tried": _Tried,
+    "sharpes": _Sharpes,
+}
 
 
 class Ledger:
     def __init__(self, store: StoragePath) -> None:
         self._folder = store / f"ledger/v{FORMAT}"
 
-    def write(self, run: str, moment: Literal["began", "ended"], record: Mapping[str, Any]) -> None:
+    def write(
+        self, run: str, moment: Literal["began", "sharpes", "ended"], record: Mapping[str, Any]
+    ) -> None:
         self._folder.write(f"runs/{run}.{moment}.json", _encode(record))
 
-    def write_candidates(self, candidates: Mapping[str, tuple[str, str]]) -> str:
-        """Takes each candidate's model and parameters by its key, and returns the list's name."""
-        models, params = zip(*candidates.values(), strict=True)
-        content = _encode({"keys": list(candidates), "models": models, "params": params})
+    def write_candidates(self, candidates: Mapping[str, list[str]]) -> str:
+        """Returns the list's name."""
+        content = _encode(candidates)
         name = digest(content).hex()
         # Written again by every run that uses it, which mends a damaged copy.
         self._folder.write(f"candidates/{name}.tried.json", content)
         return name
 
-    def candidate_keys(self, lists: Iterable[str]) -> set[str]:
-        found = self._read([f"candidates/{name}.tried.json" for name in set(lists)])
-        return {key for record in found.values() for key in record["keys"]}
+    def candidate_lists(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """Those that can be read, by name."""
+        files = {f"candidates/{name}.tried.json": name for name in names}
+        return {files[file]: record for file, record in self._read(list(files)).items()}
+
+    def sharpes(self, run: str) -> list[float | None]:
+        """Each candidate's Sharpe ratio, for a run that traded."""
+        found = self._read([f"runs/{run}.sharpes.json"])
+        return [ratio for record in found.values() for ratio in record["sharpes"]]
 
     def runs(self) -> list[dict[str, Any]]:
         """Oldest first, each with its `run` name. One with no readable ending has only its beginning."""

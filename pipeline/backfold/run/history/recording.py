@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from backfold.errors import InputError
+from backfold.metrics.registry import TRADING_METRIC
 from backfold.run.history.changes import alerts, compare_rows, describe_changes, is_overdue, outcome_of
+from backfold.run.history.identifying import candidate_list, feature_values, setup_of
 from backfold.run.history.matching import inherited_identifiers, label_identifiers, unnamed_runs
 from backfold.run.history.runs import Runs, related_runs, store_of, study_id, study_identifiers
+from backfold.run.history.trials import EarlierTrials, earlier_trials
 from backfold.store.digest import digest
-from backfold.store.fingerprint import Fingerprints
 from backfold.store.ledger import Ledger
 from backfold.store.row_hashes import RowHashes, RowHashStore
 from backfold.store.run_folder import SavedRun, as_json, plain
@@ -41,6 +43,8 @@ class LedgerEntry:
     store: StoragePath | None = None
     run: str = ""
     began: dict[str, Any] = field(default_factory=dict)
+    earlier_trials: EarlierTrials = field(default_factory=EarlierTrials)
+    """Those of the trials that this run lacks."""
     ending: dict[str, Any] = field(default_factory=dict)
     """Filled once: a fault after the run was saved does not make it a failure."""
 
@@ -51,11 +55,11 @@ class LedgerEntry:
 
 def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntry:
     """Records every candidate before any fit, so that a run that is abandoned still counts."""
-    study, names, shown = plan.study, Fingerprints(code=False), _described(plan.study)
+    study, shown = plan.study, _described(plan.study)
     if not study.store:
         return LedgerEntry(plan, len(plan.candidates))
     store, run, table = store_of(study), unique_name(), plan.inputs.table
-    tried = {names.of(one.estimator).hex(): (one.model, one.params) for one in plan.candidates}
+    tried = candidate_list(plan)
     began: dict[str, Any] = {
         "began": _now(),
         "name": study.name,
@@ -65,6 +69,8 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntr
         "sealed": bool(open_sealed),
         "flow": flow,
         "sections": {key: digest(shown.get(key)).hex() for key in _SECTIONS},
+        **setup_of(plan),
+        "feature_values": "",
     }
     if "name" not in study.model_fields_set:
         # The default name says nothing of the study, so its data identifies it.
@@ -76,12 +82,13 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntr
         ledger.write(run, "began", began)
         others = [one for one in ledger.runs() if one["run"] != run]
         own, update = _own_runs(others, began, plan, store)
+        counted = {one["run"] for one in (*own, *related_runs(others, (began | update)["marks"]))}
+        earlier = [one for one in others if one["run"] in counted]
+        update["feature_values"] = feature_values(began, earlier)
         if began | update != began:
             began |= update
             ledger.write(run, "began", began)
-        counted = {one["run"] for one in (*own, *related_runs(others, began["marks"]))}
-        earlier = [one for one in others if one["run"] in counted]
-        known = ledger.candidate_keys({one["tried"] for one in earlier} - {began["tried"]})
+        before = earlier_trials(ledger, earlier, (began, tried))
     except Exception as error:
         raise InputError(
             f"Cannot write to the store {hide_in_text(str(study.store))}: {_cause(error)}. "
@@ -89,7 +96,8 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntr
         ) from None
     store.remove_abandoned()
     finished = tuple(one for one in own if one["status"] == "finished")
-    return LedgerEntry(plan, len(known | tried.keys()), tuple(earlier), finished, store, run, began)
+    trials = len(set(tried["trials"])) + before.candidates
+    return LedgerEntry(plan, trials, tuple(earlier), finished, store, run, began, before)
 
 
 def _described(study: StudySpec) -> dict[str, Any]:
@@ -142,16 +150,20 @@ def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None) -> None:
     """Records how it ended, with `folder` (absolute) and the summary's `model`."""
     if entry.store is None:
         return
-    history = run.summary["history"]
+    history, sharpes = run.summary["history"], run.tables["candidates"].get(TRADING_METRIC)
     ending = {
         "status": "finished",
         **_record(entry, run.summary, history),
         "trials": entry.trials,
+        "effective": run.summary["multiple_testing"]["effective_candidates"],
+        "has_sharpes": sharpes is not None,
         "prints": entry.row_hashes.name,
         "folder": out and str(out.absolute()),
         "model": run.summary.get("model"),
     }
     with _storage_errors_logged():
+        if sharpes is not None:
+            Ledger(entry.store).write(entry.run, "sharpes", plain({"sharpes": sharpes.tolist()}))
         _write_ending(entry, ending)
         RowHashStore(entry.store, entry.began["study"]).keep(entry.row_hashes)
 

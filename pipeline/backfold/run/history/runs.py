@@ -5,6 +5,7 @@ from os.path import normpath
 from typing import Any
 
 from backfold.errors import InputError
+from backfold.run.history.trials import earlier_trials
 from backfold.store.digest import digest
 from backfold.store.ledger import Ledger
 from backfold.store.storage_path import StoragePath
@@ -42,4 +43,4 @@ def read_history(study: StudySpec) -> tuple[Runs, int]:
     everything = ledger.runs()
     latest = [run for run in everything if run["study"] == study_id(study)][-1:]
     runs = related_runs(everything, study_identifiers(study) + (latest[0]["marks"] if latest else []))
-    return runs, len(ledger.candidate_keys(run["tried"] for run in runs))
+    return runs, earlier_trials(ledger, runs).candidates

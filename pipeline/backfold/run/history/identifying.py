@@ -1,0 +1,67 @@
+"""What tells a run's trials from those of other runs."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from backfold.data.table import Table
+from backfold.run.history.runs import Runs
+from backfold.store.digest import digest
+from backfold.store.fingerprint import Fingerprints
+from backfold.store.trial_keys import TrialKeys
+from backfold.sweep.plan import Plan
+from backfold.usercode.modules import import_function
+
+_NO_PART_OF_A_TRIAL = {"path", "read", "prepare", "features", "cleared", "periods_per_year"}
+_SAMPLED_ROWS, _REVISED_SHARE = 65, 0.25
+
+
+def candidate_list(plan: Plan) -> dict[str, list[str]]:
+    """As the ledger stores it, with an entry for every candidate, in order."""
+    names, keys = Fingerprints(code=False), TrialKeys()
+    return {
+        "keys": [names.of(one.estimator).hex() for one in plan.candidates],
+        "trials": [keys.of(one.estimator) for one in plan.candidates],
+        "models": [one.model for one in plan.candidates],
+        "params": [one.params for one in plan.candidates],
+    }
+
+
+def setup_of(plan: Plan) -> dict[str, Any]:
+    """A digest of what the candidates share: `prepare`, the features, the label and the trading rules.
+
+    With it comes a sample of the features' values, for `feature_values`.
+    """
+    study, table, trader = plan.study, plan.inputs.table, plan.context.scorer.trader
+    prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
+    sections = [
+        {key: getattr(section, key) for key in sorted(section.changed() - _NO_PART_OF_A_TRIAL)}
+        for section in (study.data, trader and trader.rules)
+        if section
+    ]
+    return {"setup": TrialKeys().of([prepare, sorted(table.features.names), sections]), **_sample(table)}
+
+
+def feature_values(began: dict[str, Any], earlier: Runs) -> str:
+    """Tells apart features that were made anew outside the study, under the same names.
+
+    That shows only on the same labelled rows. On others, the features are taken to be the last run's.
+    """
+    alike = [run for run in earlier if run.get("setup") == began["setup"]]
+    same_rows = [run for run in alike if run["sampled_rows"] == began["sampled_rows"]]
+    for run in reversed(same_rows or alike):
+        changed = sum(old != new for old, new in zip(run["sample"], began["sample"], strict=False))
+        if not same_rows or changed <= _REVISED_SHARE * len(began["sample"]):
+            return run["feature_values"]
+    return digest(began["sample"]).hex() if alike else ""
+
+
+def _sample(table: Table) -> dict[str, Any]:
+    """Which features rise from each sampled row to the next. Other units or rounding hardly change that."""
+    rows, features = np.unique(np.linspace(0, len(table) - 1, _SAMPLED_ROWS).astype(int)), table.features
+    values = features.numbers[rows][:, np.argsort(features.numeric_names)]
+    return {
+        "sampled_rows": digest(table.timeline.time[rows].tolist(), table.labels(rows).tolist()).hex(),
+        "sample": [zlib.crc32(rises.tobytes()) for rises in values[1:] > values[:-1]],
+    }
