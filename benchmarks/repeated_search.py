@@ -91,7 +91,7 @@ def second_look(seed):
 CASES = {
     **{
         f"noise, one run of {count}, {scheme}, {metric}": (partial(one_run, count, scheme, metric), tables)
-        for count, tables in ((10, 60), (50, 30), (200, 8))
+        for count, tables in ((10, 40), (50, 20), (200, 8))
         for scheme in ("CPCV(6,2)", "purged 5-fold", "walk-forward")
         for metric in ("r2", "net_sharpe")
     },

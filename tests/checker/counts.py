@@ -10,7 +10,9 @@ def check(run, compare):
     candidates, splits = len(tables["candidates"]), tables["scores"]["split"].nunique()
     compare.summary("", {"splits": splits, "paths": selected["path"].nunique(), "candidates": candidates})
     compare.summary("fits", {"requested": splits * candidates, "failed": len(tables["failures"])})
-    compare.summary("trials", max(candidates, summary["trials"]) if "history" in summary else candidates)
+    named = [name for name in summary["study"].get("baselines", ()) if isinstance(name, str)]
+    trials = int((~tables["candidates"]["model"].isin(named)).sum())
+    compare.summary("trials", max(trials, summary["trials"]) if "history" in summary else trials)
     # Only a two-sided scheme tests every labelled row. Any other bounds their count from below.
     untested = run.split.get("unseen") or any("lacks a prediction" in note for note in summary["notes"])
     labelled = selected["row"].nunique() if run.two_sided and not untested else None

@@ -19,7 +19,7 @@ def phrases(run, figures):
         **{re.escape(finding["text"]).replace(r"\#", "."): () for finding in run.summary["audit"]},
         r"^.*?(?: \(and # more\))? drifts slowly": [len(run.summary["persistent_features"]) - 1],
         r"(?:shows? skill|skill holds|does not hold) \(p = #\)": lambda: [p(second_test(run))],
-        r"# candidates were tried .* in # runs?, .* about # independent\. .* \(p = #\)": lambda: [
+        r"# candidates were tried .* in # runs?, .* about # independent tests?\. .* \(p = #\)": lambda: [
             figures["trials"],
             figures["multiple_testing.earlier_runs"] + 1,
             figures["multiple_testing.effective_candidates"] + figures["multiple_testing.effective_earlier"],

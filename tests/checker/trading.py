@@ -40,7 +40,9 @@ def check(run, compare):
         compare.column("candidates.parquet net_sharpe", rivals, scores.groupby("candidate")["value"].mean())
     if len(net := paths[median]["net"].to_numpy()) > 1:
         compare.summary("trading.inputs.path", median)
-        compare.summary("trading", _sharpe_tests(net, run.per_year, rivals.dropna(), trials, tried))
+        named = [name for name in study.get("baselines", ()) if isinstance(name, str)]
+        rivals = rivals[~run.tables["candidates"]["model"].isin(named)].dropna()
+        compare.summary("trading", _sharpe_tests(net, run.per_year, rivals, trials, tried))
 
 
 def _figures(returns, per_year):

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
 from scipy.special import owens_t
 
 FROM_THE_LEDGER = ("earlier_candidates", "effective_earlier", "earlier_runs")
@@ -25,15 +26,23 @@ def effective_candidates(run):
     gains = gains.loc[:, (gains.count() >= 20) & (gains.fillna(0).nunique() > 1)]
     if gains.empty:
         return count
-    correlation = (gains - gains.mean()).fillna(0).corr().to_numpy().clip(0, 1)
+    centred = (gains - gains.mean()).fillna(0)
+    correlations = [centred.corr().to_numpy()]
+    if variance := run.summary["multiple_testing"]["lead_variance"]:
+        distances = cdist(centred.T, centred.T, "sqeuclidean")
+        correlations.append(1 - distances / (2 * variance * len(centred)))
+    return max(_hunter(one, count) for one in correlations)
+
+
+def _hunter(correlation, count):
     # The tree takes a weight of 0 for no edge.
-    linked = 2 - minimum_spanning_tree(np.triu(2 - correlation, 1)).data
+    linked = 2 - minimum_spanning_tree(np.triu(2 - correlation.clip(0, 1), 1)).data
     alone = 2 * owens_t(stats.norm.isf(0.05 / count), np.sqrt((1 - linked) / (1 + linked))) / (0.05 / count)
-    return round(count - gains.shape[1] + 1 + alone.sum(), 2)
+    return round(count - len(correlation) + 1 + alone.sum(), 2)
 
 
 def corrected(run, compare, p_value):
-    """What the ledger told the run is taken as given."""
+    """What the ledger told the run is taken as given, and so is `lead_variance`."""
     said, own = run.summary["multiple_testing"], effective_candidates(run)
     earlier = {key: said[key] if "history" in run.summary else 0 for key in FROM_THE_LEDGER}
     on_the_rest = run.two_sided and (run.summary["paths"] > 1 or "nested" in run.tables)
@@ -43,7 +52,9 @@ def corrected(run, compare, p_value):
     others = earlier["effective_earlier"]
     p_value = max(p_value * (1 + others), (winner or 0) * (own + others)) * max(1, earlier["earlier_runs"])
     found = {"effective_candidates": own, "winner_p_value": winner, "p_value": min(1, p_value)}
-    compare.summary("multiple_testing", found | earlier | {"earlier_sharpes": said["earlier_sharpes"]})
+    compare.summary(
+        "multiple_testing", found | earlier | {key: said[key] for key in ("earlier_sharpes", "lead_variance")}
+    )
     return found["p_value"]
 
 

@@ -5,6 +5,7 @@ from benchmarks.repeated_search import Column, noise, run
 from scipy.stats import norm
 from sklearn.linear_model import Ridge
 
+import backfold
 from backfold.stats.multiple_testing import effective_number
 
 
@@ -80,3 +81,25 @@ def test_each_further_run_of_one_candidate_is_tested_more_strictly(tmp_path):
     )
     found = [run(table, Column(), {}, features=[f"x{k}"], store=str(tmp_path)) for k in range(4)]
     assert [one["p_value"] / one["headline"]["p_value"] for one in found] == pytest.approx([1, 2, 6, 12])
+
+
+def columns_study(table, names, store=None, **keys):
+    models = {name: {"column": name} for name in names}
+    data = {"time": "time", "target": "y", "horizon": 1}
+    return backfold.Study({"data": data, "models": models, "checks": [], "store": store} | keys, table)
+
+
+def test_candidates_that_differ_only_in_what_they_add_to_a_baseline_count_in_full():
+    table = noise(0, 11).assign(y=lambda rows: rows["y"] + rows["x10"])
+    table = table.assign(**{f"x{k}": table["x10"] + table[f"x{k}"] / 1000 for k in range(10)})
+    study = columns_study(table, [f"x{k}" for k in range(11)], baselines=["constant", "x10"])
+    found = study.run(workers=0).summary
+    assert found["trials"] == 10
+    assert found["multiple_testing"]["effective_candidates"] > 9
+
+
+def test_a_column_of_predictions_that_is_made_anew_is_a_new_trial(tmp_path):
+    table = noise(0, 2)
+    tables = [table[["time", "y"]].assign(guess=table[name]) for name in ("x0", "x1", "x0")]
+    found = [columns_study(one, ["guess"], str(tmp_path)).run(workers=0).summary for one in tables]
+    assert [one["trials"] for one in found] == [1, 2, 2]

@@ -9,8 +9,9 @@ def about_trials(judged: Judgement) -> list[str]:
     if not (tried := judged.multiple_testing) or not tried.applies:
         return []
     p_value, runs = judged.corrected_p_value, counted(tried.earlier_runs + 1, "run")
+    independent = counted(round(tried.effective), "independent test")
     outcome = "the result still stands" if p_value < LEVEL else "luck could explain the best of them"
     return [
         f"{tried.trials:,} candidates were tried on this data in {runs}, and count as about "
-        f"{tried.effective:,.0f} independent. Allowing for them, {outcome} ({p_text(p_value)})."
+        f"{independent}. Allowing for them, {outcome} ({p_text(p_value)})."
     ]

@@ -7,6 +7,7 @@ import numpy as np
 import scipy  # It loads scipy.cluster on first use.
 from scipy.special import ndtri, owens_t
 
+from backfold.stats.baselines.comparing import Standing
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
 from backfold.stats.scoreboard import Scoreboard, defined_mean
@@ -22,6 +23,8 @@ class MultipleTesting:
     """Distinct candidates, in this run and before."""
     effective_candidates: float
     """This run's."""
+    lead_variance: float | None
+    """See `lead_variance`."""
     winner_p_value: float | None
     """The selected candidate's own, where choosing without a block does not allow for the choice."""
     earlier_candidates: int
@@ -56,30 +59,45 @@ class MultipleTesting:
         return found | {"earlier_sharpes": moments, "p_value": self.p_value(headline)}
 
 
-def effective_candidates(board: Scoreboard, winner: Evidence) -> float:
-    """Of a run. The best constant's scores are taken off, since a hard period is hard for every candidate."""
+def lead_variance(winner: Standing) -> float | None:
+    """The least, over the further baselines that count, of the variance of the periods' leads over one."""
+    with np.errstate(all="ignore"):
+        leads = [(one.model - one.trace).influence.mean(axis=0) / one.shares for one in winner.counted]
+    variances = [float(np.var(lead[np.isfinite(lead)])) for lead in leads if np.isfinite(lead).any()]
+    return min(filter(None, variances), default=None)
+
+
+def effective_candidates(board: Scoreboard, winner: Evidence, variance: float | None) -> float:
+    """Of a run. The best constant's scores are taken off, since a hard period is hard for every candidate.
+
+    Candidates that are alike beside a constant may differ in all that they add to a stronger baseline, so
+    they are also compared on the scale of that lead, whose `variance` is given.
+    """
     scores = board.period_scores()[board.eligible()]
     with np.errstate(all="ignore"):
-        return effective_number(scores - winner.constant.influence[0] / winner.shares)
+        gains = scores - winner.constant.influence[0] / winner.shares
+    return max(effective_number(gains), effective_number(gains, variance) if variance else 1)
 
 
-def effective_number(scores: np.ndarray) -> float:
+def effective_number(scores: np.ndarray, variance: float | None = None) -> float:
     """How many independent tests give luck as good a chance as these (candidates, periods) do, or better.
 
     It is the bound of Hunter (1976) and Worsley (1982): along a tree that joins each candidate to a similar
     one, each adds its chance of passing while that one fails. Counts from eigenvalues are far too low for
-    this, since tests that correlate at 0.5 seldom pass together.
+    this, since tests that correlate at 0.5 seldom pass together. With `variance`, correlations follow from
+    the candidates' differences, as if each had that variance.
     """
     scores = np.where(np.isfinite(scores), scores, np.nan)
-    measured = np.isfinite(scores).sum(axis=1) >= _FEWEST_PERIODS
     centred = np.nan_to_num(scores - defined_mean(scores, axis=1)[:, None])
-    measured &= np.ptp(np.nan_to_num(scores), axis=1) > 0
+    measured = (np.isfinite(scores).sum(axis=1) >= _FEWEST_PERIODS) & centred.any(axis=1)
     count, level = float((~measured).sum()), LEVEL / len(scores)
     for start in range(0, measured.sum(), _MOST_COMPARED):
         part = centred[np.flatnonzero(measured)[start : start + _MOST_COMPARED]]
         count += 1
         if len(part) > 1:
-            # The heights of single linkage are the edges of the shortest tree, as 1 - correlation.
-            gaps = scipy.cluster.hierarchy.linkage(part, "single", "cosine")[:, 2].clip(0, 1)
+            squares = variance * part.shape[1] if variance else (part**2).sum(axis=1, keepdims=True)
+            # The heights of single linkage are the edges of the shortest tree; halved, 1 - correlation.
+            tree = scipy.cluster.hierarchy.linkage(part / np.sqrt(squares), "single", "sqeuclidean")
+            gaps = (tree[:, 2] / 2).clip(0, 1)
             count += 2 * owens_t(ndtri(level), np.sqrt(gaps / (2 - gaps))).sum() / level
     return round(float(count), 2)

@@ -36,7 +36,7 @@ class TrialKeys:
 
     def __init__(self) -> None:
         self._bodies: dict[Any, tuple[bytes, list[Any]]] = {}
-        self._defaults = cache(_defaults)
+        self._defaults: Callable[[type], dict[str, Any]] = cache(_defaults)
 
     def of(self, value: Any) -> str:
         """Covers the value, and all of the user's code that it can reach."""

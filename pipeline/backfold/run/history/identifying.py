@@ -1,11 +1,11 @@
 """What tells a run's trials from those of other runs."""
 
 import zlib
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from backfold.data.table import Table
 from backfold.run.history.runs import Runs
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
@@ -18,13 +18,14 @@ _SAMPLED_ROWS, _REVISED_SHARE = 65, 0.25
 
 
 def candidate_list(plan: Plan) -> dict[str, list[str]]:
-    """As the ledger stores it, with an entry for every candidate, in order."""
+    """As the ledger stores it, with an entry for every candidate that is no baseline, in order."""
     names, keys = Fingerprints(code=False), TrialKeys()
+    tried = list(compress(plan.candidates, plan.selectable))
     return {
-        "keys": [names.of(one.estimator).hex() for one in plan.candidates],
-        "trials": [keys.of(one.estimator) for one in plan.candidates],
-        "models": [one.model for one in plan.candidates],
-        "params": [one.params for one in plan.candidates],
+        "keys": [names.of(one.estimator).hex() for one in tried],
+        "trials": [keys.of(one.estimator) for one in tried],
+        "models": [one.model for one in tried],
+        "params": [one.params for one in tried],
     }
 
 
@@ -40,7 +41,7 @@ def setup_of(plan: Plan) -> dict[str, Any]:
         for section in (study.data, trader and trader.rules)
         if section
     ]
-    return {"setup": TrialKeys().of([prepare, sorted(table.features.names), sections]), **_sample(table)}
+    return {"setup": TrialKeys().of([prepare, sorted(table.features.names), sections]), **_sample(plan)}
 
 
 def feature_values(began: dict[str, Any], earlier: Runs) -> str:
@@ -57,11 +58,20 @@ def feature_values(began: dict[str, Any], earlier: Runs) -> str:
     return digest(began["sample"]).hex() if alike else ""
 
 
-def _sample(table: Table) -> dict[str, Any]:
-    """Which features rise from each sampled row to the next. Other units or rounding hardly change that."""
-    rows, features = np.unique(np.linspace(0, len(table) - 1, _SAMPLED_ROWS).astype(int)), table.features
-    values = features.numbers[rows][:, np.argsort(features.numeric_names)]
+def _sample(plan: Plan) -> dict[str, Any]:
+    """Which features and `column` models rise from each sampled row to the next, whatever their units."""
+    table, features = plan.table, plan.table.features
+    rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLED_ROWS).astype(int))
+    columns = {
+        plan.candidates[number].estimator.column: made.numbers[rows]
+        for number, made in table.predictions.items()
+        if plan.selectable[number] and plan.candidates[number].estimator.column
+    }
+    names, times = sorted(columns), table.timeline.time[rows].tolist()
+    values = np.hstack(
+        [features.numbers[rows][:, np.argsort(features.numeric_names)], *(columns[name] for name in names)]
+    )
     return {
-        "sampled_rows": digest(table.timeline.time[rows].tolist(), table.labels(rows).tolist()).hex(),
+        "sampled_rows": digest(times, table.labels(rows).tolist(), names).hex(),
         "sample": [zlib.crc32(rises.tobytes()) for rises in values[1:] > values[:-1]],
     }

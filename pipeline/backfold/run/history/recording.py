@@ -57,7 +57,7 @@ def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntr
     """Records every candidate before any fit, so that a run that is abandoned still counts."""
     study, shown = plan.study, _described(plan.study)
     if not study.store:
-        return LedgerEntry(plan, len(plan.candidates))
+        return LedgerEntry(plan, int(plan.selectable.sum()))
     store, run, table = store_of(study), unique_name(), plan.inputs.table
     tried = candidate_list(plan)
     began: dict[str, Any] = {
@@ -163,7 +163,8 @@ def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None) -> None:
     }
     with _storage_errors_logged():
         if sharpes is not None:
-            Ledger(entry.store).write(entry.run, "sharpes", plain({"sharpes": sharpes.tolist()}))
+            ratios = sharpes[entry.plan.selectable].tolist()
+            Ledger(entry.store).write(entry.run, "sharpes", plain({"sharpes": ratios}))
         _write_ending(entry, ending)
         RowHashStore(entry.store, entry.began["study"]).keep(entry.row_hashes)
 
