@@ -6,6 +6,7 @@ import numpy as np
 
 from backfold.audit.findings import Finding, joined
 from backfold.report.baselines import label_of
+from backfold.report.trials import about_trials
 from backfold.report.wording import capital, distinct_numbers, metric_label, number, p_text
 from backfold.stats.baselines.comparing import Comparison, Standing
 from backfold.stats.chronology import Decay
@@ -25,6 +26,7 @@ def reasons(
     """`traded` is the headline's Sharpe ratio, with trading."""
     yield from (finding.text for finding in findings if finding.severity == "leak")
     yield from _about_baselines(standing) if standing and standing.counted else _about_skill(judged.headline)
+    yield from about_trials(judged)
     if (p_value := judged.persistence_p_value) is not None:
         yield _about_persistence(judged, p_value)
     yield from (f"Against {test.against}, {p_text(test.p_value)}." for test in judged.further)

@@ -11,12 +11,14 @@ from backfold.audit.persistent_features import persistent_features
 from backfold.metrics.registry import TRADING_METRIC
 from backfold.report.baselines import baseline_facts, strongest_facts
 from backfold.report.reasons import fallback_notes, no_choice_note, reasons
+from backfold.run.correcting import multiple_testing
 from backfold.run.describing import describe
 from backfold.run.state import Run
 from backfold.splits.roles import role_table
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import find_decay, skill_table
 from backfold.stats.evidence import Evidence
+from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.overfitting import overfit_share
 from backfold.stats.performance import (
     returns_table,
@@ -53,10 +55,11 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     plan, selection, scores, results = run.plan, run.selection, run.selection.scores, run.results.values()
     standing, against = selection.standing, selection.winner_against(selection.strongest)
     tables, traded = _tables(plan, selection, against), None
+    tried = multiple_testing(run.entry, selection)
     optional: dict[str, Any] = {}
     if plan.context.scorer.trader:
         traded = selection.traded(TRADING_METRIC)
-        optional["trading"] = _trading(plan, tables, traded.evidence if traded else None, run.entry.trials)
+        optional["trading"] = _trading(plan, tables, traded.evidence if traded else None, tried)
         if traded and traded is not standing:
             tables |= baseline_tables("", traded)
             optional["trading"]["baselines"] = baseline_facts(traded)
@@ -79,6 +82,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         further=[result.test for result in results if result.test],
         persistent=[] if plan.folds.scheme.forward else persistent_features(plan.table),
         forward=forward.headline_evidence if forward else None,
+        multiple_testing=tried,
     )
     described, ranking = describe(plan, run.sweep.fallbacks), tables["candidates"]
     summary = {
@@ -99,6 +103,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "paths": len(plan.folds.paths),
         "candidates": len(plan.candidates),
         "trials": run.entry.trials,
+        "multiple_testing": tried.facts(judged.headline_p_value),
         "fits": {"requested": plan.fits, "reused": run.sweep.reused, "failed": len(scores.failures)},
         "seconds": run.seconds
         | {"cluster": run.executor.waited, "sweep": run.sweep.seconds}
@@ -183,15 +188,15 @@ def _winner(plan: Plan, selection: Selection) -> dict[str, Any]:
     return {"model": candidate.model, "params": candidate.params, **score, "split_means": means}
 
 
-def _trading(plan: Plan, tables: Tables, headline: Evidence | None, trials: int) -> dict[str, Any]:
+def _trading(plan: Plan, tables: Tables, headline: Evidence | None, tried: MultipleTesting) -> dict[str, Any]:
     trader = plan.context.scorer.trader
     assert trader is not None
-    rivals = tables["candidates"][TRADING_METRIC].to_numpy()
+    rivals = tables["candidates"][TRADING_METRIC].to_numpy()[plan.selectable]
     return {
         **{key: getattr(trader.rules, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
         "headline": tested(headline),
         "winner": tables["trading"].drop(columns="path").mean().to_dict(),
-        **sharpe_tests(tables, trader.rules.periods_per_year or 1, rivals, trials),
+        **sharpe_tests(tables, trader.rules.periods_per_year or 1, rivals, tried),
     }
 
 

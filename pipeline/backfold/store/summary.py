@@ -216,6 +216,7 @@ class Summary(Facts):
     paths: int
     candidates: int
     trials: int
+    multiple_testing: dict[str, Any] | None = None
     fits: FitCounts
     seconds: dict[str, Number]
     trading: TradingFacts | None = None

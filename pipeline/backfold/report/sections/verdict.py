@@ -94,7 +94,8 @@ def sealed_card(summary: Summary) -> Card | None:
 def looks_card(summary: Summary) -> Card | None:
     if not summary.history or summary.history.looks < 2:
         return None
-    detail = f"{say.counted(summary.trials, 'candidate')} tried in all; the verdict counts only this run's"
+    allowed = "allows for them" if summary.multiple_testing else "counts only this run's"
+    detail = f"{say.counted(summary.trials, 'candidate')} tried in all; the verdict {allowed}"
     tone: Tone = "warn" if summary.trials > summary.candidates else "neutral"
     return Card("Looks at this data", f"{summary.history.looks:,} runs", detail, tone)
 
