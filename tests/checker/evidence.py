@@ -37,14 +37,20 @@ class Evidence:
         """The lead less its bias, or the correlation on Fisher's scale."""
         if not self.by_correlation:
             bias = max(0, -(self.scored - self.baseline).influence.sum(axis=1).mean())
-            return self.lead._replace(value=self.lead.value - bias)
-        value, error, degrees = self._estimate(scored("correlation", self.paths))
+            return self._estimate(self.scored - self.baseline, test=True)._replace(
+                value=self.lead.value - bias
+            )
+        value, error, degrees = self._estimate(scored("correlation", self.paths), test=True)
         value = np.clip(value, -1 + 1e-12, 1 - 1e-12)
         return Estimate(np.arctanh(value), error / (1 - value**2), degrees)
 
     @cached_property
     def hedged(self):
-        return self._estimate(scored("hedged_sharpe", self.paths)) if self.metric == "net_sharpe" else None
+        return (
+            self._estimate(scored("hedged_sharpe", self.paths), test=True)
+            if self.metric == "net_sharpe"
+            else None
+        )
 
     @property
     def detectable(self):
@@ -58,7 +64,7 @@ class Evidence:
     def interval(self):
         return self.score.interval(self.metric)
 
-    def _estimate(self, found):
+    def _estimate(self, found, test=False):
         first, influence = self.paths[0], found.influence.mean(axis=0)
         degrees = most_degrees(
             len(influence), len(first.steps), self.run.label_steps(self.result, self.metric)
@@ -71,6 +77,8 @@ class Evidence:
             groups, tested = self.run.split.get("groups", 6), self.run.split.get("test_groups", 2)
             between = long_run_variance(found.influence - influence, plain.degrees).mean()
             factor = 1 + min(1, between * (groups - tested) / (tested - 1) / plain.error**2)
+        if test and self.run.summary["paths"] > 1 and self.metric == self.run.metric:
+            return plain.widened(np.sqrt(factor))
         return plain.widened(np.sqrt(factor + (2.5 - factor) * min(1, self._departure / 0.1)))
 
     @cached_property

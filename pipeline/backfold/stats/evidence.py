@@ -118,7 +118,7 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     if (best := baselines.get("best_constant")) is not None:
         guess = np.broadcast_to(best[None, :, :1], (1, len(best), len(first)))
         constant = Trace(*map(np.nan_to_num, metric.influence(first, guess, starts)))
-    found = partial(estimate_on, paths, metric)
+    found, tested = partial(estimate_on, paths, metric), partial(estimate_on, paths, metric, test=True)
     lead = trace - (_joined(trained) if trained else constant)
     return Evidence(
         metric=metric,
@@ -129,8 +129,8 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
         training_baseline=_joined(trained).value if trained else None,
         lead=found(lead),
         baselines=baselines,
-        test=_on_fishers_scale(found(_joined(linked))) if linked else found(lead.unbiased()),
-        hedged=found(_joined(hedged)) if hedged else None,
+        test=_on_fishers_scale(tested(_joined(linked))) if linked else tested(lead.unbiased()),
+        hedged=tested(_joined(hedged)) if hedged else None,
     )
 
 
@@ -158,7 +158,7 @@ def design_degrees(paths: Paths, metric: Metric) -> int:
     return degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
 
 
-def estimate_on(paths: Paths, metric: Metric, trace: Trace) -> Estimate:
+def estimate_on(paths: Paths, metric: Metric, trace: Trace, test: bool = False) -> Estimate:
     """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
@@ -176,8 +176,10 @@ def estimate_on(paths: Paths, metric: Metric, trace: Trace) -> Estimate:
         spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), unadjusted.degrees).mean()
         by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
         inflation = 1 + min(1.0, by_chance / unadjusted.error**2)
-    # An unstable choice of candidate adds chance that the paths do not show.
-    inflation += (_SELECTION_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
+    # An unstable choice of candidate adds chance that the paths do not show. With several paths, the verdict
+    # allows for the choice by testing the winner, and a test that was widened too would allow for it twice.
+    if not (test and len(paths.folds.paths) > 1 and metric.name == paths.scorer.names[0]):
+        inflation += (_SELECTION_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
     return replace(unadjusted, error=unadjusted.error * np.sqrt(inflation))
 
 

@@ -169,7 +169,8 @@ def _comparison(
         gap = replace(gap, scores=np.zeros(len(gap.scores)))
     both = replace(paths, learns=True) if own.learns and not paths.learns else paths
     tested = _log_ratio_of_losses(model, trace, metric) if gap.value else None
-    lead, test = (estimate_on(both, metric, one) for one in (gap, (tested or gap).unbiased()))
+    lead = estimate_on(both, metric, gap)
+    test = estimate_on(both, metric, (tested or gap).unbiased(), test=True)
     hindsight = None
     if isinstance(own, NaivePaths) and planned.key == "entity_mean" and not metric.needs_trading:
         hindsight = own.hindsight_score(metric)
