@@ -146,14 +146,28 @@ class Timeline:
                 return monthly.add(steps, horizon, last=True)[step]
         if horizon.is_duration:
             return self.clock.add(steps, horizon)[step]
-        count, last_step = min(horizon.count(len(steps)), len(steps)), len(steps) - 1
+        return steps[np.minimum(self._reached_steps(horizon), len(steps) - 1)]
+
+    def _reached_steps(self, horizon: Span) -> np.ndarray:
+        """For a horizon in steps. They may lie past the table's last."""
+        steps, step = self.steps, self.step
+        count = min(horizon.count(len(steps)), len(steps))
         if self.entity is None:
-            return steps[np.minimum(step + count, last_step)]
+            return step + count
         visits, visit = np.unique(self.entity.astype(np.int64) * len(steps) + step, return_inverse=True)
         owner, visit_step = np.divmod(visits, len(steps))
         wanted = np.arange(len(visits)) + count
         reached = np.minimum(wanted, np.searchsorted(owner, owner, "right") - 1)
-        return steps[np.minimum(visit_step[reached] + wanted - reached, last_step)][visit]
+        return (visit_step[reached] + wanted - reached)[visit]
+
+    def outlasts(self, horizon: Span | None) -> np.ndarray:
+        """Which labels end after the table does. The timeline must still hold every row."""
+        if not horizon or horizon.is_duration:
+            return self.end > self.steps[-1]
+        # Ends in steps stop at the last one. An entity's later rows are all among those that do.
+        late = self.end == self.steps[-1]
+        late[late] = self.take(late)._reached_steps(horizon) >= len(self.steps)
+        return late
 
     def with_ends(self, ends: pd.Series, labelled: np.ndarray) -> "Timeline":
         """With the label ends that the user states, which every `labelled` row needs."""
