@@ -117,7 +117,6 @@ def test_features_that_give_the_target_are_named_and_no_others(frame, names):
         table((Y > 0) ^ (A > 2.33), x=Y),
         table(A + B + 0.05 * Y > 0, a=A, b=B),
         table(RUNS, last=lagged(RUNS)),
-        table(np.arange(ROWS) > 700, n=np.arange(ROWS)),
         table(Y > 0, name=[f"row {i}" for i in range(ROWS)]),
         table(Y[:40], **{f"n{i}": noise(i + 1, 40) for i in range(300)}),
         table(Y[:60] > 0, **{f"n{i}": noise(i + 1, 60) for i in range(35)}),
@@ -136,6 +135,12 @@ def test_a_panel_of_levels_is_not_given_away_by_its_last_values(keys):
         for level in [size * np.exp(0.01 * noise(size, 400).cumsum())]
     ]
     assert leaks(pd.concat(parts), horizon=1, **keys) == []
+
+
+def test_a_counter_does_not_give_a_class_that_changes_once_but_can_interpolate_it():
+    frame = table(np.arange(ROWS) > 700, n=np.arange(ROWS))
+    assert [one.kind for one in found(frame) if one.severity == "leak"] == ["counter"]
+    assert leaks(frame, split={"scheme": "expanding"}) == []
 
 
 def test_a_rare_class_is_checked_in_a_table_that_is_sampled():

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from backfold.audit.stretch import Stretch
 from backfold.data.table import Table
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 20_000, 500, 1_000_000
 _ROWS_OF_A_RARE_CLASS = 200
+_STRETCH_ROWS, _STRETCH_CELLS = 4000, 100_000
 
 
 def sampled_rows(table: Table) -> np.ndarray:
@@ -25,9 +26,13 @@ class Excerpt:
     table: Table
 
     @cached_property
+    def sample(self) -> np.ndarray:
+        return sampled_rows(self.table)
+
+    @cached_property
     def index(self) -> np.ndarray:
         """The sampled rows, with enough of each class."""
-        table, index = self.table, sampled_rows(self.table)
+        table, index = self.table, self.sample
         if table.classes is None or len(index) == len(table):
             return index
         counts = np.bincount(table.target)
@@ -42,5 +47,23 @@ class Excerpt:
     @cached_property
     def previous(self) -> np.ndarray:
         """For every row of the table, its entity's row before; -1 for a first row."""
-        entity, rows = self.table.timeline.entity, np.arange(len(self.table))
-        return rows - 1 if entity is None else pd.Series(rows).groupby(entity).shift(fill_value=-1).to_numpy()
+        entity, rows = self.table.timeline.entity, self.by_entity
+        if entity is None:
+            return rows - 1
+        previous, owner = np.full(len(rows), -1), entity[rows]
+        previous[rows[1:]] = np.where(owner[1:] == owner[:-1], rows[:-1], -1)
+        return previous
+
+    @cached_property
+    def by_entity(self) -> np.ndarray:
+        """Every row, by entity and then time."""
+        if (entity := self.table.timeline.entity) is None:
+            return np.arange(len(self.table))
+        # NumPy sorts narrow integers in linear time.
+        return np.argsort(entity.astype(np.min_scalar_type(entity.max())), kind="stable")
+
+    @cached_property
+    def stretch(self) -> Stretch:
+        """From the middle, where windows have filled."""
+        count = int(np.clip(_STRETCH_CELLS // len(self.table.features.dtypes), _FEWEST_ROWS, _STRETCH_ROWS))
+        return Stretch(self.table, self.by_entity[max((len(self.table) - count) // 2, 0) :][:count])

@@ -16,6 +16,11 @@ class Finding:
     features: tuple[str, ...] = ()
 
 
+def feature_leak(kind: str, name: str, cause: str, fix: str) -> Finding:
+    text = f"{name!r} {cause}. {fix}. If it is truly known at its row's time, list it in `data.cleared`."
+    return Finding(kind, "leak", text, (name,))
+
+
 def joined(names: Sequence[Any], most: int = 4) -> str:
     """Words for a sentence: a, b and c."""
     shown = [str(name) for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)

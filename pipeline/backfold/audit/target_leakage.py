@@ -47,7 +47,7 @@ def target_leakage(excerpt: Excerpt, cleared: Collection[str]) -> list[Finding]:
             text = f"{name!r} all but gives the target: {how}. {_FIX}"
             findings.append(Finding("gives_target", "leak", text, (name,)))
         else:
-            text = f"{name!r} is very strong alone: {how}. Make sure that it is known at the row's time."
+            text = f"{name!r} is very strong alone: {how}. {_FIX}"
             findings.append(Finding("strong", "note", text, (name,)))
     for columns, how in detector.combinations(values, free):
         combined = [names[column] for column in columns]
