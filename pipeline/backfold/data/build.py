@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.data.dtypes import decoded, holds_numbers
 from backfold.data.labels.making import make_label
+from backfold.data.labels.maturity import immature
 from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline
@@ -58,7 +59,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
 
     target, every_row = _labels(data, rows, roles)
-    labelled = np.flatnonzero(target.notna())
+    unfinished = np.zeros(len(target), bool) if data.label else immature(target, every_row, data.horizon)
+    labelled = np.flatnonzero(target.notna() & ~unfinished)
     if not len(labelled):
         raise InputError(f"The target {data.target!r} is missing in every row, so there is nothing to learn.")
     if classify is None:
@@ -75,6 +77,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         by_uniqueness=data.weight == "uniqueness",
         half_life=data.half_life,
         prices=_prices(rows.column(roles["price"]), every_row) if "price" in roles else None,
+        label_column=_numbers(rows.column(roles["label"]), "label column")[labelled] if data.label else None,
+        immature=int(unfinished.sum()),
     )
 
 
@@ -118,7 +122,8 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
             )
     predicted = [name for role, name in roles.items() if role.startswith(_MODEL_COLUMN)]
     for name in data.cleared:
-        find_column(frame[list(dict.fromkeys(names + predicted))], name, "cleared")
+        if name not in (data.target, roles.get("price")):
+            find_column(frame[list(dict.fromkeys(names + predicted))], name, "cleared")
     return names
 
 
