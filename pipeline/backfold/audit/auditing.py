@@ -8,8 +8,7 @@ import pandas as pd
 from backfold.audit.duplicates import duplicates, ties
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
-from backfold.audit.long_labels import long_labels
-from backfold.audit.target_leakage import target_leakage
+from backfold.audit.table_checks import faulty_labels, leaking_features
 from backfold.audit.time_proxies import time_proxies
 from backfold.data.table import Features
 from backfold.fitting.traits import unguarded
@@ -26,23 +25,23 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     OverlapCheck(table.timeline).check(plan.folds, "Split")
     excerpt, cleared = Excerpt(table), cleared_features(plan)
     findings = [
-        *target_leakage(excerpt, cleared),
+        *leaking_features(excerpt, plan.study, cleared),
         *_leaking_columns(plan, cleared),
         *check_findings,
-        # A label that backfold made has the right end by construction.
-        *(() if data.label else long_labels(excerpt)),
-        *time_proxies(excerpt, cleared),
+        *faulty_labels(excerpt, plan.study, plan.folds),
+        *time_proxies(excerpt, cleared, plan.folds),
         *_unguarded_models(plan),
-        *duplicates(table),
+        *duplicates(table, plan.folds, data.target in data.cleared),
         *ties(table),
     ]
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 def cleared_features(plan: Plan) -> set[str]:
-    columns = [model.column for model in plan.study.models.values() if model.column]
-    empty = pd.DataFrame(columns=list(dict.fromkeys([*plan.table.features.names, *columns])))
-    return {find_column(empty, name, "cleared") for name in plan.study.data.cleared}
+    data, price = plan.study.data, plan.study.trading and plan.study.trading.price
+    columns = [*(model.column for model in plan.study.models.values()), data.target, price]
+    empty = pd.DataFrame(columns=list(dict.fromkeys([*plan.table.features.names, *filter(None, columns)])))
+    return {find_column(empty, name, "cleared") for name in data.cleared}
 
 
 def _leaking_columns(plan: Plan, cleared: set[str]) -> Iterator[Finding]:
@@ -50,7 +49,7 @@ def _leaking_columns(plan: Plan, cleared: set[str]) -> Iterator[Finding]:
     for number, made in plan.table.predictions.items():
         if (column := plan.candidates[number].estimator.column) and plan.selectable[number]:
             table = replace(plan.table, features=Features({column: made.numbers.dtype}, made.numbers))
-            yield from target_leakage(Excerpt(table), cleared)
+            yield from leaking_features(Excerpt(table), plan.study, cleared)
 
 
 def _unguarded_models(plan: Plan) -> Iterator[Finding]:
