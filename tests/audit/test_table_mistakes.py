@@ -303,6 +303,13 @@ def test_the_highest_count_and_the_rate_so_far_must_wait_for_the_horizon():
     assert leaks(frame, horizon=4) == [("later_values", "high"), ("later_values", "rate")]
 
 
+@pytest.mark.parametrize(("centred", "kinds"), [(True, ["later_values"]), (False, [])])
+def test_a_column_of_predictions_is_audited_where_there_is_no_feature(centred, kinds):
+    frame = table(SALES.shift(-1), forecast=SALES.rolling(5, center=centred, min_periods=1).mean())
+    study = {"data": {"time": "t", "target": "y", "horizon": 1}, "models": {"m": {"column": "forecast"}}}
+    assert [one.kind for one in audit(make_plan(load_inputs(StudySpec.checked(study), frame)))] == kinds
+
+
 def test_a_total_that_is_cut_short_is_left_out():
     total = SALES[::-1].rolling(30, min_periods=1).sum()[::-1].shift(-1, fill_value=0)
     assert len(planned(table(total), horizon=30).table) == N - 30

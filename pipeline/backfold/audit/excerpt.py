@@ -65,5 +65,6 @@ class Excerpt:
     @cached_property
     def stretch(self) -> Stretch:
         """From the middle, where windows have filled."""
-        count = int(np.clip(_STRETCH_CELLS // len(self.table.features.dtypes), _FEWEST_ROWS, _STRETCH_ROWS))
+        columns = max(len(self.table.features.dtypes), 1)
+        count = int(np.clip(_STRETCH_CELLS // columns, _FEWEST_ROWS, _STRETCH_ROWS))
         return Stretch(self.table, self.by_entity[max((len(self.table) - count) // 2, 0) :][:count])
