@@ -310,6 +310,12 @@ def test_a_column_of_predictions_is_audited_where_there_is_no_feature(centred, k
     assert [one.kind for one in audit(make_plan(load_inputs(StudySpec.checked(study), frame)))] == kinds
 
 
+def test_the_mean_of_the_known_labels_of_tied_rows_is_fair():
+    frame = table(FRAUD).assign(t=T // 5)
+    frame["rate"] = frame["y"].groupby(frame["t"]).transform("mean").shift(5)
+    assert leaks(frame, horizon=1) == []
+
+
 def test_a_total_that_is_cut_short_is_left_out():
     total = SALES[::-1].rolling(30, min_periods=1).sum()[::-1].shift(-1, fill_value=0)
     assert len(planned(table(total), horizon=30).table) == N - 30

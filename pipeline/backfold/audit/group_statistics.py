@@ -77,14 +77,14 @@ def _statistic(excerpt: Excerpt, column: int) -> str | None:
     runs = np.cumsum(x != stretch.lead(x, -1))
     # A target that was shifted back from a column is that column again once its label has ended.
     shifted = stretch.lead(stretch.target, -stretch.label_lag)
-    for y in (stretch.target, shifted):
+    for y in (stretch.target, shifted) if stretch.in_order else (stretch.target,):
         if what := _matches(runs, x, y):
             return what
     whole = np.ascontiguousarray(table.features.numbers[:, column], float)
     groups = pd.factorize(whole)[0]
     if what := _matches(groups, whole, table.target):
         return what
-    if len(stretch.rows) < len(table):
+    if len(stretch.rows) < len(table) or not stretch.in_order:
         return None
     groups = groups[stretch.rows]
     # A mean across entities of what is known at one time is fair.
