@@ -109,6 +109,10 @@ class Table:
     """With trading: (time steps, entities), NaN where there is no price."""
     predictions: dict[int, Predictions] = field(default_factory=dict)
     """Those of the `column` and `function` models, by candidate."""
+    label_column: np.ndarray | None = None
+    """With `label`: the column that it is made from, for the audit."""
+    immature: int = 0
+    """How many of the unlabelled rows had a label that had evidently not ended."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -147,6 +151,7 @@ class Table:
             features=self.features.take(index),
             target=self.target[index],
             row=self.row[index],
+            label_column=None if self.label_column is None else self.label_column[index],
             weight=None if self.weight is None else self.weight[index],
             prices=None if self.prices is None else self.prices[: len(timeline.steps)],
             predictions={number: one.take(index) for number, one in self.predictions.items()},
