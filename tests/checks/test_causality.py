@@ -113,12 +113,14 @@ def test_what_could_not_be_checked_is_said():
     def unseeded(frame):
         return honest(frame).assign(dice=np.random.default_rng().random(len(frame)))
 
-    def whole_only(frame):
-        assert len(frame) == 200
+    calls = iter([1])
+
+    def only_once(frame):
+        next(calls)
         return honest(frame)
 
     assert [(one.severity, one.features) for one in findings(prices(), unseeded)] == [("warning", ("dice",))]
-    assert "failed on every" in findings(prices(), whole_only)[0].text
+    assert "failed on every" in findings(prices(), only_once)[0].text
 
 
 @pytest.mark.parametrize("time", ["t", "day"])

@@ -350,7 +350,12 @@ class Untagged:
 )
 def test_rows_of_one_class_give_a_model_that_predicts_it(estimator):
     sample = panel(labels=["up"], weighted=True)
-    forecast = forecast_with(clone_and_fit(estimator, sample), sample.features[:1], np.array(["down", "up"]))
+    forecast = forecast_with(
+        clone_and_fit(estimator, sample),
+        sample.features[:1],
+        np.array(["down", "up"]),
+        sample.timeline.take(slice(1)),
+    )
     assert forecast.ravel().tolist() == [1, 1, 0, 1]
 
 

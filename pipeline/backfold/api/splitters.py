@@ -248,7 +248,7 @@ def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: An
         model = clone_and_fit(estimator, sample)
         for path, block in np.argwhere(folds.paths == split):
             test = folds.blocks[block].rows.index(timeline)
-            forecast = forecast_with(model, _safe_indexing(X, order[test]), classes)
+            forecast = forecast_with(model, _safe_indexing(X, order[test]), classes, timeline.take(test))
             times = timeline.clock.times(timeline.time[test])
             keys = {"row": order[test], "time": times, "path": path, "split": split}
             parts.append(pd.DataFrame(keys | prediction_columns(forecast, classes)))

@@ -8,6 +8,7 @@ import pandas as pd
 from backfold.audit.duplicates import duplicates, ties
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
+from backfold.audit.look_ahead.functions import look_aheads
 from backfold.audit.table_checks import faulty_labels, leaking_features
 from backfold.audit.time_proxies import time_proxies
 from backfold.data.table import Features
@@ -27,6 +28,7 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     findings = [
         *leaking_features(excerpt, plan.study, cleared),
         *_leaking_columns(plan, cleared),
+        *(() if "causality" in plan.study.checks else look_aheads(plan, cleared)),
         *check_findings,
         *faulty_labels(excerpt, plan.study, plan.folds),
         *time_proxies(excerpt, cleared, plan.folds),
@@ -34,7 +36,11 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
         *duplicates(table, plan.folds, data.target in data.cleared),
         *ties(table),
     ]
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    return gravest_first(findings)
+
+
+def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 def cleared_features(plan: Plan) -> set[str]:

@@ -1,4 +1,4 @@
-"""Tests that no feature that `prepare` makes depends on later rows."""
+"""The look-ahead audit in its thorough form: on the whole table, and at more times."""
 
 from backfold.audit.findings import Finding
 from backfold.checks.base import Check
@@ -9,6 +9,6 @@ class Causality(Check):
 
     def audit(self) -> list[Finding]:
         from backfold.audit.auditing import cleared_features
-        from backfold.audit.look_ahead import look_aheads
+        from backfold.audit.look_ahead.functions import look_aheads
 
-        return look_aheads(self.plan, cleared_features(self.plan))
+        return look_aheads(self.plan, cleared_features(self.plan), thorough=True)

@@ -15,6 +15,7 @@ from backfold.data.intervals import timeline_of
 from backfold.data.timeline import run_starts
 from backfold.errors import InputError, suggest
 from backfold.fitting.inner_cv.folds import purged_tail
+from backfold.fitting.row_times import times_given
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import clone_and_fit
 from backfold.study.scheme import Scheme
@@ -141,7 +142,10 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
                 f"TemporalEnsemble has no room for its validation tail. Lower `validation_fraction`. {error}"
             ) from None
         outcomes = tail.target[:, None] == self.classes_ if is_classifier(self) else tail.target
-        outputs = (self._output(model, tail.features) for model in self._fit_windows(head))
+        outputs = []
+        for model in self._fit_windows(head):
+            with times_given(model, tail.timeline):
+                outputs.append(self._output(model, tail.features))
         errors = np.array([np.average((output - outcomes) ** 2, 0, tail.weight).sum() for output in outputs])
         return errors.min() / errors if errors.min() else (errors == 0).astype(float)
 

@@ -12,6 +12,8 @@ import numpy as np
 from sklearn.base import clone
 
 from backfold.data.table import Table
+from backfold.data.timeline import Timeline
+from backfold.fitting.predicting import transform_with
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import fit_transformer
 from backfold.splits.rows import Rows
@@ -38,11 +40,11 @@ class TransformedData:
         sample = replace(sample, features=features, target=sample.target.copy(), weight=_copy(sample.weight))
         return TransformedData(sample, test, self.warned)
 
-    def after(self, step: Any) -> "TransformedData":
+    def after(self, step: Any, test_timeline: Timeline) -> "TransformedData":
         """The step may write into this data."""
         with warnings.catch_warnings(record=True) as caught:
             features = fit_transformer(fitted := clone(step), self.sample)
-            test = fitted.transform(self.test)
+            test = transform_with(fitted, self.test, test_timeline)
         warned = (*self.warned, *(one.message for one in caught))
         return TransformedData(replace(self.sample, features=features), test, warned)
 
@@ -68,6 +70,10 @@ class FoldData:
         return self.train.index(self.table.timeline)
 
     @cached_property
+    def test_timeline(self) -> Timeline:
+        return self.table.timeline.take(self.test_index)
+
+    @cached_property
     def one_class(self) -> bool:
         return has_one_class(self.table, self.train_index)
 
@@ -87,7 +93,7 @@ class FoldData:
         done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
         transformed = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
         for key in keys[done:]:
-            transformed = transformed.after(transformers[key])
+            transformed = transformed.after(transformers[key], self.test_timeline)
             if key in self.forks:
                 self._outputs[key], transformed = transformed, transformed.copy()
                 self.preparing = max(self.preparing, time.perf_counter() - began)

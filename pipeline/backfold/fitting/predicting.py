@@ -4,11 +4,24 @@ from typing import Any
 
 import numpy as np
 
+from backfold.data.timeline import Timeline
+from backfold.fitting.row_times import times_given
 from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE
 from backfold.study.estimators import steps_of
 
 
-def forecast_with(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
+def forecast_with(model: Any, features: Any, classes: np.ndarray | None, timeline: Timeline) -> np.ndarray:
+    """`timeline` is that of the rows in `features`."""
+    with times_given(model, timeline):
+        return _forecast(model, features, classes)
+
+
+def transform_with(step: Any, features: Any, timeline: Timeline) -> Any:
+    with times_given(step, timeline):
+        return step.transform(features)
+
+
+def _forecast(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarray:
     # Step by step, as in the sweep: a pipeline's own methods refuse a class without scikit-learn's tags.
     *transformers, model = steps_of(model)
     for transformer in transformers:

@@ -9,6 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from backfold.data.table import Table
 from backfold.data.timeline import Timeline
+from backfold.fitting.row_times import row_times
 from backfold.study.scheme import Scheme
 
 
@@ -41,9 +42,9 @@ class Sample:
 
     def intervals(self) -> pd.DataFrame:
         """Each row's `time`, `label_end` and, if there is one, `entity`, in the input's types."""
-        line = self.timeline
-        frame = pd.DataFrame({"time": line.clock.times(line.time), "label_end": line.clock.times(line.end)})
-        return frame if line.entity is None else frame.assign(entity=pd.Index(line.entities)[line.entity])
+        frame = row_times(self.timeline)
+        frame.insert(1, "label_end", self.timeline.clock.times(self.timeline.end))
+        return frame
 
     def take(self, index: np.ndarray) -> "Sample":
         weight = None if self.weight is None else self.weight[index]

@@ -20,6 +20,8 @@ from backfold.fitting.inner_cv.folds import inner_folds
 from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
+from backfold.fitting.predicting import transform_with
+from backfold.fitting.row_times import times_given
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import is_a, needs_guard, own_cv
 from backfold.private_apis import metadata_requests
@@ -49,7 +51,7 @@ def fit_transformer(step: Any, sample: Sample) -> Any:
 
 def _fit(estimator: Any, method: str, sample: Sample) -> Any:
     if method == "fit_transform" and not hasattr(estimator, method):
-        return fit_model(estimator, sample).transform(sample.features)
+        return transform_with(fit_model(estimator, sample), sample.features, sample.timeline)
     weighted = sample.weight is not None
     # Routing could give a pipeline's weights to its earlier steps too, which a shared step never gets.
     routed_pipeline = weighted and isinstance(estimator, Pipeline) and _routing_is_on()
@@ -137,6 +139,8 @@ def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
     """Gives it its inner folds and intervals, and guards the estimators inside it."""
     params = {"intervals": sample.intervals()} if traits.takes_intervals(estimator) else {}
     with ExitStack() as changes:
+        if method == "fit_transform":
+            changes.enter_context(times_given(estimator, sample.timeline, nested=False))
         if own_cv(estimator) == "open":
             changes.enter_context(overridden(estimator, cv=inner_folds(estimator, sample)))
         if is_a(estimator, "StackingRegressor") and estimator.final_estimator is None:

@@ -1,10 +1,11 @@
 """What an unfitted estimator would do with its rows. Quick, as it is asked before every fit."""
 
 from functools import lru_cache
-from inspect import Parameter, signature
+from inspect import Parameter, isfunction, signature
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.utils import get_tags
 
 from backfold.data.table import Features
@@ -35,6 +36,7 @@ _SHUFFLERS = ("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit")
 _PASS_WEIGHTS_ON = (*for_both_tasks("Stacking", "Voting"), "RFE", "TransformedTargetRegressor")
 _WEIGHT_BY_DRAWING = (*for_both_tasks("Bagging"), "AdaBoostRegressor")
 LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
+_APPLYING = ("predict", "predict_proba", "decision_function", "transform")
 _READ_NAMES = {"ColumnTransformer", "FunctionTransformer"}
 _NAMING_PARAMS = ("categorical_features", "monotonic_cst", "monotone_constraints", "interaction_constraints")
 
@@ -77,6 +79,31 @@ def _reads_names(part: Any) -> bool:
 
 def takes_intervals(estimator: Any) -> bool:
     return "intervals" in _fit_parameters(estimator.__class__)
+
+
+@lru_cache(maxsize=512)
+def timed_methods(kind: type) -> tuple[str, ...]:
+    """The methods for new rows that ask for those rows' times."""
+    methods = {name: getattr(kind, name, None) for name in _APPLYING}
+    return tuple(
+        name for name, one in methods.items() if isfunction(one) and "intervals" in signature(one).parameters
+    )
+
+
+def asks_for_times(estimator: Any) -> bool:
+    """Whether it, or an estimator inside it, has such a method."""
+    return bool(timed_methods(estimator.__class__)) or any(map(asks_for_times, children(estimator)))
+
+
+def may_mix_rows(estimator: Any) -> bool:
+    """Whether its answer for a row could depend on the other rows. That of the known libraries cannot."""
+    return any(map(_may_mix_rows, parts(estimator)))
+
+
+def _may_mix_rows(part: Any) -> bool:
+    functions = [getattr(part, name, None) for name in ("func", "inverse_func")]
+    known = type(part).__module__.startswith((*LIBRARIES, "catboost.", "backfold."))
+    return not known or any(callable(one) and not isinstance(one, np.ufunc) for one in functions)
 
 
 def takes_sample(estimator: Any) -> bool:
@@ -128,6 +155,7 @@ def needs_guard(estimator: Any, rows: int) -> bool:
     """Whether fitting it on so many rows involves time: a split of its own, or the label intervals."""
     return bool(
         takes_intervals(estimator)
+        or timed_methods(estimator.__class__)
         or takes_sample(estimator)
         or stopper(estimator, rows)
         or own_cv(estimator)

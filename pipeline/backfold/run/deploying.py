@@ -17,6 +17,7 @@ from backfold.data.preparing.lookback import Lookback, measure_lookback
 from backfold.data.preparing.new_rows import features_like, prepare_new_rows
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.table import Features
+from backfold.data.timeline import Timeline
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fast_paths.precomputed import as_forecast
@@ -96,10 +97,14 @@ class DeployedModel:
 
     def _fitted_columns(self, rows: Prepared, data: Data) -> dict[str, Any]:
         features = features_like(rows, data, self.dtypes, self.categories)
+        entity = rows.column(rows.entity_column) if rows.entity_column else None
+        # A model that reads the hour learned it in the study's zone.
+        zone = getattr(self.cutoff, "tz", None)
+        timeline = Timeline.of(rows.times.dt.tz_convert(zone) if zone else rows.times, entity)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
             with config_context(**self.config or {}):
-                forecast = forecast_with(self.estimator, inputs, self.classes)
+                forecast = forecast_with(self.estimator, inputs, self.classes, timeline)
         except Exception as error:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"

@@ -38,7 +38,7 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     )
     if fitted:
         _check_missing(tuple(one for one in candidates if not one.unfitted), table)
-    reruns = "causality" in study.checks or (study.deploy and (study.data.prepare or study.has_functions))
+    reruns = study.data.prepare or (study.deploy and study.has_functions)
     prepared = rows if len(fitted) < len(candidates) else None
     return Inputs(study, candidates, table, source if reruns else None, prepared)
 

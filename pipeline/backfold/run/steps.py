@@ -6,7 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from backfold.audit.auditing import audit
+from backfold.audit.auditing import audit, gravest_first
+from backfold.audit.look_ahead.estimators import model_look_aheads
+from backfold.audit.look_ahead.functions import selected_look_aheads
 from backfold.checks import check_named
 from backfold.checks.base import Check
 from backfold.errors import InputError
@@ -78,7 +80,10 @@ def assemble(run: Run) -> None:
 
 
 def checks(run: Run) -> None:
-    """Runs the checks."""
+    """Audits the predictions of the user's own estimators, and runs the checks."""
+    found = model_look_aheads(run.executor, run.selection)
+    found += selected_look_aheads(run.plan, run.selection.selected, run.findings)
+    run.findings = gravest_first([*run.findings, *found])
     run.results = {}
     for check in run.checks:
         with run.optional(_left_out(check), check):

@@ -153,8 +153,8 @@ class StudySpec(Section):
             "`store_limit` has no effect without a `store`. Remove it.": (
                 "store_limit" in self.changed() and not self.store
             ),
-            "The causality check examines `data.prepare`, and there is none. Remove the check.": (
-                "causality" in self.checks and data.prepare is None
+            "The causality check examines `data.prepare` and functions, and there is none. Remove it.": (
+                "causality" in self.checks and data.prepare is None and not self.has_functions
             ),
             "data.features: an estimator needs at least 1 feature. List some, or leave the key out.": (
                 data.features == () and self.has_estimators

@@ -77,10 +77,11 @@ def _block_importances(context: Context, task: _Task, block: int, model: Any, na
     table = context.table
     index = task.blocks[block].index(table.timeline)
     outcomes, metric = context.scorer.outcomes(index, task.train), context.scorer.metrics[0]
+    timeline = table.timeline.take(index)
     rows_at = table.features.frame if named else table.features.matrix
 
     def score(features: Any) -> float:
-        return metric.score(outcomes, forecast_with(model, features, table.classes)[None])[0]
+        return metric.score(outcomes, forecast_with(model, features, table.classes, timeline)[None])[0]
 
     intact, random, pool = rows_at(index), np.random.default_rng([task.seed, block]), _pool(table, index)
     scores = np.empty((int(np.clip(_ROWS_TO_REPEAT // len(index), 1, _MOST_REPEATS)), intact.shape[1]))

@@ -38,7 +38,7 @@ class CloneAndFit:
         data = fold_data.transformed({} if fold_data.one_class else spec.transformers, spec.named)
         with spec.validated():
             model = clone_and_fit(spec.model, data.sample, cloner=spec.clone)
-        return [forecast_with(model, data.test, fold_data.table.classes)]
+        return [forecast_with(model, data.test, fold_data.table.classes, fold_data.test_timeline)]
 
 
 CLONE_AND_FIT = CloneAndFit()

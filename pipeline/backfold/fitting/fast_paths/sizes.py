@@ -64,7 +64,8 @@ class SizesPath:
         kind = _KINDS[type(largest.model).__name__]
         if kind in ("histogram", "stages"):
             return list(_staged(model, kind, sizes, transformed.test, classes))
-        return [forecast_with(_first(model, kind, size), transformed.test, classes) for size in sizes]
+        test, timeline = transformed.test, fold_data.test_timeline
+        return [forecast_with(_first(model, kind, size), test, classes, timeline) for size in sizes]
 
 
 def _size_name(model: Any) -> str:

@@ -1,0 +1,72 @@
+"""A user's `predict` and `transform` can ask for their rows' times."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import VotingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import backfold
+
+
+def hour_and_shop(intervals):
+    assert list(intervals) == ["time", "entity"]
+    return (intervals["time"].dt.hour + 100.0 * (intervals["entity"] == "b")).to_numpy()
+
+
+class Timed(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.fitted_ = True
+        return self
+
+    def predict(self, X, *, intervals):
+        return hour_and_shop(intervals)
+
+
+class Hours(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.fitted_ = True
+        return self
+
+    def transform(self, X, *, intervals):
+        return hour_and_shop(intervals)[:, None]
+
+
+def table():
+    times = pd.date_range("2021", periods=200, freq="h", tz="Asia/Tokyo").repeat(2)
+    frame = pd.DataFrame({"time": times, "entity": ["a", "b"] * 200})
+    return frame.assign(y=hour_and_shop(frame), x=np.random.default_rng(0).normal(size=400))
+
+
+MODELS = [
+    Timed(),
+    make_pipeline(StandardScaler(), Timed()),
+    make_pipeline(Hours(), LinearRegression()),
+    make_pipeline(ColumnTransformer([("hours", Hours(), ["x"])]), LinearRegression()),
+    VotingRegressor([("a", Timed()), ("b", make_pipeline(Hours(), LinearRegression()))]),
+    backfold.TemporalEnsemble(Timed(), weights="performance"),
+]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_times_reach_the_sweep_the_checks_and_the_saved_model(model, tmp_path):
+    frame, keys = table(), {"time": "time", "entity": "entity", "target": "y", "horizon": 1, "workers": 0}
+    checks = ["shuffled", "walk_forward", "importance"]
+    result = backfold.backtest(frame, model, checks=checks, out=tmp_path / "run", **keys)
+    assert result.summary["fits"]["failed"] == 0
+    assert not [note for note in result.summary["notes"] if "left out" in note]
+    assert not {one["kind"] for one in result.summary["audit"]} & {"looks_ahead", "causality"}
+    elsewhere = frame.assign(time=frame["time"].dt.tz_convert("UTC")).sample(frac=1, random_state=0)
+    for made, rows in (result.predictions, frame), (result.predict(elsewhere), elsewhere):
+        np.testing.assert_allclose(made["prediction"], rows["y"].to_numpy()[made["row"]], atol=1e-8)
+
+
+def test_times_reach_out_of_fold_predictions():
+    frame = table()
+    cv = backfold.Expanding(3, horizon=1, time="time", entity="entity")
+    made = backfold.out_of_fold_predict(Timed(), frame, frame["y"], cv)
+    np.testing.assert_array_equal(made["prediction"], frame["y"][made["row"]])
