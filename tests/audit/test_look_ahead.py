@@ -385,3 +385,39 @@ def test_labels_with_their_own_ends_may_be_read_once_those_have_passed():
     keys = {"target": "fraud", "entity": None, "horizon": None, "label_end": "end", "features": ["f"]}
     assert audit(frame, known, **keys) == []
     assert [one.features for one in audit(frame, unknown, **keys)] == [("f",)]
+
+
+def _same_row_return(lag):
+    def prepare(rows):
+        change = rows.groupby("e")["p"].pct_change()
+        momentum = change.groupby(rows["e"]).transform(lambda own: own.ewm(span=8).mean().shift(lag))
+        return rows.assign(momentum=momentum.fillna(0), y=change)
+
+    return prepare
+
+
+@pytest.mark.parametrize("shape", ["series", "panel"])
+@pytest.mark.parametrize(("lag", "leaks"), [(0, [("momentum",)]), (1, [])])
+def test_a_label_that_is_not_shifted_leaks_unless_the_features_lag(shape, lag, leaks):
+    data = {"time": "t", "entity": "e", "target": "y", "horizon": 1, "features": ["momentum", "x"]}
+    study = {
+        "data": data | {"prepare": _same_row_return(lag)},
+        "models": {"m": {"estimator": DummyRegressor()}},
+    }
+    found = backfold.Study(study | {"store": None}, market(shape)).plan().findings
+    assert [one.features for one in found if "not shifted" in one.text] == leaks
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet, pd.DataFrame.to_pickle])
+def test_the_audit_never_overwrites_a_file_that_prepare_writes(tmp_path, write):
+    def prepare(rows, file=tmp_path / "features"):
+        write(made := rows.assign(y=rows["ahead"]), file)
+        if not (tmp_path / "first").exists():
+            (tmp_path / "first").write_bytes(file.read_bytes())
+        return made
+
+    data = {"time": "t", "target": "y", "horizon": 5, "features": ["x"], "prepare": prepare}
+    study = {"data": data, "models": {"m": {"estimator": DummyRegressor()}}, "store": None}
+    found = backfold.Study(study, market("series")).plan().findings
+    assert (tmp_path / "features").read_bytes() == (tmp_path / "first").read_bytes()
+    assert any(one.severity == "warning" and "Write files elsewhere" in one.text for one in found)

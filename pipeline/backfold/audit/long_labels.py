@@ -87,6 +87,9 @@ def _summed_steps(labels: np.ndarray, entity: np.ndarray, steps: int, classes: b
     length = 2 + int(of_changes[2:].argmin())
     spike, others = -of_changes[length], np.delete(of_changes[: 2 * length + 2], [0, 1, length])
     if classes:
+        # A state that is recorded in blocks of one size changes only at multiples of it.
+        if (np.diff(np.flatnonzero(changes)) % length == 0).mean() > 0.9:
+            return None
         # The sign of such a sum keeps only 1 / sqrt(8 L) of the spike.
         lone = spike > max(0.6 / np.sqrt(8 * length), np.abs(others).max() / 0.8)
         fades = levels[length // 2] > 0.22 and np.abs(levels[length : 2 * length + 4]).max() < 0.3 * levels[1]

@@ -9,6 +9,7 @@ from backfold.audit.interpolation import interpolated_features, interpolated_lab
 from backfold.audit.label_ends import early_outcomes, immature_labels
 from backfold.audit.later_values import later_values
 from backfold.audit.long_labels import long_labels
+from backfold.audit.overwritten import overwritten
 from backfold.audit.prices import find_market, known_moves, untradable_price
 from backfold.audit.recorded_afterwards import recorded_afterwards
 from backfold.audit.target_leakage import target_leakage
@@ -22,6 +23,7 @@ def leaking_features(excerpt: Excerpt, study: StudySpec, cleared: Collection[str
     price = market.price if market else None
     checks: list[Callable[[set[str]], list[Finding]]] = [
         lambda skipped: target_leakage(excerpt, skipped),
+        lambda skipped: overwritten(stretch, skipped),
         lambda skipped: later_values(stretch, price, skipped),
         lambda skipped: group_statistics(excerpt, skipped),
         lambda skipped: leave_one_out_means(excerpt, skipped),

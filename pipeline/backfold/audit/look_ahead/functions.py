@@ -19,6 +19,8 @@ from backfold.audit.look_ahead.inputs import (
 )
 from backfold.audit.look_ahead.outputs import Output
 from backfold.audit.look_ahead.probing import Prober
+from backfold.audit.look_ahead.read_only import native_writer
+from backfold.audit.look_ahead.unshifted import unshifted_label
 from backfold.data.predictions import Predictions
 from backfold.data.preparing.prepare import Prepared, prepare_rows
 from backfold.data.timeline import Timeline
@@ -78,6 +80,8 @@ def _prediction_names(plan: Plan, number: int) -> list[str]:
 
 
 def _audit_function(plan: Plan, number: int, thorough: bool) -> list[Finding]:
+    if writer := native_writer(plan.candidates[number].estimator.function):
+        return [_writes(f"models.{plan.candidates[number].model}", writer)]
     (history, origin), names = function_history(plan), _prediction_names(plan, number)
     rows, describe = plan.inputs.prepared, plan.table.timeline.describe
     assert rows is not None
@@ -119,9 +123,10 @@ def _audit_function(plan: Plan, number: int, thorough: bool) -> list[Finding]:
 def _from_labels(plan: Plan, labels: Sequence[str]) -> str:
     horizon = plan.study.data.horizon
     lag = f"Lag it by at least the horizon, {horizon}" if horizon else "Lag it by at least one step"
+    fix = "Use only labels whose `label_end` has passed" if horizon is None else lag
     return (
-        f"is made from values of {listed(labels)} that were not yet known: the row's own label, or one that "
-        f"had not ended. {'Use only labels whose `label_end` has passed' if horizon is None else lag}."
+        f"is made from values of {listed(labels)} that were not yet known: it reads the row's own label, or "
+        f"one that had not ended. {fix}."
     )
 
 
@@ -131,6 +136,14 @@ def _unchecked(subject: str, prober: Prober) -> Finding:
     return Finding("causality", "warning", f"{subject} could not be audited for look-ahead: {cause}.")
 
 
+def _writes(subject: str, writer: str) -> Finding:
+    text = (
+        f"{subject} could not be audited for look-ahead: it calls `{writer}`, which would then write altered "
+        "rows. Write files elsewhere."
+    )
+    return Finding("causality", "warning", text)
+
+
 def _audit_prepare(
     plan: Plan, cleared: Collection[str], functions: list[int], thorough: bool
 ) -> list[Finding]:
@@ -138,6 +151,8 @@ def _audit_prepare(
     data, price = plan.study.data, price_of(plan)
     assert data.prepare is not None
     function = import_function(data.prepare, plan.study.folder)
+    if writer := native_writer(function):
+        return [_writes("`prepare`", writer)]
     made_by = {name: number for number in functions for name in _prediction_names(plan, number)}
     columns = [model.column for model in plan.study.models.values() if model.column]
     columns = sorted(all_matches(columns, plan.inputs.prepared.frame.columns)) if plan.inputs.prepared else []
@@ -166,7 +181,10 @@ def _audit_prepare(
         )
         return [Finding("causality", "warning", text)]
     search.run(prober, thorough)
-    return list(_of_prepare(plan, prober, search.history.labels, made_by))
+    findings = list(_of_prepare(plan, prober, search.history.labels, made_by))
+    if data.horizon and not (data.label or search.history.labels or search.makes_bars or findings):
+        findings += unshifted_label(search.history, prober, names)
+    return findings
 
 
 def _times_agree(search: Search, prober: Prober) -> bool:

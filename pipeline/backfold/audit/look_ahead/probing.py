@@ -12,6 +12,7 @@ import pandas as pd
 
 from backfold.audit.look_ahead.history import Cut, History
 from backfold.audit.look_ahead.outputs import Output, changes, entity_keys, left_out, row_keys, surplus
+from backfold.audit.look_ahead.read_only import read_only
 
 # Fewer rows of an entity may be missing only because their labels are.
 _FEWEST_LOST_ROWS = 10
@@ -67,7 +68,7 @@ class Prober:
         """None if it fails, as it may on a short history."""
         self.spent += len(frame)
         try:
-            with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+            with warnings.catch_warnings(), redirect_stdout(io.StringIO()), read_only():
                 warnings.simplefilter("ignore")
                 return self.function(frame.copy(deep=False))
         except (Exception, SystemExit) as error:
