@@ -135,6 +135,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         "drift": drift_table(plan.table),
         "failures": failure_table(scores),
     }
+    tables["candidates"]["learns"] = plan.learns
     if selection.headline and selection.standing:
         same_rows = selection.winner_on_headline_rows is winner
         tables |= path_tables("headline", selection.headline, tables["predictions"] if same_rows else None)
