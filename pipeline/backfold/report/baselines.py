@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.baselines.comparing import Comparison, Standing
 from backfold.stats.baselines.seasons import has_steps_within_days
@@ -45,7 +47,9 @@ def strongest_facts(standing: Standing) -> dict[str, Any]:
 
 def baseline_facts(standing: Standing) -> list[dict[str, Any]]:
     """Those that count, strongest first, and then the others."""
-    counted = sorted((*standing.counted, standing.constant), key=lambda one: one.lead.value)
+    counted = sorted(
+        (*standing.counted, standing.constant), key=lambda one: np.nan_to_num(one.lead.value, nan=np.inf)
+    )
     return [_counted(standing, one) for one in counted] + [
         _named(standing, one.planned)
         | {"counts": False, "why_not": one.reason, "value": one.value, "rows": len(one.paths.index)}

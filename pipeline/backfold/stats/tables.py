@@ -1,5 +1,6 @@
 """The tables from which a run's scores can be recomputed, by the names that they are saved under."""
 
+import numpy as np
 import pandas as pd
 
 from backfold.metrics.metric import Metric
@@ -38,6 +39,8 @@ def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
         tables[name]["baseline"] = window_scores(against.paths, metric, tables[name])
     if metric.needs_trading:
         tables[f"{name}_window_returns"] = window_returns_table(paths, windows)
+        if against.paths:
+            tables[f"{name}_baseline_window_returns"] = window_returns_table(against.paths, windows)
     return tables
 
 
@@ -65,5 +68,8 @@ def forecast_tables(prefix: str, planned: PlannedBaseline, paths: Paths | None, 
     if not isinstance(paths, NaivePaths):
         tables[f"{name}_predictions"] = paths.prediction_table()
     elif paths.keys:
-        tables[f"{name}_predictions"] = paths.keyed_table()
+        table = tables[f"{name}_predictions"] = paths.keyed_table()
+        # Uniqueness is taken among the rows that are scored together, and these may be fewer.
+        if paths.scorer.table.by_uniqueness and "row" in table:
+            table["weight"] = np.tile(np.asarray(paths.outcomes(0).weight), len(paths))
     return tables
