@@ -64,6 +64,7 @@ class Draw:
         self.half_life = self.sometimes(0.15) and 30
         self.trades = self.sometimes(0.35)
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
+        self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
 
     def pick(self, *options):
         return options[self.random.integers(len(options))]
@@ -78,6 +79,7 @@ class Draw:
             "cv": self.splitter(),
             "metrics": self.metrics(),
         }
+        keys["baselines"] = self.baselines(keys["models"])
         chances = {"shuffled": 0.6, "walk_forward": 0.6, "nested": 0.25, "permutation": 0.1}
         keys["checks"] = [name for name, chance in chances.items() if self.sometimes(chance)]
         optional = {
@@ -88,7 +90,7 @@ class Draw:
             "open_sealed": keys["cv"].scheme.sealed is not None and self.sometimes(0.7),
             "trading": self.trades and self.trading(),
         }
-        features = ["x0", "x1", "x2"] + ["level"] * self.sometimes(0.25)
+        features = ["x0", "x1", "x2"] + ["level"] * self.sometimes(0.25) + ["past"] * self.sometimes(0.4)
         keys |= {"time": "time", "target": "y", "features": features}
         keys |= {"label_end": "end"} if not self.trades and self.sometimes(0.2) else {"horizon": self.horizon}
         return (
@@ -105,6 +107,7 @@ class Draw:
             table["y"] = self.pick(table["y"].round(), table["y"] + 1e4, table["y"] / 100, table["y"].clip(0))
         if self.task == "regression" and self.sometimes(0.2):
             table.loc[self.random.random(len(table)) < 0.05, "y"] = np.nan
+        table["made"] = self.made_elsewhere(table)
         if self.sometimes(0.15):
             table.loc[self.random.integers(len(table)), "x0"] = 1e4
         if self.sometimes(0.15):
@@ -116,7 +119,9 @@ class Draw:
         x = random.normal(size=(steps, 3))
         strength = self.pick(0, 0.4, 1, 1, np.linspace(2, -0.3, steps))
         y = strength * (x[:, 0] + (x[:, 1] > 0) - 0.5) + random.normal(size=steps)
-        moves = 0.01 * (0.4 * np.r_[0, 0, y[:-2]] + random.normal(size=steps))
+        drift = self.pick(0, 0, 0.5, -0.5)
+        moves = 0.01 * (0.4 * np.r_[0, 0, y[:-2]] + drift + random.normal(size=steps))
+        y = y + self.background(steps)
         weight = random.lognormal(size=steps)
         some_zero = weight * (random.random(steps) < 0.8)
         some_zero[steps // 2 :][: self.pick(0, steps // 8, steps // 4)] = 0
@@ -126,6 +131,7 @@ class Draw:
             y=y,
             price=100 * np.exp(moves.cumsum()),
             level=np.r_[0, y[:-1].cumsum()],
+            past=np.r_[np.zeros(self.horizon + 1), y[: -self.horizon - 1]],
             weight=weight,
             some_zero=some_zero,
         )
@@ -136,6 +142,33 @@ class Draw:
             table = table.iloc[random.integers(steps // 4) : steps - random.integers(steps // 4)]
             return table.sample(frac=0.9, random_state=random)
         return table
+
+    def background(self, steps):
+        """What a naive forecast can find."""
+        season = 24 if getattr(self.times, "tz", None) else 5
+        return {
+            None: 0,
+            "persistent": self.random.normal(size=steps).cumsum(),
+            "seasonal": np.resize(self.random.normal(0, 3, season), steps),
+            "levels": self.random.normal(0, 3),
+        }[self.pattern]
+
+    def made_elsewhere(self, table):
+        """A column of predictions, which may lack some."""
+        made = table["x0"] + table["past"] / 2
+        if self.task == "binary":
+            made = 1 / (1 + np.exp(-made.clip(-8, 8)))
+        elif self.task == "multiclass":
+            made = table["y"].where(self.random.random(len(table)) < 0.3, table["y"].to_numpy()[::-1])
+        return made.where(self.random.random(len(table)) >= self.pick(0, 0, 0.1))
+
+    def baselines(self, models):
+        named = ["last_value", {"moving_average": self.pick(3, 28)}, {"seasonal": 5}]
+        named += ["entity_mean"] * (self.entities > 1) + ["seasonal"] * (self.times.dtype.kind == "M")
+        listed = ["auto"] * self.sometimes(0.85) + [one for one in named if self.sometimes(0.12)]
+        if len(models) > 1 and self.sometimes(0.3):
+            listed.append(self.pick(*models))
+        return listed or ["constant"]
 
     def classes(self, table):
         names = np.array(self.pick(*CLASSES[self.task]))
@@ -166,6 +199,10 @@ class Draw:
         # The last kind takes no weights. With many neighbours, it fails on the small training sets alone.
         chosen = self.random.choice(4 if self.weight or self.half_life else 5, self.pick(1, 2, 2, 3), False)
         models = {f"model{number}": kinds[number] for number in chosen}
+        unfitted = {"column": {"column": "made"}, "function": (earlier, {"rows": [0, self.pick(1, 4)]})}
+        if self.sometimes(0.35):
+            names = self.pick(["column"], ["function"], unfitted)
+            models = (models if self.sometimes(0.6) else {}) | {name: unfitted[name] for name in names}
         if self.sometimes(0.15):
             tree = DecisionTreeRegressor if self.task == "regression" else DecisionTreeClassifier
             models["failing"] = (tree(), {"max_depth": [-1, 2]})
@@ -220,6 +257,10 @@ class Draw:
         }
 
 
+def earlier(table, rows):
+    return table.groupby("entity")["made"].shift(rows)
+
+
 def long_only(rows):
     return rows["signal"].clip(0, 1)
 
@@ -233,9 +274,7 @@ def run_study(seed, folder):
                 bf.backtest(**Draw(seed, attempt).arguments(), out=folder, workers=0)
             return attempt
         except bf.BackfoldError as error:
-            refused = isinstance(error, bf.InputError) or str(error).startswith(
-                "Every candidate has a failed fit"
-            )
+            refused = isinstance(error, bf.InputError) or " has a failed fit" in str(error)
             if not refused or attempt == 20:
                 raise
 

@@ -1,55 +1,48 @@
-"""The best constant forecast in hindsight."""
+"""What the summary says of each baseline."""
 
-from dataclasses import replace
+import re
 
 import numpy as np
 
-from checker.influence import Scored, scored
-from checker.metrics import score
+
+def check(run, compare):
+    if not run.evidence("headline"):
+        return compare.value("summary.json baselines", run.summary.get("baselines", []), [])
+    standing = run.standing()
+    _check_list(compare, "baselines", run.summary["baselines"], standing)
+    compare.summary("baseline", _facts(standing, standing.strongest))
+    if "trading" in run.summary and run.metric != "net_sharpe":
+        _check_list(
+            compare, "trading.baselines", run.summary["trading"]["baselines"], run.standing("net_sharpe")
+        )
 
 
-def rewards_level(metric):
-    return metric in ("r2", "accuracy") or metric.startswith(("neg_", "d2_"))
+def _check_list(compare, where, said, standing):
+    keys, at = [one["key"] for one in said], f"summary.json {where}"
+    compare.column(f"{at}, their keys", sorted(keys), sorted([*standing.keys, "constant"]))
+    compare.value(f"{at}, those that are missing", sorted(standing.due - set(keys)), [])
+    for number, key in enumerate(keys):
+        compare.summary(f"{where}.{number}", _facts(standing, key))
+        if not re.fullmatch(standing.label(key), said[number]["label"]):
+            compare.fail(f"{at}.{number}.label", said[number]["label"], standing.label(key))
+    leads = np.nan_to_num(
+        [standing.leads[key].value if key in standing.leads else np.nan for key in keys], nan=np.inf
+    )
+    compare.column(f"{at}, their order", leads, np.sort(leads))
 
 
-def best_constant(metric, rows):
-    """Its score and influence, which are 0 where a constant has no score."""
-    if metric in ("net_sharpe", "rank_ic"):
-        return Scored(np.zeros(1), np.zeros((1, len(rows.shares))))
-    best = max(_constants(rows), key=lambda one: np.nan_to_num(score(metric, one), nan=-np.inf))
-    found = scored(metric, [best])
-    return Scored(np.nan_to_num(found.scores), np.nan_to_num(found.influence))
-
-
-def always(rows, value):
-    return replace(rows, prediction=np.full(len(rows.target), value))
-
-
-def _constants(rows):
-    target, weight = rows.target, rows.weight if rows.weight.any() else np.ones(len(rows.target))
-    if rows.probability is not None:
-        shares = np.bincount(target, weight, rows.probability.shape[1])
-        shares /= shares.sum()
-        decision = None if rows.decision is None else np.full(len(target), shares[1])
-        rows = replace(rows, probability=np.tile(shares, (len(target), 1)), decision=decision)
-        return [always(rows, label) for label in (shares.argmax(), *range(len(shares))[::-1])]
-    medians = [
-        np.quantile(target, 0.5, weights=by, method="inverted_cdf")
-        for by in (weight, weight / np.abs(target).clip(np.finfo(float).eps))
-    ]
-    values = [
-        np.average(target, weights=weight),
-        *medians,
-        (target.min() + target.max()) / 2,
-        _middle_of_shortest_half(target, weight),
-        np.expm1(np.average(np.log1p(target), weights=weight)),
-    ]
-    return [always(rows, value) for value in values if np.isfinite(value)]
-
-
-def _middle_of_shortest_half(target, weight):
-    order = np.argsort(target)
-    values, reached = target[order], np.r_[0, weight[order].cumsum()]
-    stops = np.searchsorted(reached, reached[:-1] + reached[-1] / 2, "right")
-    spans = [(values[start], values[stop - 1]) for start, stop in enumerate(stops) if stop <= len(values)]
-    return np.mean(min(spans, key=lambda span: span[1] - span[0]))
+def _facts(standing, key):
+    named = {"name": standing.name(key), "key": key, "why_not": standing.why_not.get(key)}
+    if key == "constant":
+        model = standing.evidence
+        found = {"value": model.baseline.value, "rows": len(model.paths[0].time)}
+        found["p_value"] = model.constant_p_value()
+    elif named["why_not"]:
+        return named | {"counts": False, "value": standing.lead(key).value, "rows": standing.lead(key).rows}
+    else:
+        lead = standing.lead(key)
+        model, found = lead.model, {"value": lead.scored.value, "rows": lead.rows}
+        found |= {"p_value": lead.test.p_value, "hindsight": lead.hindsight}
+    lead = standing.leads[key]
+    ends = {"lead": lead.value, "low": lead.value - lead.margin, "high": lead.value + lead.margin}
+    return named | found | ends | {"counts": True, "score": model.score.value}

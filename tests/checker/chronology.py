@@ -1,4 +1,4 @@
-"""The selected candidate's score in each window of time."""
+"""The selected candidate's score in each window of time, its baseline's, and the lead so far."""
 
 from dataclasses import replace
 
@@ -7,9 +7,13 @@ import pandas as pd
 
 from checker.inference import Estimate, most_degrees
 from checker.influence import scored
+from checker.metrics import defined_mean, score
+from checker.rows import ticks
 
 
 def check(run, compare):
+    skill = run.tables["skill"]
+    compare.table("skill", {**skill, "time": ticks(skill["time"])}, _skill(run))
     for name, result in (("chronology", "selected"), ("walk_forward", "walk_forward_winner")):
         if name not in run.tables:
             continue
@@ -22,12 +26,40 @@ def check(run, compare):
             )
             for number, (start, end) in enumerate(zip(said["start"], said["end"], strict=True))
         )
+        lead = run.against_strongest(result)[2]
+        compare.value(f"{name}.parquet has a baseline", "baseline" in said, lead is not None)
+        if lead:
+            windows["baseline"] = list(_baseline_scores(run, name, lead.baseline.predictions))
         compare.table(name, said, windows)
         compare.value(f"{name}.parquet, all rows", said["rows"].sum(), (predictions["path"] == 0).sum())
         if name == "chronology":
             compare.summary(
                 "headline", {"periods": len(windows), "unscored_periods": windows["value"].isna().sum()}
             )
+
+
+def _baseline_scores(run, name, predictions):
+    returns = run.returns(f"{name}_baseline_window")
+    for number, window in run.tables[name].iterrows():
+        rows = predictions[predictions["time"].between(window["start"], window["end"])]
+        paths = run.paths(rows, None if returns is None else returns[returns["window"] == number])
+        yield defined_mean([score(run.metric, one) for one in paths])
+
+
+def _skill(run):
+    """Each period earns its share of the lead, and its influence on that."""
+    model, baseline, _ = run.against_strongest("selected")
+    lead, rows = model.scored - baseline, model.paths[0]
+    ends = [rows.time[0], *pd.Series(rows.time).groupby(rows.period).max().to_numpy()]
+    curves = [
+        np.r_[0, np.cumsum(influence + (value - influence.sum()) * rows.shares)]
+        for value, influence in zip(lead.scores, lead.influence, strict=True)
+    ]
+    return {
+        "path": np.repeat(range(len(curves)), len(ends)),
+        "time": np.tile(ends, len(curves)),
+        "skill": np.concatenate(curves),
+    }
 
 
 def _window(run, predictions, returns):

@@ -4,18 +4,27 @@ from functools import cached_property
 
 import numpy as np
 
-from checker.baselines import best_constant, rewards_level
-from checker.inference import Estimate, long_run_variance, most_degrees
-from checker.influence import scored
+from checker.constants import best_constant, rewards_level
+from checker.inference import Estimate, autocorrelation, long_run_variance, most_degrees
+from checker.influence import Scored, scored
 
 
 class Evidence:
-    def __init__(self, run, result, metric):
+    """`predictions` are a result's own, some of its rows, or a baseline's for those rows."""
+
+    def __init__(self, run, result, metric, predictions, returns, learns, departure=0):
         self.run, self.result, self.metric = run, result, metric
-        self.paths = run.paths(run.predictions(result), run.returns(result))
-        self.scored = scored(metric, self.paths)
+        self.predictions, self.returns, self.learns, self.departure = predictions, returns, learns, departure
+        self.paths = run.paths(predictions, returns)
         self.by_correlation = rewards_level(metric)
-        self.score = self._estimate(self.scored)
+
+    @cached_property
+    def scored(self):
+        return scored(self.metric, self.paths)
+
+    @cached_property
+    def score(self):
+        return self.estimate(self.scored)
 
     @cached_property
     def constant(self):
@@ -24,30 +33,29 @@ class Evidence:
     @cached_property
     def baseline(self):
         """What the score is tested against."""
-        if not self.by_correlation:
-            return self.constant
-        return scored(self.metric, self.run.paths(self.run.baseline(self.result, "constant")))
+        return self._saved("constant") if self.by_correlation else self.constant
+
+    def _saved(self, name):
+        return scored(self.metric, self.run.paths(self.run.baseline(self.result, name, self.predictions)))
 
     @cached_property
     def lead(self):
-        return self._estimate(self.scored - self.baseline)
+        return self.estimate(self.scored - self.baseline)
 
     @cached_property
     def test(self):
         """The lead less its bias, or the correlation on Fisher's scale."""
         if not self.by_correlation:
-            bias = max(0, -(self.scored - self.baseline).influence.sum(axis=1).mean())
-            return self._estimate(self.scored - self.baseline, test=True)._replace(
-                value=self.lead.value - bias
-            )
-        value, error, degrees = self._estimate(scored("correlation", self.paths), test=True)
+            gap = self.scored - self.baseline
+            return self.estimate(gap, test=True)._replace(value=gap.value - gap.bias)
+        value, error, degrees = self.estimate(scored("correlation", self.paths), test=True)
         value = np.clip(value, -1 + 1e-12, 1 - 1e-12)
         return Estimate(np.arctanh(value), error / (1 - value**2), degrees)
 
     @cached_property
     def hedged(self):
         return (
-            self._estimate(scored("hedged_sharpe", self.paths), test=True)
+            self.estimate(scored("hedged_sharpe", self.paths), test=True)
             if self.metric == "net_sharpe"
             else None
         )
@@ -56,38 +64,64 @@ class Evidence:
     def detectable(self):
         return np.tanh(self.test.detectable) if self.by_correlation else self.test.detectable
 
-    def p_value(self, widened=1):
+    def constant_p_value(self, widened=1):
         ahead = self.lead.value > 0 and self.score.value > self.constant.value
-        tests = [test.widened(widened).p_value for test in (self.test, self.hedged) if test]
-        return max(*tests, 0 if ahead else 0.5)
+        return max(self.test.widened(widened).p_value, 0 if ahead else 0.5)
+
+    def p_value(self, widened=1):
+        """Against the constant, the market and every other baseline that counts."""
+        tests = [self.hedged, *(one.test for one in self.run.leads(self.result, self.metric))]
+        return max([self.constant_p_value(widened), *(one.widened(widened).p_value for one in tests if one)])
 
     def interval(self):
         return self.score.interval(self.metric)
 
-    def _estimate(self, found, test=False):
-        first, influence = self.paths[0], found.influence.mean(axis=0)
-        degrees = most_degrees(
-            len(influence), len(first.steps), self.run.label_steps(self.result, self.metric)
+    @property
+    def most_degrees(self):
+        first = self.paths[0]
+        return most_degrees(
+            len(first.shares), len(first.steps), self.run.label_steps(self.result, self.metric)
         )
-        plain = Estimate.of(found.value, influence, degrees)
+
+    @cached_property
+    def wandering(self):
+        """Whether the mean outcomes of periods that share no label are alike."""
+        first = self.paths[0]
+        means = np.bincount(first.period, first.target) / np.bincount(first.period)
+        shared = -(-(self.run.label_steps(self.result) - 1) * len(means) // len(first.steps))
+        return shared + 1 < len(means) and autocorrelation(means, shared + 1) > 0.4
+
+    def estimate(self, found, learns=False, test=False):
+        """`learns` says that what the score is compared with does."""
+        influence = found.influence.mean(axis=0)
+        plain = Estimate.of(found.value, influence, self.most_degrees, self.wandering)
         if not (self.run.two_sided and self.result in ("headline", "winner", "selected") and plain.error > 0):
             return plain
-        factor = 2
-        if len(self.paths) >= 4:
+        factor = 2 if learns or self.learns else 1
+        if factor > 1 and len(found.scores) >= 4:
             groups, tested = self.run.split.get("groups", 6), self.run.split.get("test_groups", 2)
             between = long_run_variance(found.influence - influence, plain.degrees).mean()
             factor = 1 + min(1, between * (groups - tested) / (tested - 1) / plain.error**2)
         if test and self.run.summary["paths"] > 1 and self.metric == self.run.metric:
             return plain.widened(np.sqrt(factor))
-        return plain.widened(np.sqrt(factor + (2.5 - factor) * min(1, self._departure / 0.1)))
+        return plain.widened(np.sqrt(factor + (2.5 - factor) * min(1, self.departure / 0.1)))
+
+
+class BaselineEvidence(Evidence):
+    """A baseline is held against the model's best constant, though it may have fewer rows."""
 
     @cached_property
-    def _departure(self):
-        """1 less the correlation of the chosen candidates' signals with the selected one's."""
-        if self.result != "headline":
-            return 0
-        pairs = zip(self.paths, self.run.paths(self.run.predictions("winner")), strict=True)
-        return 1 - np.mean([_correlation(own.signal, other.signal) for own, other in pairs])
+    def constant(self):
+        if self.metric in ("net_sharpe", "rank_ic"):
+            return best_constant(self.metric, self.paths[0])
+        found = self._saved("best_constant")
+        return Scored(np.nan_to_num(found.scores[:1]), np.nan_to_num(found.influence[:1]))
+
+
+def departure(chosen, selected):
+    """1 less the correlation of the chosen candidates' signals with the selected one's."""
+    pairs = zip(chosen, selected, strict=True)
+    return 1 - np.mean([_correlation(own.signal, other.signal) for own, other in pairs])
 
 
 def _correlation(first, second):

@@ -21,18 +21,25 @@ def most_degrees(periods, steps, label_steps):
     return min(48, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * label_steps))
 
 
+def autocorrelation(values, lag=1):
+    centred = values - values.mean()
+    return np.nan_to_num(centred[lag:] @ centred[:-lag] / (centred @ centred))
+
+
 class Estimate(NamedTuple):
     value: float
     error: float
     degrees: int
 
     @classmethod
-    def of(cls, value, influence, degrees):
+    def of(cls, value, influence, degrees, wandering=False):
         if degrees < 2:
             return cls(value, np.nan, 1)
-        centred = influence - influence.mean()
-        rho = max(0, np.nan_to_num(centred[1:] @ centred[:-1] / (centred @ centred)))
-        degrees = min(degrees, max(2, int(1.25 * len(centred) * ((1 - rho) / (1 + rho)) ** 1.5)))
+        rho = max(0, autocorrelation(influence))
+        waves = len(influence) * ((1 - rho) / (1 + rho)) ** 1.5
+        degrees = min(degrees, max(2, int(1.25 * waves)))
+        if wandering:
+            degrees = min(degrees, max(4, int(waves / 4)))
         return cls(value, np.sqrt(long_run_variance(influence, degrees)), degrees)
 
     def widened(self, factor):
@@ -47,9 +54,12 @@ class Estimate(NamedTuple):
     def detectable(self):
         return t.ppf([0.95, 0.8], self.degrees).sum() * self.error
 
+    @property
+    def margin(self):
+        return t.ppf(0.975, self.degrees) * self.error
+
     def interval(self, metric):
-        half = t.ppf(0.975, self.degrees) * self.error
-        least, most = _bounds(metric)
+        half, (least, most) = self.margin, bounds(metric)
         return {
             "value": self.value,
             "low": np.maximum(self.value - half, min(least, self.value)),
@@ -57,7 +67,7 @@ class Estimate(NamedTuple):
         }
 
 
-def _bounds(metric):
+def bounds(metric):
     if metric.startswith("neg_"):
         return -np.inf, 0
     if metric in ("net_sharpe", "positive_likelihood_ratio"):

@@ -19,6 +19,11 @@ class Scored:
     def value(self):
         return defined_mean(self.scores)
 
+    @property
+    def bias(self):
+        """The jackknife's estimate, where it flatters the score."""
+        return max(0, -self.influence.sum(axis=1).mean())
+
     def __sub__(self, other):
         return Scored(self.scores - other.scores, self.influence - other.influence)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from xml.etree import ElementTree
 
 from checker import reasons
+from checker.comparison import missing
 from checker.reasons import p
 from checker.shown import Significant, check_text
 
@@ -26,7 +27,10 @@ def check(run, compare):
     html = (run.folder / "report.html").read_text("utf-8")
     header = ElementTree.fromstring(re.search(r'<header class="answer".*?</header>', html, re.S)[0])
     figures = defaultdict(lambda: None, compare.recomputed)
-    compare.value("report.html title", _text(header.find("h1")), TITLES[figures["verdict"]])
+    if not re.fullmatch(title := _title(run, figures), _text(header.find("h1"))):
+        compare.fail("report.html title", _text(header.find("h1")), title)
+    if run.evidence("headline"):
+        reasons.check_beaten(run, compare)
     shown = [_text(item) for item in header.iterfind("ul[@class='reasons']/li")]
     compare.value("report.html, count of reasons", len(shown), len(run.summary["reasons"]))
     quoted = reasons.phrases(run, figures)
@@ -46,6 +50,17 @@ def check(run, compare):
         # The selected candidate's name and the audit's features are no figures.
         text = detail if label == "Selected" else state if detail.startswith("In ") else f"{state}; {detail}"
         check_text(compare, f"report.html flag {label}", text, flags.get(label, {}))
+
+
+def _title(run, figures):
+    """As a pattern."""
+    verdict, key, lead = figures["verdict"], figures["baseline.key"], figures["baseline.lead"]
+    if verdict == "leak_suspected" or missing(lead):
+        return TITLES[verdict]
+    rival = run.standing().label(key)
+    if key != "constant" and figures["baseline.p_value"] >= 0.05:
+        return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
+    return f"{TITLES[verdict]} against {'not trading' if (key, run.metric) == ('constant', 'net_sharpe') else rival}"
 
 
 def _text(element):
@@ -75,6 +90,9 @@ def _scores(compare, header, figures):
 
 def _sentences(run, figures):
     baseline = figures["headline.baseline"]
+    reading = {r"scores (0|0\.5)\.$": [Significant(baseline, 9)], "scores #": [baseline]}
+    if (key := figures["baseline.key"]) not in (None, "constant"):
+        reading = {f"strongest baseline, {run.standing().label(key)}, scores #": [figures["baseline.value"]]}
     return {
         "scope": {
             "# labelled rows?(?: of # entities)?": [
@@ -86,7 +104,7 @@ def _sentences(run, figures):
                 figures[key] for key in ("splits", "paths", "candidates")
             ],
         },
-        "reading": {r"scores (0|0\.5)\.$": [Significant(baseline, 9)], "scores #": [baseline]},
+        "reading": reading,
     }
 
 

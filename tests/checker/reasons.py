@@ -26,16 +26,17 @@ def phrases(run, figures):
             p(figures["multiple_testing.p_value"]),
         ],
         r"moved in time, p = #": lambda: [p(figures["permutation.p_value"])],
-        r"losing (?:all|#) of its earlier lead \(p = #\)": lambda: [
-            figures["decay_test.lost"],
+        rf"{_fall(run, figures)} \(p = #\)": lambda: [
+            *filter(None, [figures["decay_test.lost"]]),
             p(figures["decay_test.p_value"]),
         ],
-        r"the Sharpe ratio is #, which .* above 0 .* \(p = #\)": lambda: _traded(run),
     }
     if headline is None:
         return known
+    standing = run.standing()
+    known |= _about_trading(run) | _about_baselines(standing)
     return known | {
-        r"Out of sample, .* is #, against #": [
+        r"Out of sample, .* is #, against # (?:by chance|for always predicting)": [
             Significant(one.value, 3) for one in (headline.score, headline.baseline)
         ],
         r"correlation with the outcomes is #": [Significant(np.tanh(headline.test.value), 2)],
@@ -44,9 +45,66 @@ def phrases(run, figures):
         r"could be chance \(p = #\)": lambda: [p(headline.hedged.p_value)],
         r"its 95% interval": (),
         r"a true \w+ of # with 80% power": [Significant(headline.detectable, 2)],
+        **{standing.label(key): () for key in standing.counted},
     }
 
 
-def _traded(run):
-    traded = run.evidence("headline", "net_sharpe")
-    return traded.score.value, p(traded.p_value(widened=2 if run.summary["persistent_features"] else 1))
+def _fall(run, figures):
+    rival = (
+        run.standing().label(run.standing().strongest) if run.evidence("headline") else "a constant forecast"
+    )
+    if figures["decay_test.lost"]:
+        return f"losing (?:all|#) of its earlier lead over {rival}"
+    return f"falling behind {rival}"
+
+
+def _about_trading(run):
+    if "trading" not in run.summary or run.metric == "net_sharpe":
+        return {}
+    traded, leads = run.evidence("headline", "net_sharpe"), run.leads("headline", "net_sharpe")
+    p_value = traded.p_value(widened=2 if run.summary["persistent_features"] else 1)
+    rivals = "".join(f", and above the # of {run.standing('net_sharpe').label(one.key)}" for one in leads)
+    clearly = "is" if p_value < 0.05 else "is not"
+    return {
+        rf"Sharpe ratio is #, which {clearly} clearly above 0 both as it is and hedged{rivals} \(p = #\)": [
+            traded.score.value,
+            *(one.scored.value for one in leads),
+            p(p_value),
+        ]
+    }
+
+
+def _about_baselines(standing):
+    """Only the sentences that the figures call for, so that any other leaves its numbers unexplained."""
+    found = {}
+    for key in standing.counted:
+        lead, label = standing.lead(key), standing.label(key)
+        if key != standing.strongest:
+            found |= {rf"than {label} \(#\)": [lead.scored.value]} if lead.test.p_value >= 0.05 else {}
+            continue
+        where, numbers = "Out of sample", [lead.model.score.value, lead.scored.value]
+        if lead.model is not lead.whole:
+            where, numbers = "On the # test rows that have an earlier label", [lead.rows, *numbers]
+        if not lead.lead.value > 0:
+            meaning = "the model adds nothing"
+        elif lead.hindsight is not None and lead.model.score.value <= lead.hindsight:
+            meaning = "a lead that knowing each entity's level would give"
+        else:
+            meaning = (
+                rf"a lead that luck {'does not' if lead.test.p_value < 0.05 else 'could'} explain \(p = #\)"
+            )
+            numbers.append(p(lead.test.p_value))
+        found[f"{where}, .* is #, against # for {label}: {meaning}"] = numbers
+    return found
+
+
+def check_beaten(run, compare):
+    """The sentence that lists the other baselines that the model beats."""
+    standing = run.standing()
+    if not np.isfinite(standing.evidence.lead.value + standing.evidence.lead.error):
+        return
+    said = next((text for text in run.summary["reasons"] if text.startswith("It does beat")), "")
+    for key in standing.counted:
+        beaten = key != standing.strongest and standing.lead(key).test.p_value < 0.05
+        if re.search(standing.label(key), said) and not beaten:
+            compare.fail("summary.json reasons", said, f"that {key} is not beaten")

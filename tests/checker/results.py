@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from checker.baselines import always
+from checker.constants import always
 from checker.metrics import defined_mean, score
 from checker.run import on_rows_of
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from checker.evidence import Evidence
+from checker.evidence import Evidence, departure
+from checker.leads import Lead, laid_along
 from checker.rows import Rows
+from checker.standing import Standing
 
 
 def on_rows_of(other, table):
@@ -29,7 +31,7 @@ class Run:
         self.split = self.summary["study"]["split"]
         self.two_sided = self.split["scheme"] in ("cpcv", "purged_kfold")
         self.per_year = self.summary.get("trading", {}).get("periods_per_year") or 1
-        self._evidence = {}
+        self._made = {}
 
     def rows(self, predictions, returns=None):
         return Rows.of(predictions, self.classes, self.directions, returns, self.per_year)
@@ -51,27 +53,63 @@ class Run:
     def returns(self, result):
         return self.tables.get("returns" if result == "selected" else f"{result}_returns")
 
-    def baseline(self, result, name):
-        """A baseline's predictions on a result's rows, or None."""
+    def baseline(self, result, name, rows=None):
+        """A constant's predictions on a result's rows, or on some of them; or None."""
         table = self.tables.get(
             f"{result}_baseline_predictions".removeprefix("headline_").removeprefix("winner_")
         )
         if table is None or name not in set(table["baseline"]):
             return None
-        by_split = table[table["baseline"] == name]
-        rows = self.predictions(result)
-        return rows[rows.columns.difference(by_split.columns.drop("split"))].merge(by_split, "left", "split")
+        return laid_along(
+            self.predictions(result) if rows is None else rows, table[table["baseline"] == name]
+        )
 
-    def label_steps(self, result, metric):
+    def label_steps(self, result, metric=None):
         return (
             1
             if metric == "net_sharpe"
             else self.summary[result if result == "sealed" else "data"]["label_steps"]
         )
 
+    def learns(self, predictions):
+        return self.tables["candidates"]["learns"][predictions["candidate"].unique()].any()
+
     def evidence(self, result, metric=None):
         """None where the run has no such result."""
-        key = result, metric or self.metric
-        if key not in self._evidence:
-            self._evidence[key] = None if self.predictions(result) is None else Evidence(self, *key)
-        return self._evidence[key]
+        return self._once(self._evidence, result, metric or self.metric)
+
+    def _evidence(self, result, metric):
+        if (rows := self.predictions(result)) is None:
+            return None
+        apart = result == "headline" and departure(self.paths(rows), self.paths(self.predictions("winner")))
+        return Evidence(self, result, metric, rows, self.returns(result), self.learns(rows), apart)
+
+    def standing(self, metric=None):
+        return self._once(Standing, self, metric or self.metric)
+
+    def lead(self, result, key, metric=None):
+        """Over a baseline; None if that forecasts none of the result's rows."""
+        return self._once(self._lead, result, key, metric or self.metric)
+
+    def _lead(self, result, key, metric):
+        prefix = "" if result in ("headline", "winner") else f"{result}_"
+        if result == "selected":
+            prefix = "winner_" * (len(self.predictions("winner")) < len(self.predictions("selected")))
+        saved = [self.tables.get(f"{prefix}baseline_{key}_{kind}") for kind in ("predictions", "returns")]
+        return None if all(one is None for one in saved) else Lead(self.evidence(result, metric), key, *saved)
+
+    def leads(self, result, metric=None):
+        """Over each baseline that counts for the headline, less the constant."""
+        keys = self.standing(metric).counted if self.evidence("headline") else []
+        return [lead for key in keys if (lead := self.lead(result, key, metric))]
+
+    def against_strongest(self, result):
+        """The model's evidence, the baseline's scores, and the lead unless that is over the constant."""
+        lead = self.evidence("headline") and self.lead(result, self.standing().strongest)
+        evidence = self.evidence(result)
+        return (lead.model, lead.scored, lead) if lead else (evidence, evidence.constant, None)
+
+    def _once(self, make, *arguments):
+        if (make, arguments) not in self._made:
+            self._made[make, arguments] = make(*arguments)
+        return self._made[make, arguments]

@@ -41,7 +41,7 @@ def check_text(compare, where, text, phrases):
     for phrase, values in phrases.items():
         pattern = phrase.replace("p = #", "p (?:= )?#").replace("#", f"({NUMBER})").replace("@", _TIME)
         if found := re.search(pattern, rest):
-            rest = rest.replace(found[0], " ", 1)
+            rest = rest.replace(found[0], " ", -1 if values == () else 1)
             for said, value in zip(found.groups(), values() if callable(values) else values, strict=True):
                 if said is not None and not shows(said, value):
                     compare.fail(f"{where}, in {found[0]!r}", said, np.ravel(value)[0])

@@ -1,0 +1,127 @@
+"""A result against one baseline other than the constant, on the rows that both forecast."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from checker.constants import is_loss
+from checker.evidence import BaselineEvidence, Evidence
+from checker.influence import Scored
+from checker.metrics import defined_mean, score
+
+_KEYS = ["split", "row", "entity"]
+
+
+def laid_along(rows, forecasts):
+    """The rows of a prediction table that `forecasts` cover, with those in place of their own."""
+    keys = [key for key in _KEYS if key in forecasts]
+    kept = rows[rows.columns.difference(forecasts.columns.drop(keys))]
+    return kept.merge(forecasts, on=keys, validate="many_to_one")
+
+
+class Lead:
+    def __init__(self, whole, key, forecasts, returns):
+        """`whole` is the result's evidence. A constant position has `returns` and no `forecasts`."""
+        run, rows = whole.run, whole.predictions
+        self.key, self.whole, self.metric = key, whole, whole.metric
+        if forecasts is None:
+            own, learns = rows[rows["path"] == 0], False
+        elif "candidate" in forecasts:
+            own, learns = forecasts, run.learns(forecasts)
+        else:
+            learns = "split" in forecasts
+            own = laid_along(rows if learns else rows[rows["path"] == 0], forecasts)
+        self.baseline = BaselineEvidence(run, whole.result, whole.metric, own, returns, learns)
+        self.rows, self.model = own["row"].nunique(), whole
+        if self.rows < rows["row"].nunique():
+            shared = laid_along(rows, own.filter(["row", "weight"]).drop_duplicates("row"))
+            self.model = Evidence(
+                run, whole.result, whole.metric, shared, None, whole.learns, whole.departure
+            )
+
+    @cached_property
+    def value(self):
+        return defined_mean([score(self.metric, rows) for rows in self.baseline.paths])
+
+    @property
+    def is_strong(self):
+        """Whether the baseline clearly beats the constant. The 5% level needs a further reason."""
+        if not self.value > self.whole.constant.value:
+            return False
+        p_value = self.baseline.constant_p_value()
+        return p_value < 1e-4 or (p_value < 0.05 and self._is_plausible)
+
+    @property
+    def _is_plausible(self):
+        if self.key.startswith("always_") or is_loss(self.metric):
+            return True
+        rows = self.baseline.paths[0]
+        said, seen = rows.prediction[:, None], rows.target[:, None]
+        if rows.probability is not None:
+            said, seen = rows.probability, np.eye(rows.probability.shape[1])[rows.target]
+        level = np.average(seen, axis=0, weights=rows.weight)
+        own, constant = (rows.weight @ ((one - seen) ** 2).sum(axis=1) for one in (said, level))
+        return own < constant or np.corrcoef(rows.signal, self.model.paths[0].signal)[0, 1] >= 0.8
+
+    @cached_property
+    def scored(self):
+        """The baseline's. Where a constant scores 0, so does a baseline that has no score."""
+        found = self.baseline.scored
+        if self.metric in ("net_sharpe", "rank_ic"):
+            return Scored(np.nan_to_num(found.scores), np.nan_to_num(found.influence))
+        return found
+
+    @cached_property
+    def _gap(self):
+        gap = self.model.scored - self.scored
+        rounding = abs(gap.value) <= 1e-9 * abs(self.scored.value)
+        return replace(gap, scores=np.zeros_like(gap.scores)) if rounding else gap
+
+    @cached_property
+    def lead(self):
+        return self.model.estimate(self._gap, self.baseline.learns)
+
+    @cached_property
+    def test(self):
+        value = self.lead.value - self._gap.bias
+        if self.hindsight is not None and not self.model.score.value > self.hindsight:
+            value = min(value, 0)
+        return self.lead._replace(value=value)
+
+    @cached_property
+    def hindsight(self):
+        """The better score of the entities' own means and medians on the test rows, where those are many."""
+        if self.key != "entity_mean" or self.metric == "net_sharpe":
+            return None
+        table, rows = self.baseline.predictions, self.baseline.paths[0]
+        entity = pd.factorize(table[table["path"] == 0].sort_values("time", kind="stable")["entity"])[0]
+        if rows.probability is None:
+            guesses = _levels(rows, entity)
+        else:
+            guesses = [_class_shares(rows, entity, self.whole.run.directions)]
+        return max(np.nan_to_num(score(self.metric, one), nan=-np.inf) for one in guesses)
+
+
+def _levels(rows, entity):
+    means, medians = rows.prediction.copy(), rows.prediction.copy()
+    for own in (entity == one for one in np.unique(entity)):
+        if np.count_nonzero(rows.weight[own]) >= 20:
+            means[own] = np.average(rows.target[own], weights=rows.weight[own])
+            medians[own] = np.median(rows.target[own])
+    return [replace(rows, prediction=one, signal=one) for one in (means, medians)]
+
+
+def _class_shares(rows, entity, directions):
+    shares, said = rows.probability.copy(), rows.prediction.copy()
+    for own in (entity == one for one in np.unique(entity)):
+        counts = np.bincount(rows.target[own], rows.weight[own] > 0)
+        if counts.sum() - counts.max() >= 10:
+            shares[own] = np.bincount(rows.target[own], rows.weight[own], shares.shape[1]) / sum(
+                rows.weight[own]
+            )
+            said[own] = shares[own].argmax(axis=1)
+    signal = shares[:, directions.argmax()] - shares[:, directions.argmin()]
+    decision = None if rows.decision is None else shares[:, 1]
+    return replace(rows, probability=shares, prediction=said, signal=signal, decision=decision)
