@@ -69,7 +69,14 @@ class PastLabels:
         if horizon and not horizon.is_duration and not self.data.label:
             # Ends that are counted in steps stop at the table's last one, though the labels go on.
             steps = horizon.count(len(timeline.steps))
-        return np.maximum(np.searchsorted(timeline.steps, ends), timeline.step + steps)
+        known = np.maximum(np.searchsorted(timeline.steps, ends), timeline.step + steps)
+        if steps > 1 and timeline.entity is not None:
+            # An entity counts its own steps, and may have skipped some of the table's last ones.
+            last = np.flatnonzero(known == len(timeline.steps) - 1)
+            tail = np.flatnonzero(known >= len(timeline.steps) - 1)
+            later = pd.Series(-timeline.step[tail], tail).groupby(timeline.entity[tail]).rank("dense") - 1
+            known[last] += later[last].to_numpy() < steps
+        return known
 
     @cached_property
     def _by_entity(self) -> tuple[np.ndarray, ...]:
