@@ -8,6 +8,7 @@ import pandas as pd
 
 from checker.constants import is_loss
 from checker.evidence import BaselineEvidence, Evidence
+from checker.inference import bounds
 from checker.influence import Scored
 from checker.metrics import defined_mean, score
 
@@ -85,10 +86,16 @@ class Lead:
 
     @cached_property
     def test(self):
-        value = self.lead.value - self._gap.bias
+        """Where the metric is a loss, or 1 less one, of the logarithm of the ratio of the losses."""
+        found, model = self._gap, self.model.scored
+        own, other = bounds(self.metric)[1] - model.value, bounds(self.metric)[1] - self.scored.value
+        if found.value and self.model.by_correlation and own > 0 and other > 0:
+            influence = model.influence / own - self.scored.influence / other
+            found = Scored(np.full(len(influence), np.log(other) - np.log(own)), influence)
+        value = found.value - found.bias
         if self.hindsight is not None and not self.model.score.value > self.hindsight:
             value = min(value, 0)
-        return self.lead._replace(value=value)
+        return self.model.estimate(found, self.baseline.learns)._replace(value=value)
 
     @cached_property
     def hindsight(self):

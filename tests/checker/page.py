@@ -60,7 +60,8 @@ def _title(run, figures):
     rival = run.standing().label(key)
     if key != "constant" and figures["baseline.p_value"] >= 0.05:
         return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
-    return f"{TITLES[verdict]} against {'not trading' if (key, run.metric) == ('constant', 'net_sharpe') else rival}"
+    rival = "not trading" if key == "constant" and run.metric == "net_sharpe" else rival
+    return f"{TITLES[verdict]} against {rival}"
 
 
 def _text(element):
