@@ -57,8 +57,14 @@ def _title(run, figures):
     verdict, key, lead = figures["verdict"], figures["baseline.key"], figures["baseline.lead"]
     if verdict == "leak_suspected" or missing(lead):
         return TITLES[verdict]
+    listed = [
+        [figures[f"baselines.{number}.{name}"] for name in ("key", "lead", "p_value")]
+        for number in range(len(run.summary["baselines"]))
+    ]
+    unbeaten = [one[:2] for one in listed if not missing(one[1]) and one[2] >= 0.05]
+    key, lead = unbeaten[0] if unbeaten else (key, lead)
     rival = run.standing().label(key)
-    if key != "constant" and figures["baseline.p_value"] >= 0.05:
+    if unbeaten and key != "constant":
         return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
     rival = "not trading" if key == "constant" and run.metric == "net_sharpe" else rival
     return f"{TITLES[verdict]} against {rival}"

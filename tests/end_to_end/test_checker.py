@@ -119,6 +119,38 @@ def test_a_changed_last_digit_is_caught_in_each_part_of_the_first_screen(folder)
         assert any(one.where.startswith(f"report.html {where}") for one in found)
 
 
+@pytest.fixture(scope="module")
+def with_levels(tmp_path_factory):
+    folder, table = tmp_path_factory.mktemp("run"), panel(90)
+    level = 5.0 * (table["e"] == "a")
+    table = table.assign(x1=level, y=table["y"] + level)
+    run(table, Ridge(), bf.CPCV(4, 2), weight="uniqueness", checks=["walk_forward"], out=folder)
+    assert check(folder) == []
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("file", "column", "where"),
+    [
+        ("baseline_entity_mean_predictions", "prediction", "baseline.lead"),
+        ("baseline_last_value_predictions", "weight", r"baselines.\d.score"),
+        (
+            "walk_forward_winner_baseline_entity_mean_predictions",
+            "prediction",
+            "walk_forward.parquet baseline",
+        ),
+        ("chronology", "baseline", "chronology.parquet baseline"),
+        ("skill", "skill", "skill.parquet skill"),
+    ],
+)
+def test_one_changed_cell_of_a_baseline_is_caught(with_levels, tmp_path, file, column, where):
+    folder = shutil.copytree(with_levels, tmp_path / "run")
+    table = pd.read_parquet(folder / f"details/{file}.parquet")
+    table.loc[0, column] += 1e-3
+    table.to_parquet(folder / f"details/{file}.parquet")
+    assert re.search(where, places(folder))
+
+
 def test_the_command_fails_on_a_disagreement_and_never_imports_the_product(whole, folder):
     page = folder / "report.html"
     page.write_text(page.read_text("utf-8").replace("The best of 3", "The best of 4"), "utf-8")

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -45,6 +46,16 @@ def holdout():
     return backtest(make_regression(200).assign(time=np.arange(200)), Ridge(), backfold.Holdout(embargo=3))
 
 
+def seasonal():
+    frame = make_regression(280, features=2)
+    frame["y"] += np.resize([9, 8, 9, 10, 12, -9, 0], len(frame))
+    frame["weekend"] = np.arange(len(frame)) % 7 > 4
+    keys = {"metrics": ["neg_mean_absolute_error"], "checks": ["walk_forward"]}
+    return backtest(
+        frame.assign(time=pd.date_range("2020", periods=280)), Ridge(), backfold.CPCV(4, 2), **keys
+    )
+
+
 def failed():
     grid = {"n_neighbors": [9, 500, 100, 600]}
     return backtest(make_regression(200), KNeighborsRegressor(), backfold.PurgedKFold(4), grid=grid)
@@ -70,7 +81,9 @@ def marked_up():
     )
 
 
-CASES = {case.__name__: case for case in (trading, multiclass, holdout, failed, undefined, marked_up)}
+CASES = {
+    case.__name__: case for case in (trading, multiclass, holdout, seasonal, failed, undefined, marked_up)
+}
 
 
 class Runs(dict):

@@ -80,7 +80,7 @@ def test_decay_and_repeated_looks_are_flagged(runs):
         | {"looks": 3, "sealed_looks": 2, "stale": False, "changes": ["The models changed."]},
     }
     text = printed(print_summary, SavedRun(summary, runs["trading"].tables))
-    for words in ("latest period (p = 0.004)", "Opened 2 times", "3 runs. 40 candidates", "models changed"):
+    for words in ("sudden drop (p = 0.004)", "Opened 2 times", "3 runs. 40 candidates", "models changed"):
         assert words in text
 
 

@@ -33,7 +33,7 @@ def reasons(
     if traded and traded is not standing:
         yield _about_trading(traded, doubted=bool(judged.persistent))
     if decay.found:
-        course = "slid over time" if decay.shape == "slide" else "dropped in the latest period"
+        course = "slid over time" if decay.shape == "slide" else "dropped suddenly"
         rival = label_of(standing, standing.strongest.planned) if standing else "a constant forecast"
         lost = f"falling behind {rival}"
         if decay.lost:

@@ -34,8 +34,10 @@ def _title(summary: Summary) -> str:
     title, baseline = _VERDICTS[summary.verdict][0], summary.baseline
     if baseline is None or baseline.lead is None or summary.verdict == "leak_suspected":
         return title
-    if summary.verdict == "no_evidence" and summary.naive_baseline and (baseline.p_value or 0) >= LEVEL:
-        return f"{'Not clearly' if baseline.lead > 0 else 'No'} better than {baseline.label}"
+    # The model may beat the strongest baseline, and fail against one whose errors differ more from its own.
+    unbeaten = [one for one in summary.baselines if one.lead is not None and (one.p_value or 0) >= LEVEL]
+    if unbeaten and (baseline := unbeaten[0]).key != "constant":
+        return f"{'Not clearly' if (baseline.lead or 0) > 0 else 'No'} better than {baseline.label}"
     traded = baseline.key == "constant" and summary.metric == TRADING_METRIC
     return f"{title} against {'not trading' if traded else baseline.label}"
 

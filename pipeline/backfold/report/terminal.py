@@ -54,7 +54,7 @@ def print_scores(console: Console, metric: str, scores: Sequence[ScoreRow], base
     rows = [("", metric, "95% interval"), *((one.label, one.shown, one.shown_interval) for one in scores)]
     room = console.width - sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
     scale, table = Scale.around(scores, baseline), grid(4, right=[1, 2])
-    key = "o score  | no skill" if baseline is not None and room >= 20 else ""
+    key = "o score  | baseline" if baseline is not None and room >= 20 else ""
     table.add_row(*(text(name, "bold") for name in rows[0]), text(key, "dim"))
     for one, row in zip(scores, rows[1:], strict=True):
         bar = scale.text_bar(one.score, baseline, min(room, 40)) if room >= 12 else ""

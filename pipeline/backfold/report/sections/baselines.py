@@ -19,7 +19,7 @@ def baseline_table(run: SavedRun) -> Table | None:
         return None
     reading = (
         "Skill needs a lead over every baseline that counts. One that repeats past labels is compared "
-        "on the rows that have an earlier label. To make one count, name it under `baselines`."
+        "on the rows that have an earlier label. To make one count, name it among the study's baselines."
     )
     columns = ["Baseline", "Counts", "Rows", "Its score", "The model's", "Lead", "95% interval"]
     return Table("Baselines", reading, columns, [_row(one) for one in baselines], numeric=range(2, 7))

@@ -81,8 +81,8 @@ def decay_card(summary: Summary) -> Card:
         return Card("Decay", "Cannot tell", "Too little data to test for it")
     if not summary.decay:
         tone: Tone = "good" if summary.verdict == "skill" else "neutral"
-        return Card("Decay", "None found", "No clear slide, and no late drop", tone)
-    shape = "A steady slide" if test.shape == "slide" else "A drop in the latest period"
+        return Card("Decay", "None found", "No clear slide, and no sudden drop", tone)
+    shape = "A steady slide" if test.shape == "slide" else "A sudden drop"
     return Card("Decay", "Found", f"{shape} ({say.p_text(test.p_value)})", "bad")
 
 

@@ -49,7 +49,7 @@ def score_chart(run: SavedRun) -> Chart:
         tip = kit.hover("%{x:.4g}<br>%{hovertext}", rows["meaning"])
         traces.append(trace | {"error_x": kit.error_bars(rows, colour)} | tip)
     if story.baseline is not None:
-        traces.append(kit.line("No skill", [story.baseline] * 2, [-1, len(table)], kit.GREY, 1, "dash"))
+        traces.append(kit.line("Baseline", [story.baseline] * 2, [-1, len(table)], kit.GREY, 1, "dash"))
     panel = kit.panel(traces, kit.axis(say.capital(story.metric)), kit.named_axis(list(table["label"])), 260)
     return Chart("The honest score, beside the selection-biased ones", "Bars are 95% intervals.", [panel])
 
