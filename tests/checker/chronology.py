@@ -12,8 +12,7 @@ from checker.rows import ticks
 
 
 def check(run, compare):
-    skill = run.tables["skill"]
-    compare.table("skill", {**skill, "time": ticks(skill["time"])}, _skill(run))
+    _check_skill(run, compare)
     for name, result in (("chronology", "selected"), ("walk_forward", "walk_forward_winner")):
         if name not in run.tables:
             continue
@@ -46,7 +45,7 @@ def _baseline_scores(run, name, predictions):
         yield defined_mean([score(run.metric, one) for one in paths])
 
 
-def _skill(run):
+def _check_skill(run, compare):
     """Each period earns its share of the lead, and its influence on that."""
     model, baseline, _ = run.against_strongest("selected")
     lead, rows = model.scored - baseline, model.paths[0]
@@ -55,11 +54,12 @@ def _skill(run):
         np.r_[0, np.cumsum(influence + (value - influence.sum()) * rows.shares)]
         for value, influence in zip(lead.scores, lead.influence, strict=True)
     ]
-    return {
-        "path": np.repeat(range(len(curves)), len(ends)),
-        "time": np.tile(ends, len(curves)),
-        "skill": np.concatenate(curves),
-    }
+    said, skill = run.tables["skill"], np.concatenate(curves)
+    compare.column("skill.parquet path", said["path"], np.repeat(range(len(curves)), len(ends)))
+    compare.column("skill.parquet time", ticks(said["time"]), np.tile(ends, len(curves)))
+    # A running sum is only as exact as its largest term.
+    size = np.nanmax([1, *np.abs(skill)])
+    compare.column("skill.parquet skill", said["skill"] / size, skill / size)
 
 
 def _window(run, predictions, returns):
