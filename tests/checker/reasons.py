@@ -12,11 +12,16 @@ def p(value):
     return Significant(value, 2)
 
 
+def _quoted(text):
+    """As a pattern. The page sets code in its own type, without backticks."""
+    return re.escape(text).replace(r"\#", ".").replace("`", "`?")
+
+
 def phrases(run, figures):
     headline = run.evidence("headline")
     known = {
         # The audit's findings and the features' names are about the input, which the folder does not hold.
-        **{re.escape(finding["text"]).replace(r"\#", "."): () for finding in run.summary["audit"]},
+        **{_quoted(finding["text"]): () for finding in run.summary["audit"]},
         r"^.*?(?: \(and # more\))? drifts slowly": [len(run.summary["persistent_features"]) - 1],
         r"(?:shows? skill|skill holds|does not hold) \(p = #\)": lambda: [p(second_test(run))],
         r"# candidates were tried .* in # runs?, .* about # independent tests?\. .* \(p = #\)": lambda: [
