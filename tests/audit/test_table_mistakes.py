@@ -343,3 +343,14 @@ def test_outcomes_that_are_confirmed_early_are_named(split):
         for plan in [planned(frame.assign(end=frame["t"] + days(delay)), split, label_end="end")]
     ]
     assert found == [["early_outcomes"], []]
+
+
+def test_the_label_of_a_season_earlier_is_no_leak_however_strong_the_season():
+    random = np.random.default_rng(0)
+    sales = pd.Series(
+        (np.array([5, 4, 4, 5, 6, 8, 3]) * 100 + random.normal(0, 4, (130, 7)).cumsum(0)).ravel()
+    )
+    table = pd.DataFrame({"t": range(910), "week_before": sales.shift(6), "y": sales.shift(-1)}).iloc[6:]
+    study = {"data": {"time": "t", "target": "y", "horizon": 1}, "models": {"m": {"estimator": Ridge()}}}
+    found = backfold.Study(study | {"store": None}, table).plan().findings
+    assert [one.text for one in found if one.severity == "leak"] == []

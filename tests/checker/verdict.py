@@ -15,6 +15,16 @@ def second_test(run):
     return forward.p_value() if forward else run.evidence("headline").p_value(widened=2)
 
 
+def lead_variance(run):
+    """The least variance of the winner's leads in the periods, over the baselines that count."""
+    leads = [
+        (one.model.scored - one.scored).influence.mean(axis=0) / one.model.paths[0].shares
+        for one in run.leads("winner")
+    ]
+    variances = [np.var(lead[np.isfinite(lead)]) for lead in leads]
+    return min((one for one in variances if one > 0), default=None)
+
+
 def effective_candidates(run):
     """Hunter's bound, from the period scores less the best constant's."""
     table, selected = run.tables["period_scores"], run.evidence("selected")
@@ -23,12 +33,12 @@ def effective_candidates(run):
     if len(scores) != len(shares):
         return count
     gains = scores.sub(selected.constant.influence[0] / shares, axis=0).replace([np.inf, -np.inf], np.nan)
-    gains = gains.loc[:, (gains.count() >= 20) & (gains.fillna(0).nunique() > 1)]
+    gains = gains.loc[:, (gains.count() >= 20) & (gains.nunique() > 1)]
     if gains.empty:
         return count
     centred = (gains - gains.mean()).fillna(0)
     correlations = [centred.corr().to_numpy()]
-    if variance := run.summary["multiple_testing"]["lead_variance"]:
+    if variance := lead_variance(run):
         distances = cdist(centred.T, centred.T, "sqeuclidean")
         correlations.append(1 - distances / (2 * variance * len(centred)))
     return max(_hunter(one, count) for one in correlations)
@@ -42,7 +52,7 @@ def _hunter(correlation, count):
 
 
 def corrected(run, compare, p_value):
-    """What the ledger told the run is taken as given, and so is `lead_variance`."""
+    """What the ledger told the run is taken as given."""
     said, own = run.summary["multiple_testing"], effective_candidates(run)
     earlier = {key: said[key] if "history" in run.summary else 0 for key in FROM_THE_LEDGER}
     on_the_rest = run.two_sided and (run.summary["paths"] > 1 or "nested" in run.tables)
@@ -52,9 +62,9 @@ def corrected(run, compare, p_value):
     others = earlier["effective_earlier"]
     p_value = max(p_value * (1 + others), (winner or 0) * (own + others)) * max(1, earlier["earlier_runs"])
     found = {"effective_candidates": own, "winner_p_value": winner, "p_value": min(1, p_value)}
-    compare.summary(
-        "multiple_testing", found | earlier | {key: said[key] for key in ("earlier_sharpes", "lead_variance")}
-    )
+    sharpes = said["earlier_sharpes"] if "history" in run.summary else {"count": 0, "mean": 0, "variance": 0}
+    found["lead_variance"] = lead_variance(run)
+    compare.summary("multiple_testing", found | earlier | {"earlier_sharpes": sharpes})
     return found["p_value"]
 
 

@@ -274,12 +274,12 @@ def test_a_grid_too_large_to_hold_is_refused(monkeypatch):
         alone(panel(), (linear, {"weight": [1, 2, 3]}))
 
 
-def test_stored_scores_follow_the_predictions_and_trials_their_names(tmp_path):
+def test_stored_scores_follow_the_predictions_and_remade_columns_are_new_trials(tmp_path):
     table, models = panel(), {"old": {"column": "w"}, "rule": lambda rows: rows["price"], "ridge": Ridge()}
     first, again = (run(table, models, store=tmp_path) for _ in range(2))
     revised = run(table.assign(w=table["x0"], price=table["x1"]), models, store=tmp_path)
     assert [one.summary["fits"]["reused"] for one in (first, again, revised)] == [0, 45, 15]
-    assert [one.summary["trials"] for one in (first, again, revised)] == [3, 3, 3]
+    assert [one.summary["trials"] for one in (first, again, revised)] == [3, 3, 6]
     assert (scores(revised)[:2] > scores(first)[:2]).all()
 
 

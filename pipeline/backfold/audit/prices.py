@@ -90,7 +90,9 @@ def untradable_price(stretch: Stretch, name: str) -> list[Finding]:
     if len(moves := moves[~np.isnan(moves)]) < _FEWEST_ROWS or not np.ptp(moves):
         return []
     first, second = autocorrelation([_scores(moves[:, None])[:, 0]], 2)[1:]
-    if abs(first) > max(_BOUNCE, 4 / np.sqrt(len(moves)), abs(second) + 0.1):
+    chance = 4 / np.sqrt(len(moves))
+    # Momentum, which shows at the second lag too, hides part of a bounce.
+    if abs(first) > max(_BOUNCE, chance, abs(second) + 0.1) or (-first > chance and second - first > _BOUNCE):
         cause = "bid-ask bounce" if first < 0 else "stale or averaged prices"
         evidence = f"The returns of {name!r} have an autocorrelation of {first:.2f}, a sign of {cause}"
     elif (unchanged := (moves == 0).mean()) > _STALE:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from backfold.audit.autocorrelation import autocorrelation
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding, listed
 from backfold.audit.linear_combinations import LeastSquares
@@ -20,7 +21,7 @@ from backfold.data.timeline import distinct
 _LEAK_ALONE, _LEAK_COMBINED, _LEAK_OF_CLASSES = 0.004, 0.002, 0.006
 _STRONG, _STRONG_OF_CLASSES = 0.02, 0.05
 _SHARE_OF_INNOVATION = 0.05
-_LAGS = 3
+_LAGS, _LONGEST_SEASON, _SEASON_ROWS = 3, 2000, 50_000
 _FEWEST_ROWS = 20
 _MOST_COMBINATIONS = 5
 _FIX = (
@@ -83,7 +84,24 @@ class _Detector:
         rows = [self.excerpt.index]
         for _ in range(_LAGS):
             rows.append(np.where(rows[-1] < 0, -1, self.excerpt.previous[rows[-1]]))
-        return rows[-1] >= 0, self.excerpt.table.target[np.column_stack(rows[1:])]
+        rows += self._a_season_before()
+        return np.min(rows, axis=0) >= 0, self.excerpt.table.target[np.column_stack(rows[1:])]
+
+    def _a_season_before(self) -> list[np.ndarray]:
+        """For labels whose changes repeat at some lag: each sampled row's row at that lag, or -1."""
+        table, order = self.excerpt.table, self.excerpt.by_entity
+        entity = np.zeros(len(table), int) if table.timeline.entity is None else table.timeline.entity
+        first = order[:_SEASON_ROWS]
+        changes = np.diff(table.target[first]) * (np.diff(entity[first]) == 0)
+        lags = min(_LONGEST_SEASON, np.bincount(entity).max() // 3)
+        if table.classes is not None or lags <= _LAGS or not changes.any():
+            return []
+        repeats = autocorrelation([changes], lags)[_LAGS + 1 :]
+        if repeats.max() < 0.5:
+            return []
+        lag, earlier = _LAGS + 1 + int(repeats.argmax()), np.full(len(table), -1)
+        earlier[order[lag:]] = np.where(entity[order[lag:]] == entity[order[:-lag]], order[:-lag], -1)
+        return [earlier[self.excerpt.index]]
 
     def _innovation_share(self, rows: Rows, scale: Scale = np.asarray) -> float:
         """The share of these rows' variance, on a scale, that the last labels leave unexplained."""

@@ -32,6 +32,8 @@ def reasons(
     yield from (f"Against {test.against}, {p_text(test.p_value)}." for test in judged.further)
     if traded and traded is not standing:
         yield _about_trading(traded, doubted=bool(judged.persistent))
+    if traded and (trader := traded.constant.model_paths.scorer.trader) and not trader.rules.cost_bps:
+        yield "Trading costs are 0, so every return is overstated. Set `trading.cost_bps`."
     if decay.found:
         course = "slid over time" if decay.shape == "slide" else "dropped suddenly"
         rival = label_of(standing, standing.strongest.planned) if standing else "a constant forecast"

@@ -18,9 +18,9 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 _CHANGES = {"os.remove": 0, "os.rename": 1, "os.truncate": 0}
 _state = threading.local()
 # These open their files or databases outside Python, so no audit event tells of them.
-_NATIVE_WRITERS = frozenset(
-    ["to_parquet", "to_feather", "to_orc", "to_hdf", "to_sql", "write_table", "write_parquet", "write_csv", "write_database"]
-)
+_NATIVE_WRITERS = {f"to_{kind}" for kind in ("parquet", "feather", "orc", "hdf", "sql")} | {
+    f"write_{kind}" for kind in ("table", "parquet", "csv", "database")
+}
 
 
 def native_writer(function: Any) -> str | None:
