@@ -30,6 +30,7 @@ def phrases(run, figures):
             figures["multiple_testing.effective_candidates"] + figures["multiple_testing.effective_earlier"],
             p(figures["multiple_testing.p_value"]),
         ],
+        r"Trading costs are #": lambda: [run.summary["trading"]["cost_bps"]],
         r"moved in time, p = #": lambda: [p(figures["permutation.p_value"])],
         rf"{_fall(run, figures)} \(p = #\)": lambda: [
             *filter(None, [figures["decay_test.lost"]]),

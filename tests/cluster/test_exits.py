@@ -12,6 +12,7 @@ import pytest
 
 import backfold
 from sweeps import (
+    AUDIT_FITS,
     FITS,
     assert_same,
     family_of,
@@ -72,7 +73,7 @@ def test_a_stopped_run_leaves_nothing_and_is_resumed(tmp_path, temporary, calm, 
     before = fits_made(tmp_path)
     result = backfold.Study(study).run(workers=0)
     assert_same(result.scores, calm)
-    assert fits_made(tmp_path) - before == FITS - result.summary["fits"]["reused"] < FITS
+    assert fits_made(tmp_path) - before - AUDIT_FITS == FITS - result.summary["fits"]["reused"] < FITS
 
 
 def test_two_runs_at_once_share_a_store(tmp_path, temporary, calm):

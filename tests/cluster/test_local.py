@@ -17,6 +17,7 @@ from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.sweep.executor import Executor
 from sweeps import (
+    AUDIT_FITS,
     FITS,
     assert_same,
     family_of,
@@ -39,7 +40,7 @@ def fitting_processes(folder):
 
 def test_one_worker_gives_the_numbers_of_none(tmp_path, calm):
     assert_same(backfold.Study(write_study(tmp_path)).run(workers=1).scores, calm)
-    assert fits_made(tmp_path) == FITS
+    assert fits_made(tmp_path) == FITS + AUDIT_FITS
     assert len(fitting_processes(tmp_path) - {os.getpid()}) == 1
 
 
@@ -132,7 +133,7 @@ def test_left_to_itself_a_study_moves_to_workers_only_if_they_pay(
     assert_same(backfold.Study(write_study(tmp_path)).run().scores, calm)
     assert os.getpid() in fitting_processes(tmp_path)
     assert (len(fitting_processes(tmp_path)) > 1) == moves
-    assert fits_made(tmp_path) == FITS
+    assert fits_made(tmp_path) == FITS + AUDIT_FITS
 
 
 def test_an_estimate_comes_from_a_few_fits_of_what_is_not_stored(tmp_path):

@@ -148,7 +148,8 @@ def test_nested_cpcv_fits_equal_training_sets_once():
     keys = {"time": "t", "target": "y", "horizon": 2, "grid": {"level": [0, 1]}, "checks": ["nested"]}
     CALLS.clear()
     bf.backtest(data(), Counted(), bf.CPCV(10, 2), workers=0, **keys)
-    assert CALLS["fit", 0] == 45 + 120
+    # The last is the look-ahead audit's.
+    assert CALLS["fit", 0] == 45 + 120 + 1
 
 
 def test_a_family_too_large_for_memory_is_fitted_in_parts(monkeypatch):

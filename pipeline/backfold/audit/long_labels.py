@@ -88,7 +88,8 @@ def _summed_steps(labels: np.ndarray, entity: np.ndarray, steps: int, classes: b
     spike, others = -of_changes[length], np.delete(of_changes[: 2 * length + 2], [0, 1, length])
     if classes:
         # A state that is recorded in blocks of one size changes only at multiples of it.
-        if (np.diff(np.flatnonzero(changes)) % length == 0).mean() > 0.9:
+        gaps = np.diff(np.flatnonzero(changes))
+        if (gaps % length == 0).sum() > 0.9 * len(gaps):
             return None
         # The sign of such a sum keeps only 1 / sqrt(8 L) of the spike.
         lone = spike > max(0.6 / np.sqrt(8 * length), np.abs(others).max() / 0.8)

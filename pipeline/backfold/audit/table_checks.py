@@ -23,11 +23,11 @@ def leaking_features(excerpt: Excerpt, study: StudySpec, cleared: Collection[str
     price = market.price if market else None
     checks: list[Callable[[set[str]], list[Finding]]] = [
         lambda skipped: target_leakage(excerpt, skipped),
-        lambda skipped: overwritten(stretch, skipped),
         lambda skipped: later_values(stretch, price, skipped),
         lambda skipped: group_statistics(excerpt, skipped),
         lambda skipped: leave_one_out_means(excerpt, skipped),
         lambda skipped: interpolated_features(stretch, skipped),
+        lambda skipped: overwritten(stretch, skipped),
         lambda skipped: recorded_afterwards(excerpt, skipped),
         lambda skipped: known_moves(stretch, price, skipped),
     ]

@@ -25,6 +25,7 @@ class NaiveForecasts:
 
     past: PastLabels
     _sources: dict[Span | None, np.ndarray] = field(default_factory=dict)
+    _covered: dict[Span | None, np.ndarray] = field(default_factory=dict)
     _averages: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     _learned: dict[tuple[Folds, Baseline, bool], np.ndarray] = field(default_factory=dict)
 
@@ -46,9 +47,9 @@ class NaiveForecasts:
         else:
             values = self._from_past_labels(baseline, like.folds, smooth)
             if metric.needs_trading:
-                values = self._flat_without_labels(values)
-            elif not self._has_label[like.index].all():
-                only = self._has_label
+                values = self._flat_without_labels(values, self._has_label(baseline.season))
+            else:
+                only = self._has_label(baseline.season)
         model = like if only is None else like.restricted(only)
         return NaivePaths(
             like.folds,
@@ -67,9 +68,10 @@ class NaiveForecasts:
         repeated = pd.Index(phases(self.table.timeline, season)).duplicated()
         return float(repeated[self.table.timeline.step].mean())
 
-    @cached_property
-    def _has_label(self) -> np.ndarray:
-        return self.past.within_entity.latest >= 0
+    def _has_label(self, season: Span | None) -> np.ndarray:
+        if season not in self._covered:
+            self._covered[season] = self._source(season) >= 0
+        return self._covered[season]
 
     @cached_property
     def _labels(self) -> np.ndarray:
@@ -78,14 +80,11 @@ class NaiveForecasts:
         return table.target[:, None] if table.classes is None else np.eye(len(table.classes))[table.target]
 
     def _source(self, season: Span | None) -> np.ndarray:
-        """The row whose label each row repeats. Until a season has passed, that is the last value's."""
+        """The row whose label each row repeats, or -1."""
         if season not in self._sources:
-            if season is None:
-                rows = self.past.within_entity.rows()
-            else:
-                rows = self.past.within_phase(phases(self.table.timeline, season)).rows()
-                rows = np.where(rows < 0, self._source(None), rows)
-            self._sources[season] = rows
+            past = self.past
+            ended = past.within_phase(phases(self.table.timeline, season)) if season else past.within_entity
+            self._sources[season] = ended.rows()
         return self._sources[season]
 
     def _from_past_labels(self, baseline: Baseline, folds: Folds, smooth: bool) -> Values:
@@ -132,9 +131,9 @@ class NaiveForecasts:
         added = smooth | (sizes == 0)
         return (totals + added * totals.sum(axis=1, keepdims=True) / sizes.sum()) / (sizes + added)
 
-    def _flat_without_labels(self, values: Values) -> Values:
+    def _flat_without_labels(self, values: Values, has_label: np.ndarray) -> Values:
         no_view = 0 if self.table.classes is None else 1 / len(self.table.classes)
-        return lambda paths, path: np.where(self._has_label[paths.index], values(paths, path), no_view)
+        return lambda paths, path: np.where(has_label[paths.index], values(paths, path), no_view)
 
     def _constant_position(self, side: int, directions: tuple[float, ...] | None) -> Values:
         """A full signal, which the study's own rules then trade."""
