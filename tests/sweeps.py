@@ -14,6 +14,8 @@ import backfold
 from backfold.data.synthetic import make_regression
 
 FITS, FREE_FITS = 24, 10
+# The look-ahead audit fits each of the four candidates once more.
+AUDIT_FITS = 4
 MODELS = f'''
 import ctypes, os, signal, time
 from pathlib import Path

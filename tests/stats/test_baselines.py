@@ -87,8 +87,8 @@ def test_a_weekly_season_is_no_better_than_the_same_day_last_week(seed):
     summary = run(table, ["weekend"], metrics=MAE)
     assert summary["verdict"] == "no_evidence"
     assert title(summary) == "No better than the same day last week"
-    naive = table["y"].shift(7).fillna(table["y"].shift())[1:]
-    assert summary["baseline"]["value"] == pytest.approx(-mean_absolute_error(table["y"][1:], naive))
+    naive = table["y"].shift(7)[7:]
+    assert summary["baseline"]["value"] == pytest.approx(-mean_absolute_error(table["y"][7:], naive))
     twin = run(table, ["usual", "weather"], metrics=MAE)
     assert title(twin) == "The model shows skill against the same day last week"
 

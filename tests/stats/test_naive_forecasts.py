@@ -109,9 +109,9 @@ def by_hand(table, case, delay=1):
     rows, found = list(rows.sort_values(["known", "step"]).itertuples()), {}
     for row in rows:
         if past := [one for one in rows if one.e == row.e and one.known <= row.step]:
-            same = [one for one in past if one.phase == row.phase] or past
+            same = [one for one in past if one.phase == row.phase]
             used = {"last_value": past[-1:], "moving_average": past[-WINDOW:], "seasonal": same[-1:]}
-            found[row.Index] = {name: [one.y for one in labels] for name, labels in used.items()}
+            found[row.Index] = {name: [one.y for one in labels] for name, labels in used.items() if labels}
     return pd.DataFrame.from_dict(found, "index").sort_index()
 
 
@@ -126,7 +126,7 @@ def test_forecasts_from_past_labels(case, tmp_path):
     table = ragged(case.times)
     found = saved(table, tmp_path, from_past_labels(case), **case.keys)
     for name, labels in by_hand(table, case).items():
-        assert_forecasts(found[name], labels.map(np.mean))
+        assert_forecasts(found[name], labels.dropna().map(np.mean))
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -156,7 +156,7 @@ def test_at_horizon_0_labels_are_read_as_late_as_a_feature_repeats_them(lag, tmp
     table["step"] = case.times.get_indexer(table["t"])
     found = saved(table, tmp_path, from_past_labels(case), model="w", features=["x"], horizon=0)
     for name, labels in by_hand(table, case, lag).items():
-        assert_forecasts(found[name], labels.map(np.mean))
+        assert_forecasts(found[name], labels.dropna().map(np.mean))
 
 
 @pytest.mark.parametrize("horizon", [0, 1])
@@ -187,7 +187,7 @@ def test_classes_are_forecast_by_their_shares(tmp_path):
     found = saved(table, tmp_path, from_past_labels(case), **case.keys)
     for name, labels in by_hand(table, case).items():
         for one in ("down", "flat", "up"):
-            shares = labels.map(lambda own, one=one: own.count(one) / len(own))
+            shares = labels.dropna().map(lambda own, one=one: own.count(one) / len(own))
             assert_forecasts(found[name], shares, f"probability_{one}")
 
 
@@ -220,4 +220,4 @@ def test_a_score_of_probabilities_gets_no_share_of_0_or_1(tmp_path):
         last = labels[name].str[0]
         same = [last.reindex(train.index) == label for label in (0, 1)]
         shares = [((weight * train["y"])[one].sum() + overall) / (weight[one].sum() + 1) for one in same]
-        assert_forecasts(found[name], last[tested].map(dict(enumerate(shares))))
+        assert_forecasts(found[name], last[tested].dropna().map(dict(enumerate(shares))))
