@@ -7,7 +7,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
-from backfold.trading.performance import drawdowns, equity, periods_per_year
+from backfold.trading.calendars import periods_per_year
+from backfold.trading.performance import drawdowns, equity
 from tables import panel, run
 
 

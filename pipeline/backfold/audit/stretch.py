@@ -39,7 +39,9 @@ class Stretch:
     def price(self) -> np.ndarray | None:
         prices = self.table.prices
         return (
-            None if prices is None else prices[self.table.timeline.steps.searchsorted(self.time), self.entity]
+            None
+            if prices is None
+            else prices.at(self.table.timeline.steps.searchsorted(self.time), self.entity)
         )
 
     @cached_property

@@ -10,6 +10,7 @@ from backfold.data.dtypes import decoded, holds_numbers
 from backfold.data.labels.making import make_label
 from backfold.data.labels.maturity import immature
 from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
+from backfold.data.prices import Prices
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
@@ -19,8 +20,7 @@ from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
 
 MAX_CLASSES = 1000
-MAX_PRICE_CELLS = 200_000_000
-_MODEL_COLUMN = "column of models."
+_MODEL_COLUMN, _TRADING_COLUMN = "column of models.", "trading column "
 
 
 def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
@@ -66,6 +66,7 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     if classify is None:
         classify = _holds_classes(target.take(labelled))
     values, classes = _encode(target.take(labelled), data.target, classify)
+    further = _trading_columns(study, rows, roles)
     return Table(
         timeline=every_row.take(labelled),
         features=Features.of(frame[names], rows.order[labelled]),
@@ -76,7 +77,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         weight=_weights(rows.column(roles["weight"]).take(labelled)) if "weight" in roles else None,
         by_uniqueness=data.weight == "uniqueness",
         half_life=data.half_life,
-        prices=_prices(rows.column(roles["price"]), every_row) if "price" in roles else None,
+        prices=_prices(rows, roles, every_row) if "price" in roles else None,
+        trading_columns=None if further is None else further.take(labelled).reset_index(drop=True),
         label_column=_numbers(rows.column(roles["label"]), "label column")[labelled] if data.label else None,
         immature=int(unfinished.sum()),
     )
@@ -89,7 +91,7 @@ def _roles(study: StudySpec) -> dict[str, str]:
         "label": data.label.column if data.label else None,
         "label_end": data.label_end,
         "weight": None if data.weight == "uniqueness" else data.weight,
-        "price": study.trading.price if study.trading else None,
+        **(study.trading.read_columns if study.trading else {}),
         **{_MODEL_COLUMN + name: model.column for name, model in study.models.items()},
     }
     return {role: name for role, name in roles.items() if name is not None}
@@ -105,7 +107,8 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
         names = list(dict.fromkeys(find_column(frame, name, "features") for name in data.features))
     else:
         # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
-        taken = {*rows.time_columns, rows.entity_column, *roles.values()}
+        own = (name for role, name in roles.items() if not role.startswith(("side", _TRADING_COLUMN)))
+        taken = {*rows.time_columns, rows.entity_column, *own}
         names = [name for name in frame if needed and name not in taken]
     for role in ("target", "label_end"):
         if roles.get(role) in names:
@@ -192,28 +195,21 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weight
 
 
-def _prices(column: pd.Series, rows: Timeline) -> np.ndarray:
-    price, shape = _numbers(column, "price"), (len(rows.steps), max(len(rows.entities), 1))
-    if shape[0] * shape[1] > MAX_PRICE_CELLS:
-        raise InputError(
-            f"Trading {shape[1]:,} entities over {shape[0]:,} time steps passes the limit of "
-            f"{MAX_PRICE_CELLS:,} prices. Put the entities on common, coarser time steps."
-        )
-    if np.isnan(price).all():
-        raise InputError(f"The price {column.name!r} is missing in every row. Name another column.")
-    cell = rows.step * shape[1] + (0 if rows.entity is None else rows.entity)
-    faults = {
-        "is not a positive number": (np.isinf(price) | (price <= 0), "Correct it, or leave it empty."),
-        "is given twice": (
-            np.r_[False, cell[1:] == cell[:-1]],
-            "Trading needs one row per time and entity: set `data.entity`, or drop the duplicates.",
-        ),
+def _prices(rows: Prepared, roles: dict[str, str], timeline: Timeline) -> Prices:
+    columns: dict[str, pd.Series] = {
+        role: pd.Series(_numbers(rows.column(roles[role]), role), name=roles[role])
+        for role in ("price", "cost_bps", "borrow_bps", "benchmark")
+        if role in roles
     }
-    for fault, (found, fix) in faults.items():
-        if found.any():
-            raise InputError(
-                f"The price {column.name!r} {fault} at {rows.describe(rows.time[found][0])}. {fix}"
-            )
-    prices = np.full(shape, np.nan)
-    prices.ravel()[cell] = price
-    return prices
+    return Prices.of(timeline, columns)
+
+
+def _trading_columns(study: StudySpec, rows: Prepared, roles: dict[str, str]) -> pd.DataFrame | None:
+    if not (rules := study.trading) or not (rules.side or rules.columns):
+        return None
+    columns = {name: rows.column(roles[_TRADING_COLUMN + name]) for name in rules.columns}
+    if taken := {"time", "entity", "prediction", "signal", "scale"} & set(columns):
+        raise InputError(f"`trading.columns`: a position function has a column {min(taken)!r}. Rename yours.")
+    if rules.side:
+        columns[rules.side] = pd.Series(_numbers(rows.column(roles["side"]), "side"))
+    return pd.DataFrame(columns)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.data.dtypes import as_categories, holds_numbers
 from backfold.data.predictions import Predictions
+from backfold.data.prices import Prices
 from backfold.data.timeline import Timeline
 from backfold.data.weights import time_decay, uniqueness
 from backfold.study.spans import Span
@@ -105,8 +106,12 @@ class Table:
     weight: np.ndarray | None = None
     by_uniqueness: bool = False
     half_life: Span | None = None
-    prices: np.ndarray | None = None
-    """With trading: (time steps, entities), NaN where there is no price."""
+    prices: Prices | None = None
+    trading_columns: pd.DataFrame | None = None
+    """The trading rules' `side` and `columns`, by the names that the study gives."""
+    exits: pd.DataFrame | None = None
+    """For barrier labels that are traded: the `time` at which each ends, as a tick beyond the table's if that
+    is not known, and the `price` if it ends within a bar, else NaN."""
     predictions: dict[int, Predictions] = field(default_factory=dict)
     """Those of the `column` and `function` models, by candidate."""
     label_column: np.ndarray | None = None
@@ -153,7 +158,9 @@ class Table:
             row=self.row[index],
             label_column=None if self.label_column is None else self.label_column[index],
             weight=None if self.weight is None else self.weight[index],
-            prices=None if self.prices is None else self.prices[: len(timeline.steps)],
+            prices=None if self.prices is None else self.prices.before(len(timeline.steps)),
+            trading_columns=_rows_of(self.trading_columns, index),
+            exits=_rows_of(self.exits, index),
             predictions={number: one.take(index) for number, one in self.predictions.items()},
         )
 
@@ -172,6 +179,10 @@ class Table:
             source[tested] = tested[_rotation(entity[tested], share)]
         predictions = {number: one.take(source) for number, one in self.predictions.items()}
         return replace(self, features=features, predictions=predictions)
+
+
+def _rows_of(frame: pd.DataFrame | None, index: np.ndarray) -> pd.DataFrame | None:
+    return None if frame is None else frame.take(index).reset_index(drop=True)
 
 
 def _rotation(entity: np.ndarray, share: float) -> np.ndarray:

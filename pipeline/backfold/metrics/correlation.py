@@ -5,7 +5,7 @@ import numpy as np
 from backfold.data.timeline import run_starts
 from backfold.metrics.metric import CLASSIFICATION, REGRESSION, WHOLE, Metric, Summed, Sums
 from backfold.metrics.outcomes import PROBABILITIES, Outcomes
-from backfold.trading.positions import centred_ranks
+from backfold.trading.ranks import rank
 
 
 def _sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
@@ -32,11 +32,11 @@ def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
 
 def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
     steps = run_starts(outcomes.step)
-    outcome = centred_ranks(
-        outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target],
-        outcomes.step,
+    target = outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target]
+    outcome = outcomes.keep(
+        "target ranks", lambda: rank(target[None].astype(float), outcomes.step).centred[0]
     )
-    ranks = np.stack([centred_ranks(view, outcomes.step) for view in outcomes.signal(forecasts)])
+    ranks = outcomes.ranks(forecasts).centred
     size = np.sqrt(np.add.reduceat(ranks**2, steps, axis=1) * np.add.reduceat(outcome**2, steps))
     # A step counts by its rows' mean weight, so that a wider cross-section does not count for more.
     weight = (size > 0) * outcomes.sums(None, steps) / np.diff(steps, append=len(outcomes))

@@ -8,14 +8,16 @@ table, NaN if there are none.
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.trading.performance import Book
-from backfold.trading.positions import Signals
-from backfold.trading.simulation import Trader
+from backfold.trading.book import Book
+from backfold.trading.ranks import Ranks, rank
+from backfold.trading.schedule import Schedule
+from backfold.trading.simulation import Signals, Trader
 
 T = TypeVar("T")
 VALUE, DECISION_SCORE, PROBABILITIES = 0, 1, slice(2, None)
@@ -50,6 +52,8 @@ class Outcomes:
     trader: Trader | None = None
     directions: np.ndarray | None = None
     """For each class, a number that is greatest for a rise and least for a fall. Default: their order."""
+    rows: np.ndarray | None = None
+    """Positions in the table."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -71,13 +75,37 @@ class Outcomes:
         lean = chances[..., long, :] - chances[..., short, :]
         return np.where(np.isnan(lean), (label == long) * 1.0 - (label == short), lean)
 
-    def signals(self, forecast: np.ndarray) -> Signals:
-        prediction = greater_class_probability(forecast) if len(forecast) == 4 else forecast[VALUE]
-        return Signals(self.step, self.entity, prediction, self.signal(forecast), self.scale)
+    def ranks(self, forecasts: np.ndarray) -> Ranks:
+        """Of the signals within each step. Metrics and positions that ask in turn share them."""
+        latest = self.keep("ranks", list[Any])
+        if not latest or latest[0] is not forecasts:
+            latest[:] = forecasts, rank(self.signal(forecasts), self.step)
+        return latest[1]
+
+    def signals(self, forecasts: np.ndarray) -> Signals:
+        assert self.rows is not None
+        fields = forecasts.transpose(1, 0, 2)
+        prediction = greater_class_probability(fields) if len(fields) == 4 else fields[VALUE]
+        return Signals(
+            self.rows, prediction, self.signal(forecasts), self.scale, partial(self.ranks, forecasts)
+        )
+
+    @property
+    def schedule(self) -> Schedule:
+        trader, rows = self.trader, self.rows
+        assert trader is not None
+        assert rows is not None
+        return self.keep("schedule", lambda: trader.schedule(rows))
 
     def trade(self, forecast: np.ndarray) -> Book:
         assert self.trader is not None
-        return self.trader.trade(self.signals(forecast))
+        return self.trader.book(self.schedule, self.signals(forecast[None]))
+
+    def with_scale(self, scale: np.ndarray) -> "Outcomes":
+        """It shares what these have derived."""
+        scaled = replace(self, scale=scale)
+        scaled.__dict__["_kept"] = self.__dict__.setdefault("_kept", {})
+        return scaled
 
     def take(self, index: np.ndarray | slice) -> "Outcomes":
         return replace(
@@ -87,6 +115,7 @@ class Outcomes:
             step=self.step[index],
             entity=self.entity[index],
             scale=self.scale[index],
+            rows=None if self.rows is None else self.rows[index],
         )
 
     def sums(self, terms: np.ndarray | None, starts: np.ndarray) -> np.ndarray:

@@ -78,6 +78,7 @@ class Scorer:
             scale=np.broadcast_to(self.scale(train) if train else 1.0, len(index)),
             trader=self.trader,
             directions=None if self.directions is None else np.array(self.directions),
+            rows=index,
         )
 
     def scale(self, train: Rows) -> float:
@@ -189,7 +190,9 @@ def _try_positions(scorer: Scorer, trader: Trader, folds: Folds) -> None:
     else:
         chances = random.dirichlet(np.ones(len(table.classes)), len(index))
         forecast = np.stack([constant_forecast(row) for row in chances], axis=1)
-    check_causal(trader.rules.position, outcomes.signals(forecast), table.timeline)
+    sections = trader.decisions.cross_sections(index)
+    if callable(function := trader.rules.position) and len(sections.step):
+        check_causal(function, trader.position_frame(sections, outcomes.signals(forecast[None]), 0))
 
 
 def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:

@@ -12,13 +12,13 @@ def _net_sharpe(hedged: bool) -> Summed:
 
     def sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
         assert outcomes.trader is not None
-        totals, squares = np.empty((2, len(forecasts), len(starts)))
-        for candidate, forecast in enumerate(forecasts):
-            book = outcomes.trade(forecast)
-            net = hedge(book.net, book.market)[1] if hedged else book.net
-            periods = np.searchsorted(book.step, outcomes.step[starts])
-            totals[candidate], squares[candidate] = np.add.reduceat([net, net**2], periods, axis=1)
-        counts = np.diff(periods, append=len(net)).astype(float)
+        step = outcomes.schedule.step
+        net = outcomes.trader.net_returns(outcomes.schedule, outcomes.signals(forecasts)).T
+        if hedged:
+            net = np.array([hedge(own, outcomes.trader.market.returns[step])[1] for own in net])
+        periods = np.searchsorted(step, outcomes.step[starts])
+        totals, squares = np.add.reduceat([net, net**2], periods, axis=2)
+        counts = np.diff(periods, append=len(step)).astype(float)
         return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
 
     return Summed(

@@ -194,7 +194,9 @@ def _trading(plan: Plan, tables: Tables, headline: Evidence | None, tried: Multi
     assert trader is not None
     rivals = tables["candidates"][TRADING_METRIC].to_numpy()[plan.selectable]
     return {
-        **{key: getattr(trader.rules, key) for key in ("hold", "lag", "cost_bps", "periods_per_year")},
+        **trader.rules.model_dump(
+            include={"hold", "rebalance", "lag", "cost_bps", "borrow_bps", "periods_per_year"}
+        ),
         "headline": tested(headline),
         "winner": tables["trading"].drop(columns="path").mean().to_dict(),
         **sharpe_tests(tables, trader.rules.periods_per_year or 1, rivals, tried),

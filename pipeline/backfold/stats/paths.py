@@ -109,7 +109,7 @@ class Paths:
     def outcomes(self, path: int) -> Outcomes:
         if not self.scorer.trader:
             return self._outcomes
-        return replace(self._outcomes, scale=self.by_row(path, self._scales))
+        return self._outcomes.with_scale(self.by_row(path, self._scales))
 
     def forecast(self, path: int) -> np.ndarray:
         folds, parts = self.folds, []

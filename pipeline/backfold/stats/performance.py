@@ -9,7 +9,8 @@ import pandas as pd
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
-from backfold.trading.performance import Book, performance
+from backfold.trading.book import Book
+from backfold.trading.performance import performance
 
 
 def returns_table(paths: Paths) -> pd.DataFrame:
@@ -26,7 +27,7 @@ def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
         book = outcomes.trade(forecast)
         returns.append(_book_table(paths, book, path=path))
         figures.append({"path": path, **performance(book, trader.rules.periods_per_year or 1)})
-        profit += book.profit_by_entity() / len(paths)
+        profit += book.profit_by_entity(len(profit)) / len(paths)
     tables = {"returns": pd.concat(returns, ignore_index=True), "trading": pd.DataFrame(figures)}
     if entities:
         tables["entities"] = pd.DataFrame({"entity": entities, "profit": profit})

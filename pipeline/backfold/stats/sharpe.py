@@ -13,7 +13,7 @@ import scipy  # It loads scipy.stats, which is slow to import, on first use.
 from scipy.special import ndtr, ndtri
 
 from backfold.errors import InputError
-from backfold.trading import performance
+from backfold.trading import calendars, performance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class TrackRecord:
         values = np.asarray(returns, float)
         if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
             raise InputError("Give one series of two or more returns, with none missing.")
-        per_year = periods_per_year or performance.periods_per_year(getattr(returns, "axes", [[]])[0])
+        per_year = periods_per_year or calendars.periods_per_year(getattr(returns, "axes", [[]])[0])
         sharpe = performance.sharpe_ratio(values)
         return cls(
             annual_sharpe=sharpe * per_year**0.5,

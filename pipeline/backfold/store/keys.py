@@ -81,8 +81,8 @@ class Keys:
         if self._trader is None:
             return b""
         timeline = self._table.timeline
-        first, last = timeline.step[[rows.ranges[0, 0], rows.ranges[-1, 1] - 1]].tolist()
-        return digest(timeline.entities, *(one.tobytes() for one in self._trader.inputs(first, last)))
+        read = self._trader.inputs(rows.ranges[0, 0], rows.ranges[-1, 1])
+        return digest(timeline.entities, *(one.tobytes() for one in read))
 
 
 def _rules(value: Any) -> Any:

@@ -28,7 +28,7 @@ class RowHashes:
         timeline, labels = table.timeline, table.labels(slice(None))
         columns = [timeline.time, labels.astype(float) if labels.dtype.kind in "biuf" else labels]
         if table.prices is not None:
-            columns.append(table.prices[timeline.step, 0 if timeline.entity is None else timeline.entity])
+            columns.append(table.prices.at(timeline.step, timeline.entity))
         return cls(timeline.time, hash_rows(table, columns))
 
     @cached_property

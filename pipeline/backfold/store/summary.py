@@ -99,9 +99,12 @@ class SharpeInputs(Facts):
 
 
 class TradingFacts(Facts):
-    hold: int
+    hold: int | str | None
+    rebalance: int | str | None = None
+    """With neither, positions close at the label's barrier."""
     lag: int
-    cost_bps: float
+    cost_bps: float | str
+    borrow_bps: float | str = 0
     periods_per_year: Number
     headline: TestedScore
     baselines: list[BaselineFacts] = []

@@ -16,6 +16,7 @@ from backfold.study.models import Function, Model
 from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme
 from backfold.study.spans import SpanField
+from backfold.study.trading import Trading
 
 # A check is named by its module, which is not imported until a run needs it.
 CHECKS = tuple(
@@ -24,7 +25,6 @@ CHECKS = tuple(
     if module.name != "base"
 )
 Check = Literal[CHECKS]  # type: ignore[valid-type]
-POSITIONS = ("sign", "proportional", "long_short")
 
 
 class Data(Section):
@@ -51,6 +51,8 @@ class Data(Section):
     """A column, or `uniqueness`."""
     half_life: SpanField | None = None
     """A training row's weight halves with each such span before the newest training row."""
+    universe: str | None = None
+    """A column, known at its row's time, that marks the rows which may be trained on, scored and traded."""
     cleared: tuple[str, ...] = ()
     """Features that are known in time, however well they give the target."""
 
@@ -68,32 +70,6 @@ class Data(Section):
         if self.half_life is not None and not self.half_life:
             raise ValueError("`half_life` must be above 0.")
         return self
-
-
-class Trading(Section):
-    """How predictions become trades."""
-
-    price: str
-    position: Function = "sign"
-    """sign, proportional, long_short or file.py:function."""
-    hold: int | None = Field(None, ge=1)
-    """Steps that each position is held. Default: the horizon."""
-    lag: int = Field(1, ge=0)
-    """Steps from a prediction to its trade."""
-    cost_bps: float = Field(0, ge=0, allow_inf_nan=False)
-    periods_per_year: float | None = Field(None, gt=0, allow_inf_nan=False)
-    """Default: read from the timestamps."""
-    long_class: bool | int | str | None = None
-    """The class to buy on. Default: the greatest number, or a word such as buy, long or up."""
-    short_class: bool | int | str | None = None
-    """The class to sell on. Default: the least number, or a word such as sell, short or down."""
-
-    @field_validator("position")
-    @classmethod
-    def _known_position(cls, position: Any) -> Any:
-        if isinstance(position, str) and position not in POSITIONS and ":" not in position:
-            raise ValueError(f"{position!r} is none of {', '.join(POSITIONS)} or file.py:function.")
-        return position
 
 
 class StudySpec(Section):
@@ -162,11 +138,11 @@ class StudySpec(Section):
             "`split.unseen` holds out entities, so it needs `data.entity`.": (
                 self.split.unseen is not None and data.entity is None
             ),
-            "`trading.position: long_short` ranks entities, so it needs `data.entity`.": (
-                trading and trading.position == "long_short" and data.entity is None
+            "`trading.position` ranks entities, so it needs `data.entity`.": (
+                trading and trading.ranks and data.entity is None
             ),
-            "`trading.hold` is required, because the horizon is not a positive whole number of steps.": (
-                trading and trading.hold is None and not (data.horizon and data.horizon.unit == "steps")
+            "`trading.hold` is required, or `rebalance`, because no horizon says how long to hold.": (
+                trading and not (trading.hold or trading.rebalance or data.horizon)
             ),
         }
         for message, found in faults.items():

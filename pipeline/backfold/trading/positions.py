@@ -1,85 +1,62 @@
-"""From signals to positions."""
+"""From signals to positions: the weights that one cross-section asks for."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline, run_starts
 from backfold.errors import InputError
-
-Rule = str | Callable[..., Any]
-
-
-class Signals(NamedTuple):
-    """One value of each for each row, in time order."""
-
-    step: np.ndarray
-    entity: np.ndarray
-    prediction: np.ndarray
-    signal: np.ndarray
-    scale: np.ndarray
-    """The signal at which a proportional position is full."""
+from backfold.study.trading import Quantiles
+from backfold.trading.ranks import Ranks, step_totals
 
 
-def positions(rule: Rule, signals: Signals, timeline: Timeline) -> np.ndarray:
-    if callable(rule):
-        return _users_positions(rule, signals, timeline)
-    step, signal = signals.step, signals.signal
-    if rule == "long_short":
-        ranks = centred_ranks(signal, step)
-        return ranks / np.maximum(_step_totals(np.abs(ranks), step), 1e-300)
-    size = np.sign(signal) if rule == "sign" else np.clip(signal / signals.scale, -1, 1)
-    return size / _step_totals(np.ones(len(step)), step)
+def sized(rule: str, signal: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """From -1 to 1, by a rule that looks at each entity alone."""
+    if rule == "proportional":
+        return np.clip(signal / scale, -1, 1)
+    return np.sign(signal) if rule == "sign" else (signal > 0).astype(float)
 
 
-def _users_positions(function: Callable[..., Any], signals: Signals, timeline: Timeline) -> np.ndarray:
-    frame = pd.DataFrame(signals._asdict()).drop(columns="step")
-    frame.insert(0, "time", timeline.clock.times(timeline.steps[signals.step]))
-    frame["entity"] = np.array(timeline.entities or (None,), object)[signals.entity]
+def ranked(rule: Quantiles | str, ranks: Ranks, step: np.ndarray) -> np.ndarray:
+    """A gross exposure of 1 in each step, unless ties leave less."""
+    if not isinstance(rule, Quantiles):
+        centred = ranks.centred
+        centred /= np.maximum(step_totals(np.abs(centred), step), 1e-300)
+        return centred
+    sides = [(1, rule.top), (-1, rule.bottom)]
+    sides, weights = [side for side in sides if side[1]], np.zeros(ranks.below.shape)
+    for direction, size in sides:
+        assert isinstance(size, int | float)
+        wanted = size if isinstance(size, int) else np.maximum(np.floor(size * ranks.size + 1e-9), 1)
+        places = np.minimum(wanted, ranks.size // len(sides)).astype(np.int32)
+        inside = ranks.below + (ranks.tied - (ranks.size - places)) if direction > 0 else places - ranks.below
+        weights += np.clip(inside, 0, ranks.tied) * (
+            direction / len(sides) / np.maximum(places, 1) / ranks.tied
+        )
+    return weights
+
+
+def users_positions(function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:
     try:
-        sizes = np.asarray(function(frame), float)
+        sizes = np.asarray(function(frame.copy()), float)
     except Exception as error:
         raise InputError(
             f"`trading.position` failed: {type(error).__name__}: {error}. It gets a DataFrame with the "
             f"columns {', '.join(frame)}, and returns one position for each row."
         ) from error
-    if sizes.shape != signals.step.shape or np.isinf(sizes).any():
+    if sizes.shape != (len(frame),) or np.isinf(sizes).any():
         raise InputError("`trading.position` must return one finite number, or NaN for flat, for each row.")
     return np.nan_to_num(sizes)
 
 
-def check_causal(rule: Rule, signals: Signals, timeline: Timeline) -> None:
-    """Refuses a rule whose early positions change when later signals are taken away."""
-    whole, step = positions(rule, signals, timeline), signals.step
+def check_causal(function: Callable[..., Any], frame: pd.DataFrame) -> None:
+    """Refuses a function whose early positions change when later signals are taken away."""
+    whole, time = users_positions(function, frame), frame["time"]
     for share in (0.2, 0.5, 0.8):
-        stop = np.searchsorted(step, step[int(len(step) * share)], "right")
-        early = Signals(*(column[:stop] for column in signals))
-        if not np.allclose(positions(rule, early, timeline), whole[:stop]):
+        early = frame[time <= time.iloc[int(len(frame) * share)]]
+        if not np.allclose(users_positions(function, early), whole[: len(early)]):
             raise InputError(
                 "`trading.position` looks ahead: its positions change when later rows are removed. "
                 "Use only the same and earlier times, and the `scale` column to size positions."
             )
-
-
-def centred_ranks(values: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Each value's mean rank among its step's, less the step's mean rank. `step` is sorted."""
-    distinct_rank = np.unique(values, return_inverse=True)[1]
-    key = step.astype(np.int64) * len(values) + distinct_rank
-    order = np.argsort(key)
-    ranks = np.empty(len(values))
-    ranks[order] = _run_middles(key[order]) - _run_middles(step)
-    return ranks
-
-
-def _step_totals(values: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """For each row, the sum of `values` over its step."""
-    starts = run_starts(step)
-    return np.repeat(np.add.reduceat(values, starts), np.diff(starts, append=len(step)))
-
-
-def _run_middles(ordered: np.ndarray) -> np.ndarray:
-    starts = run_starts(ordered)
-    sizes = np.diff(starts, append=len(ordered))
-    return np.repeat(starts + (sizes - 1) / 2, sizes)

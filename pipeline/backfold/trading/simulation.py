@@ -1,144 +1,236 @@
-"""From positions to holdings and returns."""
+"""A study's trading rules on its table's prices: the one simulator, for scoring and for the report."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.table import Table
-from backfold.data.timeline import distinct
 from backfold.errors import InputError
 from backfold.splits.folds import Folds
-from backfold.study.spec import POSITIONS, StudySpec, Trading
-from backfold.trading.costs import charges
-from backfold.trading.performance import Book, periods_per_year
-from backfold.trading.positions import Signals, positions
+from backfold.study.spans import Span
+from backfold.study.spec import StudySpec
+from backfold.study.trading import POSITIONS, Trading
+from backfold.trading.account import Account, running
+from backfold.trading.book import Book
+from backfold.trading.calendars import periods_per_year
+from backfold.trading.costs import cost_by_step
+from backfold.trading.decisions import CrossSections, Decisions
+from backfold.trading.leverage import leverage, trailing_volatility
+from backfold.trading.market import Market
+from backfold.trading.positions import ranked, sized, users_positions
+from backfold.trading.ranks import Ranks, rank, step_totals
+from backfold.trading.schedule import Schedule
 from backfold.usercode.modules import import_function
+
+# Candidates are traded together up to so many bars in all.
+_BARS_AT_ONCE = 2**20
+
+
+class Signals(NamedTuple):
+    """Some candidates' views of some rows, in time order."""
+
+    rows: np.ndarray
+    """Positions in the table."""
+    prediction: np.ndarray
+    """(candidates, rows)"""
+    signal: np.ndarray
+    scale: np.ndarray
+    """For each row, the signal at which a proportional position is full."""
+    ranks: Callable[[], Ranks] | None = None
+    """Gives the signals' ranks within their steps, which a metric may need too."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trader:
-    """A study's trading rules, on its table's prices."""
-
     table: Table
     rules: Trading
     """With a position function imported and the defaults filled in. Only times that are mere numbers leave
-    `periods_per_year` None: ratios are then per step."""
+    `periods_per_year` None: ratios are then per step. With neither `hold` nor `rebalance`, positions close
+    at the label's barrier."""
 
-    @property
-    def hold(self) -> int:
-        assert self.rules.hold is not None
-        return self.rules.hold
-
-    @property
-    def duration(self) -> int:
-        """The steps from a signal to the close of its trade."""
-        return self.rules.lag + self.hold
-
-    @property
-    def prices(self) -> np.ndarray:
+    @cached_property
+    def market(self) -> Market:
         assert self.table.prices is not None
-        return self.table.prices
+        return Market(self.table.prices)
 
     @cached_property
-    def returns(self) -> np.ndarray:
-        """Each price's simple return since the entity's last price; NaN where there is none."""
-        prices = pd.DataFrame(self.prices)
-        return (prices / prices.ffill().shift() - 1).to_numpy()
+    def decisions(self) -> Decisions:
+        return Decisions(self.table, self.rules, self.market)
 
     @cached_property
-    def market(self) -> np.ndarray:
-        return np.nansum(self.returns, axis=1) / np.maximum(np.isfinite(self.returns).sum(axis=1), 1)
+    def _market_volatility(self) -> np.ndarray:
+        return trailing_volatility(np.r_[np.nan, self.market.returns[1:]], self.rules)
 
-    @cached_property
-    def _prices_ahead(self) -> np.ndarray:
-        return pd.DataFrame(self.prices).bfill().notna().to_numpy()
+    def schedule(self, rows: np.ndarray) -> Schedule:
+        return Schedule.of(self.decisions, rows)
 
-    @cached_property
-    def _labelled_steps(self) -> np.ndarray:
-        return distinct(self.table.timeline.step)
+    def book(self, schedule: Schedule, signals: Signals) -> Book:
+        """Trades one candidate from flat."""
+        (account,) = self._accounts(schedule, signals)
+        return Book(account, self.rules, self.market)
+
+    def net_returns(self, schedule: Schedule, signals: Signals) -> np.ndarray:
+        """(steps, candidates)"""
+        accounts, prices = self._accounts(schedule, signals), self.market.prices
+        return np.hstack([one.gross - cost_by_step(self.rules, prices, one) for one in accounts])
+
+    def _accounts(self, schedule: Schedule, signals: Signals) -> Iterator[Account]:
+        sections, opened = schedule.sections, schedule.opened
+        everyone, at_once = (
+            self.positions(sections, signals),
+            max(1, _BARS_AT_ONCE // max(len(schedule.bar), 1)),
+        )
+        equal = 1 / sections.size[opened, None]
+        for first in range(0, len(everyone), at_once):
+            weights = everyone[first : first + at_once]
+            positions, shares = np.ascontiguousarray(weights.take(opened, axis=1).T), equal
+            if self.rules.ranks and len(opened):
+                gross = step_totals(np.abs(weights), sections.step)
+                shares = np.abs(positions)
+                if not np.allclose(gross, 1, rtol=0, atol=1e-9):
+                    gross = gross.take(opened, axis=1).T
+                    shares = np.where(gross > 1e-12, shares / np.maximum(gross, 1e-12), equal)
+            open_sections = running(schedule.counts @ shares)
+            factor = np.divide(1, open_sections, out=np.zeros(open_sections.shape), where=open_sections > 0)
+            account = Account(schedule, positions, np.broadcast_to(factor, (len(factor), len(weights))))
+            if self.rules.target_volatility:
+                scaled = account.factor * leverage(account, self._market_volatility, self.rules)
+                account = Account(schedule, positions, scaled)
+            yield account
+
+    def positions(self, sections: CrossSections, signals: Signals) -> np.ndarray:
+        """(candidates, members): the weights that each cross-section asks for."""
+        rule, source, signal = self.rules.position, sections.source, self._sided(signals)
+        if not len(sections.step):
+            return np.zeros((len(signal), 0))
+        if callable(rule):
+            frames = (self.position_frame(sections, signals, number) for number in range(len(signal)))
+            return np.stack([users_positions(rule, frame) for frame in frames])
+        if not self.rules.ranks:
+            assert isinstance(rule, str)
+            return sized(rule, signal[:, source], signals.scale[source]) / sections.size
+        shared = signals.ranks if isinstance(source, slice) and not self.rules.side else None
+        return ranked(rule, shared() if shared else rank(signal[:, source], sections.step), sections.step)
+
+    def _sided(self, signals: Signals) -> np.ndarray:
+        if not self.rules.side:
+            return signals.signal
+        assert self.table.trading_columns is not None
+        side = self.table.trading_columns[self.rules.side].to_numpy(float, na_value=0)[signals.rows]
+        return np.maximum(signals.signal, 0) * np.sign(side)
+
+    def position_frame(self, sections: CrossSections, signals: Signals, candidate: int) -> pd.DataFrame:
+        """What the user's position function is given."""
+        timeline, source = self.table.timeline, sections.source
+        rows, own = signals.rows[source], signals._replace(signal=signals.signal[candidate])
+        frame = pd.DataFrame(
+            {
+                "time": timeline.clock.times(timeline.steps[sections.step]),
+                "entity": np.array(timeline.entities or (None,), object)[self.decisions.entity[rows]],
+                "prediction": signals.prediction[candidate][source],
+                "signal": self._sided(own)[source],
+                "scale": signals.scale[source],
+            }
+        )
+        further = self.table.trading_columns
+        return frame.assign(
+            **{name: further[name].array.take(rows) for name in self.rules.columns if further is not None}
+        )
 
     def closing_times(self) -> np.ndarray:
         """For each row, the time of the last price that its trade reads."""
-        timeline, prices = self.table.timeline, self.prices
-        step = np.minimum(timeline.step + self.duration, len(prices) - 1)
-        entity = np.zeros(len(step), int) if timeline.entity is None else timeline.entity
-        for column in np.unique(entity[waits := np.isnan(prices[step, entity])]):
-            priced = np.flatnonzero(~np.isnan(prices[:, column]))
-            rows = np.flatnonzero(waits & (entity == column))
-            following = np.searchsorted(priced, step[rows])
-            resumes = following < len(priced)
-            step[rows[resumes]] = priced[following[resumes]]
-        return timeline.steps[step]
+        return self.table.timeline.steps[self.decisions.closing_steps]
 
     def check_trades_close(self, folds: Folds) -> None:
-        timeline, lag, hold = folds.timeline, self.rules.lag, self.hold
+        timeline, closing = folds.timeline, self.decisions.closing_steps
+        if self.rules.rebalance and (closing == timeline.step).all():
+            raise InputError(
+                f"No decision falls on the last step of a period of {self.rules.rebalance}, so nothing "
+                "would be traded. Label the rows at those steps, or use `hold` in place of `rebalance`."
+            )
         for block in () if folds.scheme.forward else folds.blocks:
-            closed = np.searchsorted(timeline.steps, block.last) + lag + hold
+            rows = block.rows.index(timeline)
+            if block.zone.last >= timeline.time[-1] or not len(
+                rows := rows[closing[rows] > timeline.step[rows]]
+            ):
+                continue
+            # The usual trade of the last step that has any: a halt is no fault of the study.
+            last = rows[timeline.step[rows] == timeline.step[rows[-1]]]
+            closed = int(np.quantile(closing[last], 0.5, method="lower"))
             # The first training row after the block learns the returns that follow its own step.
             resumed = np.searchsorted(timeline.steps, block.zone.last, "right")
-            if closed > resumed and block.zone.last < timeline.time[-1]:
+            if closed > resumed:
                 raise InputError(
-                    f"A trade lasts {lag + hold} steps (`lag` {lag} + `hold` {hold}), which outlasts the "
-                    "purge and the embargo, so it would earn returns that the model trained on. "
-                    f"Lengthen `split.embargo` by {closed - resumed} steps or more, or shorten `hold`."
+                    f"A trade lasts {closed - timeline.step[last[0]]} steps, its `lag` included, which "
+                    "outlasts the purge and the embargo, so it would earn returns that the model trained on. "
+                    f"Lengthen `split.embargo` by {closed - resumed} steps or more, or hold for less long."
                 )
 
-    def trade(self, signals: Signals) -> Book:
-        """Trades from flat. Only the steps of other splits' rows, with no position open, are passed over."""
-        decided, total = distinct(signals.step), len(self.prices)
-        closing = np.minimum(decided + self.duration + 1, total)
-        # Waiting for the next labelled row is part of the record: without it, ratios a year are too high.
-        waits = np.flatnonzero(np.diff(np.searchsorted(self._labelled_steps, decided)) == 1)
-        closing[waits] = np.maximum(closing[waits], decided[waits + 1])
-        step = np.flatnonzero(
-            np.cumsum(np.bincount(decided, minlength=total + 1) - np.bincount(closing, minlength=total + 1))
-        )
-        opened = np.zeros((len(step) + self.duration, self.prices.shape[1]))
-        sizes = positions(self.rules.position, signals, self.table.timeline)
-        opened[np.searchsorted(step, signals.step) + self.duration, signals.entity] = sizes
-        if self.hold > 1:
-            opened = opened.cumsum(axis=0)
-            holding = (opened[self.hold :] - opened[: -self.hold])[: len(step)] / self.hold
-        else:
-            holding = opened[1 : len(step) + 1]
-        # With no price there is no trade, so the holding stays until the next one, if any is to come.
-        waiting = np.isnan(self.prices[step])
-        if waiting.any():
-            latest = np.maximum.accumulate(np.where(waiting, 0, np.arange(1, len(step) + 1)[:, None]), axis=0)
-            holding = np.take_along_axis(_after_flat(holding), latest, axis=0) * self._prices_ahead[step]
-        before = _after_flat(holding)[:-1]
-        earned = before * np.nan_to_num(self.returns[step])
-        traded = np.abs(holding - before)
-        return Book(step, holding, earned, traded, charges(self.rules, holding, traded), self.market[step])
+    def inputs(self, start: int, stop: int) -> list[np.ndarray]:
+        """All that trading reads of the table, beside its signals, for rows from `start` to `stop`."""
+        market, table, decisions = self.market, self.table, self.decisions
+        first, last = table.timeline.step[start], decisions.closing_steps[start:stop].max()
+        read = [
+            np.array([first, last]),
+            table.timeline.steps[first : last + 1],
+            table.timeline.step[start:stop],
+            decisions.closing_steps[start:stop],
+            market.returns[first : last + 1],
+            np.diff(self._price_hashes[[first, last + 1]]),
+            np.diff(self._row_hashes[[start, stop]]),
+        ]
+        return read + [self._market_volatility[first : last + 1]] * bool(self.rules.target_volatility)
 
-    def inputs(self, first: int, last: int) -> list[np.ndarray]:
-        """All that `trade` reads of the table for signals from step `first` to `last`."""
-        steps = slice(first, last + self.duration + 1)
-        labelled = self._labelled_steps[slice(*np.searchsorted(self._labelled_steps, [first, last + 1]))]
-        return [self.prices[steps], self.returns[steps], self._prices_ahead[steps][-1], labelled]
+    @cached_property
+    def _price_hashes(self) -> np.ndarray:
+        """Running sums over the time steps, so that any stretch costs one subtraction."""
+        market, prices = self.market, self.market.prices
+        before = np.roll(market.next_return, 1), np.roll(market.continues, 1)
+        own = [prices.entity, prices.step, prices.price, *before, *prices.rates.values()]
+        by_step = np.zeros(prices.steps + 2, np.uint64)
+        np.add.at(by_step, prices.step + 1, _hashes(own))
+        ended = np.flatnonzero(market.until < market.next_step)
+        np.add.at(by_step, market.until[ended] + 1, _hashes([prices.entity[ended], market.until[ended]]))
+        return np.cumsum(by_step)
+
+    @cached_property
+    def _row_hashes(self) -> np.ndarray:
+        frames = [one for one in (self.table.trading_columns, self.table.exits) if one is not None]
+        columns = [np.arange(len(self.table)), *(column for frame in frames for _, column in frame.items())]
+        return np.r_[np.uint64(0), np.cumsum(_hashes(columns))]
+
+
+def _hashes(columns: list[Any]) -> np.ndarray:
+    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy()
 
 
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
     if (rules := study.trading) is None:
         return None
-    timeline, horizon = table.timeline, study.data.horizon
-    hold = rules.hold or int(horizon.amount if horizon else 0)
-    if hold + rules.lag >= len(timeline.steps):
+    timeline, hold = table.timeline, rules.hold
+    if not (hold or rules.rebalance or table.exits is not None):
+        horizon = study.data.horizon
+        assert horizon
+        hold = horizon if horizon.is_duration else Span(horizon.count(len(timeline.steps)))
+    if (hold.amount if hold and not hold.is_duration else 1) + rules.lag >= len(timeline.steps):
         raise InputError(f"`hold` and `lag` outlast all {len(timeline.steps):,} time steps. Shorten them.")
-    position = (
-        rules.position if rules.position in POSITIONS else import_function(rules.position, study.folder)
-    )
+    position = rules.position
+    if not (position in POSITIONS or rules.ranks):
+        position = import_function(position, study.folder)  # type: ignore[arg-type]
     per_year = rules.periods_per_year
     if per_year is None and timeline.clock.dated:
         # The sealed period's ratio stands beside the others, so it is annualised as they are.
         steps = timeline.steps if sealed_from is None else timeline.steps[timeline.steps < sealed_from]
         per_year = periods_per_year(timeline.clock.times(steps))
-    filled = {"position": position, "hold": hold, "periods_per_year": per_year}
-    return Trader(table, rules.model_copy(update=filled))
-
-
-def _after_flat(holding: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.zeros_like(holding[:1]), holding])
+    if per_year is None and (rules.borrow_bps or rules.target_volatility):
+        raise InputError(
+            "`borrow_bps` and `target_volatility` are yearly figures, and the times are plain numbers. "
+            "Give `trading.periods_per_year`."
+        )
+    return Trader(
+        table, rules.model_copy(update={"position": position, "hold": hold, "periods_per_year": per_year})
+    )
