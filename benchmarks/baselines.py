@@ -1,11 +1,18 @@
 """How often the verdict calls skill where a model is only as good as a baseline.
 
 python -m benchmarks.baselines [--tables 400] [--only TEXT] [--jobs 2]
+python -m benchmarks.baselines --cost    what the baselines add to the whole command, on a million rows
 """
 
 import argparse
+import json
+import subprocess
+import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -95,12 +102,37 @@ def trial(case, scheme, seed):
     return {"false skill": summary["verdict"] == "skill", "false decay": bool(summary["decay"])}
 
 
+def cost():
+    random, table = np.random.default_rng(0), _days(400, 2500)
+    table = table.assign(**{f"x{number}": random.normal(size=len(table)) for number in range(20)})
+    returns = 0.1 * table["x0"] + random.normal(size=len(table))
+    levels = returns + (random.normal(0, 3, 400) + random.normal(0, 0.1, (2500, 400)).cumsum(axis=0)).ravel()
+    model = {"steps": [{"class": "sklearn.linear_model.Ridge"}], "grid": {"alpha": list(range(1, 21))}}
+    data = {"path": "table.parquet", "time": "time", "entity": "entity", "target": "y", "horizon": 5}
+    print("| target | `constant`, s | `auto`, s | ratio |\n|---|---:|---:|---:|")
+    for name, target in {"returns: none counts": returns, "levels: all count": levels}.items():
+        seconds = {"constant": [], "auto": []}
+        for baseline in [*seconds] * 3:
+            with TemporaryDirectory() as folder:
+                table.assign(y=target).to_parquet(Path(folder, data["path"]))
+                study = {"data": data, "models": {"ridge": model}, "baselines": [baseline]}
+                Path(folder, "study.yaml").write_text(json.dumps(study))
+                command, began = [sys.executable, "-m", "backfold", "run", "study.yaml"], time.perf_counter()
+                subprocess.run([*command, "--out", "out"], cwd=folder, check=True, capture_output=True)
+                seconds[baseline].append(time.perf_counter() - began)
+        plain, auto = map(np.median, seconds.values())
+        print(f"| {name} | {plain:.1f} | {auto:.1f} | {auto / plain:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=400)
     parser.add_argument("--only", default="", help="only the cases whose names hold this text")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--cost", action="store_true")
     given = parser.parse_args()
+    if given.cost:
+        return cost()
     names = [f"{rate}, {scheme}" for scheme in SCHEMES for rate in ("false skill", "false decay")]
     print(f"| case | {' | '.join(names)} |\n|---|{'---:|' * len(names)}")
     with ProcessPoolExecutor(given.jobs) as pool:
