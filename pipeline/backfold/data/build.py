@@ -1,21 +1,20 @@
 """Gives each column its role, and builds the Table."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import decoded, holds_numbers
-from backfold.data.labels.making import make_label
+from backfold.data.labels.labelling import label_rows
 from backfold.data.labels.maturity import immature
+from backfold.data.numbers import as_numbers
 from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
 from backfold.data.prices import Prices
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.io.reading import as_frame, check_values, find_column, read_table
-from backfold.io.times import parse_times
 from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
 
@@ -58,7 +57,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     measured = [name for role, name in roles.items() if role != "label_end"]
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
 
-    target, every_row = _labels(data, rows, roles)
+    labels = label_rows(study, rows, roles)
+    target, every_row = labels.target, labels.timeline
     unfinished = np.zeros(len(target), bool) if data.label else immature(target, every_row, data.horizon)
     labelled = np.flatnonzero(target.notna() & ~unfinished)
     if not len(labelled):
@@ -79,7 +79,9 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         half_life=data.half_life,
         prices=_prices(rows, roles, every_row) if "price" in roles else None,
         trading_columns=None if further is None else further.take(labelled).reset_index(drop=True),
-        label_column=_numbers(rows.column(roles["label"]), "label column")[labelled] if data.label else None,
+        exits=None if labels.exits is None else labels.exits.take(labelled).reset_index(drop=True),
+        label_column=None if labels.column is None else labels.column[labelled],
+        breaks=labels.breaks,
         immature=int(unfinished.sum()),
     )
 
@@ -88,7 +90,7 @@ def _roles(study: StudySpec) -> dict[str, str]:
     data = study.data
     roles = {
         "target": None if data.label else data.target,
-        "label": data.label.column if data.label else None,
+        **(data.label.read_columns if data.label else {}),
         "label_end": data.label_end,
         "weight": None if data.weight == "uniqueness" else data.weight,
         **(study.trading.read_columns if study.trading else {}),
@@ -107,7 +109,8 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
         names = list(dict.fromkeys(find_column(frame, name, "features") for name in data.features))
     else:
         # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
-        own = (name for role, name in roles.items() if not role.startswith(("side", _TRADING_COLUMN)))
+        features_too = ("side", _TRADING_COLUMN, *(data.label.feature_roles if data.label else ()))
+        own = (name for role, name in roles.items() if not role.startswith(features_too))
         taken = {*rows.time_columns, rows.entity_column, *own}
         names = [name for name in frame if needed and name not in taken]
     for role in ("target", "label_end"):
@@ -130,32 +133,6 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
     return names
 
 
-def _labels(data: Data, rows: Prepared, roles: dict[str, str]) -> tuple[pd.Series, Timeline]:
-    """The target and the label interval of every row, labelled or not."""
-    timeline = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
-    if data.label and data.horizon:
-        source = _numbers(rows.column(roles["label"]), "label column")
-        made, end = make_label(source, timeline, data.label, data.horizon)
-        return pd.Series(made), replace(timeline, end=end)
-    target = rows.column(roles["target"])
-    labelled = target.notna().to_numpy()
-    if data.horizon is None:
-        return target, timeline.with_ends(parse_times(rows.column(roles["label_end"]), data.read), labelled)
-    return target, timeline.with_horizon(data.horizon, labelled)
-
-
-def _numbers(column: pd.Series, role: str) -> np.ndarray:
-    if column.dtype.kind in "Mm":
-        raise InputError(f"The {role} {column.name!r} holds times. Turn it into numbers in `prepare`.")
-    try:
-        return column.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
-        hint = "Use a classifier for classes." if role == "target" else "Name a numeric column."
-        raise InputError(
-            f"The {role} {column.name!r} must hold numbers, and holds {column.dropna().iloc[0]!r}. {hint}"
-        ) from None
-
-
 def _holds_classes(target: pd.Series) -> bool:
     """Text, or two whole numbers. More numbers than two may as well be counts."""
     values = decoded(target).infer_objects()
@@ -172,7 +149,7 @@ def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, n
             "Make them missing to leave them unlabelled."
         )
     if not classify:
-        return _numbers(target, "target"), None
+        return as_numbers(target, "target"), None
     codes, classes = pd.factorize(np.asarray(target.astype(object).infer_objects()), sort=True)
     if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
         raise InputError(
@@ -186,7 +163,7 @@ def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, n
 
 
 def _weights(column: pd.Series) -> np.ndarray:
-    weight = _numbers(column, "weight")
+    weight = as_numbers(column, "weight")
     if not (np.isfinite(weight).all() and (weight >= 0).all() and weight.any()):
         raise InputError(
             f"The weights in {column.name!r} must be present, finite and not negative in every labelled row, "
@@ -197,7 +174,7 @@ def _weights(column: pd.Series) -> np.ndarray:
 
 def _prices(rows: Prepared, roles: dict[str, str], timeline: Timeline) -> Prices:
     columns: dict[str, pd.Series] = {
-        role: pd.Series(_numbers(rows.column(roles[role]), role), name=roles[role])
+        role: pd.Series(as_numbers(rows.column(roles[role]), role), name=roles[role])
         for role in ("price", "cost_bps", "borrow_bps", "benchmark")
         if role in roles
     }
@@ -211,5 +188,5 @@ def _trading_columns(study: StudySpec, rows: Prepared, roles: dict[str, str]) ->
     if taken := {"time", "entity", "prediction", "signal", "scale"} & set(columns):
         raise InputError(f"`trading.columns`: a position function has a column {min(taken)!r}. Rename yours.")
     if rules.side:
-        columns[rules.side] = pd.Series(_numbers(rows.column(roles["side"]), "side"))
+        columns[rules.side] = pd.Series(as_numbers(rows.column(roles["side"]), "side"))
     return pd.DataFrame(columns)

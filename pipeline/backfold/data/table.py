@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import as_categories, holds_numbers
+from backfold.data.labels.breaks import Break
 from backfold.data.predictions import Predictions
 from backfold.data.prices import Prices
 from backfold.data.timeline import Timeline
@@ -116,6 +117,8 @@ class Table:
     """Those of the `column` and `function` models, by candidate."""
     label_column: np.ndarray | None = None
     """With `label`: the column that it is made from, for the audit."""
+    breaks: tuple[Break, ...] = ()
+    """What the audit should say of the prices of all rows."""
     immature: int = 0
     """How many of the unlabelled rows had a label that had evidently not ended."""
 

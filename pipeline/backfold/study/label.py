@@ -34,6 +34,16 @@ class Label(Section):
     at_horizon: Literal["zero", "sign"] = "zero"
     """triple_barrier: the label where neither barrier is touched: 0, or 1 for a gain and else -1."""
 
+    @property
+    def read_columns(self) -> dict[str, str]:
+        """The table's columns that the label reads, by role."""
+        return {"label": self.column}
+
+    @property
+    def feature_roles(self) -> tuple[str, ...]:
+        """The roles whose columns are still features by default."""
+        return ()
+
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         own = _OWN_KEYS[self.kind]
