@@ -5,10 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from backfold.data.gaps import write_off_steps
 from backfold.data.prices import Prices
-
-LEAST_GAP = 5
-"""The time steps that any entity may miss before it is written off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +31,7 @@ class Market:
     @cached_property
     def until(self) -> np.ndarray:
         """The step at which a price is replaced, or its entity is written off, or the table has ended."""
-        prices = self.prices
-        missed = np.roll((self.next_step - prices.step - 1) * self.has_next, 1)
-        offset = prices.entity * np.int64(prices.steps)
-        longest = np.maximum.accumulate(missed + offset) - offset
-        return np.minimum(self.next_step, prices.step + 1 + np.maximum(LEAST_GAP, 2 * longest))
+        return np.minimum(self.next_step, write_off_steps(self.prices.entity, self.prices.step))
 
     @cached_property
     def continues(self) -> np.ndarray:
