@@ -10,11 +10,10 @@ from backfold.audit.findings import Finding, feature_leak
 from backfold.audit.stretch import Stretch
 from backfold.study.label import Label
 
-_FEWEST_ROWS = 100
+_FEWEST_ROWS, _MOST_MOVES = 100, 4000
 # Correlations with the next move, and with the move over a longer horizon. Good signals reach 0.1.
 _OF_ONE_STEP, _OF_MANY_STEPS = 0.5, 0.7
 _LAGS, _MOST_STEPS, _MOST_PRICES = 20, 260, 8
-_RETURNS = ("forward_return", "direction", "triple_barrier")
 _BOUNCE, _STALE = 0.15, 0.3
 _FIX = "Check when it is published, and lag it until then"
 
@@ -29,7 +28,7 @@ class Market(NamedTuple):
 
 def find_market(stretch: Stretch, label: Label | None) -> Market | None:
     """The column of a return label, the traded price, or else a feature that the target is the return of."""
-    if label and label.kind in _RETURNS:
+    if label and label.is_return:
         prices = [stretch.label_column]
     else:
         prices = [stretch.price]
@@ -85,9 +84,13 @@ def known_moves(stretch: Stretch, price: np.ndarray | None, skipped: Collection[
 
 def untradable_price(stretch: Stretch, name: str) -> list[Finding]:
     """For `lag: 0`, which trades at the very price that the features were made from."""
-    assert stretch.price is not None
-    moves = np.log(stretch.lead(stretch.price, 1) / stretch.price)
-    if len(moves := moves[~np.isnan(moves)]) < _FEWEST_ROWS or not np.ptp(moves):
+    prices = stretch.table.prices
+    assert prices is not None
+    # Consecutive prices: the moves from one labelled row to the next depend on how those were chosen.
+    start = max(len(prices) - _MOST_MOVES, 0) // 2
+    price, entity = (one[start : start + _MOST_MOVES] for one in (prices.price, prices.entity))
+    moves = np.diff(np.log(price))[entity[1:] == entity[:-1]]
+    if len(moves) < _FEWEST_ROWS or not np.ptp(moves):
         return []
     first, second = autocorrelation([_scores(moves[:, None])[:, 0]], 2)[1:]
     chance = 4 / np.sqrt(len(moves))

@@ -1,7 +1,7 @@
 """The labels as functions of a table.
 
 Each returns the columns `target` and `label_end` on the table's own index, whatever its row order.
-A row whose label cannot be known has a missing target.
+A row whose label cannot be known has a missing target. `when` names a column that marks the rows to label.
 """
 
 from typing import Any, Literal
@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.labels.making import make_label
+from backfold.data.numbers import as_numbers
 from backfold.data.timeline import Timeline
+from backfold.errors import InputError
 from backfold.io.columns import as_frame, check_complete, find_column
 from backfold.io.times import parse_times
 from backfold.study.label import Label
@@ -19,9 +21,21 @@ from backfold.study.spans import Span
 
 
 def forward_return(
-    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None, log: bool = False
+    frame: Any,
+    column: str,
+    *,
+    time: str,
+    horizon: Any,
+    entity: str | None = None,
+    log: bool = False,
+    when: str | None = None,
+    relative_to: str | None = None,
+    universe: str | None = None,
 ) -> pd.DataFrame:
     """The return of `column` from each row to the horizon.
+
+    `relative_to` takes off the mean return of the "cross_section", or of a column's group in it.
+    Only the rows that the column `universe` marks are then compared.
 
     >>> prices = pd.DataFrame({"day": [1, 2, 3], "close": [100, 150, 75]})
     >>> forward_return(prices, "close", time="day", horizon=1)
@@ -30,28 +44,52 @@ def forward_return(
     1    -0.5          3
     2     NaN          3
     """
-    return _labelled(frame, time, horizon, entity, kind="forward_return", column=column, log=log)
+    keys = {"log": log, "when": when, "relative_to": relative_to}
+    return _labelled(frame, time, horizon, entity, universe, kind="forward_return", column=column, **keys)
 
 
 def forward_value(
-    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None
+    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None, when: str | None = None
 ) -> pd.DataFrame:
     """The value of `column` at the horizon."""
-    return _labelled(frame, time, horizon, entity, kind="forward_value", column=column)
+    return _labelled(frame, time, horizon, entity, kind="forward_value", column=column, when=when)
 
 
 def direction(
-    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None, threshold: float = 0
+    frame: Any,
+    column: str,
+    *,
+    time: str,
+    horizon: Any,
+    entity: str | None = None,
+    threshold: float = 0,
+    when: str | None = None,
+    side: str | None = None,
+    relative_to: str | None = None,
+    universe: str | None = None,
 ) -> pd.DataFrame:
-    """1 where `column` is higher at the horizon, by a return of more than `threshold`, else 0."""
-    return _labelled(frame, time, horizon, entity, kind="direction", column=column, threshold=threshold)
+    """1 where `column` is higher at the horizon, by a return of more than `threshold`, else 0.
+
+    Where the column `side` is negative, it must be lower. `relative_to` is as in `forward_return`.
+    """
+    keys = {"threshold": threshold, "when": when, "side": side, "relative_to": relative_to}
+    return _labelled(frame, time, horizon, entity, universe, kind="direction", column=column, **keys)
 
 
 def event_within(
-    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None, threshold: float = 0
+    frame: Any,
+    column: str,
+    *,
+    time: str,
+    horizon: Any,
+    entity: str | None = None,
+    threshold: float = 0,
+    when: str | None = None,
 ) -> pd.DataFrame:
     """1 where `column` exceeds `threshold` after the row's time and up to the horizon, else 0."""
-    return _labelled(frame, time, horizon, entity, kind="event", column=column, threshold=threshold)
+    return _labelled(
+        frame, time, horizon, entity, kind="event", column=column, threshold=threshold, when=when
+    )
 
 
 def triple_barrier(
@@ -65,18 +103,33 @@ def triple_barrier(
     lower: float | None = None,
     volatility: int | None = None,
     at_horizon: Literal["zero", "sign"] = "zero",
+    width: str | None = None,
+    high: str | None = None,
+    low: str | None = None,
+    open: str | None = None,
+    side: str | None = None,
+    when: str | None = None,
 ) -> pd.DataFrame:
     """1 if the gain `upper` comes first, -1 if the loss `lower` does, 0 if the horizon does.
 
     The label ends at that moment. With `volatility`, the barriers count standard deviations of that many
-    past returns. `at_horizon="sign"` gives 1 or -1 in place of 0.
+    past returns; with `width`, they multiply that column. `at_horizon="sign"` gives 1 or -1 in place of 0.
+    `high`, `low` and `open` name a bar's other prices. With `side`, the gain and the loss are those of a bet
+    in that column's direction, and the label is 1 or 0.
     """
     barriers = {"upper": upper, "lower": lower, "volatility": volatility, "at_horizon": at_horizon}
-    return _labelled(frame, time, horizon, entity, kind="triple_barrier", column=column, **barriers)
+    columns = {"column": column, "width": width, "high": high, "low": low, "open": open, "side": side}
+    return _labelled(frame, time, horizon, entity, kind="triple_barrier", when=when, **barriers, **columns)
 
 
-def _labelled(table: Any, time: str, horizon: Any, entity: str | None, **keys: Any) -> pd.DataFrame:
+def _labelled(
+    table: Any, time: str, horizon: Any, entity: str | None, universe: str | None = None, /, **keys: Any
+) -> pd.DataFrame:
     label, frame = Label.checked(keys), as_frame(table)
+    if universe and not label.relative_to:
+        raise InputError(
+            "`universe` has no effect without `relative_to`. Use `when` to label some rows only."
+        )
     times = parse_times(frame[find_column(frame, time, "time")], ReadOptions())
     check_complete(times, time)
     entities = None if entity is None else frame[find_column(frame, entity, "entity")]
@@ -84,9 +137,13 @@ def _labelled(table: Any, time: str, horizon: Any, entity: str | None, **keys: A
         check_complete(entities, entities.name)
     timeline = Timeline.of(times, entities)
     order = np.argsort(timeline.time, kind="stable")
-    values = frame[find_column(frame, label.column, "column")].to_numpy()[order]
-    target, end = make_label(values, timeline.take(order), label, Span.parse(horizon))
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
+    columns = {key: frame[find_column(frame, name, key)].take(order) for key, name in label.columns.items()}
+    member = None
+    if universe:
+        member = np.abs(as_numbers(frame[find_column(frame, universe, "universe")], "universe"))[order] > 0
+    span, target, end = Span.parse(horizon), np.empty(len(order)), np.empty_like(timeline.time)
+    if len(order):
+        made, _ = make_label(columns, timeline.take(order), label, span, member)
+        target[order], end[order] = made.target, made.end
     index = table.index if isinstance(table, pd.DataFrame) else frame.index
-    return pd.DataFrame({"target": target[back], "label_end": timeline.clock.times(end[back]).array}, index)
+    return pd.DataFrame({"target": target, "label_end": timeline.clock.times(end).array}, index)

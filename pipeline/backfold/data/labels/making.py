@@ -1,193 +1,158 @@
 """Targets that look ahead, each with the time at which it is known."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from backfold.data.months import MonthlyDates
-from backfold.data.timeline import Timeline, run_starts
+from backfold.data.labels.barriers import TOUCH, barrier_width, first_touches
+from backfold.data.labels.windows import Outcomes, Windows
+from backfold.data.numbers import as_numbers
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.study.label import Label
 from backfold.study.spans import Span
 
-_CHUNK_ROWS = 2**15
-# A price that meets a barrier exactly touches it, however the product rounds.
-_TOUCH = 1e-12
+_Columns = Mapping[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class _Visits:
-    """The distinct times of each entity, one entity after another, and each one's window."""
-
-    time: np.ndarray
-    owner: np.ndarray
-    last: np.ndarray
-    """The last visit in the window."""
-    complete: np.ndarray
-    """Whether the entity lasts until the horizon."""
-    observable: np.ndarray
-    """Whether the table does."""
+@dataclass(frozen=True, eq=False)
+class Made:
+    target: np.ndarray
+    """NaN where it is unknown."""
+    end: np.ndarray
+    events: np.ndarray
+    """Whether all that the label needs at its own time is there, and `when` asks for it."""
+    exits: tuple[np.ndarray, ...] = ()
+    """For barriers: the time and the price, as in `Table.exits`."""
 
 
 def make_label(
-    values: np.ndarray, timeline: Timeline, label: Label, horizon: Span
-) -> tuple[np.ndarray, np.ndarray]:
-    """The target (NaN where unknown) and the label end of each row."""
+    given: Mapping[str, pd.Series],
+    timeline: Timeline,
+    label: Label,
+    horizon: Span,
+    universe: np.ndarray | None = None,
+) -> tuple[Made, Windows]:
+    """For each row. `given` holds the label's columns by their keys."""
     if not horizon:
         raise InputError("A label needs a `horizon` above 0.")
-    values, time, entity = _as_numbers(values, label), timeline.time, timeline.entity
-    if not len(time):
-        return values, time
-    order = np.arange(len(time)) if entity is None else _by_entity(entity)
-    owner = np.zeros(len(time), np.int64) if entity is None else entity[order].astype(np.int64)
-    first_rows = run_starts(owner * len(time) + timeline.step[order])
-    sizes = np.diff(first_rows, append=len(time))
-    rows = order[first_rows]
-    if label.kind != "event" and len(rows) < len(time):
-        when = timeline.clock.times(time[rows[sizes > 1][:1]])[0]
-        raise InputError(
-            f"Several rows share the time {when}, so {label.column!r} has no one value there. "
-            "Set `entity` to the column that tells them apart, or remove the repeats."
-        )
-    planned = timeline.with_horizon(horizon).end[rows]
-    if horizon.unit == "months" and timeline.monthly:
-        planned = _monthly_ends(timeline.monthly, time[rows], owner[first_rows], horizon)
-    visits = _visits(timeline, rows, owner[first_rows], planned, horizon, label.kind == "event")
+    columns = {key: _read(column, key, label) for key, column in given.items()}
+    when, windows = columns.pop("when", None), Windows.of(timeline, horizon, label.kind == "event")
     if label.kind == "event":
-        target, end = _event(values[order], first_rows, visits, label), planned
+        made = _event(columns["column"][windows.order], windows, label)
     else:
-        make = _barriers if label.kind == "triple_barrier" else _change
-        target, reached = make(values[rows], visits, label)
-        end = np.where(np.isnan(target), planned, visits.time[reached])
-    targets, ends = np.empty(len(time)), np.empty_like(time)
-    targets[order], ends[order] = np.repeat(target, sizes), np.repeat(end, sizes)
-    return targets, ends
+        _check_one_row_a_time(windows, label)
+        if label.relative_to:
+            columns["section"] = _sections(timeline, columns.pop("relative_to", None), universe)
+        make = {"triple_barrier": _barrier, "forward_value": _value}.get(label.kind, _change)
+        made = make({key: column[windows.rows] for key, column in columns.items()}, windows, label)
+    events = made.events if "side" not in columns else made.events & _is_set(columns["side"][windows.rows])
+    events = windows.by_row(events) & (when is None or _is_set(when))
+    end = windows.by_row(np.where(np.isnan(made.target), windows.due, made.end))
+    target = np.where(events, windows.by_row(made.target), np.nan)
+    return Made(target, end, events, tuple(map(windows.by_row, made.exits))), windows
 
 
-def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, horizon: Span) -> np.ndarray:
-    """For each visit, its entity's own date in the month that the horizon reaches."""
-    ends, dated = monthly.clock.add(time, horizon).copy(), np.flatnonzero(monthly.holds(time))
-    # In ascending order, as the visits are.
-    key = (owner[dated] << 32) + monthly.month(time[dated]).astype(np.int64)
-    wanted = key + int(horizon.amount)
-    at = key.searchsorted(wanted, "right") - 1
-    reached = np.where(key[at] == wanted, time[dated[at]], monthly.add(time[dated], horizon, last=True))
-    # An entity with several rows round one date is not monthly there.
-    alone = ~pd.Index(key).duplicated(keep=False)
-    ends[dated[alone]] = reached[alone]
-    return ends
+def _is_set(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) > 0
 
 
-def _by_entity(entity: np.ndarray) -> np.ndarray:
-    # NumPy sorts 16-bit keys in linear time.
-    return np.argsort(entity.astype(np.uint16) if entity.max() < 2**16 else entity, kind="stable")
-
-
-def _as_numbers(values: np.ndarray, label: Label) -> np.ndarray:
-    try:
-        numbers = pd.Series(values).to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"The label's column {label.column!r} must hold numbers, or true and false."
-        ) from None
+def _read(column: pd.Series, key: str, label: Label) -> np.ndarray:
+    if key == "relative_to":
+        return pd.factorize(column)[0]
+    numbers = as_numbers(column, "label column" if key == "column" else f"label's `{key}` column")
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    needs_ratio = label.kind in ("forward_return", "triple_barrier") or (
-        label.kind == "direction" and label.threshold
-    )
-    if needs_ratio and (numbers <= 0).any():
+    if label.needs_ratios and key in ("column", "high", "low", "open") and (numbers <= 0).any():
         raise InputError(
-            f"{label.column!r} holds {numbers[numbers <= 0][0]:g}, and a return needs prices above 0. "
+            f"{column.name!r} holds {numbers[numbers <= 0][0]:g}, and a return needs prices above 0. "
             "If it marks a gap, list it in `data.read.missing`; else use `forward_value` or `direction`."
         )
     return numbers
 
 
-def _visits(
-    timeline: Timeline, rows: np.ndarray, owner: np.ndarray, due: np.ndarray, horizon: Span, stop_short: bool
-) -> _Visits:
-    """A duration that ends between visits stops at the one before if `stop_short`, else at the one after."""
-    steps, index, starts = timeline.steps, np.arange(len(rows)), run_starts(owner)
-    lengths = np.diff(starts, append=len(rows))
-    final = np.repeat(starts + lengths - 1, lengths)
-    own_time, own_step = timeline.time[rows], timeline.step[rows]
-    if horizon.is_duration:
-        due_step = np.searchsorted(steps, due, "right") - 1 if stop_short else np.searchsorted(steps, due)
-        base = owner * (len(steps) + 1)
-        wanted = (
-            np.searchsorted(base + own_step, base + due_step, "right" if stop_short else "left") - stop_short
+def _check_one_row_a_time(windows: Windows, label: Label) -> None:
+    if len(windows.rows) < len(windows.order):
+        repeated = np.diff(windows.starts, append=len(windows.order)) > 1
+        when = windows.timeline.clock.times(windows.time[repeated][:1])[0]
+        raise InputError(
+            f"Several rows share the time {when}, so {label.column!r} has no one value there. "
+            "Set `entity` to the column that tells them apart, or remove the repeats."
         )
-        complete, observable = due <= own_time[final], due <= steps[-1]
-    else:
-        wanted = index + min(horizon.count(len(steps)), len(steps))
-        complete, observable = wanted <= final, own_step[final] + wanted - final < len(steps)
-    return _Visits(own_time, owner, np.minimum(wanted, final), complete, observable)
 
 
-def _change(prices: np.ndarray, visits: _Visits, label: Label) -> tuple[np.ndarray, np.ndarray]:
-    later = np.where(visits.complete, prices[visits.last], np.nan)
-    if label.kind == "forward_value":
-        return later, visits.last
-    if label.kind == "forward_return":
-        return np.log(later / prices) if label.log else later / prices - 1, visits.last
-    rose = later / prices - 1 > label.threshold + _TOUCH if label.threshold else later > prices
-    return np.where(np.isnan(later - prices), np.nan, rose), visits.last
-
-
-def _event(values: np.ndarray, first_rows: np.ndarray, visits: _Visits, label: Label) -> np.ndarray:
+def _event(values: np.ndarray, windows: Windows, label: Label) -> Made:
     def in_window(flags: np.ndarray) -> np.ndarray:
-        so_far = np.cumsum(np.logical_or.reduceat(flags, first_rows))
-        return so_far[visits.last] > so_far
+        so_far = np.cumsum(np.logical_or.reduceat(flags, windows.starts))
+        return so_far[windows.last] > so_far
 
-    quiet = np.where(visits.complete & ~in_window(np.isnan(values)), 0.0, np.nan)
+    quiet = np.where(windows.complete & ~in_window(np.isnan(values)), 0.0, np.nan)
     # At the table's end only events could be known, and keeping just those would inflate their rate.
-    return np.where(in_window(values > label.threshold) & visits.observable, 1.0, quiet)
+    target = np.where(in_window(values > label.threshold) & windows.observable, 1.0, quiet)
+    return Made(target, windows.due, np.ones(len(target), bool))
 
 
-def _barriers(prices: np.ndarray, visits: _Visits, label: Label) -> tuple[np.ndarray, np.ndarray]:
-    width = _volatility(prices, visits, label.volatility) if label.volatility else 1.0
-    never = visits.last + 1
-    up, down = never, never
-    if label.upper:
-        up = _first_reach(prices, prices * (1 + label.upper * width - _TOUCH), visits.last)
-    if label.lower:
-        down = _first_reach(-prices, -prices * (1 - label.lower * width + _TOUCH), visits.last)
-    final = np.where(visits.complete, prices[visits.last], np.nan)
-    untouched = np.where(final > prices, 1.0, -1.0) if label.at_horizon == "sign" else 0.0
-    target = np.select([up < down, down < up, ~np.isnan(final)], [1.0, -1.0, untouched], np.nan)
-    target[np.isnan(prices * width) | ~visits.observable] = np.nan
-    return target, np.minimum(np.minimum(up, down), visits.last)
+def _value(columns: _Columns, windows: Windows, label: Label) -> Made:
+    return Made(windows.at_horizon(columns["column"]), windows.reached_at, np.ones(len(windows.time), bool))
 
 
-def _volatility(prices: np.ndarray, visits: _Visits, window: int) -> np.ndarray:
-    """The deviation of the entity's last `window` returns, which run from one known price to the next."""
-    known = np.flatnonzero(~np.isnan(prices))
-    returns = pd.Series(prices[known]).pct_change().to_numpy(copy=True)
-    returns[run_starts(visits.owner[known])] = np.nan
-    deviation = np.full(len(prices), np.nan)
-    deviation[known] = pd.Series(returns).rolling(min(window, len(prices) + 1)).std()
-    # A flat stretch gives barriers of no width, up to the rounding of a rolling sum.
-    return np.where(deviation > 1e-9, deviation, np.nan)
+def _change(columns: _Columns, windows: Windows, label: Label) -> Made:
+    price = columns["column"]
+    later = windows.outcomes(price)
+    if label.needs_ratios:
+        change = np.log(later.price / price) if label.log else later.price / price - 1
+    else:
+        change = later.price - price
+    made = Made(change, later.known_at, ~np.isnan(price))
+    if label.relative_to:
+        made = _relative(made, later, columns["section"])
+    if label.kind == "forward_return":
+        return made
+    gain = made.target * np.sign(columns.get("side", 1))
+    right = gain > label.threshold + TOUCH * label.needs_ratios
+    return replace(made, target=np.where(np.isnan(gain), np.nan, right))
 
 
-def _first_reach(values: np.ndarray, level: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """For each i the first j in (i, last[i]] with values[j] >= level[i], else last[i] + 1.
+def _sections(timeline: Timeline, group: np.ndarray | None, universe: np.ndarray | None) -> np.ndarray:
+    """A code from 1 for the rows that are compared with each other, and 0 for those that are in no group."""
+    code, member = timeline.step, np.ones(len(timeline), bool) if universe is None else universe
+    if group is not None:
+        code, member = pd.factorize(code * (group.max() + 2) + group)[0], member & (group >= 0)
+    return (code + 1) * member
 
-    Maxima over runs of 1, 2, 4, ... values let every row jump ahead at once, in log(window) passes.
-    """
-    longest = int((last - np.arange(len(last))).max())
-    size = max(_CHUNK_ROWS, longest)
-    found = np.empty_like(last)
-    for start in range(0, len(last), size):
-        rows = slice(start, start + size)
-        maxima = [np.append(values[start : start + size + longest], np.nan)]
-        for power in range(longest.bit_length() - 1):
-            shorter = maxima[-1]
-            maxima.append(shorter.copy())
-            maxima[-1][: -(2**power)] = np.fmax(shorter[: -(2**power)], shorter[2**power :])
-        stop = last[rows] - start + 1
-        at = np.arange(1, len(stop) + 1)
-        for power in reversed(range(len(maxima))):
-            at = np.minimum(at + 2**power * ~(maxima[power][at] >= level[rows]), stop)
-        found[rows] = at + start
-    return found
+
+def _relative(returns: Made, later: Outcomes, section: np.ndarray) -> Made:
+    """Each return less the mean of its section."""
+    section = section * returns.events
+    events = (section > 0) & (np.bincount(section) > 1)[section]
+    if not events.any():
+        raise InputError(
+            "`relative_to` finds no two entities to compare at any time. Set `entity`, and give "
+            "`cross_section` or a column of groups that hold several entities."
+        )
+    known = ~np.isnan(returns.target)
+    count, total = np.bincount(section, known), np.bincount(section, np.where(known, returns.target, 0))
+    settled = (count > 1) & (np.bincount(section, later.pending) == 0)
+    mean = np.where(settled, total / np.maximum(count, 1), np.nan)
+    end = np.full(len(count), returns.end.min())
+    np.maximum.at(end, section, returns.end)
+    return Made(np.where(events, returns.target - mean[section], np.nan), end[section], events)
+
+
+def _barrier(columns: _Columns, windows: Windows, label: Label) -> Made:
+    price, side = columns["column"], np.sign(columns.get("side", 1))
+    width, later = barrier_width(columns, windows, label), windows.outcomes(price)
+    touch = first_touches(columns, width, windows.last, label)
+    touched, time = touch.above | touch.below, windows.time[touch.at]
+    first = (touch.above.astype(float) - touch.below) * side
+    # A bar that touches both barriers counts as the horizon, or with `side` as the stop.
+    gain = (np.where(touched, price[touch.at], later.price) - price) * side
+    undecided = np.where(gain > 0, 1.0, -1.0) if label.at_horizon == "sign" else 0.0
+    target = np.where(first != 0, first, np.where(np.isnan(gain), np.nan, undecided))
+    if label.side:
+        target = np.where(touch.above & touch.below, 0, np.maximum(target, 0))
+    target[~windows.observable | (touched & windows.overdue & (touch.at == windows.last))] = np.nan
+    never = np.inf if time.dtype.kind == "f" else np.iinfo(np.int64).max
+    exits = np.where(touched | windows.complete, time, never), touch.fill
+    return Made(target, np.where(touched, time, later.known_at), ~np.isnan(price * width), exits)
