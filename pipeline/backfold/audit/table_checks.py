@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from backfold.audit.breaks import broken_prices
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 from backfold.audit.group_statistics import group_statistics, leave_one_out_means
@@ -42,6 +43,7 @@ def faulty_labels(excerpt: Excerpt, study: StudySpec, folds: Folds) -> Iterator[
     """Faults of the labels, and of the prices that stand in for them in trading."""
     data, trading = study.data, study.trading
     yield from immature_labels(excerpt.table)
+    yield from broken_prices(excerpt.table, data.horizon)
     if data.label_end:
         yield from early_outcomes(excerpt, folds)
     if data.target not in data.cleared:
