@@ -67,9 +67,9 @@ class Result(SavedRun):
             )
         return load_model(self.summary, (self.folder / MODEL).read_bytes())
 
-    def predict(self, table: Any, trust: bool = False) -> pd.DataFrame:
-        """Scores the rows of a DataFrame or file with `model`."""
-        return self.model(trust).predict(table)
+    def predict(self, table: Any, trust: bool = False, weights: bool | None = None) -> pd.DataFrame:
+        """Scores the rows of a DataFrame or file with `model`. A study that trades adds target weights."""
+        return self.model(trust).predict(table, weights)
 
     def save(self, folder: str | Path) -> None:
         """Writes the tables, summary.json and report.html, and the model if there is one."""

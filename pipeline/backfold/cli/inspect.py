@@ -83,6 +83,10 @@ def predict(
     trust: Annotated[
         bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")
     ] = False,
+    weights: Annotated[
+        bool | None,
+        typer.Option(help="Insist on target weights, or leave them out. Default: give them if possible."),
+    ] = None,
 ) -> None:
     """Score new rows with a run's model. Prints CSV unless --out is given."""
     if out and (out.exists() or out.suffix not in (".csv", ".parquet") or not out.parent.is_dir()):
@@ -97,7 +101,7 @@ def predict(
     with locked(folder):
         result = Result.load(folder, tables=False)
         model = result.model(trust)
-    table = model.predict(data)
+    table = model.predict(data, weights)
     if result.verdict != "skill":
         print(f"Note: this model's verdict was {result.verdict}.", file=sys.stderr)
     if left_out := table.attrs.pop("lacking_history", 0):

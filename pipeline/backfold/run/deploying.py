@@ -1,6 +1,7 @@
 """The model to deploy: the selected candidate, fitted on the latest rows as the tested ones were."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ from backfold.fitting.traits import needs_names
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
+from backfold.run.saved_trading import SavedTrading
 from backfold.run.unfitted import answer_of, unfitted_lookback
 from backfold.splits.schemes import training_start
 from backfold.stats.paths import prediction_columns
@@ -37,6 +39,8 @@ from backfold.study.secrets import hide_in_text
 from backfold.study.spec import Data
 from backfold.sweep.executor import Executor
 from backfold.usercode.modules import import_function
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +66,35 @@ class DeployedModel:
     price: str | None = None
     kind: Kind | None = None
     """What a `column` or `function` model gives. None for an estimator."""
+    trading: SavedTrading | None = None
 
-    def predict(self, table: Any) -> pd.DataFrame:
+    def predict(self, table: Any, weights: bool | None = None) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
 
         Rows that lack the history for `prepare` are left out, and counted in `attrs["lacking_history"]`.
+        A study that trades adds `weight`. Where the rows cannot give it, `weights=True` refuses them, and
+        the default leaves the column out with a warning.
         """
+        if weights and not self.trading:
+            raise InputError("This model holds no trading rules. Run the study again, with `trading`.")
         data = Data.checked({"target": "", "horizon": 0} | self.data)
         frame = read_table(str(table), data.read) if isinstance(table, str | Path) else as_frame(table)
         rows, left_out = prepare_new_rows(
             frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
         )
-        made = self._unfitted_columns(rows, data) if self.kind else self._fitted_columns(rows, data)
+        # A model that reads the hour learned it in the study's zone.
+        zone = getattr(self.cutoff, "tz", None)
+        times = rows.times.dt.tz_convert(zone) if zone else rows.times
+        present, forecast = self._unfitted(rows, data) if self.kind else self._fitted(rows, times, data)
+        made = pd.DataFrame(prediction_columns(forecast, self.classes), present).reindex(times.index)
+        if self.trading and weights is not False:
+            try:
+                made["weight"] = self.trading.weights(rows, times, data, present, forecast)
+            except InputError as error:
+                refusal = f"No weights can be given. {error}"
+                if weights:
+                    raise InputError(refusal) from error.__cause__
+                _log.warning("%s", refusal)
         entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
         columns = {**made, "after_cutoff": rows.times > self.cutoff}
         scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
@@ -81,8 +102,8 @@ class DeployedModel:
             scored.attrs["lacking_history"] = left_out
         return scored
 
-    def _unfitted_columns(self, rows: Prepared, data: Data) -> dict[str, Any]:
-        """A function also reads the rows that only serve as history. A missing prediction stays missing."""
+    def _unfitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have a forecast, and that. A function also reads those that only serve as history."""
         every = prepare_rows(rows.frame, data, None, self.price)
         try:
             answer = answer_of(self.estimator, every.in_order()).take(np.argsort(every.order)[rows.order])
@@ -90,26 +111,19 @@ class DeployedModel:
         except InputError as error:
             raise InputError(f"The model cannot score these rows: {error}") from error.__cause__
         present = np.flatnonzero(made.present)
-        columns = prediction_columns(as_forecast(made.take(present), self.classes), self.classes)
-        return {
-            name: pd.Series(values, present).reindex(rows.times.index) for name, values in columns.items()
-        }
+        return present, as_forecast(made.take(present), self.classes)
 
-    def _fitted_columns(self, rows: Prepared, data: Data) -> dict[str, Any]:
+    def _fitted(self, rows: Prepared, times: pd.Series, data: Data) -> tuple[np.ndarray, np.ndarray]:
         features = features_like(rows, data, self.dtypes, self.categories)
-        entity = rows.column(rows.entity_column) if rows.entity_column else None
-        # A model that reads the hour learned it in the study's zone.
-        zone = getattr(self.cutoff, "tz", None)
-        timeline = Timeline.of(rows.times.dt.tz_convert(zone) if zone else rows.times, entity)
+        timeline = Timeline.of(times, rows.column(rows.entity_column) if rows.entity_column else None)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
             with config_context(**self.config or {}):
-                forecast = forecast_with(self.estimator, inputs, self.classes, timeline)
+                return np.arange(len(times)), forecast_with(self.estimator, inputs, self.classes, timeline)
         except Exception as error:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
             ) from error
-        return prediction_columns(forecast, self.classes)
 
 
 def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict[str, Any], bytes]:
@@ -126,6 +140,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
     data |= {"horizon": data.get("horizon"), "read": read}
     price = study.trading.price if study.trading else None
     first = training_start(study.split, timeline, plan.sealed_from)
+    trading = SavedTrading.of(plan.context.scorer, study.data, first)
     inputs, lookback = None, None
     if source is not None and (prepare or (unfitted and unfitted.column is None)):
         inputs = value_dtypes(in_time_order(source, study.data)[0])
@@ -134,7 +149,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
         elif prepare:
             lookback = measure_lookback(source, study.data, prepare, features.names)
     described = Fingerprints().of(
-        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback), unfitted)
+        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback), unfitted, trading)
     )
     key = digest(
         plan.keys.whole_fit, plan.candidate_keys[candidate], executor.store.generation, described
@@ -158,6 +173,7 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
             config=plan.context.config,
             price=price,
             kind=table.predictions[candidate].kind if unfitted else None,
+            trading=trading,
         )
         content = dump_model(model)
     card = {

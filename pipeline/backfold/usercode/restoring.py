@@ -9,8 +9,8 @@ from typing import Any
 
 from backfold.errors import InputError
 
-FORMAT = 2
-"""Of a saved model. Format 1 is a bare pickle, with no number."""
+FORMAT = 3
+"""Of a saved model. Format 1 is a bare pickle, with no number, and format 2 holds no trading rules."""
 IMPORTED = "__imported__"
 
 
