@@ -39,7 +39,7 @@ def test_a_crash_of_one_step_survives_in_a_long_curve(runs):
 
 def test_the_curves_agree_with_the_trading_figures(runs):
     run = runs["trading"]
-    median = run.trading.set_index("path").loc[run.summary["trading"]["inputs"]["path"]]
+    median = run.summary["trading"]["tear_sheet"]["strategy"]
     *_, equity, drawdown = run.plot("paths").data
     assert equity.y[-1] == pytest.approx(1 + median["total_return"], rel=1e-5)
     assert min(drawdown.y) == pytest.approx(-median["max_drawdown"], rel=1e-5)

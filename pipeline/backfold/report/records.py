@@ -78,7 +78,7 @@ class Record:
 
     @property
     def path_name(self) -> str:
-        return f"the median path ({self.path})" if self.summary.paths > 1 else "the backtest"
+        return "the median path" if self.summary.paths > 1 else "the backtest"
 
     def titled(self, title: str) -> str:
         return f"{title}: the best candidate, selection-biased" if self.selection_biased else title

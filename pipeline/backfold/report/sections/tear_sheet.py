@@ -38,12 +38,12 @@ def figures_table(run: SavedRun) -> Table | None:
         "sortino": (f"Sortino ratio {per}", _ratio),
         "calmar": ("Calmar ratio", _ratio if first.per_year else say.number),
         "max_drawdown": ("Deepest drawdown", say.percent),
-        "value_at_risk": (f"Value at risk: the worst {TAIL:.0%} of steps start at", _small),
-        "expected_shortfall": ("Expected shortfall: their mean", _small),
+        "value_at_risk": (f"Value at risk a step, {1 - TAIL:.0%}", _small),
+        "expected_shortfall": (f"Expected shortfall a step, {1 - TAIL:.0%}", _small),
         "hit_rate": ("Invested steps with a gain", say.percent),
         "beta": ("Beta to the market", _ratio),
         "turnover": (f"Turnover, times capital {per}", say.number),
-        "break_even_bps": ("Break-even cost, bp", say.number),
+        "break_even_bps": ("Break-even cost, bp", lambda cost: "none" if cost <= 0 else say.number(cost)),
     }
     columns = [
         (one.name + f", path {one.path}" * several, one.figures | {"mean_sharpe": one.sharpe.mean()})
@@ -65,6 +65,7 @@ def _about_figures(shown: list[Record]) -> str:
         sentences.append("Each column is one real path, the median by Sharpe ratio.")
         if not first.selection_biased:
             sentences.append("The Sharpe ratio at the top of the page is the strategy's mean over the paths.")
+    sentences.append(f"The worst {TAIL:.0%} of steps begin at the value at risk, and average the shortfall.")
     if shown[-1].selection_biased:
         sentences.append("The best candidate was selected on these rows, so do not quote its figures.")
     if not first.per_year:
@@ -121,8 +122,8 @@ def month_table(run: SavedRun) -> Table | None:
     for year, own in months.groupby("year"):
         cells = dict(zip(own["month"], map(say.percent, own["net"]), strict=True))
         totals = (say.percent(equity(own[name].to_numpy())[-1] - 1) for name in ("net", "benchmark"))
-        rows.append([str(year), *(cells.get(month, "") for month in range(1, 13)), *totals])
-    columns = ["Year", *calendar.month_abbr[1:], "Total", record.benchmark_name]
+        rows.append([str(year), *totals, *(cells.get(month, "") for month in range(1, 13))])
+    columns = ["Year", "Strategy", record.benchmark_name, *calendar.month_abbr[1:]]
     reading = f"After costs, on {record.path_name}. The first and last month and year may be partial."
     return Table(record.titled("Returns by year and month"), reading, columns, rows, range(1, len(columns)))
 
