@@ -67,6 +67,11 @@ class Label(Section):
             key: name for key, name in named.items() if name and (key, name) != ("relative_to", CROSS_SECTION)
         }
 
+    @property
+    def known_columns(self) -> list[str]:
+        """Those that must be known at their row's time, as features must."""
+        return [name for key, name in self.columns.items() if key in ("when", "side", "width", "relative_to")]
+
     @staticmethod
     def role(key: str) -> str:
         return "label" if key == "column" else f"label.{key}"
