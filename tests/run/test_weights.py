@@ -154,3 +154,16 @@ def test_the_command_writes_weights_or_refuses(tmp_path):
     assert ",weight," not in predict(frame, "--no-weights").stdout
     assert "too few" in str(predict(frame.tail(5), "--weights").exception)
     assert "'close'" in str(predict(frame.drop(columns="close"), "--weights").exception)
+
+
+@pytest.mark.parametrize(
+    "width", [{"upper": 0.03, "lower": 0.03}, {"upper": 1, "lower": 1, "volatility": 10}]
+)
+def test_events_are_held_until_their_barriers(tmp_path, width):
+    frame = panel()
+    frame = frame.assign(event=frame["risk"] > 1.5, view=1 / (1 + np.exp(frame["view"])))
+    label = {"kind": "triple_barrier", "column": "close", "when": "event", "at_horizon": "sign", **width}
+    result = run(tmp_path, frame, label=label, horizon=8)
+    for day in range(200, 212):
+        rows = frame[frame["time"].between(DAYS[day - 20], DAYS[day])]
+        assert today(result, rows) == pytest.approx(held(result, DAYS[day + 1]))
