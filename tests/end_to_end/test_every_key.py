@@ -88,6 +88,25 @@ CASES = {
         sharing=False,
         deploy=False,
     ),
+    "portfolio": study(
+        {"universe": "listed"},
+        trading={
+            "price": "price",
+            "position": {"top": "50%", "bottom": 1},
+            "rebalance": "1W",
+            "cost_bps": "w",
+            "borrow_bps": 50,
+            "target_volatility": "10%",
+            "max_leverage": 2,
+            "benchmark": "index",
+        },
+        split={"scheme": "expanding", "splits": 3},
+    ),
+    "meta": study(
+        {"target": "two"},
+        models=LOGISTIC,
+        trading={"price": "price", "side": "x1", "position": "own.py:position", "columns": ["w"]},
+    ),
     "unfitted": study(
         models=RIDGE
         | {"made": {"column": "w"}, "rule": {"function": "own.py:rule", "grid": {"size": [1, 2]}}},
@@ -196,10 +215,12 @@ def test_every_key_has_a_case():
 def folder(tmp_path):
     table = panel()
     seconds = table["t"].dt.as_unit("s").astype("int64")
+    table = table.assign(listed=np.where(table["w"] > 0.3, "yes", "no"), index=seconds / 1e7)
     table.assign(seconds=seconds, known=seconds + 2 * 86_400).to_parquet(tmp_path / "rows.parquet")
     (tmp_path / "own.py").write_text(
         "def prepare(rows):\n    return rows.assign(x1=rows['x1'] * 2)\n"
         "def rule(rows, size):\n    return size * (rows['x0'] - rows['x1'] / 2)\n"
+        "def position(rows):\n    return rows['signal'] * rows['w'] / 4\n"
     )
     marks = str.maketrans(",.", ".,")
     lines = [
@@ -238,7 +259,8 @@ def run_file(folder, case):
     assert {key for key in case if case[key] is not None} <= set(result.summary["study"])
     assert ("model" in result.summary) == case.get("deploy", True), result.summary["notes"]
     if "model" in result.summary:
-        assert len(result.predict(folder / case["data"]["path"])) == result.summary["rows"]
+        members = result.summary["rows"] - result.summary["data"].get("outside_universe", 0)
+        assert len(result.predict(folder / case["data"]["path"])) == members
     return result
 
 

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
+from backfold.data.prices import Prices
 from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store import fingerprint
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.keys import Keys
+from backfold.study.spans import Span
 from backfold.study.spec import Trading
 from backfold.trading.simulation import Trader
 from differential import planned
@@ -25,7 +27,8 @@ def context():
 
 
 def trading(context, prices, table=None, section=Trading):
-    table = replace(table or context.table, prices=prices)
+    entity, step = np.nonzero(~np.isnan(prices.T))
+    table = replace(table or context.table, prices=Prices(entity, step, prices[step, entity], len(prices)))
     trader = Trader(table, section(price="price", hold=2, cost_bps=5, periods_per_year=252))
     return replace(context.scorer, table=table, requested=("net_sharpe",), trader=trader)
 
@@ -44,13 +47,14 @@ def prices():
 
 def test_every_field_of_the_rules_is_in_the_key_even_a_new_one(context):
     class Borrowing(Trading):
-        borrow_bps: float = 0
+        fee_bps: float = 0
 
     scorer = trading(context, prices(), section=Borrowing)
-    changed = [
-        replace(scorer, trader=replace(scorer.trader, rules=scorer.trader.rules.model_copy(update={key: 3})))
-        for key in Borrowing.model_fields
-    ]
+    others = {"hold": Span(3), "rebalance": Span(3), "position": "long_only"}
+    rules = (
+        scorer.trader.rules.model_copy(update={key: others.get(key, 3)}) for key in Borrowing.model_fields
+    )
+    changed = [replace(scorer, trader=replace(scorer.trader, rules=one)) for one in rules]
     scorers = [scorer, replace(scorer), replace(scorer, requested=("r2",)), *changed]
     keys = [Keys(one, context.scheme, Fingerprints()).scores(TestSet(Rows.between(0, 9))) for one in scorers]
     assert keys[0] == keys[1]
@@ -63,12 +67,24 @@ def test_asking_for_the_sharpe_ratio_that_is_scored_anyway_leaves_the_key_alone(
     assert key_and_score(context, first) == key_and_score(context, second)
 
 
-def test_a_price_long_after_the_test_rows_decides_whether_a_halted_entity_is_closed(context):
+def test_a_halted_entitys_next_price_is_in_the_key(context):
     halted, delisted = prices(), prices()
-    halted[43:100, 1] = delisted[43:, 1] = np.nan
+    halted[43:47, 1] = delisted[43:, 1] = np.nan
     first, second = (key_and_score(context, trading(context, one)) for one in (halted, delisted))
     assert first[1] != second[1]
     assert first[0] != second[0]
+
+
+def test_a_row_that_is_only_traded_is_in_the_key_of_test_rows_alone(context):
+    table, rows = context.table, Rows.between(0, 50)
+    table = replace(table, timeline=replace(table.timeline, labelled=np.arange(len(table)) != 20))
+    numbers = table.features.numbers + (np.arange(len(table)) == 20)[:, None]
+    first, second = (
+        Keys(trading(context, prices(), one), context.scheme, Fingerprints())
+        for one in (table, replace(table, features=replace(table.features, numbers=numbers)))
+    )
+    assert first.rows(rows) != second.rows(rows)
+    assert first.rows(replace(rows, labelled=True)) == second.rows(replace(rows, labelled=True))
 
 
 def test_labels_between_the_test_rows_decide_which_steps_are_waited_out(context):

@@ -22,6 +22,7 @@ _SEVERITIES = ("leak", "warning", "note")
 
 def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     """All findings, gravest first. Folds that overlap are no finding, but an error."""
+    plan = plan.labelled
     table, data = plan.table, plan.study.data
     OverlapCheck(table.timeline).check(plan.folds, "Split")
     excerpt, cleared = Excerpt(table), cleared_features(plan)

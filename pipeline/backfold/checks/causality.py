@@ -11,4 +11,4 @@ class Causality(Check):
         from backfold.audit.auditing import cleared_features
         from backfold.audit.look_ahead.functions import look_aheads
 
-        return look_aheads(self.plan, cleared_features(self.plan), thorough=True)
+        return look_aheads(self.plan.labelled, cleared_features(self.plan), thorough=True)

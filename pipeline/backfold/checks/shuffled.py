@@ -44,5 +44,5 @@ class Shuffled(Check):
 
 def shuffled_paths(executor: Executor, candidate: int) -> Paths:
     timeline = executor.plan.table.timeline
-    folds = cut_shuffled(timeline, min(SPLITS, len(timeline)), executor.plan.study.seed)
+    folds = cut_shuffled(timeline, min(SPLITS, len(executor.plan.labelled.table)), executor.plan.study.seed)
     return executor.predict(folds, always(folds, candidate))[0]

@@ -79,9 +79,9 @@ class WalkForward(Check):
             tables |= path_tables(name, paths) | baseline_tables(f"{name}_", forward.standing)
             timeline, same_rows = self.folds.timeline, None
             shared = selection.headline.within(paths) if selection.headline else None
-            if shared and len(shared.index) == len(paths.index):
+            if shared and len(shared.labelled.index) == len(paths.labelled.index):
                 same_rows = shared.score(self.plan.metrics[0])
                 tables |= returns_tables("headline_same_rows", shared)
-            start = timeline.describe(timeline.time[paths.index[0]])
+            start = timeline.describe(timeline.time[paths.labelled.index[0]])
             facts = facts.updated(start=start, headline_on_same_rows=same_rows)
         return CheckResult(facts, tables, forward=forward)

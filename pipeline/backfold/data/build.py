@@ -1,18 +1,22 @@
 """Gives each column its role, and builds the Table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import decoded, holds_numbers
-from backfold.data.labels.labelling import label_rows
+from backfold.data.labels.labelling import Labels, label_rows
 from backfold.data.labels.maturity import immature
 from backfold.data.numbers import as_numbers
-from backfold.data.preparing.prepare import Prepared, prepare_rows, time_names
+from backfold.data.preparing.dropped_rows import check_dropped_rows
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, time_names
 from backfold.data.prices import Prices
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline
+from backfold.data.universe import members
+from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError
 from backfold.io.reading import as_frame, check_values, find_column, read_table
 from backfold.study.spec import Data, StudySpec
@@ -37,7 +41,12 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
 
 def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
     function = import_function(study.data.prepare, study.folder) if study.data.prepare else None
-    return prepare_rows(frame, study.data, function, _roles(study).get("price"))
+    price, label = _roles(study).get("price"), study.data.label
+    rows = prepare_rows(frame, study.data, function, price)
+    needed = price or (label and label.column)
+    if function and needed and rows.entity_column and (before := in_time_order(frame, study.data)[1]):
+        check_dropped_rows(before, rows, needed, "Trading needs" if price else "The label needs")
+    return rows
 
 
 def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Table:
@@ -54,36 +63,81 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
                 f"models.{model}: {column!r} is the target itself. Name a column of predictions."
             )
     names = _feature_names(data, rows, roles, study.has_estimators)
-    measured = [name for role, name in roles.items() if role != "label_end"]
+    measured = [name for role, name in roles.items() if role not in ("label_end", "universe")]
     check_values(frame[list(dict.fromkeys(names + measured))], data.read)
 
-    labels = label_rows(study, rows, roles)
+    member = members(rows.column(roles["universe"])) if data.universe else None
+    if member is not None and not member.any():
+        raise InputError(f"The universe {data.universe!r} is true in no row. Mark the rows to use.")
+    labels = label_rows(study, rows, roles, member)
+    eligible = np.ones(len(labels.target), bool) if member is None else member
     target, every_row = labels.target, labels.timeline
     unfinished = np.zeros(len(target), bool) if data.label else immature(target, every_row, data.horizon)
-    labelled = np.flatnonzero(target.notna() & ~unfinished)
-    if not len(labelled):
-        raise InputError(f"The target {data.target!r} is missing in every row, so there is nothing to learn.")
+    labelled = target.notna().to_numpy() & ~unfinished & eligible
+    if not labelled.any():
+        raise InputError(
+            f"The target {data.target!r} is missing in every row{' of the universe' * bool(data.universe)}, "
+            "so there is nothing to learn."
+        )
     if classify is None:
-        classify = _holds_classes(target.take(labelled))
-    values, classes = _encode(target.take(labelled), data.target, classify)
+        classify = _holds_classes(target[labelled])
+    values, classes = _encode(target[labelled], data.target, classify)
+    prices = _prices(rows, roles, every_row, member) if "price" in roles else None
+    kept = (
+        labelled | _unlabelled(data, rows, roles, names, labels, labelled, eligible) if prices else labelled
+    )
+    index, has_label = np.flatnonzero(kept), labelled[kept]
+    weight = _weights(rows.column(roles["weight"])[labelled]) if "weight" in roles else None
     further = _trading_columns(study, rows, roles)
     return Table(
-        timeline=every_row.take(labelled),
-        features=Features.of(frame[names], rows.order[labelled]),
-        target=values,
+        timeline=replace(every_row, labelled=labelled).take(index),
+        features=Features.of(frame[names], rows.order[index]),
+        target=_spread(values, has_label, np.nan if classes is None else -1),
         classes=classes,
-        row=rows.row[labelled],
-        unlabelled=len(every_row) - len(labelled),
-        weight=_weights(rows.column(roles["weight"]).take(labelled)) if "weight" in roles else None,
+        row=rows.row[index],
+        unlabelled=int((~labelled).sum()),
+        outside_universe=int((~eligible).sum()),
+        weight=None if weight is None else _spread(weight, has_label, 0),
         by_uniqueness=data.weight == "uniqueness",
         half_life=data.half_life,
-        prices=_prices(rows, roles, every_row) if "price" in roles else None,
-        trading_columns=None if further is None else further.take(labelled).reset_index(drop=True),
-        exits=None if labels.exits is None else labels.exits.take(labelled).reset_index(drop=True),
-        label_column=None if labels.column is None else labels.column[labelled],
+        prices=prices,
+        trading_columns=None if further is None else further.take(index).reset_index(drop=True),
+        exits=None if labels.exits is None else labels.exits.take(index).reset_index(drop=True),
+        label_column=None if labels.column is None else labels.column[index],
         breaks=labels.breaks,
-        immature=int(unfinished.sum()),
+        immature=int((unfinished & eligible).sum()),
     )
+
+
+def _spread(values: np.ndarray, labelled: np.ndarray, missing: float) -> np.ndarray:
+    spread = np.full(len(labelled), missing, values.dtype)
+    spread[labelled] = values
+    return spread
+
+
+def _unlabelled(
+    data: Data,
+    rows: Prepared,
+    roles: dict[str, str],
+    features: list[str],
+    labels: Labels,
+    labelled: np.ndarray,
+    eligible: np.ndarray,
+) -> np.ndarray:
+    """The rows that are decisions though they have no label."""
+    priced = ~np.isnan(as_numbers(rows.column(roles["price"]), "price"))
+    if labels.column is None:
+        found = unlabelled_decisions(labels.timeline, data.horizon, priced, labelled, eligible)
+    else:
+        found = eligible & priced & ~labelled & np.isfinite(labels.column)
+        found &= True if labels.events is None else labels.events
+    # A feature that every labelled row has is one that the models may need.
+    lacking = np.isnan(Features.of(rows.frame[features], rows.order[found]).numbers)
+    if len(columns := np.flatnonzero(lacking.any(axis=0))):
+        numeric = [name for name in features if holds_numbers(rows.frame[name])]
+        usual = Features.of(rows.frame[[numeric[at] for at in columns]], rows.order[labelled]).numbers
+        found[found] = ~lacking[:, columns[~np.isnan(usual).any(axis=0)]].any(axis=1)
+    return found
 
 
 def _roles(study: StudySpec) -> dict[str, str]:
@@ -92,6 +146,7 @@ def _roles(study: StudySpec) -> dict[str, str]:
         "target": None if data.label else data.target,
         **(data.label.read_columns if data.label else {}),
         "label_end": data.label_end,
+        "universe": data.universe,
         "weight": None if data.weight == "uniqueness" else data.weight,
         **(study.trading.read_columns if study.trading else {}),
         **{_MODEL_COLUMN + name: model.column for name, model in study.models.items()},
@@ -172,13 +227,13 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weight
 
 
-def _prices(rows: Prepared, roles: dict[str, str], timeline: Timeline) -> Prices:
+def _prices(rows: Prepared, roles: dict[str, str], timeline: Timeline, member: np.ndarray | None) -> Prices:
     columns: dict[str, pd.Series] = {
         role: pd.Series(as_numbers(rows.column(roles[role]), role), name=roles[role])
         for role in ("price", "cost_bps", "borrow_bps", "benchmark")
         if role in roles
     }
-    return Prices.of(timeline, columns)
+    return Prices.of(timeline, columns, member)
 
 
 def _trading_columns(study: StudySpec, rows: Prepared, roles: dict[str, str]) -> pd.DataFrame | None:

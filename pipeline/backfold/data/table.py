@@ -94,16 +94,22 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The labelled rows, sorted by time and entity, with ties in a seeded random order."""
+    """The universe's labelled rows, sorted by time and entity, with ties in a seeded random order.
+
+    With trading, it also has the decisions that lack a label: see `Timeline.labelled`.
+    """
 
     timeline: Timeline
     features: Features
     target: np.ndarray
-    """Floats; for classification, positions in `classes`."""
+    """Floats; for classification, positions in `classes`. Without a label, NaN or -1."""
     classes: np.ndarray | None
     row: np.ndarray
     """Each row's position in the input."""
     unlabelled: int = 0
+    """How many of the input's rows are not among the labelled ones here."""
+    outside_universe: int = 0
+    """How many of those are left out by `universe`."""
     weight: np.ndarray | None = None
     by_uniqueness: bool = False
     half_life: Span | None = None
@@ -138,8 +144,14 @@ class Table:
         return self.target[index] if self.classes is None else self.classes[self.target[index]]
 
     def scoring_weights(self, index: Index) -> np.ndarray | None:
+        """0 for a row without a label."""
         if self.by_uniqueness:
-            return uniqueness(self.timeline.take(index))
+            rows = self.timeline.take(index)
+            weight = np.zeros(len(rows))
+            weight[slice(None) if rows.labelled is None else rows.labelled] = uniqueness(
+                rows.without_unlabelled()
+            )
+            return weight
         return None if self.weight is None else self.weight[index]
 
     def training_weights(self, index: Index) -> np.ndarray | None:
@@ -150,9 +162,38 @@ class Table:
         decay = time_decay(self.timeline.take(index), self.half_life)
         return decay if weight is None else weight * decay
 
+    def without_unlabelled(self) -> "Table":
+        if self.timeline.labelled is None:
+            return self
+        index = np.flatnonzero(self.timeline.labelled)
+        # Where only the last rows lack labels, a slice saves a copy of the features.
+        return self._take(
+            slice(len(index)) if index[-1] < len(index) else index, self.timeline.without_unlabelled()
+        )
+
     def before(self, tick: Any) -> "Table":
         """What was known before `tick`: no row, label or price reaches it."""
         timeline, index = self.timeline.before(tick)
+        if self.prices is None:
+            return self._take(index, timeline)
+        # A row whose label reaches further is still a decision, as at the end of any table.
+        rows = slice(int(self.timeline.time.searchsorted(tick)))
+        kept = replace(self.timeline.take(rows), steps=timeline.steps)
+        known = kept.known_before(tick) & (True if kept.labelled is None else kept.labelled)
+        end = np.where(kept.known_before(tick), kept.end, timeline.steps[-1])
+        table = self._take(rows, replace(kept, end=end, labelled=None if known.all() else known))
+        if (exits := table.exits) is not None:
+            early = exits["time"] < tick
+            exits = exits.assign(time=exits["time"].where(early, tick), price=exits["price"].where(early))
+        return replace(
+            table,
+            target=np.where(known, table.target, np.nan if self.classes is None else -1),
+            weight=None if table.weight is None else table.weight * known,
+            prices=self.prices.before(len(timeline.steps)),
+            exits=exits,
+        )
+
+    def _take(self, index: Index, timeline: Timeline) -> "Table":
         return replace(
             self,
             timeline=timeline,
@@ -161,7 +202,6 @@ class Table:
             row=self.row[index],
             label_column=None if self.label_column is None else self.label_column[index],
             weight=None if self.weight is None else self.weight[index],
-            prices=None if self.prices is None else self.prices.before(len(timeline.steps)),
             trading_columns=_rows_of(self.trading_columns, index),
             exits=_rows_of(self.exits, index),
             predictions={number: one.take(index) for number, one in self.predictions.items()},
@@ -174,26 +214,28 @@ class Table:
         """
         entity = self.timeline.entity
         entity = np.zeros(len(self), np.intp) if entity is None else entity
-        source = _rotation(entity, share)
+        labelled = np.ones(len(self), bool) if self.timeline.labelled is None else self.timeline.labelled
+        source = _rotation(entity, labelled, share)
         features = self.features.take(source)
         if self.timeline.testable is not None:
             # A row that is tested must still have a prediction.
             source, tested = np.arange(len(self)), np.flatnonzero(self.timeline.testable)
-            source[tested] = tested[_rotation(entity[tested], share)]
+            source[tested] = tested[_rotation(entity[tested], labelled[tested], share)]
         predictions = {number: one.take(source) for number, one in self.predictions.items()}
         return replace(self, features=features, predictions=predictions)
 
 
-def _rows_of(frame: pd.DataFrame | None, index: np.ndarray) -> pd.DataFrame | None:
-    return None if frame is None else frame.take(index).reset_index(drop=True)
+def _rows_of(frame: pd.DataFrame | None, index: Index) -> pd.DataFrame | None:
+    return None if frame is None else frame.iloc[index].reset_index(drop=True)
 
 
-def _rotation(entity: np.ndarray, share: float) -> np.ndarray:
-    """For each row, the row of its entity that takes its place."""
+def _rotation(entity: np.ndarray, labelled: np.ndarray, share: float) -> np.ndarray:
+    """For each row, the labelled row of its entity that takes its place, if the entity has any."""
     by_entity = np.argsort(entity, kind="stable")
-    sizes = np.bincount(entity)
-    size, first = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
-    source = np.empty(len(entity), np.intp)
-    rotated = (np.arange(len(entity)) - first + (size * share).astype(int)) % size
-    source[by_entity] = by_entity[first + rotated]
+    owner, has_label = entity[by_entity], labelled[by_entity]
+    sizes = np.bincount(owner, has_label).astype(int)
+    size, first = sizes[owner], (np.cumsum(sizes) - sizes)[owner]
+    rotated = (np.cumsum(has_label) - has_label - first + (size * share).astype(int)) % np.maximum(size, 1)
+    source = np.arange(len(entity))
+    source[by_entity[size > 0]] = by_entity[has_label][(first + rotated)[size > 0]]
     return source

@@ -105,7 +105,7 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The closed label interval of each labelled row, sorted by time, in ticks."""
+    """The closed label interval of each row, sorted by time, in ticks."""
 
     time: np.ndarray
     end: np.ndarray
@@ -117,6 +117,8 @@ class Timeline:
     entities: tuple[Any, ...] = ()
     testable: np.ndarray | None = None
     """Which rows may be tested, if not all. The others may still be trained on."""
+    labelled: np.ndarray | None = None
+    """Which rows have a label, if not all. The others are predicted and traded, and serve nothing else."""
 
     @classmethod
     def of(cls, times: pd.Series, entity: pd.Series | None) -> "Timeline":
@@ -207,7 +209,15 @@ class Timeline:
     def take(self, index: np.ndarray | slice) -> "Timeline":
         entity = None if self.entity is None else self.entity[index]
         testable = None if self.testable is None else self.testable[index]
-        return replace(self, time=self.time[index], end=self.end[index], entity=entity, testable=testable)
+        labelled = None if self.labelled is None or self.labelled[index].all() else self.labelled[index]
+        time, end = self.time[index], self.end[index]
+        return replace(self, time=time, end=end, entity=entity, testable=testable, labelled=labelled)
+
+    def without_unlabelled(self) -> "Timeline":
+        if self.labelled is None:
+            return self
+        own = self.take(self.labelled)
+        return replace(own, testable=None) if own.testable is not None and own.testable.all() else own
 
     def known_before(self, tick: Any) -> np.ndarray:
         """Which rows' labels end before `tick`."""

@@ -62,12 +62,16 @@ class Metric:
     """A further test: skill also needs this to be above 0."""
 
     def score(self, outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
+        if not self.needs_trading:
+            outcomes, forecasts, _ = outcomes.without_unlabelled(forecasts, WHOLE)
         scores = self.formula.score(outcomes, forecasts)
         return scores if self.greater_is_better else -scores
 
     def influence(
         self, outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        if not self.needs_trading:
+            outcomes, forecasts, starts = outcomes.without_unlabelled(forecasts, starts)
         scores, influence = self.formula.influence(outcomes, forecasts, starts)
         return (scores, influence) if self.greater_is_better else (-scores, -influence)
 

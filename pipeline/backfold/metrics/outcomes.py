@@ -54,6 +54,8 @@ class Outcomes:
     """For each class, a number that is greatest for a rise and least for a fall. Default: their order."""
     rows: np.ndarray | None = None
     """Positions in the table."""
+    labelled: np.ndarray | None = None
+    """Which rows have a target, if some may not."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -116,7 +118,18 @@ class Outcomes:
             entity=self.entity[index],
             scale=self.scale[index],
             rows=None if self.rows is None else self.rows[index],
+            labelled=None if self.labelled is None else self.labelled[index],
         )
+
+    def without_unlabelled(
+        self, forecasts: np.ndarray, starts: np.ndarray
+    ) -> tuple["Outcomes", np.ndarray, np.ndarray]:
+        """With their forecasts, and where the periods then start."""
+        if self.labelled is None or self.labelled.all():
+            return self, forecasts, starts
+        index = np.flatnonzero(self.labelled)
+        own = self.keep("labelled", lambda: replace(self.take(index), labelled=None))
+        return own, forecasts.take(index, axis=-1), index.searchsorted(starts)
 
     def sums(self, terms: np.ndarray | None, starts: np.ndarray) -> np.ndarray:
         """Each period's weighted sum of `terms` (..., rows); of the weights alone for None."""
@@ -127,5 +140,6 @@ class Outcomes:
         return np.add.reduceat(np.asarray(terms), starts, axis=-1, dtype=float)
 
     def shares(self, starts: np.ndarray) -> np.ndarray:
-        weights = self.sums(None, starts)
+        """Of the labelled rows' weight."""
+        weights = self.sums(self.labelled, starts)
         return weights / weights.sum()

@@ -79,6 +79,7 @@ class Scorer:
             trader=self.trader,
             directions=None if self.directions is None else np.array(self.directions),
             rows=index,
+            labelled=None if timeline.labelled is None else timeline.labelled[index],
         )
 
     def scale(self, train: Rows) -> float:
@@ -123,7 +124,9 @@ def make_scorer(
 ) -> Scorer:
     """Refuses metrics and trading rules that do not fit the table, the folds or the candidates."""
     if trader := make_trader(study, table, sealed_from):
-        trader.check_trades_close(folds)
+        # The rows after a block's last label are the exception, and no fault of the study.
+        blocks = tuple(replace(block, rows=replace(block.rows, labelled=True)) for block in folds.blocks)
+        trader.check_trades_close(replace(folds, blocks=blocks))
     scorer = Scorer(table, study.metrics or (DEFAULT_METRIC[table.task],), trader)
     for metric in scorer.metrics:
         _check_metric(metric, scorer, candidates)
@@ -155,7 +158,7 @@ def _check_metric(metric: Metric, scorer: Scorer, candidates: Sequence["Candidat
 def _probe(table: Table) -> tuple[Outcomes, np.ndarray]:
     """A few rows that span the target's range, with forecasts that are sometimes right."""
     if table.classes is None:
-        target = np.linspace(table.target.min(), table.target.max(), 4)
+        target = np.linspace(np.nanmin(table.target), np.nanmax(table.target), 4)
         forecast = target[None, [1, 1, 3, 2]]
     else:
         count = len(table.classes)

@@ -16,12 +16,13 @@ _PACKAGES = ("backfold", "numpy", "scipy", "pandas", "scikit-learn", "distribute
 
 
 def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> dict[str, Any]:
-    table, timeline = plan.table, plan.table.timeline
+    table, timeline = plan.labelled.table, plan.labelled.table.timeline
     return {
         "data": {
             "task": table.task,
             "labelled": len(table),
-            "unlabelled": table.unlabelled,
+            "unlabelled": table.unlabelled - table.outside_universe,
+            **({"outside_universe": table.outside_universe} if plan.study.data.universe else {}),
             "steps": len(timeline.steps),
             "label_steps": label_steps(timeline),
             "entities": len(timeline.entities),

@@ -29,7 +29,8 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     classify = _are_classifiers(fitted) if fitted else _asks_for_classes(study)
     source = read_input(study, data)
     rows = prepare_input(study, source)
-    table = build_table(study, rows, classify)
+    decisions = build_table(study, rows, classify)
+    table = decisions.without_unlabelled()
     for candidate in fitted:
         _check(candidate, table)
     candidates = tuple(
@@ -40,7 +41,14 @@ def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
         _check_missing(tuple(one for one in candidates if not one.unfitted), table)
     reruns = study.data.prepare or (study.deploy and study.has_functions)
     prepared = rows if len(fitted) < len(candidates) else None
-    return Inputs(study, candidates, table, source if reruns else None, prepared)
+    return Inputs(
+        study,
+        candidates,
+        table,
+        source if reruns else None,
+        prepared,
+        None if decisions is table else decisions,
+    )
 
 
 def _asks_for_classes(study: StudySpec) -> bool | None:

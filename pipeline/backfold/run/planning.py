@@ -20,8 +20,8 @@ from backfold.sweep.plan import Inputs, Plan, check_size
 
 def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
     """With `opening`, the plan of the one fold that tests the sealed period."""
-    study, table, scheme = inputs.study, inputs.table, inputs.study.split
-    sealed_from = seal_start(table.timeline, scheme.sealed) if scheme.sealed else None
+    study, table, scheme = inputs.study, inputs.decisions or inputs.table, inputs.study.split
+    sealed_from = seal_start(inputs.table.timeline, scheme.sealed) if scheme.sealed else None
     closed_from = None if opening else sealed_from
     table = with_predictions(inputs, table if closed_from is None else table.before(closed_from), closed_from)
     notes = prediction_notes(table, inputs.candidates)

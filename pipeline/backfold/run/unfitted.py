@@ -38,15 +38,16 @@ def with_predictions(inputs: Inputs, table: Table, sealed_from: Any) -> Table:
     frame, position = rows.in_order(sealed_from), pd.Index(rows.row).get_indexer(table.row)
     made: dict[int, Predictions] = {}
     testable = np.ones(len(table), bool)
+    labelled = slice(None) if table.timeline.labelled is None else table.timeline.labelled
     for number, candidate in unfitted.items():
         with _named(candidate):
             answer = answer_of(candidate.estimator, frame).take(position)
             made[number] = Predictions.of(answer, table.classes)
-            if not (present := made[number].present).any():
+            if not (present := made[number].present)[labelled].any():
                 raise InputError(
                     "it has no prediction for any labelled row. Check its windows or its column."
                 )
-            if not (testable := testable & present).any():
+            if not (testable := testable & present)[labelled].any():
                 raise InputError("it predicts none of the rows that the models before it do.")
         _check_size(made[number].numbers.size * len(unfitted))
     # A grid point whose scores happen to lie from 0 to 1 is read as its siblings are.
@@ -87,10 +88,11 @@ def check_probabilities(table: Table, candidates: Sequence[Candidate], metrics: 
 
 def prediction_notes(table: Table, candidates: Sequence[Candidate]) -> list[str]:
     """Which rows are not tested for want of a prediction, and which models' numbers are read as scores."""
-    notes, timeline = [], table.timeline
+    notes, timeline = [], table.timeline.without_unlabelled()
+    labelled = slice(None) if table.timeline.labelled is None else table.timeline.labelled
     lacking: dict[str, Any] = defaultdict(bool)
     for number, one in table.predictions.items():
-        lacking[candidates[number].model] |= ~one.present
+        lacking[candidates[number].model] |= ~one.present[labelled]
     for model, rows in lacking.items():
         if rows.any():
             first, last = map(timeline.describe, timeline.time[rows][[0, -1]])
@@ -111,7 +113,7 @@ def prediction_notes(table: Table, candidates: Sequence[Candidate]) -> list[str]
 
 def unfitted_lookback(plan: Plan, candidate: int, prepare: Callable[..., Any] | None) -> Lookback | None:
     """How much history `prepare` and the model need between them."""
-    data, source, table = plan.study.data, plan.inputs.source, plan.table
+    data, source, table = plan.study.data, plan.inputs.source, plan.labelled.table
     assert source is not None
     model, made = plan.candidates[candidate].estimator, table.predictions[candidate]
     names = [f"prediction {number} of the model" for number in range(made.numbers.shape[1])]

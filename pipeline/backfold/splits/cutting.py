@@ -12,6 +12,7 @@ from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
 from backfold.splits.schemes import SCHEMES
+from backfold.splits.unlabelled import on_all_rows, with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 
@@ -23,7 +24,9 @@ _PARTS = 4
 
 
 def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None = None) -> Folds:
-    """The scheme's folds over all rows, or over those `within`."""
+    """The scheme's folds over all rows, or over those `within`, which are counted among the labelled."""
+    if timeline.labelled is not None:
+        return with_unlabelled(cut(scheme, timeline.without_unlabelled(), seed, within), timeline)
     training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
     # Forward windows stay where they are, so that they can train on rows that cannot be tested.
     testing = testing if scheme.forward else _testable(timeline, testing)
@@ -161,6 +164,14 @@ def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> 
 
 def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
     """The folds that tune a candidate on one outer split's training rows, purged again."""
+    if outer.as_cut and outer.timeline.labelled is not None:
+        score_end = None if outer.score_end is None else outer.score_end[outer.timeline.labelled]
+        tuning = cut_inner(replace(outer.as_cut, score_end=score_end), split, seed)
+        own = outer.folds[split].blocks
+        barred = Rows.union(
+            [rows for at in own for rows in (outer.blocks[at].rows, outer.dependent_rows[at])]
+        )
+        return with_unlabelled(tuning, outer.timeline, barred)
     scheme, timeline, train = outer.scheme, outer.timeline, outer.folds[split].train
     if outer.score_end is not None:
         train = train.without(*(outer.dependent_rows[block] for block in outer.folds[split].blocks))
@@ -190,6 +201,15 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
 
 def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:
     """Shuffled k-fold. It leaks, and serves only to measure by how much."""
+    if timeline.labelled is not None:
+        dealt = cut_shuffled(timeline.without_unlabelled(), splits, seed)
+        drawn = np.random.default_rng(seed).integers(len(dealt), size=len(timeline))
+        drawn[timeline.labelled | (False if timeline.testable is None else ~timeline.testable)] = -1
+        for split, own in enumerate(dealt.blocks):
+            drawn[np.flatnonzero(timeline.labelled)[own.rows.index(dealt.timeline)]] = split
+        parts = ((split, Rows.where(drawn == split)) for split in range(len(dealt)))
+        widened = (_block(dealt.scheme, timeline, at, rows, rows.index(timeline), 1) for at, rows in parts)
+        return on_all_rows(dealt, timeline, tuple(widened))
     scheme, member = Scheme(), np.full(len(timeline), -1)
     testable = _testable(timeline, Rows.between(0, len(timeline))).index(timeline)
     member[testable] = np.random.default_rng(seed).permutation(len(testable)) % splits

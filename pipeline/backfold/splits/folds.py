@@ -62,6 +62,11 @@ class Folds:
     """(paths, blocks): the split that gives each block to each path; -1 for a block that no path takes."""
     score_end: np.ndarray | None = None
     """For each row, the latest time that its score depends on, if that can be later than its label's end."""
+    as_cut: "Folds | None" = None
+    """Where the blocks also hold unlabelled rows: the folds on the labelled rows alone."""
+
+    def without_unlabelled(self) -> "Folds":
+        return self.as_cut or self
 
     @cached_property
     def scored(self) -> Timeline:
@@ -80,14 +85,17 @@ class Folds:
         They are purged like training rows: against the split's other blocks, or against whatever follows.
         """
         own, timeline = self.blocks[block], self.scored
+        # Only trading reads the unlabelled rows, and only its scores have ends of their own.
+        rows = replace(own.rows, labelled=self.as_cut is not None and self.score_end is None)
         if not self.scheme.forward:
             others = [self.dependent_rows[other] for other in self.folds[split].blocks if other != block]
-            return own.rows.without(*others)
+            return rows.without(*others)
         limit = timeline.shift(timeline.shift(own.last, self.scheme.purge, -1), self.scheme.embargo, -1)
         start, stop = own.rows.ranges[0, 0], own.rows.ranges[-1, 1]
-        settled = own.rows.without(Rows.where(timeline.end[start:stop] > limit, start))
+        settled = rows.without(Rows.where(timeline.end[start:stop] > limit, start))
+        size = self.without_unlabelled().blocks[block].size
         # A window shorter than its labels counts whole, but only for windows that its labels do not reach.
-        return settled if 2 * settled.count(timeline) >= own.size else own.rows
+        return settled if 2 * replace(settled, labelled=True).count(timeline) >= size else rows
 
     @cached_property
     def dependent_rows(self) -> list[Rows]:
@@ -115,6 +123,8 @@ class Folds:
 
     def group_table(self) -> pd.DataFrame:
         """Each group's first and last time, time steps and rows."""
+        if self.as_cut:
+            return self.as_cut.group_table()
         steps = self.timeline.steps
         parts = pd.DataFrame(
             [(block.group, block.first, block.last, block.size) for block in self.blocks],
@@ -128,6 +138,8 @@ class Folds:
 
     def split_table(self) -> pd.DataFrame:
         """Each split's test groups, first and last test time, and its rows by role."""
+        if self.as_cut:
+            return self.as_cut.split_table()
         records = []
         for split, fold in enumerate(self.folds):
             blocks = [self.blocks[block] for block in fold.blocks]

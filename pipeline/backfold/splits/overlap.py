@@ -14,12 +14,14 @@ class OverlapCheck:
     """For folds on one timeline. It works on ranges: a fold costs the same however many rows it has."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline, end = timeline, timeline.end
+        self._timeline = timeline.without_unlabelled()
+        end = self._timeline.end
         self._ends_ascend = bool((end[1:] >= end[:-1]).all())
         self._reach = end if self._ends_ascend else np.maximum.accumulate(end)
 
     def check(self, folds: Folds, name: str, inner: Sequence[Folds] = ()) -> None:
         """Raises if a split trains, or tunes in its `inner` folds, on labels that overlap its test blocks."""
+        folds, inner = folds.without_unlabelled(), [one.without_unlabelled() for one in inner]
         barred_by_block = [self._barred(block.rows) for block in folds.blocks]
         for split, fold in enumerate(folds.folds):
             used = [fold.train]

@@ -17,6 +17,7 @@ def role_table(folds: Folds) -> pd.DataFrame:
 
     A stretch ends where the next row begins. Stretches closer than can be drawn are joined.
     """
+    folds = folds.without_unlabelled()
     timeline, scheme = folds.timeline, folds.scheme
     grain = len(timeline) // _RESOLUTION
     purges = [touching(timeline, block.purge) for block in folds.blocks]

@@ -17,6 +17,8 @@ class Rows:
     """(count, 2): start and stop. A loose row is a range of one."""
     entities: np.ndarray | None = None
     """For each entity, whether its rows belong."""
+    labelled: bool = False
+    """Whether only the rows with a label belong."""
 
     @classmethod
     def between(cls, start: int, stop: int) -> "Rows":
@@ -28,7 +30,7 @@ class Rows:
 
     @classmethod
     def union(cls, parts: "list[Rows]") -> "Rows":
-        """The rows in any of `parts`, which share their entities."""
+        """The rows in any of `parts`, which share their masks."""
         ranges = np.concatenate([part.ranges for part in parts])
         if not len(ranges):
             return parts[0]
@@ -38,7 +40,7 @@ class Rows:
         merged = np.empty((len(gaps) + 1, 2), np.int64)
         merged[0, 0], merged[1:, 0] = ranges[0, 0], ranges[gaps + 1, 0]
         merged[-1, 1], merged[:-1, 1] = stops[-1], stops[gaps]
-        return cls(merged, parts[0].entities)
+        return replace(parts[0], ranges=merged)
 
     def _outside(self) -> "Rows":
         gaps = np.concatenate([[0], self.ranges.ravel(), [_BEYOND]]).reshape(-1, 2)
@@ -57,15 +59,18 @@ class Rows:
         starts, sizes = self.ranges[:, 0], self.ranges[:, 1] - self.ranges[:, 0]
         index = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
         index += np.arange(len(index))
+        if self.labelled and timeline.labelled is not None:
+            index = index[timeline.labelled[index]]
         if self.entities is None or timeline.entity is None:
             return index
         return index[self.entities[timeline.entity[index]]]
 
     def count(self, timeline: Timeline) -> int:
-        if self.entities is None:
+        if self.entities is None and not (self.labelled and timeline.labelled is not None):
             return int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
         return len(self.index(timeline))
 
     def identity(self) -> bytes:
         """Equal for equal sets of one table."""
-        return self.ranges.tobytes() + (b"" if self.entities is None else b"/" + self.entities.tobytes())
+        entities = b"" if self.entities is None else b"/" + self.entities.tobytes()
+        return self.ranges.tobytes() + entities + b"/labelled" * self.labelled

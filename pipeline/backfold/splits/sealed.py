@@ -10,6 +10,7 @@ from backfold.splits.cutting import fold_up, hold_out
 from backfold.splits.folds import Folds, Layout
 from backfold.splits.rows import Rows
 from backfold.splits.schemes import training_start
+from backfold.splits.unlabelled import with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 
@@ -30,6 +31,8 @@ def seal_start(timeline: Timeline, span: Span) -> Any:
 
 def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Folds:
     """One fold that trains on the past, as far back as the scheme reaches, and tests the sealed period."""
+    if timeline.labelled is not None:
+        return with_unlabelled(cut_sealed(scheme, timeline.without_unlabelled(), first, seed), timeline)
     start = int(np.searchsorted(timeline.time, first))
     holdout = Scheme(scheme="holdout", purge=scheme.purge, embargo=scheme.embargo)
     # The entities are drawn as the study's own folds drew them.

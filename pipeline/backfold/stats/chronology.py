@@ -6,7 +6,7 @@ from itertools import pairwise, starmap
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts
+from backfold.data.timeline import distinct, run_starts
 from backfold.metrics.metric import Metric
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.evidence import overlap
@@ -33,7 +33,9 @@ def chronology_windows(paths: Paths, metric: Metric) -> list[slice]:
     if folds.scheme.forward and 4 <= len(folds) <= 2 * _WINDOWS:
         cuts = np.searchsorted(paths.index, [folds.blocks[block].periods[0] for block in paths.blocks])
     else:
-        steps = run_starts(folds.timeline.step[paths.index])
+        labelled = paths.labelled.index
+        first = folds.timeline.step[labelled][run_starts(folds.timeline.step[labelled])]
+        steps = np.searchsorted(folds.timeline.step[paths.index], first)
         cuts = _evenly_spaced(steps, np.clip(len(steps) // max(10, 3 * overlap(paths, metric)), 1, _WINDOWS))
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
 
@@ -45,7 +47,9 @@ def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
 def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.DataFrame:
     """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
     timeline, step, reach = paths.folds.timeline, paths.outcomes(0).step, overlap(paths, metric)
-    own_steps = [run_starts(step[window]) for window in windows]
+    labelled = np.isin(paths.index, paths.labelled.index, assume_unique=True, kind="table")
+    steps = [distinct(step[window][labelled[window]]) for window in windows]
+    own_steps = [step[window].searchsorted(own) for window, own in zip(windows, steps, strict=True)]
     parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
     scores, influence = np.empty((len(paths), len(windows))), [np.zeros(len(starts)) for starts in parts]
     with np.errstate(all="ignore"):
@@ -65,13 +69,13 @@ def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.D
         found = estimate(float(defined_mean(scores[:, number])), influence[number], degrees)
         records.append(
             {
-                "rows": window.stop - window.start,
+                "rows": int(labelled[window].sum()),
                 **found.interval(*metric.bounds),
-                "trained_on_later": float(np.mean(np.asarray(later)[window])) / len(paths),
+                "trained_on_later": float(np.mean(np.asarray(later)[window][labelled[window]])) / len(paths),
             }
         )
-    start = timeline.clock.times(timeline.steps[step[[window.start for window in windows]]])
-    end = timeline.clock.times(timeline.steps[step[[window.stop - 1 for window in windows]]])
+    start = timeline.clock.times(timeline.steps[[own[0] for own in steps]])
+    end = timeline.clock.times(timeline.steps[[own[-1] for own in steps]])
     return pd.DataFrame({"start": start, "end": end}).join(pd.DataFrame(records))
 
 
@@ -90,7 +94,7 @@ def window_scores(paths: Paths, metric: Metric, windows: pd.DataFrame) -> np.nda
 
 def skill_table(comparison: Comparison) -> pd.DataFrame:
     """`path`, `time`, `skill`: the lead over the baseline, as earned by each period's end."""
-    paths, lead = comparison.model_paths, comparison.model - comparison.trace
+    paths, lead = comparison.model_paths.labelled, comparison.model - comparison.trace
     timeline = paths.folds.timeline
     earned = lead.influence + (lead.scores - lead.influence.sum(axis=1))[:, None] * comparison.shares
     curves = np.cumsum(np.pad(earned, ((0, 0), (1, 0))), axis=1)

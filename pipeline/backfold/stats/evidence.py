@@ -102,8 +102,9 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     Whole paths, because a score within a short window is biased where labels overlap. With `like`, the
     constant forecasts are that evidence's.
     """
-    starts, first = paths.periods, paths.outcomes(0)
     metric = metric_named(name, paths.scorer.table.task)
+    paths = paths.scored_by(metric)
+    starts, first = paths.periods, paths.outcomes(0)
     baselines = like.baselines if like else _constant_forecasts(paths, metric)
     levels = baselines.get("constant")
     own, trained, linked, hedged = [], [], [], []
@@ -135,6 +136,7 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
 
 
 def trace_of(paths: Paths, metric: Metric) -> Trace:
+    paths = paths.scored_by(metric)
     starts = paths.periods
     return _joined([metric.influence(outcomes, forecast[None], starts) for outcomes, forecast in paths])
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.timeline import distinct
+from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import (
     DECISION_SCORE,
     PROBABILITIES,
@@ -35,7 +36,7 @@ def always(folds: Folds, candidate: int) -> Picks:
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Each path holds the same rows, once each, in time order."""
+    """Each path holds the same rows, once each, in time order. With trading, some may lack a label."""
 
     folds: Folds
     scorer: Scorer
@@ -77,14 +78,25 @@ class Paths:
         starts = np.concatenate([self.folds.blocks[block].periods for block in self.blocks])
         return np.setdiff1d(np.searchsorted(self.index, starts), len(self.index))
 
+    @property
+    def labelled(self) -> "Paths":
+        labelled = self.folds.timeline.labelled
+        return self if labelled is None else self.restricted(labelled)
+
+    def scored_by(self, metric: Metric) -> "Paths":
+        """On the rows that the metric reads."""
+        return self if metric.needs_trading else self.labelled
+
     @cached_property
     def steps(self) -> int:
-        """How many time steps the rows lie on."""
-        return len(distinct(self.outcomes(0).step))
+        """How many time steps the labelled rows lie on."""
+        return len(distinct(self.labelled.outcomes(0).step))
 
     @cached_property
     def wandering(self) -> bool:
         """Whether periods have similar outcomes even where they are too far apart to share a label."""
+        if self.labelled is not self:
+            return self.labelled.wandering
         starts = self.periods
         lag = 1 + math.ceil((label_steps(self.folds.timeline) - 1) * len(starts) / self.steps)
         means = np.add.reduceat(self.outcomes(0).target, starts) / np.diff(starts, append=len(self.index))
@@ -155,7 +167,9 @@ class Paths:
     def beside(self, winner: "Paths") -> "Paths":
         """These paths, with their departure from the winner's."""
         likeness = []
-        for (outcomes, forecast), (_, winners) in zip(self, winner.on_blocks_of(self), strict=True):
+        for (outcomes, forecast), (_, winners) in zip(
+            self.labelled, winner.on_blocks_of(self).labelled, strict=True
+        ):
             own, other = outcomes.signal(forecast), outcomes.signal(winners)
             with np.errstate(all="ignore"):
                 varies = np.ptp(own) and np.ptp(other)
@@ -165,10 +179,21 @@ class Paths:
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
     def prediction_table(self, like: pd.DataFrame | None = None) -> pd.DataFrame:
-        """A row for each path and test row. It shares the memory of `like`, a table of the same rows."""
+        """A row for each path and labelled row. It shares the memory of `like`, a table of the same rows."""
+        return self.labelled._prediction_table(like, self.labelled)
+
+    def unlabelled_table(self) -> pd.DataFrame | None:
+        """The same for the rows that are only traded, if there are any."""
+        if (labelled := self.folds.timeline.labelled) is None or self.labelled is self:
+            return None
+        return without_labels(self.restricted(~labelled)._prediction_table(None, self))
+
+    def _prediction_table(self, like: pd.DataFrame | None, whole: "Paths") -> pd.DataFrame:
+        """The periods are numbered as those of `whole`."""
         paths, weight = range(len(self)), self._outcomes.weight
         if like is None:
-            rows, periods = np.tile(self.index, len(self)), np.diff(self.periods, append=len(self.index))
+            rows = np.tile(self.index, len(self))
+            periods = whole.index[whole.periods].searchsorted(self.index, "right") - 1
             splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
             like = self._row_table(
                 rows,
@@ -176,7 +201,7 @@ class Paths:
                 path=np.repeat(paths, len(self.index)),
                 split=splits,
                 block=np.tile(self._spread(np.array(self.blocks, np.int32)), len(self)),
-                period=np.tile(np.repeat(np.arange(len(periods), dtype=np.int32), periods), len(self)),
+                period=np.tile(periods.astype(np.int32), len(self)),
                 trained_on_later=self.folds.last_trained[splits] > self.folds.timeline.time[rows],
             )
         picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
@@ -192,13 +217,17 @@ class Paths:
             outcomes = self.scorer.outcomes(index, self.folds.folds[split].train)
             yield split, index, outcomes, self.forecasts[split, candidate]
 
-    def split_prediction_table(self) -> pd.DataFrame:
-        """A row for each split and test row, whether or not a path takes it."""
+    def split_prediction_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A row for each split and test row, whether or not a path takes it: labelled, and unlabelled."""
         splits, indexes, outcomes, forecasts = zip(*self.whole_splits(), strict=True)
         weight = None if outcomes[0].weight is None else np.concatenate([one.weight for one in outcomes])
         split = np.repeat(splits, [len(index) for index in indexes])
         rows = self._row_table(np.concatenate(indexes), weight, split=split)
-        return rows.assign(**self.forecast_columns(np.concatenate(forecasts, axis=1)))
+        rows = rows.assign(**self.forecast_columns(np.concatenate(forecasts, axis=1)))
+        if (labelled := self.folds.timeline.labelled) is None:
+            return rows, without_labels(rows[:0])
+        labelled = labelled[np.concatenate(indexes)]
+        return rows[labelled].reset_index(drop=True), without_labels(rows[~labelled].reset_index(drop=True))
 
     def _row_table(self, rows: np.ndarray, weight: np.ndarray | None, **keys: np.ndarray) -> pd.DataFrame:
         table, timeline = self.scorer.table, self.scorer.table.timeline
@@ -223,6 +252,10 @@ class Paths:
         if table.classes is not None and self.scorer.uses_signal:
             columns["signal"] = self._outcomes.signal(forecast)
         return columns
+
+
+def without_labels(predictions: pd.DataFrame) -> pd.DataFrame:
+    return predictions.drop(columns=["target", "label_end", "weight"], errors="ignore")
 
 
 def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict[str, np.ndarray]:

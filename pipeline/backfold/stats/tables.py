@@ -15,7 +15,17 @@ Tables = dict[str, pd.DataFrame]
 
 
 def path_tables(name: str, paths: Paths, like: pd.DataFrame | None = None) -> Tables:
-    return {f"{name}_predictions": paths.prediction_table(like), **returns_tables(name, paths)}
+    return prediction_tables(f"{name}_", paths, like) | returns_tables(name, paths)
+
+
+def prediction_tables(prefix: str, paths: Paths, like: pd.DataFrame | None = None) -> Tables:
+    return {f"{prefix}predictions": paths.prediction_table(like), **unlabelled_tables(prefix, paths)}
+
+
+def unlabelled_tables(prefix: str, paths: Paths) -> Tables:
+    """They are kept apart, so that every row of the other tables has a target."""
+    table = paths.unlabelled_table()
+    return {} if table is None else {f"{prefix}unlabelled_predictions": table}
 
 
 def returns_tables(name: str, paths: Paths) -> Tables:
@@ -26,13 +36,16 @@ def split_tables(winner: Paths) -> Tables:
     """What lies behind the selected candidate's score on each split, where its paths do not hold that."""
     tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
     if winner.scorer.table.by_uniqueness or (winner.folds.paths < 0).any():
-        tables["split_predictions"] = winner.split_prediction_table()
+        tables["split_predictions"], unlabelled = winner.split_prediction_tables()
+        if len(unlabelled):
+            tables["split_unlabelled_predictions"] = unlabelled
     return tables
 
 
 def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
     """With a `baseline` column, unless the model is held `against` the constant."""
     metric = against.metric
+    paths = paths.scored_by(metric)
     windows = chronology_windows(paths, metric)
     tables = {name: chronology_table(paths, metric, windows)}
     if against.paths:
@@ -66,7 +79,7 @@ def forecast_tables(prefix: str, planned: PlannedBaseline, paths: Paths | None, 
     name = f"{prefix}baseline_{planned.key}"
     tables = returns_tables(name, paths) if metric.needs_trading else {}
     if not isinstance(paths, NaivePaths):
-        tables[f"{name}_predictions"] = paths.prediction_table()
+        tables |= prediction_tables(f"{name}_", paths)
     elif paths.keys:
         table = tables[f"{name}_predictions"] = paths.keyed_table()
         # Uniqueness is taken among the rows that are scored together, and these may be fewer.

@@ -34,12 +34,19 @@ class Keys:
     def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: "Fingerprints") -> None:
         table, trader = scorer.table, scorer.trader
         self._table, self._trader = table, trader
-        self._running = np.r_[np.uint64(0), np.cumsum(_row_hashes(table))]
+        hashes, labelled = _row_hashes(table), table.timeline.labelled
+        self._running = np.r_[np.uint64(0), np.cumsum(hashes)]
+        self._labelled = None
+        if labelled is not None:
+            self._labelled = np.r_[np.uint64(0), np.cumsum(hashes * labelled)], np.r_[0, np.cumsum(labelled)]
         classes = None if table.classes is None else table.classes.tolist()
         columns = [(name, str(dtype)) for name, dtype in table.features.dtypes.items()]
         self.lineage = digest(columns, classes).hex()
         """Shared by all tables that could have a fit in common."""
-        self.table = digest(self.lineage, self.rows(Rows.between(0, len(table)))).hex()
+        every_row = Rows.between(0, len(table))
+        self.table = digest(self.lineage, self.rows(replace(every_row, labelled=True))).hex()
+        """Of the labelled rows."""
+        self._every_row = digest(self.lineage, self.rows(every_row)).hex()
         gaps = [
             span.count(len(table.timeline.steps)) if span and not span.is_duration else span
             for span in (scheme.purge, scheme.embargo, table.half_life)
@@ -56,19 +63,23 @@ class Keys:
         else:
             starts = rows.index(self._table.timeline)
             stops = starts + 1
-        return digest(int((self._running[stops] - self._running[starts]).sum()), int((stops - starts).sum()))
+        running, sizes = self._running, stops - starts
+        if rows.labelled and self._labelled:
+            running, counts = self._labelled
+            sizes = counts[stops] - counts[starts]
+        return digest(int((running[stops] - running[starts]).sum()), int(sizes.sum()))
 
     def predictions(self, candidate: int) -> bytes:
         """Stands for a `column` or `function` model, so that no change in what it reads can be missed."""
         made, testable = self._table.predictions[candidate], self._table.timeline.testable
         # The permutation check rotates the predictions among the rows that are tested.
         tested = None if testable is None else testable.tobytes()
-        return digest(self.table, made.kind, made.numbers.tobytes(), tested)
+        return digest(self._every_row, made.kind, made.numbers.tobytes(), tested)
 
     def forecast(self, train: Rows, test_set: TestSet, shift: float) -> bytes:
         """With a candidate's key, it decides the forecast."""
         return digest(
-            self._fitting, self.rows(train), self.rows(test_set.rows), shift and (shift, self.table)
+            self._fitting, self.rows(train), self.rows(test_set.rows), shift and (shift, self._every_row)
         )
 
     def scores(self, test_set: TestSet) -> bytes:
@@ -100,7 +111,10 @@ def _rules(value: Any) -> Any:
 
 def _row_hashes(table: Table) -> np.ndarray:
     timeline = table.timeline
-    position_in_step = np.arange(len(table)) - np.searchsorted(timeline.time, timeline.time)
+    earlier = (
+        np.arange(len(table)) if timeline.labelled is None else np.r_[0, np.cumsum(timeline.labelled)[:-1]]
+    )
+    position_in_step = earlier - earlier[np.searchsorted(timeline.time, timeline.time)]
     return hash_rows(table, [timeline.time, timeline.end, timeline.step, position_in_step, table.target])
 
 

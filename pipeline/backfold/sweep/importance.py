@@ -1,6 +1,6 @@
 """The importance check: permutation importance out of sample, in each test block of the first path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
     folds, names = plan.folds, plan.table.features.names
     by_split: dict[int, dict[int, Rows]] = {}
     for block in folds.path_blocks.tolist():
-        by_split.setdefault(folds.paths[0, block], {})[block] = folds.blocks[block].rows
+        rows = replace(folds.blocks[block].rows, labelled=not plan.context.scorer.metrics[0].needs_trading)
+        by_split.setdefault(folds.paths[0, block], {})[block] = rows
     seed = plan.study.seed
     tasks = [_Task(candidate, folds.folds[split].train, blocks, seed) for split, blocks in by_split.items()]
     by_block: dict[int, np.ndarray] = {}
@@ -101,4 +102,5 @@ def _pool(table: Table, index: np.ndarray) -> np.ndarray:
         return index
     last = int(timeline.steps.searchsorted(timeline.time[index[-1]]))
     start = timeline.time.searchsorted(timeline.steps[max(last - _FEWEST_STEPS + 1, 0)])
-    return np.arange(min(start, index[0]), index[-1] + 1)
+    earlier = Rows(np.array([[min(start, index[0]), index[-1] + 1]]), labelled=True)
+    return np.union1d(earlier.index(timeline), index)

@@ -1,6 +1,6 @@
 """What a sweep works from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,11 +27,13 @@ class Inputs:
     study: StudySpec
     candidates: tuple[Candidate, ...]
     table: Table
-    """With the sealed period, if there is one."""
+    """The labelled rows, with the sealed period if there is one."""
     source: pd.DataFrame | None
     """The input as it was read, kept where `prepare` will run again."""
     prepared: Prepared | None = None
     """Every prepared row, sealed ones too, kept where there are `column` or `function` models."""
+    decisions: Table | None = None
+    """`table` with the unlabelled rows that are traded too, if there are any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +56,17 @@ class Plan:
 
     @property
     def table(self) -> Table:
-        """Without the sealed period."""
+        """Without the sealed period, and with the unlabelled rows that are traded."""
         return self.context.table
+
+    @cached_property
+    def labelled(self) -> "Plan":
+        """For reading the table and folds of the labelled rows alone. Workers hold the other table."""
+        if self.table.timeline.labelled is None:
+            return self
+        whole = self.table is self.inputs.decisions
+        context = replace(self.context, table=self.inputs.table if whole else self.table.without_unlabelled())
+        return replace(self, context=context, folds=self.folds.without_unlabelled())
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:

@@ -112,8 +112,9 @@ def _examine(context: Context, task: tuple[int, Rows, Rows]) -> Outcome:
 
 def _sample(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Training and test rows: the latest of the longest entities, so that there are many time steps."""
-    index, entity = np.arange(len(table)), table.timeline.entity
-    if entity is not None:
+    index = Rows(np.array([[0, len(table)]]), labelled=True).index(table.timeline)
+    if table.timeline.entity is not None:
+        entity = table.timeline.entity[index]
         sizes = np.bincount(entity)
         longest = np.argsort(-sizes, kind="stable")
         count = max(sizes[longest].cumsum().searchsorted(_TRAIN_ROWS + _TEST_ROWS) + 1, _FEWEST_ENTITIES)

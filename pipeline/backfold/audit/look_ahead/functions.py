@@ -55,7 +55,7 @@ def selected_look_aheads(plan: Plan, selected: int, findings: Sequence[Finding])
     )
     if known or not _is_function(plan, selected) or selected in _grid_points(plan, thorough):
         return []
-    return _audit_function(plan, selected, thorough)
+    return _audit_function(plan.labelled, selected, thorough)
 
 
 def _is_function(plan: Plan, number: int) -> bool:
@@ -147,7 +147,7 @@ def _writes(subject: str, writer: str) -> Finding:
 def _audit_prepare(
     plan: Plan, cleared: Collection[str], functions: list[int], thorough: bool
 ) -> list[Finding]:
-    """Its features, the columns of `column` models, and what the `functions` make of its output."""
+    """Its features, the universe, `column` models' columns, and what the `functions` make of its output."""
     data, price = plan.study.data, price_of(plan)
     assert data.prepare is not None
     function = import_function(data.prepare, plan.study.folder)
@@ -156,6 +156,7 @@ def _audit_prepare(
     made_by = {name: number for number in functions for name in _prediction_names(plan, number)}
     columns = [model.column for model in plan.study.models.values() if model.column]
     columns = sorted(all_matches(columns, plan.inputs.prepared.frame.columns)) if plan.inputs.prepared else []
+    columns += [data.universe] if data.universe else []
     names = [name for name in dict.fromkeys([*plan.table.features.names, *columns]) if name not in cleared]
 
     def output(rows: Prepared) -> Output:

@@ -11,6 +11,7 @@ from backfold.data.dtypes import as_categories, cast_like, decoded, holds_number
 from backfold.data.preparing.lookback import Lookback
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.table import Features
+from backfold.data.universe import members
 from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
 from backfold.io.reading import check_values
@@ -27,7 +28,7 @@ def prepare_new_rows(
     cutoff: Any,
     price: str | None,
 ) -> tuple[Prepared, int]:
-    """The prepared rows that have enough history, and how many others there were."""
+    """The universe's prepared rows that have enough history, and how many rows lack that."""
     frame = _input_like(frame, data, dtypes)
     history = in_time_order(frame, data)[1] if lookback and lookback.of_input else None
     if lookback and history:
@@ -36,14 +37,27 @@ def prepare_new_rows(
     rows = prepare_rows(frame, data, prepare, price)
     _check_times(rows, cutoff)
     if lookback is None:
-        return rows, 0
+        return _in_universe(rows, data), 0
     if history is None:
         lookback.require(rows)
     kept = np.flatnonzero(~lookback.lacking(history or rows, rows))
     if not len(kept):
         raise InputError(f"No row has enough history. {lookback.describe()} Add the earlier rows.")
+    return _in_universe(_take(rows, kept), data), len(rows.row) - len(kept)
+
+
+def _take(rows: Prepared, kept: np.ndarray) -> Prepared:
     times = rows.times.take(kept).reset_index(drop=True)
-    return replace(rows, order=rows.order[kept], times=times, row=rows.row[kept]), len(rows.row) - len(kept)
+    return replace(rows, order=rows.order[kept], times=times, row=rows.row[kept])
+
+
+def _in_universe(rows: Prepared, data: Data) -> Prepared:
+    if data.universe is None:
+        return rows
+    kept = np.flatnonzero(members(rows.column(find_column(rows.frame, data.universe, "universe"))))
+    if not len(kept):
+        raise InputError(f"The universe {data.universe!r} is true in no row, so there is nothing to predict.")
+    return _take(rows, kept)
 
 
 def _input_like(frame: pd.DataFrame, data: Data, dtypes: dict[str, Any]) -> pd.DataFrame:

@@ -112,7 +112,9 @@ class Design:
             return columns.moments(self.train.index, weight)
         key = ("moments", weight is None)
         if key not in fold_data.table_cache:
-            fold_data.table_cache[key] = MomentCache(columns, None if weight is None else table.weight)
+            fold_data.table_cache[key] = MomentCache(
+                columns, None if weight is None else table.weight, table.timeline.labelled
+            )
         return fold_data.table_cache[key].of(fold_data.train)
 
     def _apply(self, scaler: StandardScaler, unweighted: Moments) -> None:

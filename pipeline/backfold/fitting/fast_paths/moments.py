@@ -96,18 +96,23 @@ class MomentCache:
     What is cached never changes how a sum is made, so it cannot change a digit.
     """
 
-    def __init__(self, columns: Columns, weight: np.ndarray | None) -> None:
+    def __init__(
+        self, columns: Columns, weight: np.ndarray | None, labelled: np.ndarray | None = None
+    ) -> None:
+        """Ranges are counted among the `labelled` rows, so that the others do not break them up."""
         self._columns, self._weight = columns, weight
-        rows, width = len(columns.target), columns.features.shape[1] + columns.classes + 1
+        self._positions = np.arange(len(columns.target)) if labelled is None else np.flatnonzero(labelled)
+        rows, width = len(self._positions), columns.features.shape[1] + columns.classes + 1
         self._chunk = max(1024, 16 * width, -(-rows // _MOST_CHUNKS))
         self._room = max(_CACHE_BYTES, columns.features.nbytes // 4) // (8 * width * (width + 2) + 1000)
         self._known: OrderedDict[tuple[int, int], Moments] = OrderedDict()
 
     def of(self, rows: Rows) -> Moments:
-        long = rows.ranges[:, 1] - rows.ranges[:, 0] >= self._chunk
-        parts = [self._range(start, stop) for start, stop in rows.ranges[long].tolist()]
+        ranges = self._positions.searchsorted(rows.ranges)
+        long = ranges[:, 1] - ranges[:, 0] >= self._chunk
+        parts = [self._range(start, stop) for start, stop in ranges[long].tolist()]
         if not long.all():
-            loose = [np.arange(start, stop) for start, stop in rows.ranges[~long].tolist()]
+            loose = [np.arange(start, stop) for start, stop in ranges[~long].tolist()]
             parts.append(self._direct(np.concatenate(loose)))
         return Moments.merged(parts)
 
@@ -126,4 +131,5 @@ class MomentCache:
         return Moments.merged(list(map(self._range, cuts, cuts[1:])))
 
     def _direct(self, index: np.ndarray) -> Moments:
+        index = self._positions[index]
         return self._columns.moments(index, None if self._weight is None else self._weight[index])

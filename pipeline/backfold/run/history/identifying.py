@@ -41,7 +41,10 @@ def setup_of(plan: Plan) -> dict[str, Any]:
         for section in (study.data, trader and trader.rules)
         if section
     ]
-    return {"setup": TrialKeys().of([prepare, sorted(table.features.names), sections]), **_sample(plan)}
+    return {
+        "setup": TrialKeys().of([prepare, sorted(table.features.names), sections]),
+        **_sample(plan.labelled),
+    }
 
 
 def feature_values(began: dict[str, Any], earlier: Runs) -> str:

@@ -58,7 +58,7 @@ def constant_position(paths: Paths) -> PlannedBaseline:
 
 
 def _automatic(naive: NaiveForecasts) -> Iterator[PlannedBaseline]:
-    timeline = naive.table.timeline
+    timeline = naive.table.timeline.without_unlabelled()
     if len(timeline.entities) > 1:
         yield PlannedBaseline(Baseline("entity_mean"), "if_strong")
     seasonal = (

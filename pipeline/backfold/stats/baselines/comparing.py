@@ -85,9 +85,10 @@ class Standing:
 def compare(
     paths: Paths, evidence: Evidence, baselines: Sequence[PlannedBaseline], paths_of: BaselinePaths
 ) -> Standing:
+    paths = paths.scored_by(evidence.metric)
     metric, traces, counted, uncounted = evidence.metric, {paths: evidence.trace}, [], []
     for planned in baselines:
-        own = paths_of(planned, paths, metric)
+        own = paths_of(planned, paths, metric).scored_by(metric)
         if not len(own.index):
             continue
         if planned.counts == "always":
@@ -132,7 +133,7 @@ def _is_strong(planned: PlannedBaseline, paths: Paths, evidence: Evidence) -> bo
 
 def _is_plausible(paths: NaivePaths) -> bool:
     """Whether it has a lower squared error than any constant, or the model all but repeats it."""
-    outcomes, forecast = paths.outcomes(0), paths.forecast(0)
+    outcomes, forecast = paths.labelled.outcomes(0), paths.labelled.forecast(0)
     predicted, true = forecast, outcomes.target[None]
     if len(forecast) > 1:
         predicted = forecast[PROBABILITIES]
@@ -142,7 +143,8 @@ def _is_plausible(paths: NaivePaths) -> bool:
         return True
     with np.errstate(all="ignore"):
         return (
-            np.corrcoef(outcomes.signal(forecast), outcomes.signal(paths.model.forecast(0)))[0, 1] >= REPEATS
+            np.corrcoef(outcomes.signal(forecast), outcomes.signal(paths.model.labelled.forecast(0)))[0, 1]
+            >= REPEATS
         )
 
 

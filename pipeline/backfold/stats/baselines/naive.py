@@ -37,7 +37,7 @@ class NaiveForecasts:
         """On the rows of `like` that the baseline can forecast. A trader holds nothing on the others."""
         # A score of probabilities would condemn a share of 0 or 1, however good the baseline.
         smooth = metric.baseline == "training_level" and self.table.task in metric.needs_probabilities
-        only = None
+        like, only = like.scored_by(metric), None
         keys: tuple[str, ...] = ("split", "row") if smooth else ("row",)
         if baseline.name in POSITIONS:
             values, keys = self._constant_position(POSITIONS[baseline.name], like.scorer.directions), ()
@@ -65,8 +65,8 @@ class NaiveForecasts:
 
     def seasonal_share(self, season: Span) -> float:
         """The share of the rows that lie a season or more after an earlier time step."""
-        repeated = pd.Index(phases(self.table.timeline, season)).duplicated()
-        return float(repeated[self.table.timeline.step].mean())
+        timeline = self.table.timeline.without_unlabelled()
+        return float(pd.Index(phases(timeline, season)).duplicated()[timeline.step].mean())
 
     def _has_label(self, season: Span | None) -> np.ndarray:
         if season not in self._covered:

@@ -33,6 +33,10 @@ class NaivePaths(Paths):
     def index(self) -> np.ndarray:
         return self.model.index
 
+    def restricted(self, only: np.ndarray) -> "NaivePaths":
+        model = self.model.restricted(only)
+        return self if model is self.model else replace(self, model=model, only=model.only)
+
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         return self.model.by_row(path, per_split)
 

@@ -58,13 +58,17 @@ class PastLabels:
 
         0 for labels that do look ahead: whoever waits for one has the earlier ones.
         """
-        timeline = self.table.timeline
-        return 0 if (timeline.end > timeline.time).any() else _repeated_lag(self.table)
+        timeline = self.table.timeline.without_unlabelled()
+        return 0 if (timeline.end > timeline.time).any() else _repeated_lag(self.table.without_unlabelled())
 
     @cached_property
     def _known(self) -> np.ndarray:
         """For each row, the first time step at which its label may be read."""
-        timeline, horizon, steps = self.table.timeline, self.data.horizon, self.delay or 1
+        timeline, horizon, steps = (
+            self.table.timeline.without_unlabelled(),
+            self.data.horizon,
+            self.delay or 1,
+        )
         ends = timeline.with_horizon(Span(steps)).end if steps > 1 else timeline.end
         if horizon and not horizon.is_duration and not self.data.label:
             # Ends that are counted in steps stop at the table's last one, though the labels go on.
@@ -76,7 +80,11 @@ class PastLabels:
             tail = np.flatnonzero(known >= len(timeline.steps) - 1)
             later = pd.Series(-timeline.step[tail], tail).groupby(timeline.entity[tail]).rank("dense") - 1
             known[last] += later[last].to_numpy() < steps
-        return known
+        if self.table.timeline.labelled is None:
+            return known
+        every_row = np.full(len(self.table), len(timeline.steps))
+        every_row[self.table.timeline.labelled] = known
+        return every_row
 
     @cached_property
     def _by_entity(self) -> tuple[np.ndarray, ...]:
