@@ -167,3 +167,16 @@ def test_events_are_held_until_their_barriers(tmp_path, width):
     for day in range(200, 212):
         rows = frame[frame["time"].between(DAYS[day - 20], DAYS[day])]
         assert today(result, rows) == pytest.approx(held(result, DAYS[day + 1]))
+
+
+def test_an_entity_that_leaves_the_universe_is_wound_down(tmp_path):
+    frame = panel()
+    frame["member"] = (frame["entity"] != "a") | (frame["time"] < DAYS[200])
+    frame.loc[frame["entity"] == "a", "view"] = 1
+    result = run(tmp_path, frame, universe="member")
+    for day in range(199, 205):
+        rows = frame[frame["time"].between(DAYS[190], DAYS[day])]
+        assert today(result, rows) == pytest.approx(held(result, DAYS[day + 1]))
+    leaving = result.predict(frame).query("entity == 'a'").tail(4)
+    assert list(leaving["weight"]) == pytest.approx([0.15, 0.1, 0.05, 0])
+    assert leaving["prediction"].isna().all()

@@ -52,7 +52,7 @@ def baseline_facts(standing: Standing) -> list[dict[str, Any]]:
     )
     return [_counted(standing, one) for one in counted] + [
         _named(standing, one.planned)
-        | {"counts": False, "why_not": one.reason, "value": one.value, "rows": len(one.paths.index)}
+        | {"counts": False, "why_not": one.reason, "value": one.value, "rows": len(one.paths.labelled.index)}
         for one in standing.uncounted
     ]
 
@@ -64,7 +64,7 @@ def _counted(standing: Standing, comparison: Comparison) -> dict[str, Any]:
         "counts": True,
         "value": comparison.trace.value if learned is None else learned,
         "score": comparison.score.value,
-        "rows": len(comparison.model_paths.index),
+        "rows": len(comparison.model_paths.labelled.index),
         "lead": lead["value"],
         "low": lead["low"],
         "high": lead["high"],

@@ -59,10 +59,11 @@ def _shortened(value: Any) -> Any:
 def record(summary: Summary) -> dict[str, str]:
     data, fits = summary.data, summary.fits
     classes = f"; classes {joined(data.classes, 12)}" if data.classes else ""
-    held = summary.rows - data.labelled - data.unlabelled
+    held = summary.rows - data.labelled - data.unlabelled - data.outside_universe
     entries = {
         "Data fingerprint": data.fingerprint,
         "Rows": f"{summary.rows:,} read, {data.labelled:,} used, {data.unlabelled:,} without a label"
+        + f", {data.outside_universe:,} outside the universe" * (data.outside_universe > 0)
         + f", {held:,} held back by the seal" * (held > 0),
         "Task": say.capital(data.task) + classes,
         "Features": joined(data.features, _MOST_ITEMS) if data.features else "None",

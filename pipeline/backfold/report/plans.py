@@ -22,6 +22,8 @@ def print_plan(summary: dict[str, Any], folds: Folds, findings: Sequence[Finding
     line(console, scope_of(data, folds.scheme.scheme, len(folds), len(folds.paths), summary["candidates"]))
     if data.unlabelled:
         line(console, f"Left out for want of a label: {say.counted(data.unlabelled, 'row')}.")
+    if data.outside_universe:
+        line(console, f"Outside the universe: {say.counted(data.outside_universe, 'row')}.")
     if not folds.scheme.forward:
         _print_groups(console, folds)
     _print_splits(console, folds)
@@ -61,6 +63,7 @@ def _print_splits(console: Console, folds: Folds) -> None:
 
 
 def _sketch(folds: Folds, split: int) -> str:
+    folds = folds.without_unlabelled()
     cells, size = ["."] * _SKETCH_WIDTH, len(folds.timeline)
     for rows, symbol in ((folds.folds[split].train, "="), (folds.test_rows(split), "#")):
         for first, last in (rows.ranges * _SKETCH_WIDTH / size).round().astype(int):

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
 from backfold.data.predictions import Kind, Predictions
 from backfold.data.preparing.lookback import Lookback, measure_lookback
-from backfold.data.preparing.new_rows import features_like, prepare_new_rows
+from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows, take_rows
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
 from backfold.data.table import Features
 from backfold.data.timeline import Timeline
@@ -71,7 +71,8 @@ class DeployedModel:
     def predict(self, table: Any, weights: bool | None = None) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
 
-        Rows that lack the history for `prepare` are left out, and counted in `attrs["lacking_history"]`.
+        Rows outside the universe are left out, unless they are still held. So are those that lack the
+        history for `prepare`, which are counted in `attrs["lacking_history"]`.
         A study that trades adds `weight`. Where the rows cannot give it, `weights=True` refuses them, and
         the default leaves the column out with a warning.
         """
@@ -85,11 +86,13 @@ class DeployedModel:
         # A model that reads the hour learned it in the study's zone.
         zone = getattr(self.cutoff, "tz", None)
         times = rows.times.dt.tz_convert(zone) if zone else rows.times
-        present, forecast = self._unfitted(rows, data) if self.kind else self._fitted(rows, times, data)
-        made = pd.DataFrame(prediction_columns(forecast, self.classes), present).reindex(times.index)
+        local, member = replace(rows, times=times), in_universe(rows, data)
+        inside = np.flatnonzero(member)
+        present, forecast = (self._unfitted if self.kind else self._fitted)(take_rows(local, inside), data)
+        made = pd.DataFrame(prediction_columns(forecast, self.classes), inside[present]).reindex(times.index)
         if self.trading and weights is not False:
             try:
-                made["weight"] = self.trading.weights(rows, times, data, present, forecast)
+                made["weight"] = self.trading.weights(local, data, member, inside[present], forecast)
             except InputError as error:
                 refusal = f"No weights can be given. {error}"
                 if weights:
@@ -98,6 +101,8 @@ class DeployedModel:
         entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
         columns = {**made, "after_cutoff": rows.times > self.cutoff}
         scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
+        if not member.all():
+            scored = scored[member | _held(scored)].reset_index(drop=True)
         if left_out:
             scored.attrs["lacking_history"] = left_out
         return scored
@@ -113,34 +118,42 @@ class DeployedModel:
         present = np.flatnonzero(made.present)
         return present, as_forecast(made.take(present), self.classes)
 
-    def _fitted(self, rows: Prepared, times: pd.Series, data: Data) -> tuple[np.ndarray, np.ndarray]:
+    def _fitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
         features = features_like(rows, data, self.dtypes, self.categories)
-        timeline = Timeline.of(times, rows.column(rows.entity_column) if rows.entity_column else None)
+        timeline = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
             with config_context(**self.config or {}):
-                return np.arange(len(times)), forecast_with(self.estimator, inputs, self.classes, timeline)
+                return np.arange(len(timeline)), forecast_with(self.estimator, inputs, self.classes, timeline)
         except Exception as error:
             raise InputError(
                 f"The model cannot score these rows: {str(error).strip().splitlines()[0]}"
             ) from error
 
 
+def _held(scored: pd.DataFrame) -> pd.Series:
+    """The rows that have a weight, and the next of their entity, which may close it."""
+    if "weight" not in scored:
+        return pd.Series(False, scored.index)
+    held = scored["weight"].abs() > 0
+    return held | (held.groupby(scored["entity"]) if "entity" in scored else held).shift(fill_value=False)
+
+
 def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict[str, Any], bytes]:
     """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
     plan = executor.plan
-    study, table, timeline = plan.study, plan.table, plan.table.timeline
+    study, table, timeline = plan.study, plan.labelled.table, plan.labelled.table.timeline
     chosen, source = plan.candidates[candidate], plan.inputs.source
     unfitted = chosen.estimator if chosen.unfitted else None
     features = Features({}, np.empty((0, 0))) if unfitted else table.features
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
-    roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight"}
+    roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight", "universe"}
     data = study.data.model_dump(include=roles, exclude_defaults=True)
     data |= {"horizon": data.get("horizon"), "read": read}
     price = study.trading.price if study.trading else None
     first = training_start(study.split, timeline, plan.sealed_from)
-    trading = SavedTrading.of(plan.context.scorer, study.data, first)
+    trading = SavedTrading.of(replace(plan.context.scorer, table=table), study.data, first)
     inputs, lookback = None, None
     if source is not None and (prepare or (unfitted and unfitted.column is None)):
         inputs = value_dtypes(in_time_order(source, study.data)[0])
@@ -192,10 +205,12 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
 
 
 def _refit(context: Context, task: tuple[int, int]) -> Any:
-    """A candidate fitted on the rows from a position on, or the cause of the failure."""
+    """A candidate fitted on the labelled rows from a position on, or the cause of the failure."""
     candidate, first = task
     try:
         with quiet_single_thread(context):
-            return context.fit(candidate, np.arange(first, len(context.table)))
+            labelled = context.table.timeline.labelled
+            index = np.arange(len(context.table)) if labelled is None else np.flatnonzero(labelled)
+            return context.fit(candidate, index[first:])
     except Exception as error:
         return hide_in_text(f"{type(error).__name__}: {error}")

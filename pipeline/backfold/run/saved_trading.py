@@ -44,7 +44,7 @@ class SavedTrading:
 
     @classmethod
     def of(cls, scorer: Scorer, data: Data, first: int) -> "SavedTrading | None":
-        """For a model that learns from the table's rows from `first` on."""
+        """For a model that learns from the scorer's rows from `first` on."""
         if (trader := scorer.trader) is None:
             return None
         rules, timeline = trader.rules, scorer.table.timeline
@@ -63,9 +63,9 @@ class SavedTrading:
         )
 
     def weights(
-        self, rows: Prepared, times: pd.Series, data: Data, scored: np.ndarray, forecast: np.ndarray
+        self, rows: Prepared, data: Data, member: np.ndarray, scored: np.ndarray, forecast: np.ndarray
     ) -> np.ndarray:
-        """For each row. `times` are in the study's zone, and `forecast` is of the rows `scored`."""
+        """For each row. The times are in the study's zone, and `forecast` is of the rows `scored`."""
         if self.sparse:
             raise InputError(
                 "The study traded only the rows that have a target, and a new row does not show whether it "
@@ -76,9 +76,7 @@ class SavedTrading:
         def column(name: str, role: str) -> pd.Series:
             return rows.column(find_column(rows.frame, name, role))
 
-        rows = replace(rows, times=times)
-        given = Timeline.of(times, rows.column(rows.entity_column) if rows.entity_column else None)
-        member = None
+        given = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
         decided, exits = _decisions(rows, data, rules, member)
         index, earlier = scored[decided[scored]], self._steps_before(given, rules)
         later = self.hours.after(given, max(rules.lag, 1))
@@ -125,16 +123,15 @@ class SavedTrading:
 
 
 def _decisions(
-    rows: Prepared, data: Data, rules: Trading, member: np.ndarray | None
+    rows: Prepared, data: Data, rules: Trading, member: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame | None]:
     """Which rows are decisions, and where their barriers close them."""
-    decided = np.ones(len(rows.row), bool) if member is None else member
     if not data.label:
-        return decided, None
+        return member, None
     named = rules.read_columns | data.label.read_columns
     roles = {role: find_column(rows.frame, name, role) for role, name in named.items()}
-    labels = label_rows(StudySpec.model_construct(data=data, trading=rules), rows, roles, member)
-    return decided if labels.events is None else decided & labels.events, labels.exits
+    labels = label_rows(StudySpec.model_construct(data=data, models={}, trading=rules), rows, roles, member)
+    return member if labels.events is None else member & labels.events, labels.exits
 
 
 def _decided_share(trader: Trader) -> float:

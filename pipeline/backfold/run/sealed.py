@@ -7,7 +7,7 @@ from backfold.stats.baselines.comparing import compare
 from backfold.stats.evidence import weigh
 from backfold.stats.inference import label_steps
 from backfold.stats.paths import always
-from backfold.stats.tables import baseline_tables, returns_tables
+from backfold.stats.tables import baseline_tables, returns_tables, unlabelled_tables
 from backfold.stats.verdict import tested
 from backfold.store.summary import Sealed
 from backfold.sweep.executor import Executor
@@ -32,4 +32,5 @@ class SealedPeriod(Check):
             **tested(standing.evidence),
         )
         tables = returns_tables(self.name, paths) | baseline_tables(f"{self.name}_", standing)
+        tables |= unlabelled_tables(f"{self.name}_", paths)
         return CheckResult(facts, {self.name: paths.prediction_table(), **tables})

@@ -40,7 +40,9 @@ from backfold.stats.tables import (
     baseline_tables,
     chronology_tables,
     forecast_tables,
+    prediction_tables,
     split_tables,
+    unlabelled_tables,
 )
 from backfold.stats.verdict import Judgement, tested
 from backfold.store.run_folder import FORMAT, SavedRun, plain
@@ -85,7 +87,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         headline=selection.headline_evidence,
         leaking=any(finding.severity == "leak" for finding in run.findings),
         further=[result.test for result in results if result.test],
-        persistent=[] if plan.folds.scheme.forward else persistent_features(plan.table),
+        persistent=[] if plan.folds.scheme.forward else persistent_features(plan.labelled.table),
         forward=forward.headline_evidence if forward else None,
         multiple_testing=tried,
     )
@@ -132,20 +134,21 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         "scores": score_table(scores, plan.metrics),
         "predictions": winner.prediction_table(),
         "period_scores": period_score_table(scores, paired_scores(scores)),
+        **unlabelled_tables("", winner),
         **split_tables(winner),
         **chronology_tables("chronology", winner, against),
         "skill": skill_table(against),
         "splits": folds.split_table(),
         "groups": folds.group_table(),
         "roles": role_table(folds),
-        "drift": drift_table(plan.table),
+        "drift": drift_table(plan.labelled.table),
         "failures": failure_table(scores),
     }
     tables["candidates"]["learns"] = plan.learns
     if selection.headline and selection.standing:
         same_rows = selection.winner_on_headline_rows is winner
         like = tables["predictions"] if same_rows else None
-        tables["headline_predictions"] = selection.headline.prediction_table(like)
+        tables |= prediction_tables("headline_", selection.headline, like)
         tables |= baseline_tables("", selection.standing)
         if not same_rows:
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)

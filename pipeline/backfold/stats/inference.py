@@ -14,6 +14,7 @@ _MOST_DEGREES = 48
 
 def label_steps(timeline: Timeline) -> int:
     """The time steps that a long label of this timeline covers; at least 1."""
+    timeline = timeline.without_unlabelled()
     some = slice(None, None, max(1, len(timeline) // 10_000))
     lengths = np.searchsorted(timeline.steps, timeline.end[some]) - timeline.step[some]
     return max(1, int(np.quantile(lengths, 0.9)))

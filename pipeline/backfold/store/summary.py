@@ -150,6 +150,7 @@ class DataFacts(Facts):
     task: Literal["regression", "binary", "multiclass"]
     labelled: int
     unlabelled: int
+    outside_universe: int = 0
     steps: int
     label_steps: int | None = None
     entities: int

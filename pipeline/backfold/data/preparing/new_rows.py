@@ -28,7 +28,7 @@ def prepare_new_rows(
     cutoff: Any,
     price: str | None,
 ) -> tuple[Prepared, int]:
-    """The universe's prepared rows that have enough history, and how many rows lack that."""
+    """The prepared rows that have enough history, and how many others there were."""
     frame = _input_like(frame, data, dtypes)
     history = in_time_order(frame, data)[1] if lookback and lookback.of_input else None
     if lookback and history:
@@ -37,27 +37,27 @@ def prepare_new_rows(
     rows = prepare_rows(frame, data, prepare, price)
     _check_times(rows, cutoff)
     if lookback is None:
-        return _in_universe(rows, data), 0
+        return rows, 0
     if history is None:
         lookback.require(rows)
     kept = np.flatnonzero(~lookback.lacking(history or rows, rows))
     if not len(kept):
         raise InputError(f"No row has enough history. {lookback.describe()} Add the earlier rows.")
-    return _in_universe(_take(rows, kept), data), len(rows.row) - len(kept)
+    return take_rows(rows, kept), len(rows.row) - len(kept)
 
 
-def _take(rows: Prepared, kept: np.ndarray) -> Prepared:
+def take_rows(rows: Prepared, kept: np.ndarray) -> Prepared:
     times = rows.times.take(kept).reset_index(drop=True)
     return replace(rows, order=rows.order[kept], times=times, row=rows.row[kept])
 
 
-def _in_universe(rows: Prepared, data: Data) -> Prepared:
+def in_universe(rows: Prepared, data: Data) -> np.ndarray:
     if data.universe is None:
-        return rows
-    kept = np.flatnonzero(members(rows.column(find_column(rows.frame, data.universe, "universe"))))
-    if not len(kept):
+        return np.ones(len(rows.row), bool)
+    member = members(rows.column(find_column(rows.frame, data.universe, "universe")))
+    if not member.any():
         raise InputError(f"The universe {data.universe!r} is true in no row, so there is nothing to predict.")
-    return _take(rows, kept)
+    return member
 
 
 def _input_like(frame: pd.DataFrame, data: Data, dtypes: dict[str, Any]) -> pd.DataFrame:
