@@ -33,9 +33,9 @@ class Break:
 
 
 def holes(windows: Windows, column: str) -> list[Break]:
-    timeline, found = windows.timeline, windows.holes
+    timeline, time, found = windows.timeline, windows.time, windows.holes
     return [
-        Break("hole", column, _name(timeline, windows.owner[at]), *windows.time[at : at + 2], len(found))
+        Break("hole", column, _name(timeline, windows.owner[at]), time[at], time[at + 1], len(found))
         for at in found[:_MOST_KEPT]
     ]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,8 @@ class Windows:
             due = _monthly_ends(timeline.monthly, time, owner, horizon)
         final = np.cumsum(np.bincount(owner))[owner] - 1
         if horizon.is_duration:
-            side, base = "right" if stop_short else "left", owner * (len(steps) + 1)
+            side: Literal["left", "right"] = "right" if stop_short else "left"
+            base = owner * (len(steps) + 1)
             due_step = steps.searchsorted(due, side) - stop_short
             wanted = (base + step).searchsorted(base + due_step, side) - stop_short
             complete, observable = due <= time[final], due <= steps[-1]
