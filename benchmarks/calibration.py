@@ -20,7 +20,7 @@ from backfold.metrics.outcomes import DECISION_SCORE, VALUE
 from backfold.run.state import Run
 from backfold.run.steps import complete
 from backfold.study.spec import StudySpec
-from benchmarks.markets import FEATURES, SubsetRidge, market
+from benchmarks.markets import FEATURES, SubsetRidge, delisting_market, market
 
 SUBSETS = [list(columns) for size in (1, 2, 3) for columns in combinations(range(5), size)][:24]
 ALPHAS = np.geomspace(1, 1e5, 24).tolist()
@@ -53,11 +53,19 @@ class Setting:
     """Of the planted signal; chosen so that power is far from both 0 and 1."""
 
     features: tuple[str, ...] = tuple(FEATURES)
+    delistings: bool = False
+    built_in_label: bool = False
+    share: float | None = None
+    """Of the entities to buy, and to sell. Without it, positions follow the sign."""
 
     def __str__(self):
         rows = "series" if self.entities == 1 else f"panel of {self.entities}"
-        return f"{rows}, horizon {self.horizon}, {self.metric}, {self.scheme}, {self.model}" + (
-            ", price as a feature" * ("level" in self.features)
+        return (
+            f"{rows}, horizon {self.horizon}, {self.metric}, {self.scheme}, {self.model}"
+            + ", price as a feature" * ("level" in self.features)
+            + ", delistings" * self.delistings
+            + ", built-in label" * self.built_in_label
+            + (f", top and bottom {self.share:.0%}" if self.share else "")
         )
 
 
@@ -84,6 +92,13 @@ SETTINGS = [
     Setting(1, 5, "average_precision", "walk-forward", "logistic", 0.14),
     Setting(5, 5, "rank_ic", "CPCV(6,2)", "24 subsets", 0.04),
     Setting(1, 20, "r2", "CPCV(6,2)", "ridge", 0.17, ("level", "hint")),
+    Setting(10, 5, "net_sharpe", "CPCV(6,2)", "ridge", 0.04, ("level", "hint"), delistings=True),
+    Setting(
+        *(10, 5, "net_sharpe", "walk-forward", "ridge", 0.04, ("level", "hint")),
+        delistings=True,
+        built_in_label=True,
+        share=0.2,
+    ),
 ]
 
 
@@ -95,13 +110,16 @@ def study_of(setting, split=None):
         "target": "up" if classify else "y",
         "features": setting.features,
     }
+    if setting.built_in_label:
+        data |= {"target": "forward_return", "label": {"kind": "forward_return", "column": "price"}}
+    position = {"top": setting.share, "bottom": setting.share} if setting.share else "sign"
     return StudySpec.checked(
         {
             "data": data | {"horizon": setting.horizon},
             "split": split or SCHEMES[setting.scheme],
             "models": {"model": MODELS[setting.model]},
             "metrics": [setting.metric],
-            "trading": {"price": "price"} if setting.metric == "net_sharpe" else None,
+            "trading": {"price": "price", "position": position} if setting.metric == "net_sharpe" else None,
             "checks": ["walk_forward"],
             "cluster": {"workers": 0},
             "store": None,
@@ -140,7 +158,8 @@ def newey_west_p(paths, setting):
 
 
 def trial(setting, strength, seed):
-    table = market(seed, entities=setting.entities, horizon=setting.horizon, strength=strength)
+    make = delisting_market if setting.delistings else market
+    table = make(seed, entities=setting.entities, horizon=setting.horizon, strength=strength)
     summary, forward = run(study_of(setting), table)
     return {
         "skill": summary["verdict"] == "skill",

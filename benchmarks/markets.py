@@ -47,6 +47,29 @@ def market(seed, steps=1260, entities=1, horizon=5, strength=0.0):
     )
 
 
+def delisting_market(seed, steps=1260, entities=10, horizon=5, strength=0.0):
+    """`market` with three times the returns, where an entity ends on the day that it has lost half.
+
+    Another is listed at 100 the next day, so `level` shows who is close to the end. Prices are still
+    martingales at strength 0. `y` is missing in an entity's last rows, as a user's shifted target would be.
+    """
+    table = market(seed, steps, entities, horizon, strength)
+    growth = 1 + np.maximum(3 * table.groupby("entity")["price"].pct_change().to_numpy(), -0.99)
+    growth = growth.reshape(-1, entities)
+    price, listings = np.full(growth.shape, 100.0), np.zeros(growth.shape, int)
+    for step in range(1, len(price)):
+        delisted = price[step - 1] < 50
+        price[step] = np.where(delisted, 100, price[step - 1] * growth[step])
+        listings[step] = listings[step - 1] + delisted
+    table = table.assign(
+        entity=table["entity"] + entities * listings.ravel(),
+        price=price.ravel(),
+        level=np.log(price.ravel() / 100),
+    )
+    y = table.groupby("entity")["price"].shift(-horizon) / table["price"] - 1
+    return table.assign(y=y, up=(y > 0).where(y.notna()).astype(float))
+
+
 class SubsetRidge(RegressorMixin, BaseEstimator):
     """Ridge on some of the features, so that a grid's candidates are only loosely related."""
 
