@@ -18,6 +18,7 @@ from backfold.splits.roles import role_table
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import find_decay, skill_table
 from backfold.stats.evidence import Evidence
+from backfold.stats.factor import factor_tables
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.overfitting import overfit_share
 from backfold.stats.performance import (
@@ -140,6 +141,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         same_rows = selection.winner_on_headline_rows is winner
         tables |= path_tables("headline", selection.headline, tables["predictions"] if same_rows else None)
         tables |= baseline_tables("", selection.standing)
+        tables |= factor_tables(selection.headline, plan.study.data.horizon)
         if not same_rows:
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
