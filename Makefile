@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench trading-peers
 
 demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
@@ -18,6 +18,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks
+
+trading-peers: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.trading_peers
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
