@@ -37,8 +37,8 @@ def ratios(returns):
         "calmar": empyrical.calmar_ratio(returns),
         "total_return": empyrical.cum_returns_final(returns),
         "max_drawdown": -empyrical.max_drawdown(returns),
-        "value_at_risk": -empyrical.value_at_risk(returns),
-        "expected_shortfall": -empyrical.conditional_value_at_risk(returns),
+        "value_at_risk": empyrical.value_at_risk(returns),
+        "expected_shortfall": empyrical.conditional_value_at_risk(returns),
     }
 
 

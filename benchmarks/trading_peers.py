@@ -88,7 +88,7 @@ def pairs(folder, runs):
     for name, run in runs.items():
         equity = (1 + saved(run, "headline_returns").set_index("time")["net"]).cumprod()
         yield f"equity, {name}", "bt", equity, curves[name]
-    own = pd.DataFrame({name: saved(run, "trading").iloc[0] for name, run in runs.items()})
+    own = pd.DataFrame({name: saved(run, "headline_trading").iloc[0] for name, run in runs.items()})
     for name, values in ratios.iterrows():
         yield name, "empyrical", own.loc[name], values
     for name in ("factor_quantiles", "factor_ic", "factor_horizons", "factor_turnover"):
