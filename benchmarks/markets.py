@@ -48,13 +48,14 @@ def market(seed, steps=1260, entities=1, horizon=5, strength=0.0):
 
 
 def delisting_market(seed, steps=1260, entities=10, horizon=5, strength=0.0):
-    """`market` with three times the returns, where an entity ends on the day that it has lost half.
+    """`market` with eight times the returns, where an entity ends on the day that it has lost half.
 
-    Another is listed at 100 the next day, so `level` shows who is close to the end. Prices are still
-    martingales at strength 0. `y` is missing in an entity's last rows, as a user's shifted target would be.
+    So many end that a book which left them early would show skill. Another is listed at 100 the next day,
+    so `level` shows who is close to the end. Prices are still martingales at strength 0.
+    `y` is missing in an entity's last rows, as a user's shifted target would be.
     """
     table = market(seed, steps, entities, horizon, strength)
-    growth = 1 + np.maximum(3 * table.groupby("entity")["price"].pct_change().to_numpy(), -0.99)
+    growth = 1 + np.clip(8 * table.groupby("entity")["price"].pct_change().to_numpy(), -0.9, 0.9)
     growth = growth.reshape(-1, entities)
     price, listings = np.full(growth.shape, 100.0), np.zeros(growth.shape, int)
     for step in range(1, len(price)):
