@@ -48,7 +48,8 @@ def saved(folder, name):
 
 
 def signals(folder):
-    rows = saved(folder, "headline_predictions").query("path == 0")
+    files = (folder / "details").glob("headline_*predictions.parquet")
+    rows = pd.concat(map(pd.read_parquet, files), ignore_index=True).query("path == 0")
     rows = rows.assign(signal=rows.get("signal", rows["prediction"]))
     quantile = rows.groupby("time")["signal"].transform(lambda one: pd.qcut(one, 5, labels=False) + 1)
     return rows.assign(quantile=quantile)
