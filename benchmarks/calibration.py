@@ -92,9 +92,9 @@ SETTINGS = [
     Setting(1, 5, "average_precision", "walk-forward", "logistic", 0.14),
     Setting(5, 5, "rank_ic", "CPCV(6,2)", "24 subsets", 0.04),
     Setting(1, 20, "r2", "CPCV(6,2)", "ridge", 0.17, ("level", "hint")),
-    Setting(10, 10, "net_sharpe", "CPCV(6,2)", "ridge", 0.05, ("level", "hint"), delistings=True),
+    Setting(10, 10, "net_sharpe", "CPCV(6,2)", "ridge", 0.09, ("level", "hint"), delistings=True),
     Setting(
-        *(10, 5, "net_sharpe", "walk-forward", "ridge", 0.04, ("level", "hint")),
+        *(10, 5, "net_sharpe", "walk-forward", "ridge", 0.03, ("level", "hint")),
         delistings=True,
         built_in_label=True,
         share=0.2,
