@@ -75,6 +75,19 @@ def test_honest_studies_raise_nothing(seed, label):
     assert [one.text for one in findings if one.severity != "note"] == []
 
 
+def foreseeing(rows):
+    move = rows.groupby("e")["close"].shift(-5) / rows["close"] - 1
+    return prepare(rows).assign(later=move.clip(lower=0))
+
+
+@pytest.mark.parametrize("key", ["when", "side", "width"])
+def test_a_labels_column_that_looks_ahead_is_a_leak(key):
+    data = {"prepare": f"{__file__}:foreseeing", "features": ["move", "momentum"]}
+    (one,) = found("looks_ahead", bars(), BARS | {key: "later"}, **data)
+    assert one.features == ("later",)
+    assert not found("looks_ahead", bars(), BARS | {key: "later"}, cleared=["later"], **data)
+
+
 def test_prices_and_flags_are_no_default_features():
     label = BARS | {"when": "crossed", "side": "side"}
     names = planned(prepare(bars()), label).table.features.names

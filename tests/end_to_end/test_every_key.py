@@ -142,6 +142,29 @@ CASES = {
         },
         models=LOGISTIC,
     ),
+    "events": study(
+        PRICES
+        | {
+            "label": {
+                "kind": "triple_barrier",
+                "column": "price",
+                "upper": 1,
+                "lower": 1,
+                "width": "width",
+                "high": "high",
+                "low": "low",
+                "open": "open",
+                "side": "x1",
+                "when": "two",
+            }
+        },
+        split={"scheme": "purged_kfold", "splits": 3, "embargo": 2},
+        models=LOGISTIC,
+        trading={"price": "price", "side": "x1"},
+    ),
+    "relative": study(
+        PRICES | {"label": {"kind": "forward_return", "column": "price", "relative_to": "cross_section"}}
+    ),
     "text": study(
         {
             "path": "rows.data",
@@ -214,6 +237,8 @@ def test_every_key_has_a_case():
 @pytest.fixture
 def folder(tmp_path):
     table = panel()
+    price = table["price"]
+    table = table.assign(open=price * 1.001, high=price * 1.004, low=price * 0.996, width=table["w"] / 50)
     seconds = table["t"].dt.as_unit("s").astype("int64")
     table = table.assign(listed=np.where(table["w"] > 0.3, "yes", "no"), index=seconds / 1e7)
     table.assign(seconds=seconds, known=seconds + 2 * 86_400).to_parquet(tmp_path / "rows.parquet")

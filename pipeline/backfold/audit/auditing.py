@@ -47,6 +47,7 @@ def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
 def cleared_features(plan: Plan) -> set[str]:
     data, price = plan.study.data, plan.study.trading and plan.study.trading.price
     columns = [*(model.column for model in plan.study.models.values()), data.target, price]
+    columns += data.label.known_columns if data.label else []
     empty = pd.DataFrame(columns=list(dict.fromkeys([*plan.table.features.names, *filter(None, columns)])))
     return {find_column(empty, name, "cleared") for name in data.cleared}
 

@@ -73,9 +73,9 @@ class Trading(Section):
     """In place of `hold`: decide at the last step of each such period, and hold until the next."""
     lag: int = Field(1, ge=0)
     """The entity's own steps from a prediction to its trade."""
-    cost_bps: float | str = 0
+    cost_bps: float | str = 0.0
     """On the amount traded; a number or a column."""
-    borrow_bps: float | str = 0
+    borrow_bps: float | str = 0.0
     """A year, on short holdings; a number or a column."""
     target_volatility: Share | None = None
     """A year, such as 10%."""

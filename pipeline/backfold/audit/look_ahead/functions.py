@@ -157,6 +157,7 @@ def _audit_prepare(
     columns = [model.column for model in plan.study.models.values() if model.column]
     columns = sorted(all_matches(columns, plan.inputs.prepared.frame.columns)) if plan.inputs.prepared else []
     columns += [data.universe] if data.universe else []
+    columns += data.label.known_columns if data.label else []
     names = [name for name in dict.fromkeys([*plan.table.features.names, *columns]) if name not in cleared]
 
     def output(rows: Prepared) -> Output:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.labels.making import make_label
-from backfold.data.numbers import as_numbers
 from backfold.data.timeline import Timeline
+from backfold.data.universe import members
 from backfold.errors import InputError
 from backfold.io.columns import as_frame, check_complete, find_column
 from backfold.io.times import parse_times
@@ -138,9 +138,7 @@ def _labelled(
     timeline = Timeline.of(times, entities)
     order = np.argsort(timeline.time, kind="stable")
     columns = {key: frame[find_column(frame, name, key)].take(order) for key, name in label.columns.items()}
-    member = None
-    if universe:
-        member = np.abs(as_numbers(frame[find_column(frame, universe, "universe")], "universe"))[order] > 0
+    member = members(frame[find_column(frame, universe, "universe")])[order] if universe else None
     span, target, end = Span.parse(horizon), np.empty(len(order)), np.empty_like(timeline.time)
     if len(order):
         made, _ = make_label(columns, timeline.take(order), label, span, member)
