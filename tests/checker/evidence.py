@@ -48,7 +48,7 @@ class Evidence:
         if not self.by_correlation:
             gap = self.scored - self.baseline
             return self.estimate(gap, test=True)._replace(value=gap.value - gap.bias)
-        value, error, degrees = self.estimate(scored("correlation", self.paths), test=True)
+        value, error, degrees, _ = self.estimate(scored("correlation", self.paths), test=True)
         value = np.clip(value, -1 + 1e-12, 1 - 1e-12)
         return Estimate(np.arctanh(value), error / (1 - value**2), degrees)
 

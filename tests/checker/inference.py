@@ -30,6 +30,7 @@ class Estimate(NamedTuple):
     value: float
     error: float
     degrees: int
+    sides: int = 1
 
     @classmethod
     def of(cls, value, influence, degrees, wandering=False):
@@ -39,7 +40,7 @@ class Estimate(NamedTuple):
         waves = len(influence) * ((1 - rho) / (1 + rho)) ** 1.5
         degrees = min(degrees, max(2, int(1.25 * waves)))
         if wandering:
-            degrees = min(degrees, max(4, int(waves / 4)))
+            degrees = min(degrees, max(4, int(waves / 8)))
         return cls(value, np.sqrt(long_run_variance(influence, degrees)), degrees)
 
     def widened(self, factor):
@@ -48,7 +49,7 @@ class Estimate(NamedTuple):
     @property
     def p_value(self):
         ratio = np.divide(self.value, self.error)
-        return 1.0 if np.isnan(ratio) else t.sf(ratio, self.degrees)
+        return 1.0 if np.isnan(ratio) else min(1.0, self.sides * t.sf(ratio, self.degrees))
 
     @property
     def detectable(self):

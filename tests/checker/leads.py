@@ -95,7 +95,7 @@ class Lead:
         value = found.value - found.bias
         if self.hindsight is not None and not self.model.score.value > self.hindsight:
             value = min(value, 0)
-        return self.model.estimate(found, self.baseline.learns, test=True)._replace(value=value)
+        return self.model.estimate(found, self.baseline.learns, test=True)._replace(value=value, sides=2)
 
     @cached_property
     def hindsight(self):

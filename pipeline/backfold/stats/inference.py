@@ -37,7 +37,7 @@ def _supported(influence: np.ndarray, degrees: int, wandering: bool) -> int:
     """
     correlation = max(0.0, autocorrelation(influence))
     waves = len(influence) * ((1 - correlation) / (1 + correlation)) ** 1.5
-    return min(degrees, max(2, int(1.25 * waves)), max(4, int(0.25 * waves)) if wandering else degrees)
+    return min(degrees, max(2, int(1.25 * waves)), max(4, int(0.125 * waves)) if wandering else degrees)
 
 
 def variance_of_sum(influence: np.ndarray, degrees: int) -> np.ndarray:
@@ -55,13 +55,16 @@ class Estimate:
     error: float
     """The standard error; NaN where there is too little data for one."""
     degrees: int
+    sides: int = 1
+    """With 2, the p-value of a value above 0 is the two-sided one."""
 
     @property
     def p_value(self) -> float:
-        """One-sided, against a true value of 0 or less."""
+        """Against a true value of 0 or less."""
         if not np.isfinite(self.value + self.error) or (self.error == 0 and self.value <= 0):
             return 1.0
-        return float(special.stdtr(self.degrees, -self.value / self.error)) if self.error else 0.0
+        tail = float(special.stdtr(self.degrees, -self.value / self.error)) if self.error else 0.0
+        return min(1.0, self.sides * tail)
 
     @property
     def detectable(self) -> float:

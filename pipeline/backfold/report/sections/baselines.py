@@ -29,7 +29,7 @@ def baseline_table(run: SavedRun) -> Table | None:
 def baseline_method(run: SavedRun) -> str | None:
     if not (counted := [one.label for one in run.facts.baselines if one.counts and one.key != "constant"]):
         return None
-    return f"It also required a lead over {joined(counted, 8)}, in paired one-sided tests at the 5% level."
+    return f"It also required a lead over {joined(counted, 8)}, in paired two-sided tests at the 5% level."
 
 
 def _row(baseline: BaselineFacts) -> list[Cell | str]:

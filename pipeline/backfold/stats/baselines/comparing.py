@@ -172,7 +172,8 @@ def _comparison(
     both = replace(paths, learns=True) if own.learns and not paths.learns else paths
     tested = _log_ratio_of_losses(model, trace, metric) if gap.value else None
     lead = estimate_on(both, metric, gap)
-    test = estimate_on(both, metric, (tested or gap).unbiased(), test=True)
+    # A model that only matches a baseline is common, and a one-sided test would pass one in twenty.
+    test = replace(estimate_on(both, metric, (tested or gap).unbiased(), test=True), sides=2)
     hindsight = None
     if isinstance(own, NaivePaths) and planned.key == "entity_mean" and not metric.needs_trading:
         hindsight = own.hindsight_score(metric)
