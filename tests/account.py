@@ -126,13 +126,16 @@ class Simulation:
         self.account, self.unscaled, self.bought = Account(), Account(), None
         self.market, self.unscaled_returns, self.first_holding = [], {}, None
         self.index, self.busy, self.decided = math.nan, [], []
-        self.profit, rows, holdings = defaultdict(float), [], []
+        rows, holdings, profits = [], [], []
         for self.step, self.time in enumerate(self.times):
-            rows.append(self.advance(by_time[self.time]))
+            row, profit = self.advance(by_time[self.time])
+            rows.append(row)
+            profits.append(profit)
             holdings.append(self.account.weights(self.prices()))
         self.returns = pd.DataFrame(rows, index=self.times, dtype=float)
-        self.holdings = pd.DataFrame(holdings, index=self.times, columns=list(self.entities), dtype=float)
-        self.holdings = self.holdings.fillna(0)
+        self.holdings, self.profits = (
+            pd.DataFrame(one, self.times, sorted(self.entities), float).fillna(0) for one in (holdings, profits)
+        )
 
     def prices(self):
         return {name: entity.price for name, entity in self.entities.items()}
@@ -161,9 +164,9 @@ class Simulation:
         exits = self.barrier_exits(held)
         changed = self.move_positions(trading, lost)
         held = [position for position in self.positions if position.opened is not None]
-        whole, targets = sum(position.counts for position in held), defaultdict(float)
+        whole, targets = max(1, sum(position.counts for position in held)), defaultdict(float)
         for position in held:
-            targets[position.entity] += position.size / whole if whole else 0
+            targets[position.entity] += position.size / whole
 
         step = before, now, trading, lost, changed, borrow, exits
         unscaled = self.settle(self.unscaled, targets, *step)[0]
@@ -173,9 +176,7 @@ class Simulation:
             self.first_holding = self.step
         factor = self.leverage()
         row, profit = self.settle(self.account, {name: factor * size for name, size in targets.items()}, *step)
-        for name, amount in profit.items():
-            self.profit[name] += amount
-        return row | {"market": self.market[-1], "benchmark": benchmark}
+        return row | {"market": self.market[-1], "benchmark": benchmark}, profit
 
     def read(self, rows):
         """The entities that have a price, and those that are written off at this step."""
@@ -243,11 +244,12 @@ class Simulation:
         if not (section := decisions + carried):
             return
         rule = self.rules["position"]
-        found = sizes(rule, section)
+        found = sizes(rule, [row | {"time": self.time} for row in section])
         gross = sum(map(abs, found)) if rule == "long_short" or isinstance(rule, dict) else 0
         for row, size in zip(section, found, strict=True):
             name = row["entity"]
-            if (row["step"] == self.step or self.rebalancing) and not self.entities[name].written_off:
+            listed = self.entities[name].priced_at >= 0 and not self.entities[name].written_off
+            if listed and (row["step"] == self.step or self.rebalancing):
                 counts = abs(size) / gross if gross > 1e-12 else 1 / len(section)
                 self.positions.append(Position(name, size, counts, row, wait(name)))
 
@@ -282,7 +284,7 @@ class Simulation:
                     position.opened, changed = self.time, True
                     if isinstance(hold, int):
                         position.to_close = hold
-            changed |= closes and was_open
+            changed |= closes and was_open and position.entity not in lost
             if not closes:
                 left.append(position)
         self.positions = left
@@ -322,7 +324,9 @@ class Simulation:
         if value <= 0:
             account.ruined = True
             account.shares.clear()
-            return row | {"gross": -1, "net": -1}, profit
+            paid = -1 / row["gross"]
+            row = {key: amount * paid for key, amount in row.items()} | {"gross": -1, "net": -1}
+            return row, {name: amount * paid for name, amount in profit.items()}
 
         for name in lost:
             account.written_off[name] = account.shares[name]

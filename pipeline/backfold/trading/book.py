@@ -57,8 +57,8 @@ class Book:
             "net_exposure": account.held(weights)[:, 0],
             "market": self.market,
             "benchmark": self.universe.benchmark(self.step),
-            "long": long,
-            "short": short,
+            "long": long.astype(float),
+            "short": short.astype(float),
         }
 
     def by_step(self) -> dict[str, np.ndarray]:

@@ -25,7 +25,7 @@ class CrossSections:
     size: np.ndarray
     """The entities in its cross-section."""
     acts: np.ndarray | slice
-    """The members that take a position. The others are there to be ranked against."""
+    """The members that take a position. The others are there to be compared with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +90,12 @@ class Decisions:
         first, stop = np.searchsorted(steps, step), np.searchsorted(steps, self._stands_until[rows])
         sizes = np.cumsum(np.bincount(first, None, len(steps) + 1) - np.bincount(stop, None, len(steps) + 1))
         counts = stop - first
-        if not rebalancing and (not self.rules.ranks or counts.max() == 1):
+        compares = self.rules.ranks or callable(self.rules.position)
+        if not rebalancing and (not compares or counts.max() == 1):
             return CrossSections(slice(None), step, sizes[first], slice(None))
         if counts.sum() > max(_MOST_CARRIED, _CARRIED_A_ROW * len(rows)):
             raise InputError(
-                "The entities seldom share a time, so ranking them at every step would take too long. "
+                "The entities seldom share a time, so comparing them at every step would take too long. "
                 "Set `trading.rebalance`, or put the entities on common time steps."
             )
         source = np.repeat(np.arange(len(rows)), counts)

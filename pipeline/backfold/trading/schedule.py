@@ -100,7 +100,9 @@ class Schedule:
             recorded, (prices.step[bar], prices.step[entry], life.closing_step[kept])
         )
         carries = market.continues[bar] & (np.roll(bar, -1) == bar + 1)
-        events = np.cumsum(np.bincount(np.r_[opening, closing], None, len(step) + 1))[bar_step]
+        # A write-off is no trade. In a large universe it would undo the drift at nearly every step.
+        orders = np.r_[opening, closing[exit <= market.last[entry]]]
+        events = np.cumsum(np.bincount(orders, None, len(step) + 1))[bar_step]
         trades = (events != np.roll(events, 1)) | ~np.roll(carries, 1)
         anchor = np.maximum.accumulate(np.where(trades, np.arange(len(bar)), 0))
         earned_at = np.minimum(recorded(market.next_step[bar]), len(step) - 1)

@@ -94,8 +94,8 @@ class Trader:
                 if not np.allclose(gross, 1, rtol=0, atol=1e-9):
                     gross = gross.take(opened, axis=1).T
                     shares = np.where(gross > 1e-12, shares / np.maximum(gross, 1e-12), equal)
-            open_sections = running(schedule.counts @ shares)
-            factor = np.divide(1, open_sections, out=np.zeros(open_sections.shape), where=open_sections > 0)
+            # Below 1, the last position to close would be given the whole account.
+            factor = 1 / np.maximum(running(schedule.counts @ shares), 1)
             account = Account(schedule, positions, np.broadcast_to(factor, (len(factor), len(weights))))
             if self.rules.target_volatility:
                 scaled = account.factor * leverage(account, self._market_volatility, self.rules)
