@@ -102,7 +102,7 @@ def rebalancing_steps(times, period):
         return set(range(period - 1, len(times), period))
     periods = [time.to_period({"1W": "W-SUN", "1mo": "M", "1D": "D"}[period]) for time in times]
     following = times[-1] + pd.Series(times).diff().median()
-    while following.weekday() > 4 and all(time.weekday() < 5 for time in times):
+    while following.day_of_week > 4 and all(time.day_of_week < 5 for time in times):
         following += pd.Timedelta(days=1)
     periods.append(following.to_period(periods[0].freq))
     return {step for step in range(len(times)) if periods[step] != periods[step + 1]}
