@@ -15,6 +15,7 @@ def render_page(run: SavedRun) -> str:
     questions: dict[Heading, str] = {
         "Time": "Does it hold up through time?",
         "Paths": "What would trading it have earned?" if run.facts.trading else "How did the lead add up?",
+        "Factor": "How well does it rank the entities?",
         "Selection": "Which settings should be used?",
         "Splits": "What was trained on, and what was tested?",
         "Features": "What does it rely on, and could that leak?",

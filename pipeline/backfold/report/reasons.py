@@ -13,7 +13,7 @@ from backfold.stats.chronology import Decay
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
 from backfold.stats.verdict import Judgement
-from backfold.store.summary import FitMethod
+from backfold.store.summary import FitMethod, TradingFacts
 
 
 def reasons(
@@ -22,6 +22,7 @@ def reasons(
     decay: Decay,
     standing: Standing | None,
     traded: Standing | None,
+    trading: TradingFacts | None,
 ) -> Iterator[str]:
     """`traded` is the headline's Sharpe ratio, with trading."""
     yield from (finding.text for finding in findings if finding.severity == "leak")
@@ -32,8 +33,8 @@ def reasons(
     yield from (f"Against {test.against}, {p_text(test.p_value)}." for test in judged.further)
     if traded and traded is not standing:
         yield _about_trading(traded, doubted=bool(judged.persistent))
-    if traded and (trader := traded.constant.model_paths.scorer.trader) and not trader.rules.cost_bps:
-        yield "Trading costs are 0, so every return is overstated. Set `trading.cost_bps`."
+    if trading and not trading.cost_bps:
+        yield _about_zero_costs(trading)
     if decay.found:
         course = "slid over time" if decay.shape == "slide" else "dropped suddenly"
         rival = label_of(standing, standing.strongest.planned) if standing else "a constant forecast"
@@ -62,6 +63,18 @@ def fallback_notes(methods: Sequence[FitMethod], splits: int) -> list[str]:
         for method in methods
         if (causes := method.fallbacks)
     ]
+
+
+def _about_zero_costs(trading: TradingFacts) -> str:
+    figures, effect = trading.tear_sheet.strategy if trading.tear_sheet else {}, ""
+    if (figures.get("total_return") or 0) < 0:
+        effect = " The strategy loses money even so."
+    elif even := figures.get("break_even_bps"):
+        effect = (
+            f" The average profit would vanish at {number(even)} bp of the amount traded"
+            f"{', borrowing included' * bool(trading.borrow_bps)}."
+        )
+    return f"Trading costs are 0, so every return is overstated.{effect} Set `trading.cost_bps`."
 
 
 def _about_trading(standing: Standing, doubted: bool) -> str:

@@ -57,7 +57,9 @@ def interval(score: Score, places: int | None) -> str:
 
 
 def percent(value: Any, places: int = 1) -> str:
-    return f"{value:z,.{places}%}" if known(value) else MISSING
+    if not known(value):
+        return MISSING
+    return f"{value:z,.{places}%}" if abs(value) < 1e7 else f"{100 * value:.2e}%"
 
 
 def chance(value: Any) -> str:

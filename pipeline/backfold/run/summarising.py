@@ -21,8 +21,10 @@ from backfold.stats.evidence import Evidence
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.overfitting import overfit_share
 from backfold.stats.performance import (
+    headline_tables,
     returns_table,
     sharpe_tests,
+    tear_sheet,
     trading_tables,
 )
 from backfold.stats.ranking import (
@@ -38,17 +40,20 @@ from backfold.stats.tables import (
     baseline_tables,
     chronology_tables,
     forecast_tables,
-    path_tables,
     split_tables,
 )
 from backfold.stats.verdict import Judgement, tested
 from backfold.store.run_folder import FORMAT, SavedRun, plain
-from backfold.store.summary import FitMethod, Summary
+from backfold.store.summary import FitMethod, Summary, TradingFacts
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.plan import Plan
 from backfold.sweep.selection import Selection
 
 _OVERFIT_BLOCKS = 10
+_WINNER_MEANS = [
+    *("sharpe", "sortino", "hedged_sharpe", "total_return", "max_drawdown"),
+    *("turnover", "hit_rate", "break_even_bps", "beta"),
+]
 
 
 def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
@@ -85,12 +90,13 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         multiple_testing=tried,
     )
     described, ranking = describe(plan, run.sweep.fallbacks), tables["candidates"]
+    trading = TradingFacts.model_validate(plain(optional["trading"])) if "trading" in optional else None
     summary = {
         "format": FORMAT,
         "name": plan.study.name,
         "verdict": judged.verdict,
         "p_value": judged.p_value,
-        "reasons": list(reasons(judged, run.findings, decay, standing, traded)),
+        "reasons": list(reasons(judged, run.findings, decay, standing, traded, trading)),
         "metric": plan.metrics[0],
         "headline": _headline(selection, tables["chronology"]),
         "winner": _winner(plan, selection),
@@ -138,16 +144,26 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
     tables["candidates"]["learns"] = plan.learns
     if selection.headline and selection.standing:
         same_rows = selection.winner_on_headline_rows is winner
-        tables |= path_tables("headline", selection.headline, tables["predictions"] if same_rows else None)
+        like = tables["predictions"] if same_rows else None
+        tables["headline_predictions"] = selection.headline.prediction_table(like)
         tables |= baseline_tables("", selection.standing)
         if not same_rows:
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
-        tables |= trading_tables(winner)
-        beside = selection.winner_on_headline_rows
-        tables["winner_returns"] = tables["returns"] if beside is winner else returns_table(beside)
+        tables |= _trading_tables(selection)
         tables["candidates"][TRADING_METRIC] = scores.means(scores.metrics.index(TRADING_METRIC))
     return tables
+
+
+def _trading_tables(selection: Selection) -> Tables:
+    """Paths with the same picks are traded once."""
+    winner, headline, beside = selection.winner, selection.headline, selection.winner_on_headline_rows
+    tables = trading_tables(winner)
+    if headline is None:
+        return tables | {"winner_returns": tables["returns"]}
+    tables |= headline_tables(headline, winner, tables)
+    same = "returns" if beside is winner else "headline_returns" if beside.picks == headline.picks else None
+    return tables | {"winner_returns": tables[same] if same else returns_table(beside)}
 
 
 def _notes(run: Run, methods: list[FitMethod]) -> list[str]:
@@ -193,13 +209,15 @@ def _trading(plan: Plan, tables: Tables, headline: Evidence | None, tried: Multi
     trader = plan.context.scorer.trader
     assert trader is not None
     rivals = tables["candidates"][TRADING_METRIC].to_numpy()[plan.selectable]
+    per_year = trader.rules.periods_per_year or 1
     return {
         **trader.rules.model_dump(
             include={"hold", "rebalance", "lag", "cost_bps", "borrow_bps", "periods_per_year"}
         ),
         "headline": tested(headline),
-        "winner": tables["trading"].drop(columns="path").mean().to_dict(),
-        **sharpe_tests(tables, trader.rules.periods_per_year or 1, rivals, tried),
+        **({"tear_sheet": tear_sheet(tables, per_year)} if "headline_returns" in tables else {}),
+        "winner": tables["trading"][_WINNER_MEANS].mean().to_dict(),
+        **sharpe_tests(tables, per_year, rivals, tried),
     }
 
 

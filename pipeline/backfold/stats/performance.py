@@ -10,28 +10,85 @@ from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
 from backfold.trading.book import Book
-from backfold.trading.performance import performance
+from backfold.trading.performance import (
+    median_path,
+    monthly_returns,
+    performance,
+    return_figures,
+    worst_drawdowns,
+)
 
 
 def returns_table(paths: Paths) -> pd.DataFrame:
     """A row for each path and time step."""
-    return trading_tables(paths)["returns"]
+    books = (outcomes.trade(forecast) for outcomes, forecast in paths)
+    return pd.concat(
+        [_book_table(paths, book, path=path) for path, book in enumerate(books)], ignore_index=True
+    )
 
 
 def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
-    """`returns` by path and step, `trading` by path, and `entities` by entity."""
-    trader, entities = paths.scorer.trader, paths.folds.timeline.entities
+    """`returns` by path and step, `trading` by path, `entities` by entity, and `holdings` by all three."""
+    trader, timeline = paths.scorer.trader, paths.scorer.table.timeline
     assert trader is not None
-    returns, figures, profit = [], [], np.zeros(max(1, len(entities)))
+    entities, per_year = pd.Index(timeline.entities or pd.array([None], "str")), trader.rules.periods_per_year
+    returns, figures, holdings, profit = [], [], [], np.zeros(len(entities))
     for path, (outcomes, forecast) in enumerate(paths):
         book = outcomes.trade(forecast)
         returns.append(_book_table(paths, book, path=path))
-        figures.append({"path": path, **performance(book, trader.rules.periods_per_year or 1)})
+        figures.append({"path": path, **performance(returns[-1], per_year or 1)})
+        holdings.append(book.holdings())
         profit += book.profit_by_entity(len(profit)) / len(paths)
-    tables = {"returns": pd.concat(returns, ignore_index=True), "trading": pd.DataFrame(figures)}
-    if entities:
+    held, sizes = pd.concat(holdings, ignore_index=True), [len(one) for one in holdings]
+    columns = {
+        "time": timeline.clock.times(timeline.steps).take(held["step"]),
+        "path": np.repeat(np.arange(len(paths)), sizes),
+        "entity": entities.take(held["entity"]),
+        "weight": held["weight"],
+    }
+    tables = {
+        "returns": pd.concat(returns, ignore_index=True),
+        "trading": pd.DataFrame(figures),
+        "holdings": pd.DataFrame(columns, copy=False),
+    }
+    if timeline.entities:
         tables["entities"] = pd.DataFrame({"entity": entities, "profit": profit})
     return tables
+
+
+def headline_tables(
+    headline: Paths, winner: Paths, winners: dict[str, pd.DataFrame]
+) -> dict[str, pd.DataFrame]:
+    """Its trading tables, `drawdowns` and `months`. Where it picks as the winner does, `winners` serve."""
+    if headline.picks == winner.picks:
+        tables = {name: table for name, table in winners.items() if name != "holdings"}
+    else:
+        tables = trading_tables(headline)
+    falls, months, series = [], [], ["net", "benchmark"]
+    for path, rows in tables["returns"].groupby("path"):
+        for name in series:
+            falls.append(_keyed(worst_drawdowns(rows["time"], rows[name].to_numpy()), path=path, series=name))
+        if headline.folds.timeline.clock.dated:
+            months.append(_keyed(monthly_returns(rows["time"], rows[series]), path=path))
+    parts = {"drawdowns": falls, "months": months}
+    tables |= {name: pd.concat(some, ignore_index=True) for name, some in parts.items() if some}
+    return {f"headline_{name}": table for name, table in tables.items()}
+
+
+def _keyed(table: pd.DataFrame, **keys: Any) -> pd.DataFrame:
+    return table.assign(**keys)[[*keys, *table]]
+
+
+def tear_sheet(tables: dict[str, pd.DataFrame], per_year: float) -> dict[str, Any]:
+    """The figures of the headline's median path, and of the benchmark over the same steps."""
+    figures, returns = tables["headline_trading"].set_index("path"), tables["headline_returns"]
+    path = median_path(figures["sharpe"])
+    benchmark = returns.loc[returns["path"] == path, "benchmark"].to_numpy()
+    return {
+        "path": path,
+        "strategy": figures.loc[path].to_dict(),
+        "benchmark": return_figures(benchmark, per_year),
+    }
 
 
 def split_returns_table(paths: Paths) -> pd.DataFrame:
@@ -59,8 +116,7 @@ def sharpe_tests(
     tables: dict[str, pd.DataFrame], per_year: float, rivals: np.ndarray, tried: MultipleTesting
 ) -> dict[str, Any]:
     """The tests on the median path, with their inputs. `rivals` are this run's candidates' Sharpe ratios."""
-    ranked, returns = tables["trading"].sort_values("sharpe", kind="stable"), tables["returns"]
-    path = int(ranked["path"].iloc[(len(ranked) - 1) // 2])
+    path, returns = median_path(tables["trading"].set_index("path")["sharpe"]), tables["returns"]
     net = returns.loc[returns["path"] == path, "net"].to_numpy()
     if len(net) < 2:
         return {}

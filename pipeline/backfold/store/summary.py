@@ -98,6 +98,14 @@ class SharpeInputs(Facts):
     annual_variance: Number
 
 
+class TearSheet(Facts):
+    """The headline's median path by Sharpe ratio."""
+
+    path: int
+    strategy: dict[str, Number]
+    benchmark: dict[str, Number]
+
+
 class TradingFacts(Facts):
     hold: int | str | None
     rebalance: int | str | None = None
@@ -107,6 +115,7 @@ class TradingFacts(Facts):
     borrow_bps: float | str = 0
     periods_per_year: Number
     headline: TestedScore
+    tear_sheet: TearSheet | None = None
     baselines: list[BaselineFacts] = []
     """Where the Sharpe ratio does not select."""
     winner: dict[str, Number]

@@ -38,7 +38,8 @@ def _sharpe_tests(trading: TradingFacts, given: SharpeInputs) -> list[list[str]]
             "Probabilistic Sharpe ratio",
             say.chance(trading.probabilistic_sharpe),
             "Confidence that the true ratio is above 0",
-            f"Path {given.path}: Sharpe ratio {sharpe} from {given.observations:,} returns, {pace}; "
+            f"The selected candidate's path {given.path}, on all its test rows: "
+            f"Sharpe ratio {sharpe} from {given.observations:,} returns, {pace}; "
             f"skew {skew}, kurtosis {kurtosis}",
         ],
         [

@@ -7,8 +7,9 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
+from backfold.report.records import Record, records, rows_of
 from backfold.store.run_folder import SavedRun
-from backfold.trading.performance import drawdowns, equity
+from backfold.trading.performance import drawdowns, equity, median_path
 
 _MOST_PATHS, _POINTS, _FAINT_POINTS = 25, 1500, 500
 _SPREAD = (
@@ -19,7 +20,7 @@ _SPREAD = (
 
 @sections.chart("paths", "Paths", 10, needs="a score that is defined")
 def paths_chart(run: SavedRun) -> Chart | None:
-    return _equity_chart(run) if "returns" in run.tables else _skill_chart(run)
+    return _equity_chart(records(run)[0]) if run.facts.trading else _skill_chart(run)
 
 
 def _skill_chart(run: SavedRun) -> Chart | None:
@@ -29,7 +30,7 @@ def _skill_chart(run: SavedRun) -> Chart | None:
         return None
     shown, traces = _in_drawing_order(finals), []
     for path in shown:
-        rows = _rows_of(table, path)
+        rows = rows_of(table, path)
         traces.append(_path_line(kit.wall_times(rows["time"]), rows["skill"].to_numpy(), path, shown, ".3g"))
     rival = naive.label if (naive := run.facts.naive_baseline) else "the best constant forecast"
     y = kit.axis(f"Lead in {metric}, so far", **kit.ZERO_LINE)
@@ -41,16 +42,18 @@ def _skill_chart(run: SavedRun) -> Chart | None:
     return Chart("Cumulative skill", reading + _about_spread(shown, len(finals)), [panel])
 
 
-def _equity_chart(run: SavedRun) -> Chart:
-    table, figures = run.tables["returns"], run.tables["trading"]
-    shown = _in_drawing_order(figures.set_index("path")["sharpe"])
-    middle = _rows_of(table, shown[-1])
+@sections.chart("winner_paths", "Paths", 70, needs="`trading`, and a headline that picks other candidates")
+def winner_chart(run: SavedRun) -> Chart | None:
+    return _equity_chart(found[1]) if len(found := records(run)) > 1 else None
+
+
+def _equity_chart(record: Record) -> Chart:
+    shown, middle = _in_drawing_order(record.sharpe), record.rows
     moments = kit.wall_times(middle["time"])
-    market = equity(np.nan_to_num(middle["market"].to_numpy()))
-    tip = kit.hover("Buy and hold: %{y:.3f}<br>%{x}")
-    traces = [_thinned("Buy and hold", moments, market, kit.GREY, 1.2, _POINTS) | tip]
+    name, tip = record.benchmark_name, kit.hover(f"{record.benchmark_name}: %{{y:.3f}}<br>%{{x}}")
+    traces = [_thinned(name, moments, equity(record.benchmark), kit.GREY, 1.2, _POINTS) | tip]
     for path in shown:
-        rows = _rows_of(table, path)
+        rows = rows_of(record.table, path)
         net = rows["net"].to_numpy()
         own = moments if len(rows) == len(moments) else kit.wall_times(rows["time"])
         traces.append(_path_line(own, equity(net), path, shown, ".3f"))
@@ -63,29 +66,18 @@ def _equity_chart(run: SavedRun) -> Chart:
         "Value of 1" + ", log scale" * logarithmic, domain=[0.34, 1], type="log" if logarithmic else "linear"
     )
     below = kit.axis("Drawdown", domain=[0, 0.27], tickformat=".1~%", nticks=4)
-    panel = kit.panel(traces, kit.time_axis(table["time"]) | {"anchor": "y2"}, y, 460, yaxis2=below)
+    panel = kit.panel(traces, kit.time_axis(middle["time"]) | {"anchor": "y2"}, y, 460, yaxis2=below)
     reading = (
-        "What 1 grew to by trading the selected candidate, after costs; below, the loss since its peak. "
-        "Buy and hold is the market, equally weighted."
+        f"What 1 grew to, after costs, by trading {record.meaning}. Below is the loss since the peak. "
+        f"{record.benchmark_meaning}{_about_spread(shown, len(record.sharpe))}"
     )
-    return Chart("Equity and drawdown", reading + _about_spread(shown, len(figures)), [panel])
-
-
-def median_path(run: SavedRun) -> pd.DataFrame:
-    """The returns of the path whose Sharpe ratio is the median."""
-    sharpe = run.tables["trading"].set_index("path")["sharpe"]
-    return _rows_of(run.tables["returns"], _in_drawing_order(sharpe)[-1])
-
-
-def _rows_of(table: pd.DataFrame, path: int) -> pd.DataFrame:
-    start, stop = np.searchsorted(table["path"].to_numpy(), [path, path + 1])
-    return table.iloc[start:stop]
+    return Chart(record.titled("Equity and drawdown"), reading, [panel])
 
 
 def _in_drawing_order(results: pd.Series) -> list[int]:
     """Paths from the worst to the best, and then the median one, which is drawn on top."""
-    ranked = results.sort_values(kind="stable").index.tolist()
-    median = ranked.pop((len(ranked) - 1) // 2)
+    median = median_path(results)
+    ranked = results.drop(median).sort_values(kind="stable").index.tolist()
     return [*(ranked[rank] for rank in kit.evenly(len(ranked), _MOST_PATHS - 1)), median]
 
 

@@ -1,9 +1,5 @@
 """What trading the predictions earned, and what it cost."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,10 +8,11 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
-from backfold.report.sections import Card, Table
-from backfold.report.sections.paths import median_path
+from backfold.report.records import records
+from backfold.report.sections import Card
 from backfold.store.run_folder import SavedRun
-from backfold.store.summary import Summary
+from backfold.store.summary import Summary, TradingFacts
+from backfold.trading.performance import equity
 
 _MOST_ENTITIES, _WINDOWS = 24, 100
 
@@ -27,75 +24,55 @@ def trading_card(summary: Summary) -> Card | None:
     honest = trading.headline
     places = say.places_for(honest)
     unit = "Annual" if trading.periods_per_year else "Per step"
-    detail = f"{unit}, after costs of {trading.cost_bps:g} bp"
+    detail = f"{unit}, {f'mean of {summary.paths:,} paths, ' * (summary.paths > 1)}with {_costs(trading)}"
     if bounds := say.interval(honest, places):
         detail += f"; 95% interval {bounds}"
     if (shuffled := summary.check("shuffled", ShuffledFacts)) and shuffled.sharpe is not None:
         detail += f"; shuffled {say.number(shuffled.sharpe, places)}"
-    return Card("Trading", f"Sharpe {say.number(honest.value, places)}", detail)
-
-
-@sections.table("trading", "Paths", 20)
-def trading_table(run: SavedRun) -> Table | None:
-    if not (trading := run.facts.trading):
-        return None
-    table = run.tables["trading"]
-    per, ratio = ("a year" if trading.periods_per_year else "a step"), partial(say.number, places=2)
-    measures: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "sharpe": (f"Sharpe ratio, {per}", ratio),
-        "hedged_sharpe": ("Sharpe ratio, market hedged out", ratio),
-        "sortino": (f"Sortino ratio, {per}", ratio),
-        "total_return": ("Total return", say.percent),
-        "max_drawdown": ("Deepest drawdown", say.percent),
-        "hit_rate": ("Invested steps with a gain", say.percent),
-        "turnover": (f"Turnover, times capital {per}", say.number),
-        "break_even_bps": ("Break-even cost, bp", partial(say.number, places=1)),
-        "beta": ("Beta to the market", ratio),
-    }
-    columns = {"Mean": "mean", "Lowest path": "min", "Highest path": "max"}
-    columns = columns if len(table) > 1 else {"Value": "mean"}
-    rows = [[name, *map(show, table[key].agg([*columns.values()]))] for key, (name, show) in measures.items()]
-    reading = (
-        f"Each position is traded {say.counted(trading.lag, 'step')} after its prediction and held for "
-        f"{trading.hold:,}, at a cost of {trading.cost_bps:g} bp."
+    return Card(
+        "Trading",
+        f"Sharpe {say.number(honest.value, places)}",
+        detail,
+        "neutral" if trading.cost_bps else "warn",
     )
-    if run.facts.headline.method != "single":
-        reading += (
-            " These are the winner's figures on all its test rows, which are selection-biased; "
-            "the Sharpe ratio at the top is not."
-        )
-    return Table("Trading figures", reading, ["After costs", *columns], rows, range(1, 1 + len(columns)))
 
 
 @sections.chart("costs", "Paths", 30, needs="`trading`, with some trades", half_width=True)
 def cost_chart(run: SavedRun) -> Chart | None:
     if not (trading := run.facts.trading):
         return None
-    rows = median_path(run)
-    gross, turnover, paid = rows["gross"].to_numpy(), rows["turnover"].to_numpy(), trading.cost_bps
+    record = records(run)[0]
+    gross, turnover = record.rows["gross"].to_numpy(), record.rows["turnover"].to_numpy()
     if not (turnover.any() and gross.std() > 0):
         return None
-    even = 1e4 * gross.sum() / turnover.sum()
-    costs = np.r_[np.linspace(0, max(min(1.25 * even, 200), 2 * paid, 5), 41), paid]
+    even, paid = record.figures["break_even_bps"], 1e4 * record.figures["cost"] / record.figures["turnover"]
+    costs = np.linspace(0, max(min(1.25 * even, 200), 2 * paid, 5), 41)
     weights, per_year = np.array([np.ones_like(costs), -costs / 1e4]), trading.periods_per_year
     deviations = np.sqrt(np.sum(weights * (np.cov(gross, turnover) @ weights), axis=0))
     sharpe = (gross.mean() - costs / 1e4 * turnover.mean()) / deviations * (per_year or 1) ** 0.5
     tip = kit.hover("%{y:.2f} at %{x:.3g} bp")
     traces = [
-        kit.line("At other costs", kit.numbers(costs[:-1]), sharpe[:-1], kit.BLUE, **tip),
-        kit.dots(f"This study, {paid:g} bp", [paid], sharpe[-1:], kit.INK, 10, **tip),
+        kit.line("At other costs", kit.numbers(costs), sharpe, kit.BLUE, **tip),
+        kit.dots(
+            f"This study, {paid:.3g} bp", kit.numbers([paid]), [record.figures["sharpe"]], kit.INK, 10, **tip
+        ),
     ]
     y = kit.axis(f"Sharpe ratio, {'annual' if per_year else 'per step'}", **kit.ZERO_LINE)
-    ending = f"It breaks even at {say.number(even)} bp." if even > 0 else "It loses money even with no costs."
-    reading = f"The {_median_name(run)}'s Sharpe ratio if trading cost more, or less. {ending}"
-    return Chart("Costs", reading, [kit.panel(traces, kit.axis("Cost of a trade, in basis points"), y, 300)])
+    ending = "It loses money even with no costs."
+    if even > 0 and equity(gross)[-1] > 1:
+        ending = f"Its mean return is 0 at {say.number(even)} bp."
+    reading = f"The Sharpe ratio of {record.path_name} if trading cost more, or less. {ending}"
+    reading += " Borrowing is counted as a cost of the trades." * bool(trading.borrow_bps)
+    x = kit.axis("Cost of a trade, in basis points")
+    return Chart(record.titled("Costs"), reading, [kit.panel(traces, x, y, 300)])
 
 
 @sections.chart("exposure", "Paths", 40, needs="`trading`", half_width=True)
 def exposure_chart(run: SavedRun) -> Chart | None:
     if not run.facts.trading:
         return None
-    rows = median_path(run)
+    record = records(run)[0]
+    rows = record.rows
     starts = np.unique(np.arange(_WINDOWS) * len(rows) // _WINDOWS)
     sizes, x = np.diff(starts, append=len(rows)), kit.times(kit.wall_times(rows["time"].iloc[starts]))
     styles = {
@@ -110,19 +87,25 @@ def exposure_chart(run: SavedRun) -> Chart | None:
     ]
     y = kit.axis("Share of capital", tickformat=".1~%", **kit.ZERO_LINE, rangemode="tozero")
     reading = (
-        f"On the {_median_name(run)}, averaged over {say.counted(int(sizes.max()), 'step')}. "
+        f"On {record.path_name}, averaged over {say.counted(int(sizes.max()), 'step')}. "
         "Gross is long plus short. Net is long minus short: far from 0, it is a bet on the market."
     )
-    return Chart("Exposure and turnover", reading, [kit.panel(traces, kit.time_axis(rows["time"]), y, 300)])
+    return Chart(
+        record.titled("Exposure and turnover"),
+        reading,
+        [kit.panel(traces, kit.time_axis(rows["time"]), y, 300)],
+    )
 
 
 @sections.chart("entities", "Paths", 50, needs="`trading` and several entities")
 def entity_chart(run: SavedRun) -> Chart | None:
-    table = run.tables.get("entities")
+    table = run.tables.get("headline_entities", run.tables.get("entities"))
     if table is None or len(table) < 2:
         return None
     shown = table = table.sort_values("profit", ascending=False)
     reading = "Each entity's net returns, added up and averaged over the paths."
+    if "headline_entities" not in run.tables and run.facts.headline.method != "single":
+        reading += " These are the selected candidate's, and so selection-biased."
     if (total := table["profit"].sum()) > 0:
         best = table.iloc[0]
         reading += (
@@ -145,13 +128,32 @@ def trading_method(run: SavedRun) -> str | None:
     if not (trading := run.facts.trading):
         return None
     per_year, rule = trading.periods_per_year, run.facts.study["trading"].get("position", "sign")
-    lag, hold = say.counted(trading.lag, "step"), say.counted(trading.hold, "step")
+    if isinstance(rule, dict):
+        sizes = {side: f"{100 * size:g}%" if isinstance(size, float) else size for side, size in rule.items()}
+        rule = ", ".join(f"{side} {size}" for side, size in sizes.items() if size)
+    held = "held until the label's barrier"
+    if trading.rebalance or trading.hold:
+        held = (
+            f"rebalanced every {say.span(trading.rebalance)}"
+            if trading.rebalance
+            else f"held for {say.span(trading.hold)}"
+        )
+    volatility = run.facts.study["trading"].get("target_volatility")
     return (
-        f"Predictions became positions by the rule “{rule}”, traded with a lag of {lag} and held for {hold}, "
-        f"at {trading.cost_bps:g} bp of the amount traded; "
+        f"Predictions became positions by the rule “{rule}”, traded with a lag of "
+        f"{say.counted(trading.lag, 'step')} and {held}, with {_costs(trading)}; "
+        + (f"they were scaled to a volatility of {100 * volatility:g}% a year; " if volatility else "")
         + (f"ratios are annualised at {per_year:,g} periods a year." if per_year else "ratios are per step.")
     )
 
 
-def _median_name(run: SavedRun) -> str:
-    return "median path" if run.facts.paths > 1 else "backtest"
+def _costs(trading: TradingFacts) -> str:
+    def rate(given: float | str, unit: str) -> str:
+        return (
+            f"from the column “{say.clipped(given, 40)}”"
+            if isinstance(given, str)
+            else f"of {given:g} {unit}"
+        )
+
+    borrowing = f" and borrowing fees {rate(trading.borrow_bps, 'bp a year')}" * bool(trading.borrow_bps)
+    return (f"costs {rate(trading.cost_bps, 'bp')}" if trading.cost_bps else "no trading costs") + borrowing
