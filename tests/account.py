@@ -19,6 +19,7 @@ class Entity:
     written_off: bool = False
     in_universe: bool = False
     decision: dict | None = None
+    rates: dict = field(default_factory=dict)
     cost_bps: float = 0
     borrow_bps: float = 0
 
@@ -111,11 +112,13 @@ def rebalancing_steps(times, period):
 class Simulation:
     """`table` has time, entity, price, `signal` on the tested decisions, and perhaps `universe`.
 
+    `untested` has the times that belong to other splits, whose decisions are the rows with a label `y`.
     Barrier exits are given by `label_end`, and `exit_price` where a high or low touched the barrier.
     """
 
-    def __init__(self, table, rules):
+    def __init__(self, table, rules, untested=()):
         self.rules = {"position": "sign", "lag": 1, "cost_bps": 0, "borrow_bps": 0, "max_leverage": 5} | rules
+        self.untested, self.recorded = set(untested), []
         self.per_year = rules["periods_per_year"]
         by_time = defaultdict(list)
         for row in table.to_dict("records"):
@@ -124,7 +127,8 @@ class Simulation:
         self.rebalancing = "rebalance" in rules and rebalancing_steps(self.times, rules["rebalance"])
         self.entities, self.positions = defaultdict(Entity), []
         self.account, self.unscaled, self.bought = Account(), Account(), None
-        self.market, self.unscaled_returns, self.first_holding = [], {}, None
+        self.market, self.unscaled_returns, self.has_held = [], [], False
+        self.highest = {"cost_bps": 0, "borrow_bps": 0}
         self.index, self.busy, self.decided = math.nan, [], []
         rows, holdings, profits = [], [], []
         for self.step, self.time in enumerate(self.times):
@@ -170,10 +174,10 @@ class Simulation:
 
         step = before, now, trading, lost, changed, borrow, exits
         unscaled = self.settle(self.unscaled, targets, *step)[0]
-        if self.first_holding is not None:
-            self.unscaled_returns[self.step] = unscaled["gross"]
-        elif unscaled["exposure"] > 1e-12:
-            self.first_holding = self.step
+        self.recorded.append(self.busy[-1] or self.time not in self.untested)
+        if self.has_held and self.recorded[-1]:
+            self.unscaled_returns.append(unscaled["gross"])
+        self.has_held |= unscaled["exposure"] > 1e-12
         factor = self.leverage()
         row, profit = self.settle(self.account, {name: factor * size for name, size in targets.items()}, *step)
         return row | {"market": self.market[-1], "benchmark": benchmark}, profit
@@ -184,16 +188,20 @@ class Simulation:
         for row in rows:
             entity = self.entities[row["entity"]]
             entity.in_universe = row.get("universe", True)
+            for key in ("cost_bps", "borrow_bps"):
+                if not math.isnan(rate := row.get(self.rules[key], self.rules[key])):
+                    entity.rates[key] = rate
+                    self.highest[key] = max(self.highest[key], rate)
+        for row in rows:
+            entity = self.entities[row["entity"]]
             if math.isnan(row["price"]):
                 continue
             trading.add(row["entity"])
             if entity.priced_at >= 0:
                 entity.longest_gap = max(entity.longest_gap, self.step - entity.priced_at - 1)
             entity.price, entity.priced_at, entity.written_off = row["price"], self.step, False
-            for key in ("cost_bps", "borrow_bps"):
-                rate = row.get(self.rules[key], self.rules[key])
-                if not math.isnan(rate):
-                    setattr(entity, key, rate)
+            for key, rate in (self.highest | entity.rates).items():
+                setattr(entity, key, rate)
         for name, entity in self.entities.items():
             missed = self.step - entity.priced_at
             if entity.priced_at >= 0 and not entity.written_off and missed > max(5, 2 * entity.longest_gap):
@@ -215,6 +223,9 @@ class Simulation:
 
     def decide(self, rows):
         decisions = [row | {"step": self.step} for row in rows if not math.isnan(row["signal"])]
+        for row in rows if self.time in self.untested else ():
+            if row["universe"] and not math.isnan(row["y"]):
+                self.entities[row["entity"]].decision = None
         for row in decisions:
             if side := self.rules.get("side"):
                 row["signal"] = max(row["signal"], 0) * sign(row[side])
@@ -294,7 +305,7 @@ class Simulation:
         if not (target := self.rules.get("target_volatility")):
             return 1
         known, most = self.step - self.rules["lag"], self.rules["max_leverage"]
-        sample = [value for step, value in self.unscaled_returns.items() if step <= known][-60:]
+        sample = self.unscaled_returns[: -self.rules["lag"] or None][-60:]
         if len(sample) < 20:
             sample, most = self.market[1 : max(known + 1, 0)][-60:], min(most, 1)
         if len(sample) < 20:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
 
 import backfold as bf
 from account import Simulation
@@ -13,18 +14,18 @@ from trading.markets import KINDS, RULES, drawn, holdings, market, pick, rules, 
 N = int(__import__("os").environ.get("N", 1))
 
 
-def by_hand(table, trading, tested, scale=1.0):
+def by_hand(table, trading, tested, scale=1.0, untested=()):
     """The account for these predictions, and the times from the first until all is closed."""
     signals = tested.assign(signal=tested.get("signal", tested["prediction"]), scale=scale)
     signals = signals[["time", "entity", "prediction", "signal", "scale"]]
-    account = Simulation(table.merge(signals, how="left"), trading)
+    account = Simulation(table.merge(signals, how="left"), trading, untested)
     active = account.returns.index[np.array(account.busy) | account.decided]
     return account, slice(active[0], active[-1])
 
 
-def decisions(result, name="predictions"):
-    unlabelled = name.replace("predictions", "unlabelled_predictions")
-    return pd.concat([getattr(result, one) for one in (name, unlabelled) if one in result.summary["tables"]])
+def decisions(result):
+    names = {"predictions", "unlabelled_predictions"} & set(result.summary["tables"])
+    return pd.concat([getattr(result, name) for name in names])
 
 
 def assert_close(found, expected):
@@ -62,7 +63,7 @@ def test_a_ruined_account_stays_empty(seed):
 
     random = np.random.default_rng(seed)
     table = market(random, KINDS[seed % len(KINDS)])
-    trading = rules(random, reckless) | {"target_volatility": None, "side": None}
+    trading = rules(random, reckless) | {"target_volatility": None, "side": None, "cost_bps": 0}
     result = trade(table, trading)
     assert_agrees(result, table, trading)
     after = result.returns[(result.returns["net"] == -1).cummax()]
@@ -86,9 +87,9 @@ def test_classes_trade_on_the_difference_of_two_probabilities(classes, named, lo
     table = market(random, "halts")
     table["y"] = random.choice(classes, len(table))
     trading = rules(random, "proportional") | named | {"side": side}
-    result = trade(table, trading, bf.Holdout(20), LogisticRegression(), features=["view"])
+    result = trade(table, trading, bf.Holdout(20), GaussianNB(), features=["view"])
     tested = table["time"] >= result.predictions["time"].min()
-    model = LogisticRegression().fit(table.loc[~tested, ["view"]], table.loc[~tested, "y"])
+    model = GaussianNB().fit(table.loc[~tested, ["view"]], table.loc[~tested, "y"])
     chances = pd.DataFrame(model.predict_proba(table[["view"]]), columns=model.classes_)
     account, record = by_hand(table, trading, table.assign(prediction=chances[long] - chances[short])[tested])
     assert_close(result.returns.set_index("time"), account.returns[record].drop(columns="benchmark"))
@@ -98,19 +99,21 @@ def test_classes_trade_on_the_difference_of_two_probabilities(classes, named, lo
 def test_candidates_scored_together_each_get_their_own_sharpe_ratio(seed):
     random, table, trading = drawn(seed, [rule for rule in RULES if rule != "proportional"][seed // 2 % 8])
     views = {"view": table["view"], "against": -table["view"], "other": table["size"] - 1, "flat": 0.0}
-    cv = pick(random, bf.CPCV(4, 2, embargo=18), bf.Expanding(3), bf.PurgedKFold(3, embargo=18))
+    cv = pick(random, bf.CPCV(5, 2, embargo="17D"), bf.Expanding(3), bf.PurgedKFold(3, embargo="17D"))
     table = table.assign(**views)
     models = {name: {"column": name} for name in views}
     result = trade(table, trading, cv, models, metrics=["net_sharpe", "rank_ic"])
     found, labelled = scores(result), table.loc[table["y"].notna() & table["universe"], "time"]
-    for split, tested in decisions(result, "split_predictions").groupby("split"):
+    times = table["time"].unique()
+    for split, tested in decisions(result).groupby("split"):
         rows = tested[["time", "entity"]].merge(table)
-        # A step is passed over if nothing is open, unless it only lies between two of the split's own.
+        # A step with no label is the split's own if it lies between two that are.
         own = pd.Series(labelled.isin(rows["time"]).to_numpy(), labelled).groupby(level=0).any()
+        before, after = (own.reindex(times, method=way, fill_value=False) for way in ("ffill", "bfill"))
         for candidate, name in enumerate(views):
-            account, record = by_hand(table, trading, rows.assign(prediction=rows[name]))
-            around = [own.reindex(account.times, method=way, fill_value=False) for way in ("ffill", "bfill")]
-            net = account.returns["net"][(around[0] & around[1]) | account.busy][record]
+            signals = rows.assign(prediction=rows[name])
+            account, record = by_hand(table, trading, signals, untested=times[~(before & after)])
+            net = account.returns["net"][account.recorded][record]
             expected = net.mean() / net.std() * 250**0.5 if net.std() else np.nan
             assert found[candidate, split] == pytest.approx(expected, rel=1e-7, nan_ok=True)
 

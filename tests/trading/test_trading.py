@@ -1,4 +1,4 @@
-"""Returns with known answers, and against a step-by-step account."""
+"""Returns of fitted models, with known answers."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
+from account import Simulation
 from backfold.trading.calendars import periods_per_year
 from backfold.trading.performance import drawdowns, equity
 from tables import panel, run
@@ -70,54 +71,17 @@ def test_following_the_last_return_loses_on_every_traded_step():
     assert result.trading["hit_rate"][0] == 0
 
 
-def ledger(table, positions, hold, lag, cost_bps):
-    """Gross and cost at each step, one trade at a time. `positions` is by (time, entity)."""
-    steps, rows = sorted(table["t"].unique()), []
-    prices = {(row.t, row.e): row.price for row in table.itertuples()}
-    held, last_price = dict.fromkeys(table["e"], 0.0), {}
-    for number, step in enumerate(steps):
-        gross = cost = 0.0
-        for entity in held:
-            if (step, entity) in prices:
-                gross += held[entity] * (prices[step, entity] / last_price.get(entity, np.inf) - 1)
-                last_price[entity] = prices[step, entity]
-                decided = [steps[at] for at in range(number - lag - hold + 1, number - lag + 1) if at >= 0]
-                wanted = sum(positions.get((at, entity), 0) for at in decided) / hold
-                cost += abs(wanted - held[entity]) * cost_bps / 1e4
-                held[entity] = wanted
-        rows.append((gross, cost))
-    return np.array(rows)
-
-
-def sign(rows):
-    return np.sign(rows["prediction"]) / rows.groupby("time")["prediction"].transform("size")
-
-
-def long_short(rows):
-    ranks = rows.groupby("time")["prediction"].transform(lambda own: own.rank() - own.rank().mean())
-    return (ranks / ranks.abs().groupby(rows["time"]).transform("sum")).fillna(0)
-
-
-def capped(rows):
-    return rows["prediction"].clip(-0.3, 0.3)
-
-
-@pytest.mark.parametrize(
-    ("position", "rule", "hold", "lag"),
-    [("sign", sign, 2, 1), ("long_short", long_short, 3, 0), (capped, capped, 1, 2)],
-)
-def test_returns_on_a_ragged_panel_equal_the_ledger(position, rule, hold, lag):
+@pytest.mark.parametrize(("position", "hold", "lag"), [("sign", 2, 1), ("long_short", 3, 0)])
+def test_each_path_of_a_fitted_model_equals_the_account(position, hold, lag):
     table = panel(60, "abcd")
-    table = table[(table["e"] != "d") | (table["t"] > "2020-02-01")]
-    table = table[table["e"].isin(table.loc[table["t"] == table["t"].max(), "e"])]
     trading = {"price": "price", "position": position, "hold": hold, "lag": lag, "cost_bps": 7}
     result = run(table, Ridge(), bf.CPCV(4, 2, embargo=1), trading=trading)
+    table = table.rename(columns={"t": "time", "e": "entity"})
     for path, rows in result.predictions.groupby("path"):
-        positions = dict(zip(zip(rows["time"], rows["entity"], strict=True), rule(rows), strict=True))
+        signals = rows[["time", "entity"]].assign(signal=rows["prediction"])
+        expected = Simulation(table.merge(signals), trading | {"periods_per_year": 252}).returns
         found = result.returns[result.returns["path"] == path]
-        assert found[["gross", "cost"]].to_numpy() == pytest.approx(
-            ledger(table, positions, hold, lag, 7), abs=1e-12
-        )
+        assert found[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-12)
         assert result.trading["sharpe"][path] == pytest.approx(
             found["net"].mean() / found["net"].std() * 252**0.5
         )

@@ -1,5 +1,7 @@
 """The `trading` section."""
 
+from contextlib import suppress
+from numbers import Integral
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
@@ -12,7 +14,12 @@ POSITIONS = ("sign", "long_only", "proportional", "long_short")
 
 
 def _share(given: Any) -> Any:
-    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
+    if isinstance(given, bool):
+        raise ValueError(f"give a number or a share such as 10%, not {given!r}.")
+    with suppress(ValueError):
+        if isinstance(given, str) and given.endswith("%"):
+            return float(given[:-1]) / 100
+    return given
 
 
 Share = Annotated[
@@ -32,20 +39,17 @@ class Quantiles(Section):
     """A count, or a share such as 20%."""
     bottom: int | float | str | None = None
 
-    @field_validator("top", "bottom")
+    @field_validator("top", "bottom", mode="before")
     @classmethod
     def _count_or_share(cls, given: Any) -> Any:
         """A count becomes an int, and a share a float."""
-        try:
-            size = _share(given)
-        except ValueError:
-            size = 0
+        size = _share(given)
         if (
             size is None
-            or (isinstance(size, int) and size > 0)
+            or (isinstance(size, Integral) and size > 0)
             or (isinstance(size, float) and 0 < size <= 1)
         ):
-            return size
+            return int(size) if isinstance(size, Integral) else size
         raise ValueError(f"give a count such as 10 or a share such as 20%, not {given!r}.")
 
     @model_validator(mode="after")

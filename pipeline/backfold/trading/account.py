@@ -54,7 +54,7 @@ class Account:
         np.add.at(gains, schedule.pair[schedule.early_bar], self._early_gains)
         gross = gains if len(gains) == steps else _compounded(gains, schedule.pairs, steps)
         ruined = np.logical_or.accumulate(~(gross > -1), axis=0)
-        return np.where(ruined, np.diff(ruined, axis=0, prepend=False) * -1.0, gross)
+        return np.where(ruined, 0.0 - np.diff(ruined, axis=0, prepend=False), gross)
 
     @cached_property
     def _solvent(self) -> np.ndarray:

@@ -39,4 +39,4 @@ def cost_by_step(rules: Trading, prices: Prices, account: Account) -> np.ndarray
             cost[1:] += account.held(amounts)[:-1]
         else:
             cost += account.schedule.by_step @ amounts
-    return cost * (account.gross > -1)
+    return np.minimum(cost, 1 + account.gross)

@@ -211,6 +211,13 @@ def _hashes(columns: list[Any]) -> np.ndarray:
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
     if (rules := study.trading) is None:
         return None
+    if study.data.target in (rules.side, rules.cost_bps, rules.borrow_bps, *rules.columns):
+        raise InputError(
+            f"`trading` reads the target {study.data.target!r}, which is not known when a trade is decided. "
+            "Name a column that is."
+        )
+    if rules.side and table.trading_columns is not None and table.trading_columns[rules.side].isna().all():
+        raise InputError(f"The side {rules.side!r} is missing in every row. Name another column.")
     timeline, hold = table.timeline, rules.hold
     if not (hold or rules.rebalance or table.exits is not None):
         horizon = study.data.horizon
