@@ -24,7 +24,7 @@ class Entity:
     borrow_bps: float = 0
 
 
-@dataclass
+@dataclass(eq=False)
 class Position:
     entity: object
     size: float
@@ -41,6 +41,8 @@ class Position:
 class Account:
     cash: float = 1.0
     shares: dict = field(default_factory=lambda: defaultdict(float))
+    lots: dict = field(default_factory=dict)
+    """Each position's part of those shares."""
     written_off: dict = field(default_factory=dict)
     due: set = field(default_factory=set)
     ruined: bool = False
@@ -58,7 +60,7 @@ class Account:
 
     def scale(self, factor):
         self.cash *= factor
-        for book in (self.shares, self.written_off):
+        for book in (self.shares, self.lots, self.written_off):
             for name in book:
                 book[name] *= factor
 
@@ -164,13 +166,11 @@ class Simulation:
         self.open_positions(decisions, trading)
         self.decided.append(bool(decisions))
         self.busy.append(waiting or bool(self.positions))
-        held = [position for position in self.positions if position.opened is not None]
-        exits = self.barrier_exits(held)
+        exits = [one for one in self.positions if one.opened is not None and self.touched(one)]
         changed = self.move_positions(trading, lost)
         held = [position for position in self.positions if position.opened is not None]
-        whole, targets = max(1, sum(position.counts for position in held)), defaultdict(float)
-        for position in held:
-            targets[position.entity] += position.size / whole
+        whole = max(1, sum(position.counts for position in held))
+        targets = {position: position.size / whole for position in held}
 
         step = before, now, trading, lost, changed, borrow, exits
         unscaled = self.settle(self.unscaled, targets, *step)[0]
@@ -179,7 +179,7 @@ class Simulation:
             self.unscaled_returns.append(unscaled["gross"])
         self.has_held |= unscaled["exposure"] > 1e-12
         factor = self.leverage()
-        row, profit = self.settle(self.account, {name: factor * size for name, size in targets.items()}, *step)
+        row, profit = self.settle(self.account, {one: factor * size for one, size in targets.items()}, *step)
         return row | {"market": self.market[-1], "benchmark": benchmark}, profit
 
     def read(self, rows):
@@ -264,14 +264,6 @@ class Simulation:
                 counts = abs(size) / gross if gross > 1e-12 else 1 / len(section)
                 self.positions.append(Position(name, size, counts, row, wait(name)))
 
-    def barrier_exits(self, held):
-        """For each entity, the weights that leave within this bar, with their prices."""
-        whole, exits = sum(position.counts for position in held), defaultdict(list)
-        for position in held:
-            if self.touched(position) and whole:
-                exits[position.entity].append((position.size / whole, position.row["exit_price"]))
-        return exits
-
     def touched(self, position):
         row = position.row
         return not math.isnan(row.get("exit_price", math.nan)) and row["label_end"] == self.time
@@ -326,10 +318,16 @@ class Simulation:
             count = account.written_off.pop(name)
             earning.append((name, count, now[name]))
             account.cash += count * (now[name] - before[name])
-        for name, count, price in earning:
-            gain = count * (price - before[name]) / start
-            profit[name] += gain
-            row["long" if count > 0 else "short"] += gain
+        gains = {name: count * (price - before[name]) for name, count, price in earning}
+        sides, sold = {name: "long" if count > 0 else "short" for name, count, _ in earning}, defaultdict(float)
+        for position in exits:
+            name, count, price = position.entity, account.lots[position], position.row["exit_price"]
+            account.trade(name, account.shares[name] - count, price)
+            gains[name] = gains.get(name, 0) + count * (price - now[name])
+            sold[name] += abs(count) * price
+        for name, gain in gains.items():
+            profit[name] += gain / start
+            row[sides.get(name, "long")] += gain / start
         value = account.value(now)
         row["gross"] = value / start - 1
         if value <= 0:
@@ -345,8 +343,10 @@ class Simulation:
         if changed:
             account.due = set(self.entities)
         for name in account.due & trading:
-            count = targets.get(name, 0) * value / now[name]
-            traded = abs(count - account.shares[name]) * now[name] / value
+            lots = {one: size * value / now[name] for one, size in targets.items() if one.entity == name}
+            account.lots |= lots
+            count = sum(lots.values())
+            traded = (abs(count - account.shares[name]) * now[name] + sold[name]) / value
             row["turnover"] += traded
             costs[name] += traded * self.entities[name].cost_bps / 1e4
             account.trade(name, count, now[name])

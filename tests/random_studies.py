@@ -62,9 +62,10 @@ class Draw:
         )
         self.weight = self.pick(None, None, None, "weight", "some_zero", "uniqueness")
         self.half_life = self.sometimes(0.15) and 30
-        self.trades = self.sometimes(0.35)
+        self.trades = self.sometimes(0.45)
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
+        self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
     def pick(self, *options):
         return options[self.random.integers(len(options))]
@@ -79,6 +80,8 @@ class Draw:
             "cv": self.splitter(),
             "metrics": self.metrics(),
         }
+        if self.label:
+            keys["data"] = keys["data"].drop(columns="y")
         keys["baselines"] = self.baselines(keys["models"])
         chances = {"shuffled": 0.6, "walk_forward": 0.6, "nested": 0.25, "permutation": 0.1}
         keys["checks"] = [name for name, chance in chances.items() if self.sometimes(chance)]
@@ -89,6 +92,8 @@ class Draw:
             "permutations": "permutation" in keys["checks"] and 20,
             "open_sealed": keys["cv"].scheme.sealed is not None and self.sometimes(0.7),
             "trading": self.trades and self.trading(),
+            "label": self.label,
+            "universe": self.entities > 1 and self.sometimes(0.25) and "member",
         }
         features = ["x0", "x1", "x2"] + ["level"] * self.sometimes(0.25) + ["past"] * self.sometimes(0.4)
         keys |= {"time": "time", "target": "y", "features": features}
@@ -135,6 +140,7 @@ class Draw:
             weight=weight,
             some_zero=some_zero,
         )
+        table = table.assign(**self.market(table["price"]))
         table["end"] = self.times[np.minimum(np.arange(steps) + random.integers(6, size=steps), steps - 1)]
         if self.sometimes(0.15):
             table.loc[random.random(steps) < 0.05, "price"] = np.nan
@@ -142,6 +148,32 @@ class Draw:
             table = table.iloc[random.integers(steps // 4) : steps - random.integers(steps // 4)]
             return table.sample(frac=0.9, random_state=random)
         return table
+
+    def market(self, price):
+        """The columns that labels and trading rules may read."""
+        random, steps = self.random, len(price)
+        return {
+            "high": price * (1 + random.exponential(0.004, steps)),
+            "low": price / (1 + random.exponential(0.004, steps)),
+            "width": random.uniform(0.01, 0.02, steps),
+            "spread": random.uniform(1, 30, steps),
+            "side": random.choice([-1, 0, 1], steps, p=[0.45, 0.1, 0.45]),
+            "event": random.random(steps) < 0.7,
+            "member": (random.random(steps) < 0.05).cumsum() % 4 < 3,
+            "index": 100 + np.sin(np.arange(steps)),
+        }
+
+    def made_label(self):
+        self.horizon = self.horizon or 2
+        relative = {"relative_to": "cross_section"} if self.entities > 1 and self.sometimes(0.5) else {}
+        barriers = {"kind": "triple_barrier", "upper": 1, "lower": 1, "width": "width"}
+        barriers |= self.pick({}, {"high": "high", "low": "low"})
+        label = {
+            "regression": {"kind": "forward_return"} | relative,
+            "binary": self.pick({"kind": "direction"} | relative, barriers | {"side": "side"}),
+            "multiclass": barriers,
+        }[self.task]
+        return label | {"column": "price"} | self.pick({}, {"when": "event"})
 
     def background(self, steps):
         """What a naive forecast can find."""
@@ -172,6 +204,8 @@ class Draw:
 
     def classes(self, table):
         names = np.array(self.pick(*CLASSES[self.task]))
+        if self.label:
+            names = np.array([0, 1] if self.task == "binary" else [-1, 0, 1])
         rank = table["y"].rank(pct=True) ** self.pick(1, 1, 5)
         codes = np.minimum(rank * len(names), len(names) - 1).astype(int)
         # A stretch of one class: at the start some splits train on it alone, and later some test it alone.
@@ -246,14 +280,24 @@ class Draw:
         return [self.pick(*names) for _ in range(self.pick(1, 2, 3))]
 
     def trading(self):
+        dated = self.times.dtype.kind == "M"
+        ranking = ["long_short", {"top": 1}, {"top": "40%", "bottom": "20%"}] * (self.entities > 1)
+        holding = [{"hold": 1}, {"hold": None if self.horizon else 2}, {"rebalance": self.pick(2, 5)}]
+        holding += [self.pick({"hold": "1D"}, {"rebalance": "1D"}, {"rebalance": "1W"})] * dated
+        optional = {
+            "borrow_bps": self.pick(0, 0, 250, "spread"),
+            "target_volatility": self.sometimes(0.2) and "10%",
+            "periods_per_year": not dated and self.sometimes(0.7) and 100,
+            "side": ("side" in (self.label or ()) or self.sometimes(0.1)) and "side",
+            "benchmark": self.sometimes(0.2) and "index",
+        }
         return {
             "price": "price",
-            "position": self.pick(
-                "sign", "proportional", long_only, "long_short" if self.entities > 1 else "sign"
-            ),
-            "hold": self.pick(1, None if self.horizon else 2),
+            "position": self.pick("sign", "proportional", "long_only", long_only, *ranking),
             "lag": self.pick(0, 1, 1),
-            "cost_bps": self.pick(0, 2.5, 20),
+            "cost_bps": self.pick(0, 2.5, 20, "spread"),
+            **self.pick(*holding, *[{}] * 3 * bool(self.label)),
+            **{key: value for key, value in optional.items() if value},
         }
 
 

@@ -19,7 +19,7 @@ def check(run, compare):
     used = (tables["splits"][["train", "test", "purged", "embargoed"]].sum(axis=1)).max()
     labelled = labelled or max(used, summary["data"]["labelled"])
     compare.summary("data.labelled", labelled)
-    rows = labelled + summary["data"]["unlabelled"]
+    rows = labelled + summary["data"]["unlabelled"] + summary["data"].get("outside_universe", 0)
     compare.summary("rows", max(rows, summary["rows"]) if "sealed" in summary else rows)
 
     beside = set(run.predictions("winner")["row"])

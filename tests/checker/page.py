@@ -129,7 +129,9 @@ def _flags(run, figures):
         },
         "Trading": {
             "Sharpe #": [figures["trading.headline.value"]],
-            "costs of # bp": [Significant(figures["trading.cost_bps"], 6)],
+            "mean of # paths": [figures["paths"]],
+            "# bp a year": [Significant(figures["trading.borrow_bps"], 6)],
+            "costs of #(?: bp)?": [Significant(figures["trading.cost_bps"], 6)],
             "95% interval # to #": [figures["trading.headline.low"], figures["trading.headline.high"]],
             "shuffled #": [figures["shuffled.sharpe"]],
         },

@@ -1,11 +1,14 @@
 """The trading figures and the Sharpe tests, from the returns."""
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
-from checker.metrics import defined_mean, hedged, sharpe
+from checker import tear_sheet
+from checker.metrics import defined_mean, sharpe
 from checker.results import tested
+
+_OF_THE_WINNER = ["sharpe", "sortino", "hedged_sharpe", "total_return", "max_drawdown"]
+_OF_THE_WINNER += ["turnover", "hit_rate", "break_even_bps", "beta"]
 
 
 def check(run, compare):
@@ -13,26 +16,21 @@ def check(run, compare):
         return
     study, trials = run.summary["study"], run.summary["trials"]
     tried = run.summary["multiple_testing"]
-    rules = {"lag": 1, "cost_bps": 0, **study["trading"]}
-    rules["hold"] = rules.get("hold") or int(study["data"]["horizon"])
-    compare.summary("trading", {key: rules[key] for key in ("hold", "lag", "cost_bps")})
+    rules = _rules(study)
+    compare.summary("trading", rules)
     for name, table in run.tables.items():
         if name.endswith("returns"):
-            cost = table["turnover"] * rules["cost_bps"] / 1e4
-            compare.table(name, table, {"cost": cost, "net": table["gross"] - cost})
+            compare.table(name, table, _identities(table, rules, run.per_year))
     compare.summary("trading.headline", tested(run.evidence("headline", "net_sharpe")))
     if "shuffled" in run.summary:
         compare.summary("shuffled.sharpe", sharpe(run.returns("shuffled")["net"].to_numpy(), run.per_year))
 
     paths = dict(iter(run.returns("selected").groupby("path")))
-    figures = pd.DataFrame([_figures(returns, run.per_year) for returns in paths.values()])
-    compare.table("trading", run.tables["trading"], figures)
-    compare.summary("trading.winner", figures.mean().to_dict())
-    if "entities" in run.tables:
-        profit = run.returns("selected")["net"].sum() / len(paths)
-        compare.value("entities.parquet, all profit", run.tables["entities"]["profit"].sum(), profit)
+    figures = tear_sheet.check_paths(run, compare, "selected")
+    compare.summary("trading.winner", figures[_OF_THE_WINNER].mean().to_dict())
+    tear_sheet.check(run, compare)
 
-    median = figures["sharpe"].sort_values(kind="stable").index[(len(figures) - 1) // 2]
+    median = tear_sheet.median_path(figures)
     rivals = run.tables["candidates"]["net_sharpe"]
     own = [sharpe(net.to_numpy(), run.per_year) for _, net in run.returns("split").groupby("split")["net"]]
     compare.value("candidates.parquet net_sharpe", rivals[run.summary["selected"]], defined_mean(own))
@@ -45,22 +43,24 @@ def check(run, compare):
         compare.summary("trading", _sharpe_tests(net, run.per_year, rivals, trials, tried))
 
 
-def _figures(returns, per_year):
-    net, turnover = returns["net"].to_numpy(), returns["turnover"].to_numpy()
-    beta, rest = hedged(net, returns["market"].to_numpy())
-    equity = np.r_[1, (1 + net).clip(0).cumprod()]
-    figures = {
-        "sharpe": sharpe(net, per_year),
-        "sortino": net.mean() / np.sqrt(np.mean(net.clip(None, 0) ** 2) / per_year),
-        "hedged_sharpe": sharpe(rest, per_year) if rest.std() > 1e-9 * net.std() else np.nan,
-        "total_return": equity[-1] - 1,
-        "max_drawdown": (1 - equity / np.maximum.accumulate(equity)).max(),
-        "turnover": turnover.mean() * per_year,
-        "hit_rate": np.mean(net[returns["exposure"].shift() > 1e-12] > 0),
-        "break_even_bps": 1e4 * returns["gross"].sum() / turnover.sum(),
-        "beta": beta,
-    }
-    return {name: value if np.isfinite(value) else np.nan for name, value in figures.items()}
+def _rules(study):
+    rules = {"hold": None, "rebalance": None, "lag": 1, "cost_bps": 0, "borrow_bps": 0}
+    rules |= {key: value for key, value in study["trading"].items() if key in rules}
+    at_barriers = (study["data"].get("label") or {}).get("kind") == "triple_barrier"
+    if not (rules["hold"] or rules["rebalance"] or at_barriers):
+        rules["hold"] = study["data"]["horizon"]
+    return rules
+
+
+def _identities(table, rules, per_year):
+    """The folder does not hold a column of costs, so those are taken as they are."""
+    cost = table["cost"]
+    if not any(isinstance(rules[key], str) for key in ("cost_bps", "borrow_bps")):
+        short = (table["exposure"] - table["net_exposure"]) / 2
+        short = short.groupby([table[key] for key in table.filter(["path", "split", "window"])]).shift(fill_value=0)
+        cost = (table["turnover"] * rules["cost_bps"] + short * rules["borrow_bps"] / per_year) / 1e4
+        cost = cost.clip(upper=1 + table["gross"])
+    return {"cost": cost, "net": table["gross"] - cost, "gross": table["long"] + table["short"]}
 
 
 def _luckiest(trials):

@@ -99,6 +99,14 @@ def drawn(seed, position=None):
     return random, table, rules(random, position or RULES[seed % len(RULES)])
 
 
+def with_bars(random, table, within_bars):
+    """The table with highs, lows and events, and a label with barriers 5% away."""
+    high, low = np.exp(random.exponential(0.015, (2, len(table))))
+    table = table.assign(high=table["price"] * high, low=table["price"] / low, event=table["y"].notna())
+    label = {"kind": "triple_barrier", "column": "price", "upper": 0.05, "lower": 0.05, "when": "event"}
+    return table, label | ({"high": "high", "low": "low"} if within_bars else {})
+
+
 def holdings(result):
     """(times, entities)"""
     held = result.holdings.astype({"entity": str}).pivot(index="time", columns="entity", values="weight")

@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 import backfold as bf
 from account import Simulation
 from tables import scores
-from trading.markets import KINDS, RULES, drawn, holdings, market, pick, rules, trade
+from trading.markets import KINDS, RULES, drawn, holdings, market, pick, rules, trade, with_bars
 
 N = int(__import__("os").environ.get("N", 1))
 
@@ -93,6 +93,33 @@ def test_classes_trade_on_the_difference_of_two_probabilities(classes, named, lo
     chances = pd.DataFrame(model.predict_proba(table[["view"]]), columns=model.classes_)
     account, record = by_hand(table, trading, table.assign(prediction=chances[long] - chances[short])[tested])
     assert_close(result.returns.set_index("time"), account.returns[record].drop(columns="benchmark"))
+
+
+def barrier_exits(table, horizon, within_bars):
+    """For barriers 5% away. The label of a row that runs out of bars never ends."""
+    exits = {}
+    for _, rows in table.groupby("entity"):
+        bars = list(rows.itertuples())
+        for number, row in enumerate(bars):
+            upper, lower = row.price * 1.05, row.price * 0.95
+            for waited, bar in enumerate(bars[number + 1 : number + 1 + horizon], 1):
+                high, low = (bar.high, bar.low) if within_bars else (bar.price, bar.price)
+                touched = [max(upper, low)] * (high >= upper) + [min(lower, high)] * (low <= lower)
+                if touched or waited == horizon:
+                    price = row.price if len(touched) == 2 else touched[0] if touched else np.nan
+                    exits[row.Index] = bar.time, price if within_bars else np.nan
+                    break
+    return pd.DataFrame.from_dict(exits, "index", columns=["label_end", "exit_price"])
+
+
+@pytest.mark.parametrize("seed", range(N * 16))
+def test_barrier_exits_equal_the_account(seed):
+    random, table, trading = drawn(seed, pick(np.random.default_rng(seed), *RULES[:2], *RULES[3:]))
+    trading = {key: value for key, value in trading.items() if key not in ("hold", "rebalance")}
+    table, barriers = with_bars(random, table.dropna(subset="price"), within_bars=seed % 3 > 0)
+    models = {"rule": lambda rows: np.sign(rows["view"]).replace(0, 1).astype(int)}
+    result = trade(table.drop(columns="y"), trading, bf.Holdout("2W"), models, label=barriers, horizon=4)
+    assert_agrees(result, table.join(barrier_exits(table, 4, "high" in barriers)), trading)
 
 
 @pytest.mark.parametrize("seed", range(N * 18))

@@ -169,7 +169,7 @@ def test_memory_follows_the_rows_and_not_steps_times_entities():
         ({"target_volatility": 10}, "Write it as 10%"),
         ({"target_volatility": True}, "not True"),
         ({"rebalance": "1mo"}, "not both"),
-        ({"hold": None, "rebalance": "5Y"}, "No decision falls"),
+        ({"hold": None, "rebalance": 1000}, "No decision falls"),
     ],
 )
 def test_bad_input_is_refused(stocks, trading, message):

@@ -40,11 +40,15 @@ class Account:
         )
 
     @cached_property
-    def _early_gains(self) -> np.ndarray:
-        """What closing within a bar adds to the bars `early_bar`, in the units of `_values`."""
+    def _early_values(self) -> np.ndarray:
+        """Of the positions that close within a bar: their parts of `_values` at the bars `early_bar`."""
         schedule, bar = self.schedule, self.schedule.early_bar
         held = self.positions[schedule.early] * self.factor[schedule.bar_step[schedule.anchor[bar]]]
-        return held * (schedule.growth[bar] * schedule.early_return)[:, None]
+        return held * schedule.growth[bar, None]
+
+    @property
+    def _early_gains(self) -> np.ndarray:
+        return self._early_values * self.schedule.early_return[:, None]
 
     @cached_property
     def gross(self) -> np.ndarray:
@@ -81,11 +85,15 @@ class Account:
         """(bars, candidates): the distance from the drifted weight to the target."""
         schedule = self.schedule
         drifted = self._values * ((1 + schedule.next_return) * schedule.carries)[:, None]
-        np.add.at(drifted, schedule.early_bar, self._early_gains)
-        drifted *= self._rebased(schedule.pairs[1], schedule.pairs[0]).take(schedule.pair, axis=0)
+        bar, rebased = schedule.early_bar, self._rebased(schedule.pairs[1], schedule.pairs[0])
+        left = self._early_values * (1 + schedule.next_return[bar, None])
+        np.subtract.at(drifted, bar, left)
+        drifted *= rebased.take(schedule.pair, axis=0)
         traded = self.weights.copy()
         traded[1:] -= drifted[:-1]
         np.abs(traded, out=traded)
+        # A sale within the bar cannot be set against a purchase at its close.
+        np.add.at(traded, bar + 1, np.abs(left + self._early_gains) * rebased[schedule.pair[bar]])
         traded[(traded < _ROUNDING) | ~schedule.trades[:, None]] = 0
         return traded
 
