@@ -95,7 +95,6 @@ def drawn(seed, position=None):
     """Successive seeds cross every kind of market with every position rule."""
     random = np.random.default_rng(seed)
     table = market(random, KINDS[seed % len(KINDS)])
-    table["universe"] = True # TEMP
     return random, table, rules(random, position or RULES[seed % len(RULES)])
 
 
@@ -117,7 +116,7 @@ def trade(table, trading, cv=None, models=None, **keys):
     """Trades the column `view`, by default from the table's second step."""
     usual = {"time": "time", "entity": "entity", "target": "y", "horizon": 0, "checks": [], "workers": 0}
     usual |= {"baselines": "constant", "deploy": False, "trading": {"price": "price"} | trading}
-    if "universe" in table and not table["universe"].all() and 0: # TEMP
+    if "universe" in table and not table["universe"].all():
         usual["universe"] = "universe"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
