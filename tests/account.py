@@ -319,7 +319,7 @@ class Simulation:
             earning.append((name, count, now[name]))
             account.cash += count * (now[name] - before[name])
         gains = {name: count * (price - before[name]) for name, count, price in earning}
-        sides, sold = {name: "long" if count > 0 else "short" for name, count, _ in earning}, defaultdict(float)
+        sides, sold = {name: "short" if count < -1e-15 * start else "long" for name, count, _ in earning}, defaultdict(float)
         for position in exits:
             name, count, price = position.entity, account.lots[position], position.row["exit_price"]
             account.trade(name, account.shares[name] - count, price)

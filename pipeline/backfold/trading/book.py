@@ -46,7 +46,7 @@ class Book:
     def _columns(self) -> dict[str, np.ndarray]:
         account, schedule = self.account, self.account.schedule
         earned_at, weights = schedule.pairs[0, schedule.pair], account.weights
-        long = np.bincount(earned_at, (account.earned * (weights > 0))[:, 0], len(self.step))
+        long = np.bincount(earned_at, (account.earned * (weights >= 0))[:, 0], len(self.step))
         short = np.bincount(earned_at, (account.earned * (weights < 0))[:, 0], len(self.step))
         return {
             "gross": self.gross,
