@@ -140,7 +140,8 @@ class Simulation:
             holdings.append(self.account.weights(self.prices()))
         self.returns = pd.DataFrame(rows, index=self.times, dtype=float)
         self.holdings, self.profits = (
-            pd.DataFrame(one, self.times, sorted(self.entities), float).fillna(0) for one in (holdings, profits)
+            pd.DataFrame(one, self.times, sorted(self.entities), float).fillna(0)
+            for one in (holdings, profits)
         )
 
     def prices(self):
@@ -187,7 +188,6 @@ class Simulation:
         trading, lost = set(), set()
         for row in rows:
             entity = self.entities[row["entity"]]
-            entity.in_universe = row.get("universe", True)
             for key in ("cost_bps", "borrow_bps"):
                 if not math.isnan(rate := row.get(self.rules[key], self.rules[key])):
                     entity.rates[key] = rate
@@ -197,6 +197,7 @@ class Simulation:
             if math.isnan(row["price"]):
                 continue
             trading.add(row["entity"])
+            entity.in_universe = row.get("universe", True)
             if entity.priced_at >= 0:
                 entity.longest_gap = max(entity.longest_gap, self.step - entity.priced_at - 1)
             entity.price, entity.priced_at, entity.written_off = row["price"], self.step, False
@@ -307,7 +308,9 @@ class Simulation:
 
     def settle(self, account, targets, before, now, trading, lost, changed, borrow, exits):
         """One step's row, and each entity's part of its net return."""
-        row = dict.fromkeys(("gross", "cost", "net", "turnover", "exposure", "net_exposure", "long", "short"), 0)
+        row = dict.fromkeys(
+            ("gross", "cost", "net", "turnover", "exposure", "net_exposure", "long", "short"), 0
+        )
         if account.ruined:
             return row, {}
         start, profit, costs = account.value(before), defaultdict(float), defaultdict(float)
@@ -319,7 +322,10 @@ class Simulation:
             earning.append((name, count, now[name]))
             account.cash += count * (now[name] - before[name])
         gains = {name: count * (price - before[name]) for name, count, price in earning}
-        sides, sold = {name: "short" if count < -1e-15 * start else "long" for name, count, _ in earning}, defaultdict(float)
+        sides, sold = (
+            {name: "short" if count < -1e-15 * start else "long" for name, count, _ in earning},
+            defaultdict(float),
+        )
         for position in exits:
             name, count, price = position.entity, account.lots[position], position.row["exit_price"]
             account.trade(name, account.shares[name] - count, price)

@@ -11,7 +11,14 @@ TOLERANCE = 1e-9
 NOT_SCORES = {
     "settings": ["format", "study.*", "trading.periods_per_year", "data.directions.*"],
     "of the work done": ["seconds.*", "fits.reused", "ways.*"],
-    "of the input": ["data.unlabelled", "data.outside_universe", "data.steps", "data.entities", "data.classes.*", "*.label_steps"],
+    "of the input": [
+        "data.unlabelled",
+        "data.outside_universe",
+        "data.steps",
+        "data.entities",
+        "data.classes.*",
+        "*.label_steps",
+    ],
     "of earlier runs": ["history.*"],
     "of the saved model": ["model.format", "model.rows", "model.history_steps", "model.classes.*"],
 }
@@ -28,7 +35,12 @@ class Disagreement(NamedTuple):
 
 def missing(value):
     """JSON's null stands for whatever is not finite."""
-    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, Real) and not np.isfinite(value))
+    return (
+        value is None
+        or value is pd.NA
+        or value is pd.NaT
+        or (isinstance(value, Real) and not np.isfinite(value))
+    )
 
 
 def agree(said, recomputed):

@@ -33,7 +33,7 @@ def check(run, compare):
             if "baseline" in table:
                 result = name.removesuffix("baseline_predictions").rstrip("_") or "headline"
                 table = pd.concat([run.baseline(result, one) for one in table["baseline"].unique()])
-            elif "time" not in table:
+            elif "target" not in table:
                 table = table.assign(time=0, period=0, target=run.classes[0])
             rows = run.rows(table)
             compare.column(f"{name}.parquet signal", rows.signal, signal_of(rows.probability, run.directions))

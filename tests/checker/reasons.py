@@ -31,6 +31,7 @@ def phrases(run, figures):
             p(figures["multiple_testing.p_value"]),
         ],
         r"Trading costs are #": lambda: [run.summary["trading"]["cost_bps"]],
+        r"would vanish at # bp": lambda: [figures["trading.tear_sheet.strategy.break_even_bps"]],
         r"moved in time, p = #": lambda: [p(figures["permutation.p_value"])],
         rf"{_fall(run, figures)} \(p = #\)": lambda: [
             *filter(None, [figures["decay_test.lost"]]),

@@ -48,6 +48,8 @@ class Standing:
             due |= {"entity_mean"} if self.run.summary["data"]["entities"] > 1 else set()
         if self.metric == "net_sharpe":
             lean = sum(np.sign(rows.signal).sum() for rows in self.evidence.paths)
+            if (unlabelled := self.run.tables.get("headline_unlabelled_predictions")) is not None:
+                lean += np.sign(unlabelled.get("signal", unlabelled["prediction"])).sum()
             due.add("always_long" if lean >= 0 else "always_short")
         return due
 

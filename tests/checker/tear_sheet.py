@@ -43,7 +43,11 @@ def check(run, compare):
             own = said[(said["path"] == path) & (said["series"] == series)]
             compare.table("headline_drawdowns", own, _worst_drawdowns(rows[series], list(rows["time"])))
     if returns["time"].dtype.kind == "M":
-        keys = [returns["path"], returns["time"].dt.year.rename("year"), returns["time"].dt.month.rename("month")]
+        keys = [
+            returns["path"],
+            returns["time"].dt.year.rename("year"),
+            returns["time"].dt.month.rename("month"),
+        ]
         months = (1 + returns[["net", "benchmark"]]).clip(0).groupby(keys).prod() - 1
         compare.table("headline_months", run.tables["headline_months"], months.reset_index())
 
@@ -64,7 +68,9 @@ def _worst_drawdowns(returns, times):
             places = list(places)
             peak, trough, after = max(places[0] - 1, 0), max(places, key=depth.__getitem__), places[-1] + 1
             recovery = times[after] if after < len(times) else None
-            found.append((depth[trough], times[peak], times[trough], recovery, min(after, len(times) - 1) - peak))
+            found.append(
+                (depth[trough], times[peak], times[trough], recovery, min(after, len(times) - 1) - peak)
+            )
     found.sort(key=lambda one: -one[0])
     return pd.DataFrame(found[:5], columns=["depth", "peak", "trough", "recovery", "steps"], dtype=object)
 

@@ -57,7 +57,9 @@ def _identities(table, rules, per_year):
     cost = table["cost"]
     if not any(isinstance(rules[key], str) for key in ("cost_bps", "borrow_bps")):
         short = (table["exposure"] - table["net_exposure"]) / 2
-        short = short.groupby([table[key] for key in table.filter(["path", "split", "window"])]).shift(fill_value=0)
+        short = short.groupby([table[key] for key in table.filter(["path", "split", "window"])]).shift(
+            fill_value=0
+        )
         cost = (table["turnover"] * rules["cost_bps"] + short * rules["borrow_bps"] / per_year) / 1e4
         cost = cost.clip(upper=1 + table["gross"])
     return {"cost": cost, "net": table["gross"] - cost, "gross": table["long"] + table["short"]}

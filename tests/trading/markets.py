@@ -78,7 +78,12 @@ def market(random, kind, steps=70):
 
 
 def rules(random, position):
-    chosen = {"price": "price", "position": position, "lag": pick(random, 0, 1, 1, 2), "periods_per_year": 250}
+    chosen = {
+        "price": "price",
+        "position": position,
+        "lag": pick(random, 0, 1, 1, 2),
+        "periods_per_year": 250,
+    }
     holding = [("hold", span) for span in (1, 2, 7, "1D", "4D")] + [("rebalance", span) for span in (3, "1W")]
     optional = {
         "cost_bps": pick(random, 0, 12, "spread"),
@@ -120,6 +125,4 @@ def trade(table, trading, cv=None, models=None, **keys):
         usual["universe"] = "universe"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return bf.backtest(
-            table, models or {"view": {"column": "view"}}, cv or bf.Holdout(1), **usual | keys
-        )
+        return bf.backtest(table, models or {"view": {"column": "view"}}, cv or bf.Holdout(1), **usual | keys)

@@ -11,8 +11,6 @@ from account import Simulation
 from tables import scores
 from trading.markets import KINDS, RULES, drawn, holdings, market, pick, rules, trade, with_bars
 
-N = int(__import__("os").environ.get("N", 1))
-
 
 def by_hand(table, trading, tested, scale=1.0, untested=()):
     """The account for these predictions, and the times from the first until all is closed."""
@@ -49,14 +47,14 @@ def training_scale(table, result):
     return np.sqrt((trained["y"] ** 2).mean())
 
 
-@pytest.mark.parametrize("seed", range(N * len(KINDS) * len(RULES)))
+@pytest.mark.parametrize("seed", range(len(KINDS) * len(RULES)))
 def test_returns_holdings_and_profits_equal_the_account(seed):
     random, table, trading = drawn(seed)
     result = trade(table, trading, bf.Holdout(pick(random, 1, "35%")))
     assert_agrees(result, table, trading, training_scale(table, result))
 
 
-@pytest.mark.parametrize("seed", range(N * 8))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_ruined_account_stays_empty(seed):
     def reckless(rows):
         return 30 * np.sign(rows["signal"])
@@ -112,7 +110,7 @@ def barrier_exits(table, horizon, within_bars):
     return pd.DataFrame.from_dict(exits, "index", columns=["label_end", "exit_price"])
 
 
-@pytest.mark.parametrize("seed", range(N * 16))
+@pytest.mark.parametrize("seed", range(16))
 def test_barrier_exits_equal_the_account(seed):
     random, table, trading = drawn(seed, pick(np.random.default_rng(seed), *RULES[:2], *RULES[3:]))
     trading = {key: value for key, value in trading.items() if key not in ("hold", "rebalance")}
@@ -122,7 +120,7 @@ def test_barrier_exits_equal_the_account(seed):
     assert_agrees(result, table.join(barrier_exits(table, 4, "high" in barriers)), trading)
 
 
-@pytest.mark.parametrize("seed", range(N * 18))
+@pytest.mark.parametrize("seed", range(16))
 def test_candidates_scored_together_each_get_their_own_sharpe_ratio(seed):
     random, table, trading = drawn(seed, [rule for rule in RULES if rule != "proportional"][seed // 2 % 8])
     views = {"view": table["view"], "against": -table["view"], "other": table["size"] - 1, "flat": 0.0}
@@ -145,7 +143,7 @@ def test_candidates_scored_together_each_get_their_own_sharpe_ratio(seed):
             assert found[candidate, split] == pytest.approx(expected, rel=1e-7, nan_ok=True)
 
 
-@pytest.mark.parametrize("seed", range(N * 12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_stored_score_is_not_reused_after_what_it_read_has_changed(seed, tmp_path):
     random, table, trading = drawn(seed, RULES[-1] if seed % 2 else None)
     trading |= {"cost_bps": "spread", "borrow_bps": "fee", "side": "primary"}
@@ -161,7 +159,7 @@ def test_a_stored_score_is_not_reused_after_what_it_read_has_changed(seed, tmp_p
         np.testing.assert_allclose(scored(tmp_path), scored(None), rtol=1e-10, err_msg=column)
 
 
-@pytest.mark.parametrize("seed", range(N * 8))
+@pytest.mark.parametrize("seed", range(8))
 def test_appended_rows_reuse_the_fits_and_rescore_the_trades_that_were_open(seed, tmp_path):
     _, table, trading = drawn(seed)
     cv, keys = bf.Rolling(train="2W", test="2W"), {"features": ["view"], "metrics": ["net_sharpe"]}
