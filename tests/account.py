@@ -133,8 +133,9 @@ class Simulation:
         self.highest = {"cost_bps": 0, "borrow_bps": 0}
         self.index, self.busy, self.decided = math.nan, [], []
         rows, holdings, profits = [], [], []
-        for self.step, self.time in enumerate(self.times):
-            row, profit = self.advance(by_time[self.time])
+        for step, time in enumerate(self.times):
+            self.step, self.time = step, time
+            row, profit = self.advance(by_time[time])
             rows.append(row)
             profits.append(profit)
             holdings.append(self.account.weights(self.prices()))
