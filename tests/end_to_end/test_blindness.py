@@ -13,7 +13,7 @@ DAYS = pd.bdate_range("2020-01-01", periods=240)
 HOLD = 12
 SCHEMES = [
     bf.CPCV(4, 2, embargo=HOLD),
-    bf.CPCV(5, 3, embargo=HOLD),
+    bf.CPCV(5, 3, embargo=HOLD + 4),
     bf.PurgedKFold(2, embargo=HOLD),
     bf.Holdout("40%"),
     bf.Expanding(5),

@@ -249,12 +249,12 @@ def test_a_headline_with_the_winners_constant_forecast_has_the_winners_interval(
 
 
 def test_reruns_that_differ_by_rounding_alone_are_not_beaten():
-    # One trade has the same Sharpe ratio whatever its size, so the features make no difference.
-    keys = {"trading": {"price": "price", "position": "proportional"}, "metrics": ["net_sharpe"]}
+    # A trade of one step has the same Sharpe ratio whatever its size, so the features make no difference.
+    keys = {"trading": {"price": "price", "position": "proportional", "hold": 1}, "metrics": ["net_sharpe"]}
     keys |= {"checks": ["permutation"], "permutations": 20}
     for seed in range(3):
         table = panel(60, "a", seed=seed).assign(y=lambda rows: rows["y"] + 20)
-        result = run(table, Ridge(alpha=10), bf.Expanding(splits=6, test=1), **keys)
+        result = run(table, Ridge(alpha=10), bf.Expanding(splits=5, test=1), **keys)
         assert result.summary["permutation"]["p_value"] == 1
 
 

@@ -43,13 +43,13 @@ class Quantiles(Section):
     @classmethod
     def _count_or_share(cls, given: Any) -> Any:
         """A count becomes an int, and a share a float."""
-        size = _share(given)
+        size = int(share) if isinstance(share := _share(given), Integral) else share
         if (
             size is None
-            or (isinstance(size, Integral) and size > 0)
+            or (isinstance(size, int) and size > 0)
             or (isinstance(size, float) and 0 < size <= 1)
         ):
-            return int(size) if isinstance(size, Integral) else size
+            return size
         raise ValueError(f"give a count such as 10 or a share such as 20%, not {given!r}.")
 
     @model_validator(mode="after")
