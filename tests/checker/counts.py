@@ -19,7 +19,7 @@ def check(run, compare):
     used = (tables["splits"][["train", "test", "purged", "embargoed"]].sum(axis=1)).max()
     labelled = labelled or max(used, summary["data"]["labelled"])
     compare.summary("data.labelled", labelled)
-    rows = labelled + summary["data"]["unlabelled"]
+    rows = labelled + summary["data"]["unlabelled"] + summary["data"].get("outside_universe", 0)
     compare.summary("rows", max(rows, summary["rows"]) if "sealed" in summary else rows)
 
     beside = set(run.predictions("winner")["row"])
@@ -33,7 +33,7 @@ def check(run, compare):
             if "baseline" in table:
                 result = name.removesuffix("baseline_predictions").rstrip("_") or "headline"
                 table = pd.concat([run.baseline(result, one) for one in table["baseline"].unique()])
-            elif "time" not in table:
+            elif "target" not in table:
                 table = table.assign(time=0, period=0, target=run.classes[0])
             rows = run.rows(table)
             compare.column(f"{name}.parquet signal", rows.signal, signal_of(rows.probability, run.directions))

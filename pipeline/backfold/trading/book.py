@@ -46,7 +46,7 @@ class Book:
     def _columns(self) -> dict[str, np.ndarray]:
         account, schedule = self.account, self.account.schedule
         earned_at, weights = schedule.pairs[0, schedule.pair], account.weights
-        long = np.bincount(earned_at, (account.earned * (weights > 0))[:, 0], len(self.step))
+        long = np.bincount(earned_at, (account.earned * (weights >= 0))[:, 0], len(self.step))
         short = np.bincount(earned_at, (account.earned * (weights < 0))[:, 0], len(self.step))
         return {
             "gross": self.gross,
@@ -57,8 +57,8 @@ class Book:
             "net_exposure": account.held(weights)[:, 0],
             "market": self.market,
             "benchmark": self.universe.benchmark(self.step),
-            "long": long,
-            "short": short,
+            "long": long.astype(float),
+            "short": short.astype(float),
         }
 
     def by_step(self) -> dict[str, np.ndarray]:

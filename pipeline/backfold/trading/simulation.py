@@ -94,8 +94,8 @@ class Trader:
                 if not np.allclose(gross, 1, rtol=0, atol=1e-9):
                     gross = gross.take(opened, axis=1).T
                     shares = np.where(gross > 1e-12, shares / np.maximum(gross, 1e-12), equal)
-            open_sections = running(schedule.counts @ shares)
-            factor = np.divide(1, open_sections, out=np.zeros(open_sections.shape), where=open_sections > 0)
+            # Below 1, the last position to close would be given the whole account.
+            factor = 1 / np.maximum(running(schedule.counts @ shares), 1)
             account = Account(schedule, positions, np.broadcast_to(factor, (len(factor), len(weights))))
             if self.rules.target_volatility:
                 scaled = account.factor * leverage(account, self._market_volatility, self.rules)
@@ -211,6 +211,13 @@ def _hashes(columns: list[Any]) -> np.ndarray:
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
     if (rules := study.trading) is None:
         return None
+    if study.data.target in (rules.side, rules.cost_bps, rules.borrow_bps, *rules.columns):
+        raise InputError(
+            f"`trading` reads the target {study.data.target!r}, which is not known when a trade is decided. "
+            "Name a column that is."
+        )
+    if rules.side and table.trading_columns is not None and table.trading_columns[rules.side].isna().all():
+        raise InputError(f"The side {rules.side!r} is missing in every row. Name another column.")
     timeline, hold = table.timeline, rules.hold
     if not (hold or rules.rebalance or table.exits is not None):
         horizon = study.data.horizon
