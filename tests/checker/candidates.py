@@ -42,7 +42,8 @@ def check(run, compare):
         _nested(run, compare, by_split)
     if "null" in run.tables:
         null = run.tables["null"]["value"]
-        beaten = means[selected] - null > 1e-12 * abs(means[selected])
+        own = run.tables["scores"].query("candidate == @selected and metric == @run.metric")["value"]
+        beaten = means[selected] - null > 1e-12 * own.abs().max()
         p_value = (1 + len(null) - beaten.sum()) / (1 + len(null))
         compare.summary("permutation", {"observed": means[selected], "p_value": p_value, "reruns": len(null)})
     if "overfitting" in run.summary:

@@ -33,7 +33,8 @@ def effective_candidates(run):
     if len(scores) != len(shares):
         return count
     gains = scores.sub(selected.constant.influence[0] / shares, axis=0).replace([np.inf, -np.inf], np.nan)
-    gains = gains.loc[:, (gains.count() >= 20) & (gains.nunique() > 1)]
+    reach = (gains - gains.mean()).abs().max()
+    gains = gains.loc[:, (gains.count() >= 20) & (reach > 1e-5 * reach.max())]
     if gains.empty:
         return count
     centred = (gains - gains.mean()).fillna(0)

@@ -254,7 +254,7 @@ def test_reruns_that_differ_by_rounding_alone_are_not_beaten():
     keys |= {"checks": ["permutation"], "permutations": 20}
     for seed in range(3):
         table = panel(60, "a", seed=seed).assign(y=lambda rows: rows["y"] + 20)
-        result = run(table, Ridge(alpha=10), bf.Expanding(splits=5, test=1), **keys)
+        result = run(table, Ridge(alpha=10), bf.Expanding(splits=6, test=1), **keys)
         assert result.summary["permutation"]["p_value"] == 1
 
 

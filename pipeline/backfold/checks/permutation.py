@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.checks.base import Check, CheckResult
-from backfold.stats.scoreboard import defined_mean, merge_ties
+from backfold.stats.scoreboard import defined_mean
 from backfold.stats.verdict import FurtherTest
 from backfold.store.summary import Facts, Number
 
@@ -39,8 +39,9 @@ class Permutation(Check):
         ).run()
         means = defined_mean(reruns.scores[:, :, 0].reshape(len(shifts), len(folds), -1), axis=1)
         null, observed = np.fmax.reduce(means, axis=1), selection.scores.means()[selection.selected]
-        merged = merge_ties(np.r_[observed, null])
-        p_value = float(np.mean(~(merged < merged[0])))
+        # By the size of the splits' scores, since their mean may be 0 but for rounding.
+        rounding = 1e-12 * np.fmax.reduce(np.abs(selection.scores.scores[:, selection.selected, 0]))
+        p_value = float(np.mean(~(observed - np.r_[observed, null] > rounding)))
         test = FurtherTest("the search rerun with the features moved in time", p_value)
         facts = PermutationFacts(observed=observed, p_value=p_value, reruns=len(null))
         return CheckResult(facts, {"null": pd.DataFrame({"value": null})}, test)

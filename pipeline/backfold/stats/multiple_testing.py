@@ -89,7 +89,9 @@ def effective_number(scores: np.ndarray, variance: float | None = None) -> float
     """
     scores = np.where(np.isfinite(scores), scores, np.nan)
     centred = np.nan_to_num(scores - defined_mean(scores, axis=1)[:, None])
-    measured = (np.isfinite(scores).sum(axis=1) >= _FEWEST_PERIODS) & centred.any(axis=1)
+    # Period scores have single precision, and what that leaves of a constant has no correlation to measure.
+    reach = np.abs(centred).max(axis=1, initial=0)
+    measured = (np.isfinite(scores).sum(axis=1) >= _FEWEST_PERIODS) & (reach > 1e-5 * reach.max())
     count, level = float((~measured).sum()), LEVEL / len(scores)
     for start in range(0, measured.sum(), _MOST_COMPARED):
         part = centred[np.flatnonzero(measured)[start : start + _MOST_COMPARED]]
