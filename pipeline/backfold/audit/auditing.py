@@ -46,7 +46,7 @@ def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
 
 def cleared_features(plan: Plan) -> set[str]:
     data, price = plan.study.data, plan.study.trading and plan.study.trading.price
-    columns = [*(model.column for model in plan.study.models.values()), data.target, price]
+    columns = [*(model.column for model in plan.study.models.values()), data.target, price, data.universe]
     columns += data.label.known_columns if data.label else []
     empty = pd.DataFrame(columns=list(dict.fromkeys([*plan.table.features.names, *filter(None, columns)])))
     return {find_column(empty, name, "cleared") for name in data.cleared}

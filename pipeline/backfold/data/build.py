@@ -184,7 +184,7 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
     predicted = [name for role, name in roles.items() if role.startswith(_MODEL_COLUMN)]
     known = data.label.known_columns if data.label else []
     for name in data.cleared:
-        if name not in (data.target, roles.get("price"), *known):
+        if name not in (data.target, roles.get("price"), data.universe, *known):
             find_column(frame[list(dict.fromkeys(names + predicted))], name, "cleared")
     return names
 
