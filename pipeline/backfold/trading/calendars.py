@@ -8,6 +8,7 @@ import pandas as pd
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.study.spans import Span
+from backfold.trading.next_steps import TradingHours
 
 _A_MONDAY = pd.Timestamp("2001-01-01")
 
@@ -52,11 +53,7 @@ def period_ends(timeline: Timeline, period: Span) -> np.ndarray:
         raise InputError(
             f"`trading.rebalance` is the duration {period}, but the times are mere numbers. Give it in steps."
         )
-    wall = clock.wall(steps)
-    following = wall[-1] + (wall[1:] - wall[:-1]).median()
-    if (wall.day_of_week < 5).all() and following.day_of_week >= 5:
-        following += pd.offsets.BDay()
-    wall = wall.append(pd.DatetimeIndex([following]))
+    wall = clock.wall(np.r_[steps, TradingHours.of(timeline).after(timeline, 1)])
     if period.unit == "months":
         number = (12 * wall.year + wall.month - 1) // int(period.amount)
     else:
