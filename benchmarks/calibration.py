@@ -7,7 +7,7 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 from backfold.metrics.outcomes import DECISION_SCORE, VALUE
+from backfold.run.judging import forward_selection, judge
 from backfold.run.state import Run
-from backfold.run.steps import complete
+from backfold.run.steps import STEPS, reduce
 from backfold.study.spec import StudySpec
 from benchmarks.markets import FEATURES, SubsetRidge, delisting_market, market
 
@@ -128,9 +129,11 @@ def study_of(setting, split=None):
 
 
 def run(study, table):
-    """The run's summary, and the paths of its walk-forward procedure."""
-    summary = complete(finished := Run(study, data=table)).summary
-    return summary, (finished.results["walk_forward"].forward or finished.selection).headline
+    """The verdict, the decay and the paths of the walk-forward procedure, without the report's tables."""
+    with Run(study, data=table) as own:
+        for step in takewhile(lambda step: step.work is not reduce, STEPS):
+            step.work(own)
+        return *judge(own), (forward_selection(own) or own.selection).headline
 
 
 def newey_west_p(paths, setting):
@@ -160,11 +163,11 @@ def newey_west_p(paths, setting):
 def trial(setting, strength, seed):
     make = delisting_market if setting.delistings else market
     table = make(seed, entities=setting.entities, horizon=setting.horizon, strength=strength)
-    summary, forward = run(study_of(setting), table)
+    judged, decay, forward = run(study_of(setting), table)
     return {
-        "skill": summary["verdict"] == "skill",
-        "leak": summary["verdict"] == "leak_suspected",
-        "decay": bool(summary["decay"]),
+        "skill": judged.verdict == "skill",
+        "leak": judged.verdict == "leak_suspected",
+        "decay": bool(decay.found),
         "peer_p": newey_west_p(forward, setting),
     }
 

@@ -26,8 +26,8 @@ def alarms(metric, every, breaks, seed):
     for night in range(HISTORY, HISTORY + YEAR, every):
         known = table[:night].copy()
         known.loc[night - HORIZON :, "y"] = np.nan
-        nights.append(run(study, known)[0])
-    return any(night["decay"] for night in nights), any(night["decay_test"]["alarm"] for night in nights)
+        nights.append(run(study, known)[1])
+    return any(night.found for night in nights), any(night.alarm for night in nights)
 
 
 def main():

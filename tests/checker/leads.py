@@ -56,7 +56,7 @@ class Lead:
 
     @property
     def _is_plausible(self):
-        if self.key.startswith("always_") or is_loss(self.metric):
+        if self.key.startswith(("always_", "every_bet")) or is_loss(self.metric):
             return True
         rows = self.baseline.paths[0]
         said, seen = rows.prediction[:, None], rows.target[:, None]

@@ -50,7 +50,15 @@ class Standing:
             lean = sum(np.sign(rows.signal).sum() for rows in self.evidence.paths)
             if (unlabelled := self.run.tables.get("headline_unlabelled_predictions")) is not None:
                 lean += np.sign(unlabelled.get("signal", unlabelled["prediction"])).sum()
-            due.add("always_long" if lean >= 0 else "always_short")
+            rules = self.run.summary["study"]["trading"]
+            rule = rules.get("position")
+            if isinstance(rule, dict):
+                lean = bool(rule.get("top")) - bool(rule.get("bottom")) or None
+            lean = {"long_only": 1, "long_short": None}.get(str(rule), lean)
+            if rules.get("side"):
+                due.add("every_bet")
+            elif lean is not None:
+                due.add("always_long" if lean >= 0 else "always_short")
         return due
 
     def name(self, key):
@@ -116,6 +124,7 @@ _LABELS = {
     "last_value": "the last value",
     "always_long": "being always long",
     "always_short": "being always short",
+    "every_bet": "taking every bet",
 }
 _SEASONS = {
     "1D": "(?:the same time yesterday|the day before)",

@@ -15,6 +15,7 @@ _LABELS = {
     "last_value": "the last value",
     "always_long": "being always long",
     "always_short": "being always short",
+    "every_bet": "taking every bet",
 }
 
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
 from backfold.stats.inference import label_steps
 from backfold.study.secrets import public_study
@@ -25,7 +27,7 @@ def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None)
             **({"outside_universe": table.outside_universe} if plan.study.data.universe else {}),
             "steps": len(timeline.steps),
             "label_steps": label_steps(timeline),
-            "entities": len(timeline.entities),
+            "entities": 0 if timeline.entity is None else int(np.count_nonzero(np.bincount(timeline.entity))),
             "start": timeline.describe(timeline.time[0]),
             "end": timeline.describe(timeline.time[-1]),
             "features": table.features.names,

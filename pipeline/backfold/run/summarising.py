@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.drift import drift_table
-from backfold.audit.persistent_features import persistent_features
 from backfold.metrics.registry import TRADING_METRIC
 from backfold.report.baselines import baseline_facts, strongest_facts
 from backfold.report.reasons import fallback_notes, no_choice_note, reasons
-from backfold.run.correcting import multiple_testing
 from backfold.run.describing import describe
+from backfold.run.judging import forward_selection, judge
 from backfold.run.state import Run
 from backfold.splits.roles import role_table
 from backfold.stats.baselines.comparing import Comparison
-from backfold.stats.chronology import find_decay, skill_table
+from backfold.stats.chronology import skill_table
 from backfold.stats.evidence import Evidence
 from backfold.stats.factor import factor_tables
 from backfold.stats.multiple_testing import MultipleTesting
@@ -45,7 +44,7 @@ from backfold.stats.tables import (
     split_tables,
     unlabelled_tables,
 )
-from backfold.stats.verdict import Judgement, tested
+from backfold.stats.verdict import tested
 from backfold.store.run_folder import FORMAT, SavedRun, plain
 from backfold.store.summary import FitMethod, Summary, TradingFacts
 from backfold.study.secrets import hide_in_text
@@ -60,10 +59,12 @@ _WINNER_MEANS = [
 
 
 def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
-    plan, selection, scores, results = run.plan, run.selection, run.selection.scores, run.results.values()
+    plan, selection, scores, forward = run.plan, run.selection, run.selection.scores, forward_selection(run)
     standing, against = selection.standing, selection.winner_against(selection.strongest)
     tables, traded = _tables(plan, selection, against), None
-    tried = multiple_testing(run.entry, selection)
+    judged, decay = judge(run)
+    tried = judged.multiple_testing
+    assert tried is not None
     optional: dict[str, Any] = {}
     if plan.context.scorer.trader:
         traded = selection.traded(TRADING_METRIC)
@@ -78,20 +79,10 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     for name, result in run.results.items():
         tables |= result.tables
         optional |= {name: result.facts.as_dict()} if result.facts else {}
-    forward = next((result.forward for result in results if result.forward), None)
     if overfitting := _overfitting(
         scores if plan.folds.scheme.forward else forward.scores if forward else None
     ):
         optional["overfitting"] = overfitting
-    decay = find_decay([one.winner_against(selection.strongest) for one in (selection, forward) if one])
-    judged = Judgement(
-        headline=selection.headline_evidence,
-        leaking=any(finding.severity == "leak" for finding in run.findings),
-        further=[result.test for result in results if result.test],
-        persistent=[] if plan.folds.scheme.forward else persistent_features(plan.labelled.table),
-        forward=forward.headline_evidence if forward else None,
-        multiple_testing=tried,
-    )
     described, ranking = describe(plan, run.sweep.fallbacks), tables["candidates"]
     trading = TradingFacts.model_validate(plain(optional["trading"])) if "trading" in optional else None
     summary = {

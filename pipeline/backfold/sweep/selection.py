@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline, constant_position
+from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline, constant_positions
 from backfold.stats.baselines.comparing import BaselinePaths, Comparison, Standing, compare
 from backfold.stats.evidence import Evidence, weigh
 from backfold.stats.paths import Paths
@@ -72,7 +72,7 @@ class Selection:
         if not self.headline or metric == self.scores.metrics[0]:
             return self.standing
         evidence = weigh(self.headline, metric)
-        return compare(self.headline, evidence, [constant_position(self.headline)], self.baseline_paths)
+        return compare(self.headline, evidence, constant_positions(self.headline), self.baseline_paths)
 
     def evidence(self, paths: Paths) -> Evidence:
         """Against the constant alone."""

@@ -12,6 +12,7 @@ from backfold.stats.baselines.seasons import usual_seasons
 from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
 from backfold.study.spec import StudySpec
+from backfold.study.trading import Quantiles
 
 WINDOW = 28
 """The labels in a moving average: four whole weeks of daily ones."""
@@ -51,10 +52,20 @@ def built_in_baselines(study: StudySpec, naive: NaiveForecasts) -> list[PlannedB
     return list({one.baseline: one for one in (*automatic, *named)}.values())
 
 
-def constant_position(paths: Paths) -> PlannedBaseline:
-    """On the side that the model's signals take more often."""
-    long = sum(np.sign(outcomes.signal(forecast)).sum() for outcomes, forecast in paths) >= 0
-    return PlannedBaseline(Baseline("always_long" if long else "always_short"), "if_strong")
+def constant_positions(paths: Paths) -> list[PlannedBaseline]:
+    """The one that the rules can hold; of two, on the side that the model's signals take more often."""
+    assert paths.scorer.trader is not None
+    rules, name = paths.scorer.trader.rules, None
+    if rules.side:
+        name = "every_bet"
+    elif isinstance(rule := rules.position, Quantiles):
+        name = "always_short" if not rule.top else None if rule.bottom else "always_long"
+    elif rule == "long_only":
+        name = "always_long"
+    elif not rules.ranks:
+        lean = sum(np.sign(outcomes.signal(forecast)).sum() for outcomes, forecast in paths)
+        name = "always_long" if lean >= 0 else "always_short"
+    return [PlannedBaseline(Baseline(name), "if_strong")] if name else []
 
 
 def _automatic(naive: NaiveForecasts) -> Iterator[PlannedBaseline]:

@@ -16,7 +16,7 @@ from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
 from backfold.study.spans import Span
 
-POSITIONS = {"always_long": 1, "always_short": -1}
+POSITIONS = {"always_long": 1, "always_short": -1, "every_bet": 1}
 
 
 @dataclass(frozen=True, eq=False)
