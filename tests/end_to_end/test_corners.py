@@ -91,8 +91,9 @@ def test_steps_spent_waiting_for_a_label_count_in_the_returns():
     table["y"] = table["y"].where(table.index % 10 == 0)
     result = run(table, Ridge(), bf.PurgedKFold(2), trading={"price": "price", "lag": 0})
     position = np.sign(result.predictions.set_index("time")["prediction"]).reindex(table["t"], fill_value=0)
-    held = (position + position.shift(fill_value=0)) / 2
-    earned = (held.shift() * table.set_index("t")["price"].pct_change()).fillna(0)[:193]
+    before, moves = position.shift(fill_value=0), table.set_index("t")["price"].pct_change()
+    held = position + (before * (1 + moves) / (1 + before * moves)).fillna(0)
+    earned = (held.shift() * moves).fillna(0)[:193]
     assert result.returns["net"].to_numpy() == pytest.approx(earned.to_numpy())
     assert result.summary["trading"]["winner"]["sharpe"] == pytest.approx(
         earned.mean() / earned.std() * 252**0.5

@@ -285,7 +285,8 @@ def run_file(folder, case):
     assert ("model" in result.summary) == case.get("deploy", True), result.summary["notes"]
     if "model" in result.summary:
         members = result.summary["rows"] - result.summary["data"].get("outside_universe", 0)
-        assert len(result.predict(folder / case["data"]["path"])) == members
+        # A row outside the universe that is still held has a weight, but no prediction.
+        assert result.predict(folder / case["data"]["path"])["prediction"].count() == members
     return result
 
 

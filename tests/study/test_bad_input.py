@@ -87,7 +87,7 @@ def write(folder, changes=None, table=None):
             },
             "needs probabilities",
         ),
-        ({"trading.price": "price", "data.horizon": "2D"}, "`trading.hold` is required"),
+        ({"trading.price": "price", "data.horizon": 0}, "`trading.hold` is required"),
     ],
 )
 def test_a_fault_is_named(tmp_path, changes, message):

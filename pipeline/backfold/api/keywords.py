@@ -53,6 +53,7 @@ class StudyKeys(TypedDict, total=False):
     features: Sequence[str] | None
     weight: str | None
     half_life: Length | None
+    universe: str | None
     cleared: Sequence[str]
     read: Mapping[str, Any]
     name: str
