@@ -17,7 +17,7 @@ from backfold.stats.paths import Paths
 
 # Several baselines are tried, and one that counts by luck would cost a weak signal its verdict.
 STRICT_LEVEL = 0.0001
-# A model whose signals correlate so well with a baseline's all but repeats it.
+# A model whose signals or returns correlate so well with a baseline's all but repeats it.
 REPEATS = 0.8
 _ROUNDING = 1e-9
 
@@ -128,7 +128,14 @@ def _is_strong(planned: PlannedBaseline, paths: Paths, evidence: Evidence) -> bo
     if p_value < STRICT_LEVEL or p_value >= LEVEL:
         return p_value < LEVEL
     assert isinstance(paths, NaivePaths)
-    return planned.key in POSITIONS or evidence.metric.is_loss or _is_plausible(paths)
+    if planned.key in POSITIONS:
+        return _repeats(*(one.outcomes(0).trade(one.forecast(0)).net for one in (paths, paths.model)))
+    return evidence.metric.is_loss or _is_plausible(paths)
+
+
+def _repeats(baseline: np.ndarray, model: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(baseline, model)[0, 1] >= REPEATS)
 
 
 def _is_plausible(paths: NaivePaths) -> bool:
@@ -141,11 +148,7 @@ def _is_plausible(paths: NaivePaths) -> bool:
     level = np.average(true, axis=1, weights=outcomes.weight)[:, None]
     if outcomes.sums((level - true) ** 2 - (predicted - true) ** 2, WHOLE).sum() > 0:
         return True
-    with np.errstate(all="ignore"):
-        return (
-            np.corrcoef(outcomes.signal(forecast), outcomes.signal(paths.model.labelled.forecast(0)))[0, 1]
-            >= REPEATS
-        )
+    return _repeats(outcomes.signal(forecast), outcomes.signal(paths.model.forecast(0)))
 
 
 def _log_ratio_of_losses(model: Trace, baseline: Trace, metric: Metric) -> Trace | None:
