@@ -56,7 +56,10 @@ class Lead:
 
     @property
     def _is_plausible(self):
-        if self.key.startswith(("always_", "every_bet")) or is_loss(self.metric):
+        if self.key.startswith(("always_", "every_bet")):
+            nets = (one.paths[0].returns.net for one in (self.baseline, self.model))
+            return np.corrcoef(*nets)[0, 1] >= 0.8
+        if is_loss(self.metric):
             return True
         rows = self.baseline.paths[0]
         said, seen = rows.prediction[:, None], rows.target[:, None]
