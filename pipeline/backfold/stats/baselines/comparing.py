@@ -148,7 +148,7 @@ def _is_plausible(paths: NaivePaths) -> bool:
     level = np.average(true, axis=1, weights=outcomes.weight)[:, None]
     if outcomes.sums((level - true) ** 2 - (predicted - true) ** 2, WHOLE).sum() > 0:
         return True
-    return _repeats(outcomes.signal(forecast), outcomes.signal(paths.model.forecast(0)))
+    return _repeats(outcomes.signal(forecast), outcomes.signal(paths.model.labelled.forecast(0)))
 
 
 def _log_ratio_of_losses(model: Trace, baseline: Trace, metric: Metric) -> Trace | None:
