@@ -54,7 +54,10 @@ class Standing:
             rule = rules.get("position")
             if isinstance(rule, dict):
                 lean = bool(rule.get("top")) - bool(rule.get("bottom")) or None
-            lean = {"long_only": 1, "long_short": None}.get(str(rule), lean)
+            elif rule == "long_short":
+                lean = None
+            elif rule not in (None, "sign", "proportional"):
+                lean = self.run.tables["headline_returns"].query("path == 0")["net_exposure"].sum()
             if rules.get("side"):
                 due.add("every_bet")
             elif lean is not None:

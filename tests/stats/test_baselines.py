@@ -202,3 +202,18 @@ def test_a_baseline_that_the_data_cannot_have_is_refused_before_any_fit(times, b
 def test_a_named_model_that_fails_stops_the_run():
     with pytest.raises(bf.BackfoldError, match="The baseline old has a failed fit"):
         run_panel(panel(), {"old": Ridge(alpha=-1), "new": Ridge()}, baselines=["old"])
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({}, "always_short"),
+        ({"position": "long_only"}, "always_long"),
+        ({"position": lambda rows: rows["signal"].clip(lower=0)}, "always_long"),
+        ({"side": "x"}, "every_bet"),
+    ],
+)
+def test_the_constant_position_is_one_that_the_rules_can_hold(rules, expected):
+    table = rising(0, 1).assign(y=lambda rows: rows["y"] - 0.006)
+    summary = run(table, ["x"], trading={"price": "price", **rules}, metrics=["net_sharpe"])
+    assert expected in [one["key"] for one in summary["baselines"]]

@@ -62,6 +62,10 @@ def constant_positions(paths: Paths) -> list[PlannedBaseline]:
         name = "always_short" if not rule.top else None if rule.bottom else "always_long"
     elif rule == "long_only":
         name = "always_long"
+    elif callable(rule):
+        # A function may hold one side whatever the signals say.
+        exposure = paths.outcomes(0).trade(paths.forecast(0)).by_step()["net_exposure"]
+        name = "always_long" if exposure.sum() >= 0 else "always_short"
     elif not rules.ranks:
         lean = sum(np.sign(outcomes.signal(forecast)).sum() for outcomes, forecast in paths)
         name = "always_long" if lean >= 0 else "always_short"
