@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
