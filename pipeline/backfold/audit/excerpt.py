@@ -7,6 +7,7 @@ import numpy as np
 
 from backfold.audit.stretch import Stretch
 from backfold.data.table import Table
+from backfold.data.timeline import stable_order
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 20_000, 500, 1_000_000
 _ROWS_OF_A_RARE_CLASS = 200
@@ -59,8 +60,7 @@ class Excerpt:
         """Every row, by entity and then time."""
         if (entity := self.table.timeline.entity) is None:
             return np.arange(len(self.table))
-        # NumPy sorts narrow integers in linear time.
-        return np.argsort(entity.astype(np.min_scalar_type(entity.max())), kind="stable")
+        return stable_order(entity)
 
     @cached_property
     def stretch(self) -> Stretch:

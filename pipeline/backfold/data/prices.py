@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, stable_order
 from backfold.errors import InputError
 
 
@@ -38,7 +38,7 @@ class Prices:
         twice = np.r_[False, (rows.step[1:] == rows.step[:-1]) & (entity[1:] == entity[:-1])]
         fix = "Trading needs one row per time and entity: set `data.entity`, or drop the duplicates."
         _refuse(f"The price {name!r} is given twice", twice, rows, fix)
-        order = np.argsort(entity.astype(np.min_scalar_type(entity.max())), kind="stable")
+        order = stable_order(entity)
         order = order[~np.isnan(price[order])]
         rates = {key: _rates(columns[key], rows, entity)[order] for key in columns if key.endswith("_bps")}
         return cls(

@@ -262,3 +262,8 @@ def distinct(ordered: np.ndarray) -> np.ndarray:
 def run_starts(ordered: np.ndarray) -> np.ndarray:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
+
+
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """Sorts codes, such as entities', and keeps equal ones in order. Narrow integers take linear time."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts
+from backfold.data.timeline import run_starts, stable_order
 from backfold.metrics.outcomes import Outcomes
 from backfold.stats.inference import label_steps
 from backfold.stats.paths import Paths
@@ -31,7 +31,7 @@ def factor_tables(paths: Paths, horizon: Span | None) -> dict[str, pd.DataFrame]
     times = timeline.clock.times(timeline.steps[outcomes.step[factor.starts]])
     in_steps = horizon and not horizon.is_duration
     own = horizon.count(len(timeline.steps)) if horizon and in_steps else int(label_steps(timeline))
-    by_entity = np.argsort(outcomes.entity.astype(np.min_scalar_type(len(timeline.entities))), kind="stable")
+    by_entity = stable_order(outcomes.entity)
     if trader:
         following = _forward_returns(paths, trader.market, outcomes, by_entity, sorted({*_HORIZONS, own}))
     else:

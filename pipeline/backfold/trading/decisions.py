@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.data.timeline import distinct
+from backfold.data.timeline import distinct, stable_order
 from backfold.errors import InputError
 from backfold.study.trading import Trading
 from backfold.trading.calendars import period_ends
@@ -59,7 +59,7 @@ class Decisions:
         """For each row: its entity's latest price, and the step until which that stands; 0 if none does."""
         prices, step = self.market.prices, self.table.timeline.step
         # In the prices' own order the search stays in cache.
-        order = np.argsort(self.entity.astype(np.min_scalar_type(self.entity.max())), kind="stable")
+        order = stable_order(self.entity)
         latest = np.empty(len(step), np.intp)
         latest[order] = prices.after(step[order], self.entity[order]) - 1
         until = self.market.until[latest]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from backfold.data.timeline import distinct
+from backfold.data.timeline import distinct, stable_order
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
 
@@ -87,7 +87,7 @@ class Schedule:
         # By entity, like the bars.
         kept = np.flatnonzero(life.opens)
         entity = decisions.entity[own[kept]]
-        kept = kept[np.argsort(entity.astype(np.min_scalar_type(len(timeline.entities))), kind="stable")]
+        kept = kept[stable_order(entity)]
         entry, exit = life.entry[kept], life.exit[kept]
         covered = _covered(entry, np.minimum(exit, market.last[entry]) + 1)
         bar = covered.index(timeline)

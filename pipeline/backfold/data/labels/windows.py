@@ -9,7 +9,7 @@ import pandas as pd
 
 from backfold.data.gaps import write_off_steps
 from backfold.data.months import MonthlyDates
-from backfold.data.timeline import Timeline, run_starts
+from backfold.data.timeline import Timeline, run_starts, stable_order
 from backfold.study.spans import Span
 
 # No weekend or holiday lasts so long, and rows that come at random are seldom so far apart.
@@ -145,8 +145,7 @@ class Windows:
 def by_entity(timeline: Timeline) -> np.ndarray:
     if (entity := timeline.entity) is None:
         return np.arange(len(timeline))
-    # NumPy sorts narrow integers in linear time.
-    return np.argsort(entity.astype(np.min_scalar_type(entity.max())), kind="stable")
+    return stable_order(entity)
 
 
 def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, horizon: Span) -> np.ndarray:

@@ -9,7 +9,7 @@ from pandas.api.indexers import BaseIndexer
 from scipy import fft
 
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts
+from backfold.data.timeline import run_starts, stable_order
 from backfold.study.spans import Span
 from backfold.study.spec import Data
 
@@ -20,7 +20,7 @@ _REPEATS = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Ended:
-    """A row may read the labels at `order[first:stop]`, which are in the order of their ends."""
+    """The labels by group and then by their ends. A row may read its group's up to `latest`."""
 
     order: np.ndarray
     group_start: np.ndarray
@@ -119,8 +119,7 @@ def _ended(order: np.ndarray, group: np.ndarray, step: np.ndarray, known: np.nda
 
 
 def _sorted_by(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
-    # NumPy sorts codes of up to 16 bits in linear time.
-    return order[np.argsort(codes.astype(np.min_scalar_type(codes.max()))[order], kind="stable")]
+    return order[stable_order(codes[order])]
 
 
 def _repeated_lag(table: Table) -> int | None:
