@@ -89,7 +89,7 @@ def test_sizes_are_still_shared(name):
     shared, alone = (
         run_payments(payments(2000), MODELS[name](), grid=grid, sharing=on) for on in (True, False)
     )
-    assert "sizes" in str(shared.summary["ways"])
+    assert ("sizes" if name == "histogram" else "bins") in str(shared.summary["ways"])
     assert (scores(shared) == scores(alone)).all()
 
 

@@ -17,7 +17,7 @@ from backfold.store.fingerprint import Fingerprints
 from backfold.study.estimators import parts, steps_of
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
-_THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
+THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def _single_threaded(estimator: Any) -> Any:
 
 
 def _thread_counts(part: Any) -> list[str]:
-    asked = [name for name in _THREAD_COUNTS if getattr(part, name, None) not in (None, 1)]
+    asked = [name for name in THREAD_COUNTS if getattr(part, name, None) not in (None, 1)]
     # Left unset, LightGBM takes every core.
     if is_a(part, "LGBMModel"):
         asked.append("n_jobs")

@@ -6,18 +6,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from backfold.data.table import Table
+from backfold.fitting.fast_paths.bins import BinsPath
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
 from backfold.fitting.fast_paths.elastic import ElasticNetPath
 from backfold.fitting.fast_paths.interface import Declined, FastPath
+from backfold.fitting.fast_paths.lightgbm_bins import LightGBMPath
 from backfold.fitting.fast_paths.logistic import LogisticPath
 from backfold.fitting.fast_paths.precomputed import PRECOMPUTED, Precomputed
 from backfold.fitting.fast_paths.ridge import RidgePath
-from backfold.fitting.fast_paths.sizes import SizesPath
+from backfold.fitting.fast_paths.sizes import SIZES
 from backfold.fitting.fast_paths.trees import TreesPath
+from backfold.fitting.fast_paths.xgboost_bins import XGBoostPath
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.store.fingerprint import Fingerprints
 
-FAST_PATHS: tuple[FastPath, ...] = (RidgePath(), ElasticNetPath(), LogisticPath(), SizesPath(), TreesPath())
+FAST_PATHS: tuple[FastPath, ...] = (
+    *(RidgePath(), ElasticNetPath(), LogisticPath()),
+    *(LightGBMPath(), XGBoostPath(), SIZES, TreesPath()),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +73,32 @@ def _fitted_families(estimators: dict[int, Any], table: Table, sharing: bool) ->
     found: dict[tuple[FastPath, Hashable], Family] = {}
     choices = [_choose(spec, table) for spec in specs]
     sizes = Counter(choice[:2] for choice in choices)
-    for number, spec, (fast_path, key, reason) in zip(estimators, specs, choices, strict=True):
-        if isinstance(fast_path, SizesPath) and sizes[fast_path, key] == 1:
-            fast_path, reason = CLONE_AND_FIT, "no other candidate differs from it in size alone"
+    for number, spec, (fast_path, key, declined) in zip(estimators, specs, choices, strict=True):
+        if fast_path is SIZES and sizes[fast_path, key] == 1:
+            fast_path, declined = (
+                CLONE_AND_FIT,
+                declined or "no other candidate differs from it in size alone",
+            )
+        reason = declined if fast_path is CLONE_AND_FIT and declined else fast_path.reason
         if fast_path is CLONE_AND_FIT and spec.transformers and uses[spec.keys[0]] > 1:
             reason += "; the steps that candidates have in common are fitted once"
         found.setdefault((fast_path, key), Family(fast_path, {}, reason)).specs[number] = spec
     first_met = {key: position for position, key in enumerate(uses)}
-    return tuple(sorted(found.values(), key=lambda family: [first_met[key] for key in family.keys]))
+    families = _by_binning(list(found.values()))
+    return tuple(sorted(families, key=lambda family: [first_met[key] for key in family.keys]))
+
+
+def _by_binning(families: list[Family]) -> list[Family]:
+    """Moves each booster up to the first one that bins alike."""
+    first_met: dict[Hashable, int] = {}
+    places: dict[Family, tuple[int, float]] = {}
+    for position, family in enumerate(families):
+        path, spec = family.fast_path, family.specs[family.members[0]]
+        if isinstance(path, BinsPath):
+            places[family] = first_met.setdefault(path.key(spec), position), path.rank(spec.model)
+        else:
+            places[family] = position, 0
+    return sorted(families, key=places.__getitem__)
 
 
 def forks(families: Sequence[Family]) -> frozenset[bytes]:
@@ -90,11 +114,12 @@ def forks(families: Sequence[Family]) -> frozenset[bytes]:
 
 
 def _choose(spec: PipelineSpec, table: Table) -> tuple[FastPath, Hashable, str]:
-    reason = CLONE_AND_FIT.reason
+    """The fast path, the family's key, and why those before it declined, if any did."""
+    causes: dict[str, None] = {}
     for fast_path in FAST_PATHS:
         try:
             if (key := fast_path.family(spec, table)) is not None:
-                return fast_path, key, fast_path.reason
+                return fast_path, key, "; ".join(causes)
         except Declined as declined:
-            reason = str(declined)
-    return CLONE_AND_FIT, CLONE_AND_FIT.family(spec, table), reason
+            causes[str(declined)] = None
+    return CLONE_AND_FIT, CLONE_AND_FIT.family(spec, table), "; ".join(causes)

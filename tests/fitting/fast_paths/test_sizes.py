@@ -10,6 +10,7 @@ from xgboost import XGBClassifier, XGBRegressor
 from differential import answered, assert_agrees, data, fast_paths, planned, swept
 
 QUIET = {"verbose": -1, "n_jobs": 1}
+NO_BINS = QUIET | {"cegb_tradeoff": 0.5}
 SAME_MODEL = [
     ensemble.HistGradientBoostingRegressor(max_features=0.5),
     ensemble.HistGradientBoostingRegressor(loss="quantile", quantile=0.3),
@@ -25,6 +26,8 @@ SAME_MODEL = [
     LGBMClassifier(**QUIET),
     XGBRegressor(subsample=0.6, colsample_bytree=0.6, num_parallel_tree=2),
     XGBClassifier(),
+    LGBMClassifier(**NO_BINS),
+    XGBRegressor(tree_method="exact"),
 ]
 
 
@@ -81,12 +84,12 @@ class Trimmed(ensemble.RandomForestRegressor):
     ("model", "why"),
     [
         (Trimmed(), "subclass"),
-        (LGBMRegressor(boosting_type="dart", **QUIET), "dart"),
-        (LGBMRegressor(num_iterations=5, **QUIET), "`num_iterations`"),
-        (LGBMRegressor(early_stopping_rounds=2, **QUIET), "early stopping"),
-        (XGBRegressor(booster="dart"), "dart"),
+        (LGBMRegressor(boosting_type="dart", **NO_BINS), "dart"),
+        (LGBMRegressor(num_iterations=5, **NO_BINS), "`num_iterations`"),
+        (LGBMRegressor(early_stopping_rounds=2, **NO_BINS), "early stopping"),
+        (XGBRegressor(booster="dart", tree_method="exact"), "dart"),
         (XGBRegressor(booster="gblinear"), "gblinear"),
-        (XGBRegressor(early_stopping_rounds=2), "early stopping"),
+        (XGBRegressor(early_stopping_rounds=2, tree_method="exact"), "early stopping"),
         (ensemble.RandomForestRegressor(max_depth=-3), "invalid"),
     ],
 )

@@ -9,6 +9,7 @@ import numpy as np
 from backfold.data.table import Table
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
+from backfold.fitting.traits import LIBRARIES
 from backfold.private_apis import is_valid
 
 
@@ -43,6 +44,13 @@ def is_exactly(model: Any, *kinds: type) -> bool:
     if kind not in kinds and isinstance(model, kinds) and not kind.__module__.startswith("sklearn."):
         raise Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
     return kind in kinds
+
+
+def check_not_subclass(model: Any, names: Collection[str]) -> None:
+    """For an instance of the classes so named, which spares importing their library."""
+    kind = type(model)
+    if kind.__name__ not in names or not kind.__module__.startswith(LIBRARIES):
+        raise Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
 
 
 def check_params(model: Any, understood: Collection[str]) -> None:

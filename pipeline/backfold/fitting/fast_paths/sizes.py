@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from backfold.data.table import Table
-from backfold.fitting.fast_paths.interface import Declined, check_valid
+from backfold.fitting.fast_paths.interface import Declined, check_not_subclass, check_valid
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with, margin_forecast
 from backfold.fitting.training import clone_and_fit
-from backfold.fitting.traits import LIBRARIES, for_both_tasks, is_a, stopper
+from backfold.fitting.traits import for_both_tasks, is_a, stopper
 from backfold.store.fingerprint import Fingerprints
 
 # By name, so that no library is imported for a study that does not use it.
@@ -25,7 +25,7 @@ _KINDS = {
     **dict.fromkeys(for_both_tasks("LGBM"), "lightgbm"),
     **dict.fromkeys(for_both_tasks("XGB"), "xgboost"),
 }
-_OTHER_SIZES = (
+OTHER_SIZES = (
     *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),
     *("nrounds", "num_boost_round", "max_iter"),
 )
@@ -43,10 +43,10 @@ class SizesPath:
         model, name = spec.model, type(spec.model).__name__
         if not is_a(model, *_KINDS):
             return None
-        if name not in _KINDS or not type(model).__module__.startswith(LIBRARIES):
-            raise Declined(f"{name} is a subclass, which may fit in its own way")
+        check_not_subclass(model, _KINDS)
         params = model.get_params(deep=False)
-        size = params.pop(_size_name(model))
+        del params[_size_name(model)]
+        size = size_of(model)
         if not (isinstance(size, int | np.integer) and size > 0):
             raise Declined(f"`{_size_name(model)}` is not a positive whole number")
         if _KINDS[name] in ("lightgbm", "xgboost"):
@@ -57,7 +57,7 @@ class SizesPath:
         return spec.keys, spec.named, name, Fingerprints(code=False).of((params, code))
 
     def forecasts(self, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[np.ndarray]:
-        sizes = [getattr(spec.model, _size_name(spec.model)) for spec in specs]
+        sizes = [size_of(spec.model) for spec in specs]
         largest, classes = specs[sizes.index(max(sizes))], fold_data.table.classes
         transformed = fold_data.transformed(largest.transformers, largest.named)
         model = clone_and_fit(largest.model, transformed.sample)
@@ -66,6 +66,13 @@ class SizesPath:
             return list(_staged(model, kind, sizes, transformed.test, classes))
         test, timeline = transformed.test, fold_data.test_timeline
         return [forecast_with(_first(model, kind, size), test, classes, timeline) for size in sizes]
+
+
+SIZES = SizesPath()
+
+
+def size_of(model: Any) -> int:
+    return model.get_num_boosting_rounds() if is_a(model, "XGBModel") else getattr(model, _size_name(model))
 
 
 def _size_name(model: Any) -> str:
@@ -82,7 +89,7 @@ def _check_booster(model: Any, params: dict[str, Any]) -> None:
     for name in _BOOSTERS:
         if params.get(name) not in _ADDITIVE:
             raise Declined(f"with `{name}` {params[name]}, later rounds change what earlier ones gave")
-    for name in (*_OTHER_SIZES, *_OUT_OF_ORDER):
+    for name in (*OTHER_SIZES, *_OUT_OF_ORDER):
         if params.get(name) is not None:
             raise Declined(f"`{name}` is set, so a smaller model need not be the start of a larger one")
 

@@ -24,7 +24,7 @@ _DEFAULT_TAIL = 0.1
 
 def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
     """`kind` is what `traits.stopper` says."""
-    if parts := _head_and_tail(estimator, sample):
+    if parts := head_and_tail(estimator, sample):
         _FITTERS[kind](estimator, *parts)
         return
     warnings.warn(
@@ -36,7 +36,8 @@ def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
         _fit(estimator, sample)
 
 
-def _head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
+def head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
+    """The rows to train on and those to validate on. None if either would be too few."""
     size = getattr(estimator, "validation_fraction", _DEFAULT_TAIL)
     try:
         head, tail = map(sample.take, purged_tail(sample, size))
