@@ -1,1 +1,1 @@
-"""Measurements for the docs. `python -m benchmarks` times the sweep against its peers."""
+"""Measurements for the docs. `python -m benchmarks` times whole commands against their peers."""

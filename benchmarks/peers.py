@@ -1,31 +1,28 @@
 """Runs one peer on a prepared folder, in a process of its own: `python -m benchmarks.peers PEER FOLDER`.
 
-It is handed the splits ready made, and its workers are warm before its sweep is timed.
+It reads the study's table, is handed the splits ready made, scores the candidates on every core, and
+refits the best. It imports only what it needs, and saves its scores as (candidates, splits).
 """
 
 import importlib
 import json
 import pickle
 import sys
-import time
 import warnings
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from sklearn import linear_model, model_selection
+from joblib import Parallel, cpu_count, delayed
+from sklearn import model_selection
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from benchmarks.workloads import WORKERS
-
-Splits = list[tuple[np.ndarray, np.ndarray]]
+SCORES, SPLITS = "peer.npy", "splits.pickle"
+WORKERS = cpu_count()
+_PARTS_A_WORKER = 16
 
 
 class Task:
@@ -33,13 +30,16 @@ class Task:
         study = json.loads((folder / "study.yaml").read_text())
         frame = pd.read_parquet(folder / "data.parquet")
         self.X, self.y = np.ascontiguousarray(frame.drop(columns=["time", "y"])), frame["y"].to_numpy()
-        self.splits, self.inner = pickle.loads((folder / "splits.pickle").read_bytes())
+        self.splits, self.inner = pickle.loads((folder / SPLITS).read_bytes())
         self.metric, model = study["metrics"][0], study["models"]["model"]
         steps = [_build(step) for step in model["steps"]]
         self.estimator, self.grid = make_pipeline(*steps), model["grid"]
         self.own_grid = {name.partition("__")[2]: values for name, values in self.grid.items()}
         if len(steps) == 1:
             self.estimator, self.grid = steps[0], self.own_grid
+
+    def candidates(self) -> list[Any]:
+        return [clone(self.estimator).set_params(**one) for one in model_selection.ParameterGrid(self.grid)]
 
     def scaled_once(self) -> np.ndarray:
         """The `...CV` estimators cannot scale within each fold, which spares them that work."""
@@ -48,94 +48,111 @@ class Task:
 
 def _build(step: dict[str, Any]) -> Any:
     module, _, name = step["class"].rpartition(".")
-    return getattr(importlib.import_module(module), name)(**step.get("params", {}))
+    return getattr(importlib.import_module(module), name)(**step["params"])
 
 
-def search(kind: Any, task: Task) -> np.ndarray:
-    """(candidates, splits); when nested, each split's inner winner is the one candidate."""
-
-    def scores(splits: Splits) -> np.ndarray:
-        options = {"scoring": task.metric, "n_jobs": WORKERS, "refit": False, "return_train_score": False}
-        results = kind(task.estimator, task.grid, cv=splits, **options).fit(task.X, task.y).cv_results_
-        return np.column_stack([results[f"split{split}_test_score"] for split in range(len(splits))])
-
-    if not task.inner:
-        return scores(task.splits)
-    points = list(model_selection.ParameterGrid(task.grid))
-    winners = [points[scores(splits).mean(axis=1).argmax()] for splits in task.inner]
-    refits = map(
-        partial(delayed(_timed_fit), task.estimator, task.metric, task.X, task.y), winners, task.splits
-    )
-    return np.array([[score for score, _ in Parallel(WORKERS)(refits)]])
+def grid_search(task: Task, kind: Any = model_selection.GridSearchCV) -> np.ndarray:
+    options = {"cv": task.splits, "scoring": task.metric, "n_jobs": WORKERS, "return_train_score": False}
+    results = kind(task.estimator, task.grid, **options).fit(task.X, task.y).cv_results_
+    return np.column_stack([results[f"split{split}_test_score"] for split in range(len(task.splits))])
 
 
-def _timed_fit(estimator: Any, metric: str, X: Any, y: Any, point: Any, split: Any) -> tuple[float, float]:
-    """The score, and the seconds of `fit` alone."""
-    (train, test), model = split, clone(estimator).set_params(**point)
-    rows, began = (X[train], y[train]), time.perf_counter()
-    model.fit(*rows)
-    seconds = time.perf_counter() - began
-    return get_scorer(metric)(model, X[test], y[test]), seconds
+def dask_ml(task: Task) -> np.ndarray:
+    from dask_ml.model_selection import GridSearchCV
+
+    # Its jobs are threads, which would otherwise crowd each other.
+    with threadpool_limits(1):
+        return grid_search(task, GridSearchCV)
 
 
-def bare_fits(task: Task) -> tuple[np.ndarray, float]:
-    """With the time inside `fit`, shared evenly among the workers: no sweep of these fits can be quicker."""
-    fit = partial(delayed(_timed_fit), task.estimator, task.metric, task.X, task.y)
-    points = model_selection.ParameterGrid(task.grid)
-    scores, seconds = np.array(
-        Parallel(WORKERS)(fit(point, split) for point in points for split in task.splits)
-    ).T
-    return scores.reshape(len(points), -1), seconds.sum() / WORKERS
+def _scores(X: np.ndarray, y: np.ndarray, models: list[Any], split: Any) -> list[float]:
+    """Negative mean squared errors, without the cost of a scorer. The models are fitted in place."""
+    (X_train, y_train), (X_test, y_test) = ((X[rows], y[rows]) for rows in split)
+    return [-np.mean((model.fit(X_train, y_train).predict(X_test) - y_test) ** 2) for model in models]
+
+
+def _loop(task: Task, work: list[tuple[list[Any], Any]]) -> np.ndarray:
+    """In a few parts, so that joblib's cost for each call does not count."""
+
+    def score_part(X: np.ndarray, y: np.ndarray, part: list[Any]) -> list[list[float]]:
+        return [_scores(X, y, models, split) for models, split in part]
+
+    size = -(-len(work) // (_PARTS_A_WORKER * WORKERS))
+    parts = (work[first : first + size] for first in range(0, len(work), size))
+    return np.vstack(Parallel(WORKERS)(delayed(score_part)(task.X, task.y, part) for part in parts)).T
+
+
+def joblib_loop(task: Task) -> np.ndarray:
+    """When nested, each split's inner winner is the one candidate."""
+    models = task.candidates()
+    if task.inner:
+        inner = _loop(task, [(models, split) for splits in task.inner for split in splits])
+        by_split = np.split(inner, np.cumsum([len(splits) for splits in task.inner])[:-1], axis=1)
+        winners = [[models[scores.mean(axis=1).argmax()]] for scores in by_split]
+        return _loop(task, list(zip(winners, task.splits, strict=True)))
+    scores = _loop(task, [(models, split) for split in task.splits])
+    models[scores.mean(axis=1).argmax()].fit(task.X, task.y)
+    return scores
+
+
+def optuna_wilcoxon(task: Task) -> np.ndarray:
+    """Each candidate once, in a seeded order, and its splits in a new order, as Optuna's manual advises."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    models = task.candidates()
+    order = np.random.default_rng(0).permutation(len(models))
+    scores = np.full((len(models), len(task.splits)), np.nan)
+
+    def objective(trial: Any) -> float:
+        candidate = order[trial.number]
+        for split in np.random.default_rng(trial.number).permutation(len(task.splits)).tolist():
+            (scores[candidate, split],) = _scores(task.X, task.y, [models[candidate]], task.splits[split])
+            trial.report(scores[candidate, split], split)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return scores[candidate].mean()
+
+    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.WilcoxonPruner())
+    # Its jobs are threads, and a booster's fit releases the GIL.
+    study.optimize(objective, n_trials=len(models), n_jobs=WORKERS)
+    models[order[study.best_trial.number]].fit(task.X, task.y)
+    return scores
 
 
 def logistic_path(task: Task) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegressionCV
+
     ((name, values),) = task.own_grid.items()
     # Strongest penalty first, which is the order in which its warm starts help.
     order = slice(None, None, 1 if name == "C" else -1)
-    options = {"use_legacy_attributes": False} if name == "C" else {}
-    model = linear_model.LogisticRegressionCV(
-        **{f"{name}s": values[order]}, l1_ratios=(0,), cv=task.splits, scoring=task.metric, **options
-    ).set_params(n_jobs=WORKERS, refit=False)
+    options = {f"{name}s": values[order]} | ({"use_legacy_attributes": False} if name == "C" else {})
+    model = LogisticRegressionCV(
+        l1_ratios=(0,), cv=task.splits, scoring=task.metric, n_jobs=WORKERS, **options
+    )
     return model.fit(task.scaled_once(), task.y).scores_[:, 0].T[order]
 
 
 def elastic_path(task: Task) -> np.ndarray:
+    from sklearn.linear_model import ElasticNetCV
+
     grid = task.own_grid
-    model = linear_model.ElasticNetCV(
-        alphas=grid["alpha"], l1_ratio=grid["l1_ratio"], cv=task.splits, n_jobs=WORKERS
-    )
-    return -model.fit(task.scaled_once(), task.y).mse_path_.transpose(1, 0, 2).reshape(-1, len(task.splits))
-
-
-def _ready(peer: str, task: Task) -> Callable[[Task], Any]:
-    if peer == "ElasticNetCV":
-        return elastic_path
-    if peer != "dask-ml" or task.inner:
-        Parallel(WORKERS)(delayed(_warm)(task.estimator) for _ in range(2 * WORKERS))
-    if peer == "dask-ml":
-        from dask_ml.model_selection import GridSearchCV
-
-        return partial(search, GridSearchCV)
-    others = {"LogisticRegressionCV": logistic_path, "bare fits": bare_fits}
-    return others.get(peer) or partial(search, model_selection.GridSearchCV)
-
-
-def _warm(estimator: Any) -> None:
-    # Long enough that each worker takes a turn, and so imports the estimator.
-    time.sleep(0.05)
-
-
-def main(peer: str, folder: Path) -> None:
-    warnings.simplefilter("ignore", FutureWarning)
-    task = Task(folder)
-    run = _ready(peer, task)
-    # One thread a job: peers that run their jobs in threads would otherwise crowd each other.
+    model = ElasticNetCV(alphas=grid["alpha"], l1_ratio=grid["l1_ratio"], cv=task.splits, n_jobs=WORKERS)
     with threadpool_limits(1):
-        began = time.perf_counter()
-        result = run(task)
-        scores, seconds = result if isinstance(result, tuple) else (result, time.perf_counter() - began)
-    print(json.dumps({"sweep": seconds, "scores": scores.tolist()}))
+        model.fit(task.scaled_once(), task.y)
+    return -model.mse_path_.transpose(1, 0, 2).reshape(-1, len(task.splits))
 
+
+PEERS = {
+    "GridSearchCV": grid_search,
+    "dask-ml": dask_ml,
+    "joblib loop": joblib_loop,
+    "Optuna": optuna_wilcoxon,
+    "LogisticRegressionCV": logistic_path,
+    "ElasticNetCV": elastic_path,
+}
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    warnings.simplefilter("ignore", FutureWarning)
+    peer, folder = sys.argv[1], Path(sys.argv[2])
+    np.save(folder / SCORES, PEERS[peer](Task(folder)))
