@@ -100,6 +100,14 @@ def _by_split(
             # A cluster that was closed under it is no fault of this task.
             check_wanted()
 
+    if run.sweep.raced:
+        # Each round waits for all of the last, so it is one task.
+        while run.sweep.pending.any():
+            name = f"round {run.sweep.round}"
+            after = [as_task(work.__name__, partial(in_turn, range(count)), name).submit(after)]
+            after[0].result()
+        work(run)
+        return after
     for part in np.array_split(range(count), min(count, MOST_SPLIT_TASKS)):
         first, last = int(part[0]), int(part[-1])
         name = f"split {first}" if first == last else f"splits {first}-{last}"

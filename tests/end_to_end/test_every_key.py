@@ -42,6 +42,7 @@ CASES = {
     "search": study(
         {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "cleared": ["x0"]},
         name="all keys",
+        search="race",
         split={
             "groups": 5,
             "test_groups": 3,

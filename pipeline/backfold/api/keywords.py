@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
@@ -58,6 +58,7 @@ class StudyKeys(TypedDict, total=False):
     read: Mapping[str, Any]
     name: str
     split: Mapping[str, Any]
+    search: Literal["grid", "race"]
     baselines: str | Sequence[str | Mapping[str, Length]]
     metrics: str | Sequence[str] | None
     trading: Mapping[str, Any] | None

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
     from backfold.audit.findings import Finding
     from backfold.stats.paths import Picks
-    from backfold.stats.scoreboard import Scoreboard
     from backfold.stats.verdict import FurtherTest
     from backfold.store.summary import Facts
     from backfold.sweep.executor import Executor
     from backfold.sweep.plan import Plan
+    from backfold.sweep.scoring import ScoreSweep
     from backfold.sweep.selection import Selection
 
 
@@ -60,7 +60,7 @@ class Check:
         """What it can find before any fit."""
         return []
 
-    def choose(self, executor: Executor, scores: Scoreboard) -> Picks | None:
+    def choose(self, executor: Executor, sweep: ScoreSweep) -> Picks | None:
         """The candidates behind the headline, if it chooses them."""
         return None
 

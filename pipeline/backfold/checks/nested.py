@@ -12,13 +12,14 @@ from backfold.errors import BackfoldError
 from backfold.splits.cutting import cut_inner
 from backfold.splits.overlap import OverlapCheck
 from backfold.stats.paths import Picks, always
-from backfold.stats.scoreboard import Scoreboard, best, defined_mean
+from backfold.stats.scoreboard import Scoreboard, defined_mean
 from backfold.store.summary import Facts, Number
 
 if TYPE_CHECKING:
     from backfold.splits.folds import Folds
     from backfold.sweep.executor import Executor
     from backfold.sweep.plan import Plan
+    from backfold.sweep.scoring import ScoreSweep
     from backfold.sweep.selection import Selection
 
 
@@ -47,26 +48,22 @@ class Nested(Check):
     def fits(self) -> int:
         return sum(map(len, self.inner)) * int(self.plan.selectable.sum())
 
-    def choose(self, executor: Executor, scores: Scoreboard) -> Picks:
-        """Each split's inner winner. Its refit is a cell of the main sweep."""
-        sweep = executor.sweep_many(
-            "Nested tuning", [(folds, 0) for folds in self.inner], self.plan.selectable
-        )
-        inner, self.seconds = sweep.run(), sweep.seconds
-        bounds = np.cumsum([0, *map(len, self.inner)])
-        eligible = np.tile(scores.eligible(), (len(self.inner), 1))
-        for number, candidate in inner.failures:
-            eligible[np.searchsorted(bounds, number, "right") - 1, candidate] = False
-        records = []
-        for split in range(len(self.inner)):
-            if not eligible[split].any():
-                cause = min(inner.failures.values())
-                raise BackfoldError(f"Every candidate failed inside split {split}: {cause}")
-            means = defined_mean(inner.scores[bounds[split] : bounds[split + 1], :, 0], axis=0)
-            winner = best(means, eligible[split])
-            records.append((split, winner, means[winner], scores.scores[split, winner, 0]))
+    def choose(self, executor: Executor, sweep: ScoreSweep) -> Picks:
+        """Each split's inner winner. Its refit is a cell of the main sweep, which a race may yet lack."""
+        scores, eligible = sweep.scores, None
+        while eligible is None or (eligible != scores.eligible()).any():
+            eligible = scores.eligible()
+            inner = executor.sweep_many("Nested tuning", [(one, 0) for one in self.inner], eligible, "winner")
+            inner.run()
+            winners = [_winner(board, split) for split, board in enumerate(inner.boards)]
+            sweep.complete(np.equal.outer(winners, np.arange(len(eligible))))
+        records = [
+            (split, winner, inner.boards[split].means()[winner], scores.scores[split, winner, 0])
+            for split, winner in enumerate(winners)
+        ]
         self.table = pd.DataFrame(records, columns=["split", "candidate", "inner_score", "score"])
-        return {(split, block): records[split][1] for split, block in always(self.plan.folds, 0)}
+        self.seconds = inner.seconds
+        return {(split, block): winners[split] for split, block in always(self.plan.folds, 0)}
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         wins = self.table["candidate"].value_counts()
@@ -77,3 +74,10 @@ class Nested(Check):
             stability=wins.iloc[0] / len(self.table),
         )
         return CheckResult(facts, {self.name: self.table}, seconds=self.seconds)
+
+
+def _winner(inner: Scoreboard, split: int) -> int:
+    if not inner.eligible().any():
+        cause = min(inner.failures.values(), default="each has a failed fit in the sweep")
+        raise BackfoldError(f"Every candidate failed inside split {split}: {cause}")
+    return inner.selected()

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from backfold.checks.base import Check, CheckResult
-from backfold.stats.scoreboard import defined_mean
 from backfold.stats.verdict import FurtherTest
 from backfold.store.summary import Facts, Number
 
@@ -35,10 +34,13 @@ class Permutation(Check):
         # A small shift would leave features near their own labels, or put a label into later features.
         shifts = np.random.default_rng(study.seed).uniform(0.1, 0.9, study.permutations).tolist()
         reruns = executor.sweep_many(
-            "Permutations", [(folds, shift) for shift in shifts], selection.scores.eligible()
-        ).run()
-        means = defined_mean(reruns.scores[:, :, 0].reshape(len(shifts), len(folds), -1), axis=1)
-        null, observed = np.fmax.reduce(means, axis=1), selection.scores.means()[selection.selected]
+            "Permutations", [(folds, shift) for shift in shifts], selection.scores.eligible(), "both"
+        )
+        reruns.run()
+        null = np.array(
+            [np.fmax.reduce(one.means()[one.finished()], initial=np.nan) for one in reruns.boards]
+        )
+        observed = selection.scores.means()[selection.selected]
         # By the size of the splits' scores, since their mean may be 0 but for rounding.
         rounding = 1e-12 * np.fmax.reduce(np.abs(selection.scores.scores[:, selection.selected, 0]))
         p_value = float(np.mean(~(observed - np.r_[observed, null] > rounding)))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from backfold.checks.base import Check, CheckResult
 from backfold.errors import BackfoldError, InputError
 from backfold.splits.cutting import cut
+from backfold.splits.folds import Folds, Layout
 from backfold.splits.overlap import OverlapCheck
 from backfold.stats.tables import (
     baseline_tables,
@@ -21,12 +23,16 @@ from backfold.store.summary import Number, TestedScore
 from backfold.study.scheme import Scheme
 
 if TYPE_CHECKING:
-    from backfold.splits.folds import Folds
+    import numpy as np
+
+    from backfold.data.timeline import Timeline
     from backfold.sweep.executor import Executor
     from backfold.sweep.plan import Plan
     from backfold.sweep.selection import Selection
 
 _MOST_SPLITS = 9
+# Rows x features x candidates. Below it, all the refits together take about a second.
+_COSTLY = 10**6
 
 
 class WalkForwardFacts(TestedScore):
@@ -44,11 +50,12 @@ class WalkForward(Check):
         own = plan.folds
         if own.scheme.forward:
             return
-        splits = max(2, min(own.blocks[-1].group, _MOST_SPLITS))
-        keys = {key: getattr(own.scheme, key) for key in ("purge", "embargo", "unseen")}
-        scheme = Scheme.checked({"scheme": "expanding", "splits": splits, **keys})
         try:
-            self.folds = replace(cut(scheme, own.timeline, plan.study.seed), score_end=own.score_end)
+            starts = _doubling_starts(own) if _is_costly(plan) else []
+            folds = (
+                _doubling(own, starts, plan.study.seed) if len(starts) > 1 else _even(own, plan.study.seed)
+            )
+            self.folds = replace(folds, score_end=own.score_end)
         except InputError as error:
             self.obstacle = str(error)
         else:
@@ -62,7 +69,7 @@ class WalkForward(Check):
 
         if self.folds is None:
             return CheckResult()
-        scores = executor.sweep("Walk-forward", self.folds).run()
+        scores = executor.sweep("Walk-forward", self.folds, "picks").run()
         for (_, candidate), cause in sorted(scores.failures.items()):
             if candidate == selection.selected:
                 raise BackfoldError(f"The winner failed in it: {cause}")
@@ -85,3 +92,38 @@ class WalkForward(Check):
             start = timeline.describe(timeline.time[paths.labelled.index[0]])
             facts = facts.updated(start=start, headline_on_same_rows=same_rows)
         return CheckResult(facts, tables, forward=forward)
+
+
+def _is_costly(plan: Plan) -> bool:
+    """By the study alone, so that neither timings nor `sharing` can change a figure."""
+    from backfold.study.estimators import steps_of
+
+    fitted = [steps_of(one.estimator)[-1] for one in plan.candidates if not one.unfitted]
+    costly = sum(not type(model).__module__.startswith("sklearn.linear_model") for model in fitted)
+    return costly * len(plan.inputs.table) * len(plan.table.features.names) >= _COSTLY
+
+
+def _even(own: Folds, seed: int) -> Folds:
+    splits = max(2, min(own.blocks[-1].group, _MOST_SPLITS))
+    keys = {key: getattr(own.scheme, key) for key in ("purge", "embargo", "unseen")}
+    return cut(Scheme.checked({"scheme": "expanding", "splits": splits, **keys}), own.timeline, seed)
+
+
+def _doubling_starts(own: Folds) -> list[Any]:
+    """When each window begins: the last one with the last split's test, each other with half the groups."""
+    starts = {block.group: block.first for block in reversed(own.blocks)}
+    group = len(starts) - len({own.blocks[block].group for block in own.folds[-1].blocks})
+    halved = (group >> times for times in range(group.bit_length()))
+    return sorted(starts[one] for one in halved if one * (_MOST_SPLITS + 1) >= len(starts))
+
+
+def _doubling(own: Folds, starts: list[Any], seed: int) -> Folds:
+    """The study's embargo follows a test, so it is left out, and the sweep's fits serve the last window."""
+
+    def windows(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
+        edges = [*timeline.time.searchsorted(starts).tolist(), len(timeline)]
+        tests: list[tuple[int, ...]] = [(number,) for number in range(len(starts))]
+        return Layout(list(pairwise(edges)), tests, [(0, edge) for edge in edges[:-1]])
+
+    keys = {key: getattr(own.scheme, key) for key in ("purge", "unseen")}
+    return cut(Scheme.checked({"scheme": "expanding", **keys}), own.timeline, seed, lay_out=windows)

@@ -72,11 +72,10 @@ def fit(run: Run, splits: range | None = None) -> None:
 def assemble(run: Run) -> None:
     """Selects a candidate, and one for each block without that block, and joins their paths."""
     scores, picks = run.sweep.scores, None
-    selected = scores.selected()
-    for check in run.checks:
+    for check in run.checks if scores.eligible().any() else ():
         with run.optional(_left_out(check), check):
-            picks = check.choose(run.executor, scores) or picks
-    run.selection = run.executor.select(scores, selected, picks)
+            picks = check.choose(run.executor, run.sweep) or picks
+    run.selection = run.executor.select(scores, scores.selected(), picks)
 
 
 def checks(run: Run) -> None:

@@ -14,6 +14,7 @@ from backfold.run.describing import describe
 from backfold.run.judging import forward_selection, judge
 from backfold.run.state import Run
 from backfold.splits.roles import role_table
+from backfold.splits.rounds import rounds_of
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import skill_table
 from backfold.stats.evidence import Evidence
@@ -32,6 +33,7 @@ from backfold.stats.ranking import (
     failure_table,
     paired_scores,
     period_score_table,
+    race_table,
     score_table,
 )
 from backfold.stats.scoreboard import Scoreboard
@@ -74,6 +76,13 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
             optional["trading"]["baselines"] = baseline_facts(traded)
     if standing:
         optional |= {"baseline": strongest_facts(standing), "baselines": baseline_facts(standing)}
+    if scores.raced:
+        tables["race"] = race_table(scores)
+        optional["race"] = {
+            "rounds": len(rounds_of(plan.folds)),
+            "left": len(tables["race"]),
+            "grid_fits": plan.fits,
+        }
     if plan.sealed_from is not None:
         optional["sealed"] = {"start": plan.table.timeline.describe(plan.sealed_from), "opened": False}
     for name, result in run.results.items():
@@ -104,7 +113,11 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "candidates": len(plan.candidates),
         "trials": run.entry.trials,
         "multiple_testing": tried.facts(judged.headline_p_value),
-        "fits": {"requested": plan.fits, "reused": run.sweep.reused, "failed": len(scores.failures)},
+        "fits": {
+            "requested": scores.fitted.sum(),
+            "reused": run.sweep.reused,
+            "failed": len(scores.failures),
+        },
         "seconds": run.seconds
         | {"cluster": run.executor.waited, "sweep": run.sweep.seconds}
         | {name: result.seconds for name, result in run.results.items() if result.seconds is not None},
@@ -218,7 +231,8 @@ def _trading(plan: Plan, tables: Tables, headline: Evidence | None, tried: Multi
 
 
 def _overfitting(forward: Scoreboard | None) -> dict[str, Any] | None:
-    if forward is None:
+    # The candidates that a race keeps longest were chosen by these very scores.
+    if forward is None or not forward.finished()[forward.eligible()].all():
         return None
     local = forward.period_scores()[forward.eligible()].T
     local = local[np.isfinite(local).all(axis=1)]

@@ -11,7 +11,7 @@ from backfold.splits.combinations import tested_groups
 from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
-from backfold.splits.schemes import SCHEMES
+from backfold.splits.schemes import SCHEMES, LayOut
 from backfold.splits.unlabelled import on_all_rows, with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -23,16 +23,25 @@ _WINDOW_PERIODS = 24
 _PARTS = 4
 
 
-def cut(scheme: Scheme, timeline: Timeline, seed: int = 0, within: Rows | None = None) -> Folds:
-    """The scheme's folds over all rows, or over those `within`, which are counted among the labelled."""
+def cut(
+    scheme: Scheme,
+    timeline: Timeline,
+    seed: int = 0,
+    within: Rows | None = None,
+    lay_out: LayOut | None = None,
+) -> Folds:
+    """The scheme's folds over all rows, or over those `within`, which are counted among the labelled.
+
+    `lay_out` stands in for the scheme's own layout.
+    """
     if timeline.labelled is not None:
-        return with_unlabelled(cut(scheme, timeline.without_unlabelled(), seed, within), timeline)
+        return with_unlabelled(cut(scheme, timeline.without_unlabelled(), seed, within, lay_out), timeline)
     training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
     # Forward windows stay where they are, so that they can train on rows that cannot be tested.
     testing = testing if scheme.forward else _testable(timeline, testing)
     whole = within is None and testing.entities is None and timeline.testable is None
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
-    layout = SCHEMES[scheme.scheme].lay_out(scheme, timeline, steps, seed)
+    layout = (lay_out or SCHEMES[scheme.scheme].lay_out)(scheme, timeline, steps, seed)
     return fold_up(scheme, timeline, layout, training, testing)
 
 

@@ -13,6 +13,9 @@ from backfold.splits.folds import Layout
 from backfold.study.scheme import DEFAULT_SPLITS, Scheme
 from backfold.study.spans import Span
 
+LayOut = Callable[[Scheme, Timeline, np.ndarray, int], Layout]
+"""From the section, the timeline, the time steps that may be tested and the seed."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
@@ -21,8 +24,7 @@ class Definition:
     title: str
     keys: set[str]
     """Its keys of the `split` section, beside those that every scheme takes."""
-    lay_out: Callable[[Scheme, Timeline, np.ndarray, int], Layout]
-    """From the section, the timeline, the time steps that may be tested and the seed."""
+    lay_out: LayOut
     forward: bool = True
     """Whether training only ever precedes the test rows."""
     required: tuple[str, ...] = ()

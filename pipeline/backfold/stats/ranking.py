@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from backfold.stats.inference import LEVEL, t_quantile, variance_of_sum
-from backfold.stats.scoreboard import Scoreboard, defined_mean, merge_ties
+from backfold.stats.scoreboard import Exit, Scoreboard, defined_mean, merge_ties
 from backfold.study.candidates import Candidate
 
 
 def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees: int) -> pd.DataFrame:
-    means, eligible = board.means(), board.eligible()
+    """A candidate that left a race has no mean or rank, since other splits would have given another."""
+    means, eligible = np.where(board.finished(), board.means(), np.nan), board.eligible()
     failed = np.bincount([candidate for _, candidate in board.failures], minlength=len(candidates))
     spread = np.sqrt(defined_mean((board.scores[:, :, 0] - means) ** 2, axis=0))
     return pd.DataFrame(
@@ -31,12 +32,19 @@ def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees:
 
 
 def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
-    splits, candidates, _ = board.scores.shape
-    candidate, split, metric = np.indices((candidates, splits, len(metrics))).reshape(3, -1)
+    candidate, split, metric = np.nonzero(board.fitted.T[:, :, None].repeat(len(metrics), axis=2))
     value = board.scores[split, candidate, metric]
     return pd.DataFrame(
         {"candidate": candidate, "split": split, "metric": pd.Index(metrics).take(metric), "value": value}
     )
+
+
+def race_table(board: Scoreboard) -> pd.DataFrame:
+    """The candidates that left a race unfinished, and how many splits each has."""
+    splits, finished = board.fitted.sum(axis=0), board.finished()
+    records = [(at, splits[at], *left) for at, left in sorted(board.exits.items()) if not finished[at]]
+    table = pd.DataFrame(records, columns=["candidate", "splits", *Exit._fields], dtype=float)
+    return table.astype(dict.fromkeys(["candidate", "splits", "round", "leader"], int))
 
 
 def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
@@ -69,7 +77,9 @@ def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
     error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
     rivals = max(1, int(board.selectable.sum()) - 1)
-    return means[winner] - means <= t_quantile(degrees, 1 - LEVEL / rivals) * error
+    behind, left = means[winner] - means, ~board.finished()
+    behind[left] = defined_mean(board.scores[:, [winner], 0] - board.scores[:, left, 0], axis=0)
+    return behind <= t_quantile(degrees, 1 - LEVEL / rivals) * error
 
 
 def _block_scores(board: Scoreboard) -> np.ndarray:

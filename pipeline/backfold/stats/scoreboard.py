@@ -1,6 +1,7 @@
 """The merged results of a sweep. Its size does not depend on the number of rows."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +9,28 @@ from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
 
 
+class Exit(NamedTuple):
+    """After which round a candidate left a race, and how far it was then behind the leader."""
+
+    round: int
+    leader: int
+    gap: float
+    error: float
+
+
 class Scoreboard:
     def __init__(
-        self, evaluations: int, candidates: int, metrics: tuple[str, ...], folds: Folds | None
+        self,
+        evaluations: int,
+        candidates: int,
+        metrics: tuple[str, ...],
+        folds: Folds | None,
+        raced: bool = False,
     ) -> None:
         self.metrics, self.folds = metrics, folds
         self.scores = np.full((evaluations, candidates, len(metrics)), np.nan)
+        self.fitted = np.zeros((evaluations, candidates), bool)
+        """The cells that the search has asked for."""
         self.failures: dict[tuple[int, int], str] = {}
         """The cause, by evaluation and candidate."""
         self.selectable = np.ones(candidates, bool)
@@ -24,6 +41,11 @@ class Scoreboard:
         periods = folds.period_offsets[-1] if folds else 0
         self._period_sums = np.zeros((candidates, periods))
         self._period_counts = np.zeros((candidates, periods), np.int32)
+        self.raced = raced
+        self.exits: dict[int, Exit] = {}
+        self.contenders: np.ndarray | None = None
+        """(blocks, candidates): those that a race has left to choose from, for each block."""
+        self._local: dict[int, np.ndarray] = {}
 
     def record(self, evaluation: int, candidates: np.ndarray, scores: np.ndarray) -> None:
         """Takes scores as `Scorer.score` lays them out."""
@@ -31,14 +53,39 @@ class Scoreboard:
         self.scores[evaluation, candidates] = scores[:, :count]
         if self.folds is None:
             return
-        blocks, offsets = self.folds.folds[evaluation].blocks, self.folds.period_offsets
-        self.choices[evaluation, candidates, : len(blocks)] = scores[:, count : count + len(blocks)]
-        cells = np.ix_(candidates, np.concatenate([np.arange(offsets[b], offsets[b + 1]) for b in blocks]))
+        blocks, periods = len(self.folds.folds[evaluation].blocks), self._periods(evaluation)
+        self.choices[evaluation, candidates, :blocks] = scores[:, count : count + blocks]
+        cells = np.ix_(candidates, periods)
         # Rounded to single precision, the terms add up exactly, so the order of arrival does not matter.
         with np.errstate(over="ignore"):
-            local = scores[:, count + len(blocks) :].astype(np.float32)
+            local = scores[:, count + blocks :].astype(np.float32)
         self._period_sums[cells] += np.where(np.isfinite(local), local, 0)
         self._period_counts[cells] += np.isfinite(local)
+        if self.raced:
+            empty = np.full((len(self.selectable), len(periods)), np.nan, np.float32)
+            self._local.setdefault(evaluation, empty)[candidates] = local
+
+    def _periods(self, split: int) -> np.ndarray:
+        assert self.folds is not None
+        blocks, offsets = self.folds.folds[split].blocks, self.folds.period_offsets
+        return np.concatenate([np.arange(offsets[block], offsets[block + 1]) for block in blocks])
+
+    def period_means(self, splits: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """(candidates, periods): a race's first metric over some splits, for some candidates; else NaN.
+
+        Where their periods have no scores, each block's score stands in its first period.
+        """
+        assert self.folds is not None
+        sums, counts = np.zeros((2, *self._period_sums.shape))
+        by_block = not any(np.isfinite(self._local[split][among]).any() for split in splits)
+        for split in splits:
+            blocks = list(self.folds.folds[split].blocks)
+            periods = self.folds.period_offsets[blocks] if by_block else self._periods(split)
+            local = self.choices[split, :, : len(blocks)] if by_block else self._local[split]
+            known = np.isfinite(local) & among[:, None]
+            sums[:, periods] += np.where(known, local, 0)
+            counts[:, periods] += known
+        return sums / np.where(counts, counts, np.nan)
 
     def period_scores(self) -> np.ndarray:
         """(candidates, periods): the first metric in each period that lies on the paths, over all paths."""
@@ -57,6 +104,10 @@ class Scoreboard:
         eligible[[candidate for _, candidate in self.failures]] = False
         return eligible
 
+    def finished(self) -> np.ndarray:
+        """Which candidates have every split: all, unless a race has dropped some."""
+        return np.asarray(self.fitted.all(axis=0))
+
     def had_choice(self) -> bool:
         """Whether the scores could decide between candidates."""
         eligible = self.eligible()
@@ -70,7 +121,7 @@ class Scoreboard:
             raise BackfoldError(
                 f"Every candidate has a failed fit. The commonest cause, in {count:,} fits: {cause}"
             )
-        return best(self.means(), eligible)
+        return best(self.means(), eligible & self.finished())
 
 
 def best(scores: np.ndarray, eligible: np.ndarray) -> int:

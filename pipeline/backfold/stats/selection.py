@@ -1,6 +1,7 @@
 """Chooses a candidate for each test block without looking at that block."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,19 +19,26 @@ def blind_picks(board: Scoreboard) -> Picks:
     """
     folds, eligible = board.folds, board.eligible()
     assert folds is not None
-    chosen = _from_the_past(board, folds) if folds.scheme.forward else _from_other_blocks(board, folds)
+    chosen, contenders = choice_scores(board, range(len(folds))), board.contenders
     return {
-        (int(split), int(block)): best(chosen[block], eligible)
+        (int(split), int(block)): best(chosen[block], eligible if contenders is None else contenders[block])
         for block in folds.path_blocks
         if block in chosen
         for split in folds.paths[:, block]
     }
 
 
-def _from_other_blocks(board: Scoreboard, folds: Folds) -> dict[int, np.ndarray]:
+def choice_scores(board: Scoreboard, splits: Iterable[int]) -> dict[int, np.ndarray]:
+    """For each block that these splits can choose for, the candidates' scores that may do so."""
+    assert board.folds is not None
+    return (_from_the_past if board.folds.scheme.forward else _from_other_blocks)(board, board.folds, splits)
+
+
+def _from_other_blocks(board: Scoreboard, folds: Folds, splits: Iterable[int]) -> dict[int, np.ndarray]:
     """For each block, the mean score of the other blocks in the splits that test it."""
     evidence = defaultdict(list)
-    for split, fold in enumerate(folds.folds):
+    for split in splits:
+        fold = folds.folds[split]
         for scores, source in zip(board.choices[split].T, fold.blocks, strict=False):
             if not np.isnan(scores).all() or folds.choice_rows(split, source).count(folds.timeline):
                 for block in set(fold.blocks) - {source}:
@@ -38,11 +46,11 @@ def _from_other_blocks(board: Scoreboard, folds: Folds) -> dict[int, np.ndarray]
     return {block: defined_mean(np.column_stack(scores), axis=1) for block, scores in evidence.items()}
 
 
-def _from_the_past(board: Scoreboard, folds: Folds) -> dict[int, np.ndarray]:
+def _from_the_past(board: Scoreboard, folds: Folds, splits: Iterable[int]) -> dict[int, np.ndarray]:
     """For each block, the mean score of the blocks whose scores were known before its purge and embargo."""
     timeline, known, scores = folds.scored, [], []
-    for split, fold in enumerate(folds.folds):
-        for position, block in enumerate(fold.blocks):
+    for split in splits:
+        for position, block in enumerate(folds.folds[split].blocks):
             known.append(timeline.end[folds.choice_rows(split, block).index(timeline)].max())
             scores.append(board.choices[split, :, position])
     order = np.argsort(known, kind="stable")

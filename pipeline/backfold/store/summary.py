@@ -87,6 +87,14 @@ class FitCounts(Facts):
     failed: int
 
 
+class RaceFacts(Facts):
+    rounds: int
+    left: int
+    """The candidates that were dropped before they had every split."""
+    grid_fits: int
+    """What a full grid search would have fitted."""
+
+
 class SharpeInputs(Facts):
     path: int
     annual_sharpe: Number
@@ -232,6 +240,7 @@ class Summary(Facts):
     multiple_testing: dict[str, Any] | None = None
     fits: FitCounts
     seconds: dict[str, Number]
+    race: RaceFacts | None = None
     trading: TradingFacts | None = None
     sealed: Sealed | None = None
     overfitting: Overfitting | None = None

@@ -80,6 +80,8 @@ class StudySpec(Section):
     # Not validated, since that loads the schemes, and so pandas, before a command can start its workers.
     split: Scheme = Scheme.model_construct()
     models: dict[str, Model] = Field(min_length=1)
+    search: Literal["grid", "race"] = "grid"
+    """`race` fits in rounds, and stops fitting the candidates that paired tests show cannot win."""
     baselines: tuple[BaselineField, ...] = (Baseline("auto"),)
     """What skill has to beat: built-in baselines, and names of models. `constant` always counts."""
     metrics: tuple[str, ...] | None = Field(None, min_length=1)

@@ -50,7 +50,6 @@ class Sweep(ABC):
         self.executor, self.plan, self.evaluations = executor, executor.plan, evaluations
         self.pending = pending
         """(evaluations, candidates): the cells that are still to be fitted."""
-        self.failures: dict[tuple[int, int], str] = {}
         keys = self.plan.keys
         self._keys = [
             (keys.forecast(one.train, one.test_set, one.shift), keys.scores(one.test_set))
@@ -69,6 +68,10 @@ class Sweep(ABC):
         notes: Sequence[Notes],
     ) -> int:
         """Takes some cells' results, and returns how many of them were pending."""
+
+    @abstractmethod
+    def _fail(self, evaluation: int, candidate: int, cause: str) -> None:
+        """Takes the failure of a cell that was pending."""
 
     def _stored_forecast(self, evaluation: int, candidate: int) -> tuple[np.ndarray, Notes] | None:
         key, fields = self.plan.candidate_keys[candidate], forecast_fields(self.plan.table)
@@ -118,13 +121,15 @@ class Sweep(ABC):
                 self._jobs[result.job], result.scores, result.forecasts, strict=True
             ):
                 done += self._accept(number, result.candidates, scores, forecasts, notes)
+                if kept:
+                    self.executor.forecast_keys.add(self._keys[number][0])
                 self.executor.store.put(self._keys[number], keys, scores, kept, forecasts, seconds, notes)
         with self._lock:
             for job, candidate, cause in batch_result.failures:
                 for number in self._jobs[job]:
                     if self.pending[number, candidate]:
                         self.pending[number, candidate], done = False, done + 1
-                        self.failures[number, candidate] = hide_in_text(cause)
+                        self._fail(number, candidate, hide_in_text(cause))
             self.executor.warnings |= batch_result.warnings
         self.executor.progress.advance(done)
 

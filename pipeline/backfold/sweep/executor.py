@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -19,12 +19,12 @@ from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
 from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.paths import Paths, Picks, always
+from backfold.stats.racing import Goal
 from backfold.stats.scoreboard import Scoreboard
 from backfold.stats.selection import blind_picks
 from backfold.store.fits import FitStore
 from backfold.store.storage_path import StoragePath
 from backfold.study.secrets import hide_in_text
-from backfold.sweep.base import evaluations_of
 from backfold.sweep.baselines import planned_baselines
 from backfold.sweep.plan import Plan
 from backfold.sweep.predicting import PredictSweep
@@ -44,6 +44,8 @@ class Executor(ExitStack):
         self.plan, self.progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
+        self.forecast_keys: set[bytes] = set()
+        """Those under which this run has kept a forecast."""
         self._runner: Runner | None = None
         self._waited, self._closed = 0.0, False
         self._starting = threading.Lock()
@@ -74,16 +76,15 @@ class Executor(ExitStack):
                 "runs would reuse them. Make the store writable, or choose another `store`."
             ) from None
 
-    def sweep(self, label: str, folds: Folds) -> ScoreSweep:
-        """Every candidate on every split, with all that selection needs."""
-        return ScoreSweep(self, label, evaluations_of(folds, in_full=True), folds)
+    def sweep(self, label: str, folds: Folds, goal: Goal = "both") -> ScoreSweep:
+        """The study's search on these folds, with all that selection needs."""
+        return ScoreSweep(self, label, [(folds, 0)], goal=goal)
 
     def sweep_many(
-        self, label: str, shifted_folds: Iterable[tuple[Folds, float]], candidates: np.ndarray | bool = True
+        self, label: str, shifted_folds: Sequence[tuple[Folds, float]], candidates: np.ndarray, goal: Goal
     ) -> ScoreSweep:
-        """The scores alone, on several sets of folds in turn, each with its features rotated by a share."""
-        evaluations = [one for folds, shift in shifted_folds for one in evaluations_of(folds, shift=shift)]
-        return ScoreSweep(self, label, evaluations, candidates=candidates)
+        """The search on several sets of folds, each with its features rotated by a share."""
+        return ScoreSweep(self, label, shifted_folds, candidates, goal)
 
     def predict(self, folds: Folds, *picks: Picks) -> list[Paths]:
         """The first picks are one candidate's. It predicts every split, even one that no path takes."""

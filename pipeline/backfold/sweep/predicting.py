@@ -22,6 +22,7 @@ class PredictSweep(Sweep):
         super().__init__(executor, evaluations_of(folds), pending, keep_above=0)
         self._cells = cells
         self._forecasts: dict[tuple[int, int], np.ndarray] = {}
+        self._failures: dict[tuple[int, int], str] = {}
 
     def run(self) -> dict[tuple[int, int], np.ndarray]:
         store, progress = self.executor.store, self.executor.progress
@@ -35,11 +36,14 @@ class PredictSweep(Sweep):
             self._fit(range(len(self.evaluations)))
             store.settle()
             progress.end()
-        for (split, candidate), cause in self.failures.items():
+        for (split, candidate), cause in self._failures.items():
             raise BackfoldError(
                 f"Candidate {candidate} failed on split {split} when its predictions were needed: {cause}"
             )
         return self._forecasts
+
+    def _fail(self, evaluation: int, candidate: int, cause: str) -> None:
+        self._failures[evaluation, candidate] = cause
 
     def _accept(
         self,

@@ -77,7 +77,9 @@ def describe_changes(before: Record, now: Record) -> list[str]:
         changes.append(
             "The rows could not be compared with the last run's, so a revision would go unnoticed."
         )
-    if edited := [f"`{key}`" for key, new in now["sections"].items() if before["sections"].get(key) != new]:
+    # An earlier release's record lacks the sections that it did not know.
+    sections = now["sections"] | before["sections"]
+    if edited := [f"`{key}`" for key, new in now["sections"].items() if sections[key] != new]:
         changes.append(f"The study's {', '.join(edited)} changed.")
     return changes
 

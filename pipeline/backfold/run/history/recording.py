@@ -25,7 +25,7 @@ from backfold.study.secrets import hide_in_text, public_study
 from backfold.study.spec import StudySpec
 from backfold.sweep.plan import Plan
 
-_SECTIONS = ("data", "split", "models", "metrics", "trading", "checks", "seed")
+_SECTIONS = ("data", "split", "models", "search", "metrics", "trading", "checks", "seed")
 _log = logging.getLogger(__name__)
 
 

@@ -1,0 +1,156 @@
+"""Racing: which candidates each round fits, given the scores of the rounds before it.
+
+docs/racing.md gives the method. Its levels are from simulations.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from backfold.splits.rounds import rounds_of
+from backfold.stats.inference import degrees_of_freedom, label_steps, t_quantile, variance_of_sum
+from backfold.stats.scoreboard import Exit, Scoreboard, best, defined_mean, merge_ties
+from backfold.stats.selection import choice_scores
+
+# While some rows are untested, a wrong exit could cost much.
+_SCREENING_LEVEL = 0.025
+# Later paths test the same rows again, so the error of the rows overstates what can still change.
+_PATH_LEVEL = 0.15
+_HALVING_FACTOR = 3
+_MOST_PARTS = 24
+
+Goal = Literal["winner", "picks", "both"]
+"""What a race has to find: the best candidate over all splits, a candidate for each block, or both."""
+
+
+class _Gaps(NamedTuple):
+    """How far each of some candidates is behind their leader."""
+
+    candidates: np.ndarray
+    leader: int
+    gap: np.ndarray
+    error: np.ndarray
+    degrees: int
+
+    def beaten(self, level: float, ties_too: bool = False) -> np.ndarray:
+        if self.degrees < 2:
+            return self.candidates[:0]
+        margin = t_quantile(self.degrees, 1 - level) * self.error
+        behind = self.gap >= margin if ties_too else self.gap > margin
+        return self.candidates[behind & (self.candidates != self.leader)]
+
+
+class Race:
+    """It reads only the cells that it has asked for, so stored scores and workers cannot change it."""
+
+    def __init__(self, board: Scoreboard, goal: Goal) -> None:
+        assert board.folds is not None
+        self._board, self._folds = board, board.folds
+        self._winner, self._picks = goal != "picks", goal != "winner"
+        self._rounds, self._overlap = rounds_of(board.folds), label_steps(board.folds.timeline)
+        self._block_of = np.repeat(np.arange(len(board.folds.blocks)), np.diff(board.folds.period_offsets))
+
+    @cached_property
+    def _block_steps(self) -> np.ndarray:
+        edges = [(block.first, block.last) for block in self._folds.blocks]
+        return np.ptp(np.searchsorted(self._folds.timeline.steps, edges), axis=1) + 1
+
+    @cached_property
+    def _known_at(self) -> np.ndarray:
+        """When all of each split's scores were known."""
+        folds, timeline = self._folds, self._folds.scored
+        return np.array([timeline.end[folds.test_rows(at).index(timeline)].max() for at in range(len(folds))])
+
+    def cells(self) -> Iterator[np.ndarray]:
+        """Each round's (splits, candidates), which must be on the board before the next is asked for.
+
+        A candidate that fails may have beaten others, so the race then starts again without it.
+        """
+        board, entrants = self._board, None
+        while entrants is None or (entrants & ~board.eligible()).any():
+            entrants = board.eligible()
+            self._running, board.exits = entrants.copy(), {}
+            board.contenders = self._contenders = np.tile(entrants, (len(self._folds.blocks), 1))
+            for number, splits in enumerate(self._rounds if entrants.any() else ()):
+                if number:
+                    self._drop(number)
+                cells = np.zeros(board.fitted.shape, bool)
+                for split in splits:
+                    blocks = list(self._folds.folds[split].blocks)
+                    cells[split] = self._running | (self._picks & self._contenders[blocks].any(axis=0))
+                yield cells
+                if (entrants & ~board.eligible()).any():
+                    break
+
+    def _drop(self, rounds: int) -> None:
+        folds, done = self._folds, np.concatenate(self._rounds[:rounds])
+        if folds.scheme.forward:
+            self._drop_by_the_past(rounds, done)
+        elif not np.isin(folds.paths, done).any(axis=0).all():
+            self._screen(rounds, done)
+        else:
+            gaps = self._gaps(self._running, done, self._board.period_means(done, self._running))
+            self._leave(rounds, gaps.beaten(_PATH_LEVEL, ties_too=True), gaps)
+            if self._picks:
+                for block, scores in choice_scores(self._board, done).items():
+                    self._contenders[block] = _best_share(scores, self._contenders[block])
+
+    def _drop_by_the_past(self, rounds: int, done: np.ndarray) -> None:
+        """By scores that were known before the next window's purge and embargo."""
+        folds = self._folds
+        block = folds.folds[self._rounds[rounds][0]].blocks[0]
+        if self._winner:
+            known = done[self._known_at[done] < folds.blocks[block].zone.first]
+            if len(known):
+                gaps = self._gaps(self._running, known, self._board.period_means(known, self._running))
+                self._leave(rounds, gaps.beaten(_SCREENING_LEVEL), gaps)
+        elif (scores := choice_scores(self._board, done).get(block)) is not None:
+            self._running = _best_share(scores, self._running)
+        self._contenders[block:] = self._running
+
+    def _screen(self, rounds: int, done: np.ndarray) -> None:
+        """A block's candidates are tested without its own scores. One leaves when no block keeps it."""
+        local, blocks = self._board.period_means(done, self._running), np.arange(len(self._folds.blocks))
+        tested = np.isin(self._folds.paths, done).any(axis=0)
+        parts = np.array_split(blocks[tested], min(tested.sum(), _MOST_PARTS))
+        for part in (*parts, blocks[~tested]):
+            others = np.where(np.isin(self._block_of, part), np.nan, local)
+            for contenders in np.unique(self._contenders[part], axis=0):
+                same = part[(self._contenders[part] == contenders).all(axis=1)]
+                beaten = self._gaps(contenders, done, others, by_periods=True).beaten(_SCREENING_LEVEL)
+                self._contenders[np.ix_(same, beaten)] = False
+        beaten = np.flatnonzero(self._running & ~self._contenders.any(axis=0))
+        self._leave(rounds, beaten, self._gaps(self._running, done, local, by_periods=True))
+
+    def _gaps(
+        self, among: np.ndarray, splits: np.ndarray, local: np.ndarray, by_periods: bool = False
+    ) -> _Gaps:
+        """Paired over the periods. The error shrinks to 0 as the splits run out, since they decide."""
+        board, candidates = self._board, np.flatnonzero(among)
+        local = local[candidates]
+        scored = ~np.isnan(local).all(axis=0)
+        local, steps = local[:, scored], int(self._block_steps[np.unique(self._block_of[scored])].sum())
+        scores = local if by_periods else board.scores[splits][:, candidates, 0].T
+        means = merge_ties(defined_mean(scores, axis=1))
+        leader = best(means, np.ones(len(means), bool))
+        differences, degrees = local[leader] - local, degrees_of_freedom(local.shape[1], steps, self._overlap)
+        error = np.full(len(candidates), np.nan)
+        if degrees >= 2:
+            centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
+            variance = variance_of_sum(centred, degrees) * (1 - len(splits) / len(self._folds))
+            error = np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
+        return _Gaps(candidates, int(candidates[leader]), means[leader] - means, error, degrees)
+
+    def _leave(self, rounds: int, beaten: np.ndarray, gaps: _Gaps) -> None:
+        self._running[beaten] = False
+        for candidate, position in zip(beaten.tolist(), gaps.candidates.searchsorted(beaten), strict=True):
+            self._board.exits[candidate] = Exit(rounds, gaps.leader, gaps.gap[position], gaps.error[position])
+
+
+def _best_share(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """A step of successive halving."""
+    candidates = np.flatnonzero(among)
+    order = np.argsort(-np.nan_to_num(merge_ties(scores[candidates]), nan=-np.inf), kind="stable")
+    return np.isin(np.arange(len(among)), candidates[order[: -(-len(candidates) // _HALVING_FACTOR)]])
