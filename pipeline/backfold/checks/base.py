@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     # The report reads the checks' results, and must not wait for scikit-learn's imports.
-    import pandas as pd
-
     from backfold.audit.findings import Finding
     from backfold.stats.paths import Picks
+    from backfold.stats.tables import Tables
     from backfold.stats.verdict import FurtherTest
     from backfold.store.summary import Facts
     from backfold.sweep.executor import Executor
@@ -25,7 +24,7 @@ class CheckResult:
 
     facts: Facts | None = None
     """Its entry in the summary."""
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: Tables = field(default_factory=dict)
     test: FurtherTest | None = None
     """A further test that skill must pass."""
     forward: Selection | None = None

@@ -7,6 +7,7 @@ from backfold.stats.baselines.comparing import compare
 from backfold.stats.evidence import weigh
 from backfold.stats.inference import label_steps
 from backfold.stats.paths import always
+from backfold.stats.prediction_tables import prediction_table
 from backfold.stats.tables import baseline_tables, returns_tables, unlabelled_tables
 from backfold.stats.verdict import tested
 from backfold.store.summary import Sealed
@@ -33,4 +34,4 @@ class SealedPeriod(Check):
         )
         tables = returns_tables(self.name, paths) | baseline_tables(f"{self.name}_", standing)
         tables |= unlabelled_tables(f"{self.name}_", paths)
-        return CheckResult(facts, {self.name: paths.prediction_table(), **tables})
+        return CheckResult(facts, {self.name: prediction_table(paths), **tables})

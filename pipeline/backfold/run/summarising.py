@@ -28,6 +28,7 @@ from backfold.stats.performance import (
     tear_sheet,
     trading_tables,
 )
+from backfold.stats.prediction_tables import prediction_table
 from backfold.stats.ranking import (
     candidate_table,
     failure_table,
@@ -47,6 +48,7 @@ from backfold.stats.tables import (
     unlabelled_tables,
 )
 from backfold.stats.verdict import tested
+from backfold.store.lazy_tables import SavedTables
 from backfold.store.run_folder import FORMAT, SavedRun, plain
 from backfold.store.summary import FitMethod, Summary, TradingFacts
 from backfold.study.secrets import hide_in_text
@@ -129,7 +131,8 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "tables": list(tables),
         **({"model": model_card | {"verdict": judged.verdict}} if model_card else {}),
     }
-    return SavedRun(Summary.model_validate(plain(summary)).as_dict(), tables)
+    saved = SavedTables.of(tables, plan.table.features.numbers.nbytes)
+    return SavedRun(Summary.model_validate(plain(summary)).as_dict(), saved)
 
 
 def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
@@ -137,7 +140,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
     tables = {
         "candidates": candidate_table(scores, plan.candidates, selection.winner_evidence.score.degrees),
         "scores": score_table(scores, plan.metrics),
-        "predictions": winner.prediction_table(),
+        "predictions": prediction_table(winner),
         "period_scores": period_score_table(scores, paired_scores(scores)),
         **unlabelled_tables("", winner),
         **split_tables(winner),
@@ -152,8 +155,9 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
     tables["candidates"]["learns"] = plan.learns
     if selection.headline and selection.standing:
         same_rows = selection.winner_on_headline_rows is winner
-        like = tables["predictions"] if same_rows else None
-        tables |= prediction_tables("headline_", selection.headline, like)
+        tables |= prediction_tables("headline_", selection.headline)
+        if selection.headline is winner:
+            tables["headline_predictions"] = tables["predictions"]
         tables |= baseline_tables("", selection.standing)
         tables |= factor_tables(selection.headline, plan.study.data.horizon)
         if not same_rows:

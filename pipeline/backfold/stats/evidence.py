@@ -227,22 +227,30 @@ def _constants(table: Table, outcomes: Outcomes) -> np.ndarray:
 
 def _best_values(target: np.ndarray, weight: np.ndarray | None) -> list[float]:
     """For the absolute, percentage, greatest, median and logarithmic errors."""
-    weight = weight if weight is not None and weight.any() else np.ones(len(target))
-    order = np.argsort(target)
-    target, weight = target[order], weight[order]
+    if weight is None or not weight.any():
+        target, weight = np.sort(target), np.broadcast_to(1.0, len(target))
+    else:
+        order = np.argsort(target)
+        target, weight = target[order], weight[order]
 
     def median(weights: np.ndarray) -> float:
         running = np.cumsum(weights)
         return target[np.searchsorted(running, running[-1] / 2)]
 
-    running = np.cumsum(weight)
-    past_half = np.searchsorted(running, running - weight + running[-1] / 2, "right")
-    low, high = target[past_half < len(target)], target[past_half[past_half < len(target)]]
-    tightest = np.argmin(high - low)
     values = [
         median(weight),
         median(weight / np.maximum(np.abs(target), np.finfo(float).eps)),
         (target[0] + target[-1]) / 2,
-        (low[tightest] + high[tightest]) / 2,
+        _middle_of_tightest_half(target, weight),
     ]
     return [*values, np.expm1(np.average(np.log1p(target), weights=weight))] if target[0] > -1 else values
+
+
+def _middle_of_tightest_half(ordered: np.ndarray, weight: np.ndarray) -> float:
+    running = np.cumsum(weight)
+    # A half can only begin in the lower half.
+    lower = slice(np.searchsorted(running, running[-1] / 2, "right") + 1)
+    past_half = np.searchsorted(running, running[lower] - weight[lower] + running[-1] / 2, "right")
+    low, high = ordered[lower][past_half < len(ordered)], ordered[past_half[past_half < len(ordered)]]
+    tightest = np.argmin(high - low)
+    return (low[tightest] + high[tightest]) / 2

@@ -1,26 +1,27 @@
 """Stitches the splits' forecasts into backtest paths."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from backfold.data.timeline import distinct
+from backfold.data.timeline import run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import (
     DECISION_SCORE,
     PROBABILITIES,
     VALUE,
     Outcomes,
+    forecast_fields,
     greater_class_probability,
 )
 from backfold.metrics.registry import metric_named
 from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
 from backfold.stats.inference import autocorrelation, label_steps
+from backfold.stats.path_rows import PathRows, path_rows
 from backfold.stats.scoreboard import defined_mean
 
 _WANDERING = 0.4
@@ -58,19 +59,27 @@ class Paths:
         return sorted({block for _, block in self.picks})
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray | slice]:
-        index = np.concatenate(
-            [self.folds.blocks[block].rows.index(self.folds.timeline) for block in self.blocks]
-        )
-        order: np.ndarray | slice = slice(None) if (index[1:] > index[:-1]).all() else np.argsort(index)
-        if self.only is not None:
-            order = np.arange(len(index))[order][self.only[index[order]]]
-        return index[order], order
+    def _key(self) -> Hashable:
+        return self.folds, tuple(self.blocks), None if self.only is None else np.packbits(self.only).tobytes()
+
+    @property
+    def _rows(self) -> PathRows:
+        return path_rows(self.scorer, self._key, self.folds, self.blocks, self.only)
 
     @property
     def index(self) -> np.ndarray:
         """The rows' positions in the table."""
-        return self._layout[0]
+        return self._rows.index
+
+    @cached_property
+    def size(self) -> int:
+        """How many rows a path has."""
+        return len(self.index)
+
+    @property
+    def places(self) -> np.ndarray:
+        """For each row, the position of its block in `blocks`."""
+        return self._rows.places
 
     @cached_property
     def periods(self) -> np.ndarray:
@@ -90,7 +99,7 @@ class Paths:
     @cached_property
     def steps(self) -> int:
         """How many time steps the labelled rows lie on."""
-        return len(distinct(self.labelled.outcomes(0).step))
+        return len(run_starts(self.labelled.outcomes(0).step))
 
     @cached_property
     def wandering(self) -> bool:
@@ -104,15 +113,11 @@ class Paths:
 
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         """Spreads (..., splits) values over the rows that each split gives to the path."""
-        return self._spread(per_split[..., self.folds.paths[path, self.blocks]])
+        return self._rows.spread(per_split[..., self.folds.paths[path, self.blocks]])
 
-    def _spread(self, per_block: np.ndarray) -> np.ndarray:
-        sizes = [self.folds.blocks[block].size for block in self.blocks]
-        return np.repeat(per_block, sizes, axis=-1)[..., self._layout[1]]
-
-    @cached_property
+    @property
     def _outcomes(self) -> Outcomes:
-        return self.scorer.outcomes(self.index)
+        return self._rows.outcomes(self.scorer)
 
     @cached_property
     def _scales(self) -> np.ndarray:
@@ -124,13 +129,15 @@ class Paths:
         return self._outcomes.with_scale(self.by_row(path, self._scales))
 
     def forecast(self, path: int) -> np.ndarray:
-        folds, parts = self.folds, []
-        for block in self.blocks:
-            split = int(folds.paths[path, block])
+        folds, sizes, stop = self.folds, self._rows.sizes, 0
+        joined = np.empty((forecast_fields(self.scorer.table), sum(sizes)))
+        for block, size in zip(self.blocks, sizes, strict=True):
+            split, stop = int(folds.paths[path, block]), stop + size
             start = sum(folds.blocks[other].size for other in folds.folds[split].blocks if other < block)
-            whole = self.forecasts[split, self.picks[split, block]]
-            parts.append(whole[:, start : start + folds.blocks[block].size])
-        return np.concatenate(parts, axis=1)[:, self._layout[1]]
+            joined[:, stop - size : stop] = self.forecasts[split, self.picks[split, block]][
+                :, start : start + size
+            ]
+        return self._rows.chosen(joined)
 
     def score(self, name: str) -> float:
         """The metric on each whole path, averaged over the paths where it is defined."""
@@ -153,15 +160,14 @@ class Paths:
 
     def restricted(self, only: np.ndarray) -> "Paths":
         """These paths, on some of the table's rows. The same mask gives the same object."""
-        if only[self.index].all():
-            return self
         if id(only) not in self._restrictions:
             both = only if self.only is None else only & self.only
-            self._restrictions[id(only)] = only, replace(self, only=both)
-        return self._restrictions[id(only)][1]
+            self._restrictions[id(only)] = only, None if only[self.index].all() else replace(self, only=both)
+        own = self._restrictions[id(only)][1]
+        return self if own is None else own
 
     @cached_property
-    def _restrictions(self) -> dict[int, tuple[np.ndarray, "Paths"]]:
+    def _restrictions(self) -> dict[int, tuple[np.ndarray, "Paths | None"]]:
         return {}
 
     def beside(self, winner: "Paths") -> "Paths":
@@ -178,37 +184,6 @@ class Paths:
                 )
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
-    def prediction_table(self, like: pd.DataFrame | None = None) -> pd.DataFrame:
-        """A row for each path and labelled row. It shares the memory of `like`, a table of the same rows."""
-        return self.labelled._prediction_table(like, self.labelled)
-
-    def unlabelled_table(self) -> pd.DataFrame | None:
-        """The same for the rows that are only traded, if there are any."""
-        if (labelled := self.folds.timeline.labelled) is None or self.labelled is self:
-            return None
-        return without_labels(self.restricted(~labelled)._prediction_table(None, self))
-
-    def _prediction_table(self, like: pd.DataFrame | None, whole: "Paths") -> pd.DataFrame:
-        """The periods are numbered as those of `whole`."""
-        paths, weight = range(len(self)), self._outcomes.weight
-        if like is None:
-            rows = np.tile(self.index, len(self))
-            periods = whole.index[whole.periods].searchsorted(self.index, "right") - 1
-            splits = np.concatenate([self.by_row(path, np.arange(len(self.folds))) for path in paths])
-            like = self._row_table(
-                rows,
-                None if weight is None else np.tile(weight, len(self)),
-                path=np.repeat(paths, len(self.index)),
-                split=splits,
-                block=np.tile(self._spread(np.array(self.blocks, np.int32)), len(self)),
-                period=np.tile(periods.astype(np.int32), len(self)),
-                trained_on_later=self.folds.last_trained[splits] > self.folds.timeline.time[rows],
-            )
-        picked = [[self.picks[self.folds.paths[path, b], b] for b in self.blocks] for path in paths]
-        forecast = np.concatenate([self.forecast(path) for path in paths], axis=1)
-        candidates = self._spread(np.array(picked, np.int32)).ravel()
-        return like.assign(candidate=candidates, **self.forecast_columns(forecast))
-
     def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Outcomes, np.ndarray]]:
         """For one candidate's paths, each split on its own: its number, test rows, outcomes and forecast."""
         (candidate,) = set(self.picks.values())
@@ -216,33 +191,6 @@ class Paths:
             index = self.folds.test_rows(split).index(self.folds.timeline)
             outcomes = self.scorer.outcomes(index, self.folds.folds[split].train)
             yield split, index, outcomes, self.forecasts[split, candidate]
-
-    def split_prediction_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """A row for each split and test row, whether or not a path takes it: labelled, and unlabelled."""
-        splits, indexes, outcomes, forecasts = zip(*self.whole_splits(), strict=True)
-        weight = None if outcomes[0].weight is None else np.concatenate([one.weight for one in outcomes])
-        split = np.repeat(splits, [len(index) for index in indexes])
-        rows = self._row_table(np.concatenate(indexes), weight, split=split)
-        rows = rows.assign(**self.forecast_columns(np.concatenate(forecasts, axis=1)))
-        if (labelled := self.folds.timeline.labelled) is None:
-            return rows, without_labels(rows[:0])
-        labelled = labelled[np.concatenate(indexes)]
-        return rows[labelled].reset_index(drop=True), without_labels(rows[~labelled].reset_index(drop=True))
-
-    def _row_table(self, rows: np.ndarray, weight: np.ndarray | None, **keys: np.ndarray) -> pd.DataFrame:
-        table, timeline = self.scorer.table, self.scorer.table.timeline
-        columns = {
-            "row": table.row[rows],
-            "time": timeline.clock.times(timeline.time[rows]),
-            "label_end": timeline.clock.times(timeline.end[rows]),
-            **keys,
-            "target": table.labels(rows),
-        }
-        if timeline.entity is not None:
-            columns["entity"] = pd.Index(timeline.entities).take(timeline.entity[rows])
-        if weight is not None:
-            columns["weight"] = weight
-        return pd.DataFrame(columns, copy=False)
 
     def forecast_columns(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
         table = self.scorer.table
@@ -252,10 +200,6 @@ class Paths:
         if table.classes is not None and self.scorer.uses_signal:
             columns["signal"] = self._outcomes.signal(forecast)
         return columns
-
-
-def without_labels(predictions: pd.DataFrame) -> pd.DataFrame:
-    return predictions.drop(columns=["target", "label_end", "weight"], errors="ignore")
 
 
 def prediction_columns(forecast: np.ndarray, classes: np.ndarray | None) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """The tables from which a run's scores can be recomputed, by the names that they are saved under."""
 
-import numpy as np
+from typing import Any
+
 import pandas as pd
 
 from backfold.metrics.metric import Metric
@@ -10,21 +11,28 @@ from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
 from backfold.stats.paths import Paths
 from backfold.stats.performance import returns_table, split_returns_table, window_returns_table
+from backfold.stats.prediction_tables import (
+    keyed_table,
+    prediction_table,
+    split_prediction_table,
+    unlabelled_table,
+)
 
-Tables = dict[str, pd.DataFrame]
+Tables = dict[str, Any]
+"""DataFrames, and a `LazyTable` for each table of predictions."""
 
 
-def path_tables(name: str, paths: Paths, like: pd.DataFrame | None = None) -> Tables:
-    return prediction_tables(f"{name}_", paths, like) | returns_tables(name, paths)
+def path_tables(name: str, paths: Paths) -> Tables:
+    return prediction_tables(f"{name}_", paths) | returns_tables(name, paths)
 
 
-def prediction_tables(prefix: str, paths: Paths, like: pd.DataFrame | None = None) -> Tables:
-    return {f"{prefix}predictions": paths.prediction_table(like), **unlabelled_tables(prefix, paths)}
+def prediction_tables(prefix: str, paths: Paths) -> Tables:
+    return {f"{prefix}predictions": prediction_table(paths), **unlabelled_tables(prefix, paths)}
 
 
 def unlabelled_tables(prefix: str, paths: Paths) -> Tables:
     """They are kept apart, so that every row of the other tables has a target."""
-    table = paths.unlabelled_table()
+    table = unlabelled_table(paths)
     return {} if table is None else {f"{prefix}unlabelled_predictions": table}
 
 
@@ -34,10 +42,10 @@ def returns_tables(name: str, paths: Paths) -> Tables:
 
 def split_tables(winner: Paths) -> Tables:
     """What lies behind the selected candidate's score on each split, where its paths do not hold that."""
-    tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
+    tables: Tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
     if winner.scorer.table.by_uniqueness or (winner.folds.paths < 0).any():
-        tables["split_predictions"], unlabelled = winner.split_prediction_tables()
-        if len(unlabelled):
+        tables["split_predictions"] = split_prediction_table(winner, labelled=True)
+        if (unlabelled := split_prediction_table(winner, labelled=False)).rows:
             tables["split_unlabelled_predictions"] = unlabelled
     return tables
 
@@ -81,8 +89,5 @@ def forecast_tables(prefix: str, planned: PlannedBaseline, paths: Paths | None, 
     if not isinstance(paths, NaivePaths):
         tables |= prediction_tables(f"{name}_", paths)
     elif paths.keys:
-        table = tables[f"{name}_predictions"] = paths.keyed_table()
-        # Uniqueness is taken among the rows that are scored together, and these may be fewer.
-        if paths.scorer.table.by_uniqueness and "row" in table:
-            table["weight"] = np.tile(np.asarray(paths.outcomes(0).weight), len(paths))
+        tables[f"{name}_predictions"] = keyed_table(paths)
     return tables

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from backfold.errors import BackfoldError, InputError
+from backfold.store.lazy_tables import LazyTable, as_they_are
+from backfold.store.parquet import write_parquet
 from backfold.store.summary import Summary
 
 FORMAT = 1
@@ -29,8 +31,9 @@ _MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing
 _COMPARISON = ("compare.html", "compare.parquet")
 _MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
-_WRITERS = 3
+_WRITERS = 2
 _RUN_FILES = (SUMMARY, REPORT, MODEL, *(f"{name}.parquet" for name in _MAIN_TABLES))
+Content: TypeAlias = bytes | pd.DataFrame | LazyTable
 
 
 @dataclass(frozen=True)
@@ -106,12 +109,12 @@ def check_writable(folder: Path, names: Iterable[str] | None = None) -> None:
 
 def write_run(run: SavedRun, folder: Path, extras: Mapping[str, bytes]) -> None:
     """Replaces the folder's earlier run. summary.json goes first and comes last, to mark a whole run."""
-    files: dict[str, bytes | pd.DataFrame] = {table_file(name): table for name, table in run.tables.items()}
+    files: dict[str, Content] = {table_file(name): table for name, table in as_they_are(run.tables).items()}
     files |= extras
     write_files(folder, {**files, SUMMARY: as_json(run.summary)}, replace_run=True)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame], replace_run: bool = False) -> None:
+def write_files(folder: Path, files: Mapping[str, Content], replace_run: bool = False) -> None:
     with locked(folder):
         check_writable(folder, files)
     try:
@@ -125,15 +128,11 @@ def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame], replace
         raise BackfoldError(f"Cannot write the run to {folder}: {error.strerror or error}.") from error
 
 
-def _swap_in(
-    folder: Path, staging: Path, files: Mapping[str, bytes | pd.DataFrame], replace_run: bool
-) -> None:
+def _swap_in(folder: Path, staging: Path, files: Mapping[str, Content], replace_run: bool) -> None:
     earlier = _own_files(folder)
     of_a_run = {name for name in earlier if name in _RUN_FILES or name.startswith(f"{_DETAILS}/")}
     stale = of_a_run - set(files) if replace_run else set()
-    # Arrow encodes without the interpreter's lock, so tables are written side by side.
-    with ThreadPoolExecutor(_WRITERS) as pool:
-        list(pool.map(_write, files.values(), (staging / str(number) for number in range(len(files)))))
+    _write_all(list(files.values()), staging)
     # The manifest claims old and new files until the swap is over, so that a crash orphans none.
     for manifest, kept in {"during": earlier, "after": earlier - stale}.items():
         (staging / manifest).write_text(json.dumps({"format": FORMAT, "files": sorted(kept | set(files))}))
@@ -146,19 +145,23 @@ def _swap_in(
     (staging / "after").replace(folder / _MANIFEST)
 
 
-def _write(content: bytes | pd.DataFrame, file: Path) -> None:
+def _write_all(contents: list[Content], staging: Path) -> None:
+    """Each under its number. One that comes twice is encoded once."""
+    first: dict[int, int] = {}
+    copies = [(first.setdefault(id(content), number), number) for number, content in enumerate(contents)]
+    # Arrow encodes without the interpreter's lock, so tables are written side by side.
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(lambda number: _write(contents[number], staging / str(number)), first.values()))
+    for original, number in copies:
+        if original != number:
+            shutil.copyfile(staging / str(original), staging / str(number))
+
+
+def _write(content: Content, file: Path) -> None:
     if isinstance(content, bytes):
         file.write_bytes(content)
     else:
-        _write_table(content, file)
-
-
-def _write_table(table: pd.DataFrame, file: Path) -> None:
-    """Times and row numbers rise steadily, and floats seldom repeat, so a dictionary suits neither."""
-    kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
-    deltas = {name: "DELTA_BINARY_PACKED" for name, kind in kinds.items() if kind in "iM"}
-    repeating = [name for name, kind in kinds.items() if kind not in "iMf"]
-    table.to_parquet(file, index=False, column_encoding=deltas, use_dictionary=repeating)
+        write_parquet(content.pieces() if isinstance(content, LazyTable) else [content], file)
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -1,16 +1,16 @@
 """The built-in baselines' forecasts."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
 from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
 from backfold.stats.baselines.naive_paths import NaivePaths, Values
-from backfold.stats.baselines.past_labels import PastLabels
+from backfold.stats.baselines.past_labels import PastLabels, narrowed
 from backfold.stats.baselines.seasons import phases
 from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
@@ -24,9 +24,8 @@ class NaiveForecasts:
     """Those of one table. What does not depend on the splits is made once."""
 
     past: PastLabels
-    _sources: dict[Span | None, np.ndarray] = field(default_factory=dict)
+    _arrays: SpilledArrays[Hashable] = field(default_factory=SpilledArrays)
     _covered: dict[Span | None, np.ndarray] = field(default_factory=dict)
-    _averages: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     _learned: dict[tuple[Folds, Baseline, bool], np.ndarray] = field(default_factory=dict)
 
     @property
@@ -65,44 +64,61 @@ class NaiveForecasts:
 
     def seasonal_share(self, season: Span) -> float:
         """The share of the rows that lie a season or more after an earlier time step."""
-        timeline = self.table.timeline.without_unlabelled()
-        return float(pd.Index(phases(timeline, season)).duplicated()[timeline.step].mean())
+        timeline, codes = self.table.timeline, self._phases(season)
+        step = timeline.step if timeline.labelled is None else timeline.step[timeline.labelled]
+        first = np.full(codes.max() + 1, len(codes))
+        np.minimum.at(first, codes, steps := np.arange(len(codes)))
+        return float((first[codes] < steps)[step].mean())
+
+    def _phases(self, season: Span) -> np.ndarray:
+        return self._arrays.keep(("phases", season), lambda: narrowed(phases(self.table.timeline, season)))
 
     def _has_label(self, season: Span | None) -> np.ndarray:
         if season not in self._covered:
             self._covered[season] = self._source(season) >= 0
         return self._covered[season]
 
-    @cached_property
-    def _labels(self) -> np.ndarray:
-        """(rows, 1), or an indicator of each class."""
-        table = self.table
-        return table.target[:, None] if table.classes is None else np.eye(len(table.classes))[table.target]
+    def _labels(self, rows: np.ndarray) -> np.ndarray:
+        """(1, rows), or an indicator of each class."""
+        target, classes = self.table.target.take(rows), self.table.classes
+        return target[None] if classes is None else np.eye(len(classes)).take(target, axis=1)
 
     def _source(self, season: Span | None) -> np.ndarray:
         """The row whose label each row repeats, or -1."""
-        if season not in self._sources:
-            past = self.past
-            ended = past.within_phase(phases(self.table.timeline, season)) if season else past.within_entity
-            self._sources[season] = ended.rows()
-        return self._sources[season]
+        past = self.past
+        return self._arrays.keep(
+            ("source", season),
+            lambda: (past.within_phase(self._phases(season)) if season else past.within_entity).rows(),
+        )
+
+    def _average(self, window: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the mean of the last labels, and their number."""
+        if ("counts", window) not in self._arrays:
+            ended = self.past.within_entity
+            self._arrays["means", window], self._arrays["counts", window] = ended.recent(
+                self._labels(ended.order), window
+            )
+        return self._arrays["means", window], self._arrays["counts", window]
 
     def _from_past_labels(self, baseline: Baseline, folds: Folds, smooth: bool) -> Values:
-        if baseline.window is None:
-            source = self._source(baseline.season)
-            if smooth:
-                repeated = np.where(source < 0, self._labels.shape[1], self.table.target[source])
+        season, window, table = baseline.season, baseline.window, self.table
+        if window is None:
+            if smooth and table.classes is not None:
+                source, none = self._source(season), len(table.classes)
+                repeated = np.where(source < 0, none, table.target[source]).astype(np.min_scalar_type(none))
                 return self._by_group(baseline, folds, smooth, repeated)
-            return lambda paths, _: self._labels.take(source[paths.index], axis=0).T
-        if baseline.window not in self._averages:
-            self._averages[baseline.window] = self.past.within_entity.recent(self._labels, baseline.window)
-        means, counts = self._averages[baseline.window]
+            return lambda paths, _: self._labels(self._source(season).take(paths.index))
         if not smooth:
-            return lambda paths, _: means.take(paths.index, axis=1)
-        shares = self._by_group(Baseline("constant"), folds, False, np.zeros(len(self.table), np.intp))
-        return lambda paths, path: (
-            (means[:, paths.index] * counts[paths.index] + shares(paths, path)) / (counts[paths.index] + 1)
-        )
+            return lambda paths, _: self._average(window)[0].take(paths.index, axis=1)
+        shares = self._by_group(Baseline("constant"), folds, False, np.zeros(len(table), np.uint8))
+
+        def smoothed(paths: Paths, path: int) -> np.ndarray:
+            means, counts = (whole.take(paths.index, axis=-1) for whole in self._average(window))
+            means *= counts
+            means += shares(paths, path)
+            return np.divide(means, counts + 1, out=means)
+
+        return smoothed
 
     def _by_group(self, baseline: Baseline, folds: Folds, smooth: bool, group: np.ndarray | None) -> Values:
         """The mean label of the training rows in the row's group, or of them all where it has none."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,26 +28,15 @@ class NaivePaths(Paths):
     def __len__(self) -> int:
         return len(self.folds.paths) if "split" in self.keys else 1
 
-    @property
-    def index(self) -> np.ndarray:
-        return self.model.index
-
     def restricted(self, only: np.ndarray) -> "NaivePaths":
         model = self.model.restricted(only)
         return self if model is self.model else replace(self, model=model, only=model.only)
-
-    def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
-        return self.model.by_row(path, per_split)
 
     def outcomes(self, path: int) -> Outcomes:
         return self.model.outcomes(path)
 
     def forecast(self, path: int) -> np.ndarray:
-        return self._as_forecast(self.values(self.model, path)) if path else self._first
-
-    @cached_property
-    def _first(self) -> np.ndarray:
-        return self._as_forecast(self.values(self.model, 0))
+        return self._as_forecast(self.values(self.model, path))
 
     def _as_forecast(self, values: np.ndarray) -> np.ndarray:
         if self.scorer.table.classes is None:
@@ -79,22 +67,7 @@ class NaivePaths(Paths):
         forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
         return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
 
-    def keyed_table(self) -> pd.DataFrame:
-        """Each forecast once, with the `keys` by which it joins the rows of a prediction table."""
-        table, splits, parts = self.scorer.table, np.arange(len(self.folds)), []
-        for path in range(len(self)):
-            own = self if "row" in self.keys else self._first_of_each_entity
-            columns = {"split": own.by_row(path, splits)} if "split" in self.keys else {}
-            if "row" in self.keys:
-                columns["row"] = table.row[own.index]
-            else:
-                columns["entity"] = pd.Index(table.timeline.entities).take(own.outcomes(0).entity)
-            parts.append(pd.DataFrame(columns | self.forecast_columns(own.forecast(path)), copy=False))
-        joined = pd.concat(parts, ignore_index=True)
-        return joined if "row" in self.keys else joined.drop_duplicates(list(self.keys), ignore_index=True)
-
-    @cached_property
-    def _first_of_each_entity(self) -> "NaivePaths":
+    def first_of_each_entity(self) -> "NaivePaths":
         """In each block, since a path's split changes only from one block to the next."""
         timeline = self.folds.timeline
         assert timeline.entity is not None
@@ -102,4 +75,4 @@ class NaivePaths(Paths):
         for block in self.blocks:
             index = self.folds.blocks[block].rows.index(timeline)
             first[index[~pd.Index(timeline.entity[index]).duplicated()]] = True
-        return replace(self, model=self.model.restricted(first))
+        return self.restricted(first)

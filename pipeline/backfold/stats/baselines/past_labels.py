@@ -1,6 +1,6 @@
 """Which labels had ended by each row's time, and whether the user would have had them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.indexers import BaseIndexer
 from scipy import fft
 
+from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
 from backfold.data.timeline import run_starts, stable_order
 from backfold.study.spans import Span
@@ -33,11 +34,13 @@ class Ended:
         return np.where(self.latest < 0, -1, self.order.take(self.latest))
 
     def recent(self, values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-        """(columns, rows): the mean of `values` (rows, columns) over the last labels; and their number."""
+        """Each row's mean of `values` (columns, places in `order`) over the last labels; and their count."""
         stop = np.arange(1, len(self.order) + 1)
         start = np.maximum(stop - window, self.group_start)
-        means = pd.DataFrame(values[self.order]).rolling(_Windows(start=start, stop=stop), 1).mean()
-        return means.to_numpy().T[:, self.latest], (stop - start)[self.latest]
+        means, windows = np.empty(values.shape), _Windows(start=start, stop=stop)
+        for own, column in zip(means, values, strict=True):
+            own[:] = pd.Series(column, copy=False).rolling(windows, 1).mean().to_numpy().take(self.latest)
+        return means, narrowed(stop - start).take(self.latest)
 
 
 class _Windows(BaseIndexer):
@@ -51,6 +54,7 @@ class _Windows(BaseIndexer):
 class PastLabels:
     table: Table
     data: Data
+    _arrays: SpilledArrays[str] = field(default_factory=SpilledArrays)
 
     @cached_property
     def delay(self) -> int | None:
@@ -61,7 +65,6 @@ class PastLabels:
         timeline = self.table.timeline.without_unlabelled()
         return 0 if (timeline.end > timeline.time).any() else _repeated_lag(self.table.without_unlabelled())
 
-    @cached_property
     def _known(self) -> np.ndarray:
         """For each row, the first time step at which its label may be read."""
         timeline, horizon, steps = (
@@ -86,35 +89,46 @@ class PastLabels:
         every_row[self.table.timeline.labelled] = known
         return every_row
 
-    @cached_property
-    def _by_entity(self) -> tuple[np.ndarray, ...]:
+    @property
+    def _by_entity(self) -> list[np.ndarray]:
         """The rows' positions, entities, steps and `_known`, by entity and then in the order of that."""
-        timeline = self.table.timeline
-        entity = np.zeros(len(timeline), np.int32) if timeline.entity is None else timeline.entity
-        order = _sorted_by(entity, np.argsort(self._known, kind="stable"))
-        return order, entity[order], *(own.astype(np.int32)[order] for own in (timeline.step, self._known))
+        names, timeline = ("order", "entity", "step", "known"), self.table.timeline
+        if "known" not in self._arrays:
+            entity = np.zeros(len(timeline), np.int32) if timeline.entity is None else timeline.entity
+            known = narrowed(self._known())
+            order = _sorted_by(entity, np.argsort(known, kind="stable"))
+            self._arrays["order"] = narrowed(order)
+            for name, values in zip(names[1:], (entity, narrowed(timeline.step), known), strict=True):
+                self._arrays[name] = values.take(order)
+        return [self._arrays[name] for name in names]
 
-    @cached_property
+    @property
     def within_entity(self) -> Ended:
         return _ended(*self._by_entity)
 
     def within_phase(self, phases: np.ndarray) -> Ended:
         """Among the entity's rows whose time steps have the row's own code."""
         order, entity, step, known = self._by_entity
-        group = entity * (phases.max() + np.int64(1)) + phases[step]
+        group = narrowed(entity * (phases.max() + np.int64(1)) + phases.take(step))
         # Rows move only within their entity, which keeps the reads close together.
-        moved = np.argsort(group, kind="stable")
-        return _ended(order[moved], group[moved], step[moved], known[moved])
+        moved = stable_order(group)
+        return _ended(*(values.take(moved) for values in (order, group, step, known)))
+
+
+def narrowed(positions: np.ndarray) -> np.ndarray:
+    """In half the memory, if they fit."""
+    return positions.astype(np.int32) if positions.max(initial=0) < np.iinfo(np.int32).max else positions
 
 
 def _ended(order: np.ndarray, group: np.ndarray, step: np.ndarray, known: np.ndarray) -> Ended:
     starts = run_starts(group)
-    start = np.repeat(starts, np.diff(starts, append=len(order)))
-    offset = start * (int(known.max()) + 1)
-    found = np.searchsorted(offset + known, offset + step, "right")
+    start = np.repeat(narrowed(starts), np.diff(starts, append=len(order)))
+    offset = np.multiply(start, int(known.max()) + 1, dtype=np.int64)
+    found = np.searchsorted(offset + known, np.add(offset, step, out=offset), "right")
     found[found == start] = 0
+    found -= 1
     latest = np.empty(len(order), np.int32)
-    latest[order] = found - 1
+    latest[order] = found
     return Ended(order, start, latest)
 
 

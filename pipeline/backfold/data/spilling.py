@@ -1,0 +1,75 @@
+"""Large arrays that are read now and then, kept on disk in between."""
+
+import mmap
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import IO, NamedTuple, TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key")
+HELD_BYTES = 16 * 2**20
+
+
+class _Place(NamedTuple):
+    offset: int
+    size: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class SpilledArrays(Mapping[Key, np.ndarray]):
+    """The first `HELD_BYTES` stay in memory. The rest go to a file with no name, which ends with this object.
+
+    An array that is read from the file is read-only, and takes memory only while the caller holds it.
+    """
+
+    def __init__(self) -> None:
+        self._arrays: dict[Key, np.ndarray | _Place] = {}
+        self._held, self._lock = 0, threading.Lock()
+        self._file: IO[bytes] | None = None
+
+    def __setitem__(self, key: Key, array: np.ndarray) -> None:
+        with self._lock:
+            if array.nbytes and self._held + array.nbytes > HELD_BYTES:
+                # A full disk costs memory, never the run.
+                with suppress(OSError):
+                    self._arrays[key] = self._written(array)
+                    return
+            self._arrays[key] = array
+            self._held += array.nbytes
+
+    def _written(self, array: np.ndarray) -> _Place:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        offset = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+        content = np.ascontiguousarray(array).data.cast("B")
+        while content:
+            content = content[self._file.write(content) :]
+        return _Place(offset, array.nbytes, array.shape, array.dtype)
+
+    def __getitem__(self, key: Key) -> np.ndarray:
+        if not isinstance(place := self._arrays[key], _Place):
+            return place
+        assert self._file is not None
+        mapped = mmap.mmap(self._file.fileno(), place.size, access=mmap.ACCESS_READ, offset=place.offset)
+        return np.frombuffer(mapped, place.dtype).reshape(place.shape)
+
+    def keep(self, key: Key, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """What `make` returns, made once."""
+        if key not in self._arrays:
+            self[key] = make()
+        return self[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._arrays
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)

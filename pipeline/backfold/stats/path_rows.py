@@ -1,0 +1,78 @@
+"""The rows that paths lie on, and their outcomes. Only the latest are held; the others are made again."""
+
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from backfold.metrics.outcomes import Outcomes
+from backfold.metrics.scorer import Scorer
+from backfold.splits.folds import Folds
+
+# Two, because a traded study turns from all its rows to the labelled ones and back.
+HELD_ROWS, _FEWEST_HELD = 2_000_000, 2
+_held: WeakKeyDictionary[Scorer, dict[Hashable, "PathRows"]] = WeakKeyDictionary()
+_lock = threading.RLock()
+
+
+class PathRows:
+    """The rows of some blocks, in the table's order."""
+
+    def __init__(self, folds: Folds, blocks: Sequence[int], only: np.ndarray | None) -> None:
+        index = np.concatenate([folds.blocks[block].rows.index(folds.timeline) for block in blocks])
+        order: np.ndarray | slice = slice(None)
+        if not (index[1:] > index[:-1]).all():
+            place = np.full(len(folds.timeline), -1)
+            place[index] = np.arange(len(index))
+            order = place[place >= 0 if only is None else only & (place >= 0)]
+        elif only is not None:
+            order = _as_slice(np.flatnonzero(only[index]))
+        self._order = order
+        self.sizes = [folds.blocks[block].size for block in blocks]
+        """Of the whole blocks."""
+        self.index: np.ndarray = index[order]
+        """Their positions in the table."""
+        self._outcomes: Outcomes | None = None
+
+    def chosen(self, values: np.ndarray) -> np.ndarray:
+        """Theirs among values (..., rows) for the whole blocks, laid end to end."""
+        order = self._order
+        return values[..., order] if isinstance(order, slice) else values.take(order, axis=-1)
+
+    def spread(self, per_block: np.ndarray) -> np.ndarray:
+        return self.chosen(np.repeat(per_block, self.sizes, axis=-1))
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        return self.spread(np.arange(len(self.sizes), dtype=np.min_scalar_type(len(self.sizes))))
+
+    def outcomes(self, scorer: Scorer) -> Outcomes:
+        if self._outcomes is None:
+            own = scorer.outcomes(self.index)
+            if isinstance(rows := _as_slice(self.index), slice):
+                own = replace(own, target=scorer.table.target[rows], step=scorer.table.timeline.step[rows])
+            self._outcomes = own
+        return self._outcomes
+
+
+def path_rows(
+    scorer: Scorer, key: Hashable, folds: Folds, blocks: Sequence[int], only: np.ndarray | None
+) -> PathRows:
+    """Paths with equal keys share them, and so share what metrics derive from the outcomes."""
+    with _lock:
+        held = _held.setdefault(scorer, {})
+        if (rows := held.pop(key, None)) is None:
+            while len(held) >= _FEWEST_HELD and (len(held) + 1) * len(folds.timeline) > HELD_ROWS:
+                del held[next(iter(held))]
+            rows = PathRows(folds, blocks, only)
+        held[key] = rows
+        return rows
+
+
+def _as_slice(ascending: np.ndarray) -> np.ndarray | slice:
+    """Where the positions lie together, a slice saves copies."""
+    together = len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending)
+    return slice(ascending[0], ascending[-1] + 1) if together else ascending

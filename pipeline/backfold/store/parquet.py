@@ -1,0 +1,23 @@
+"""Writes a table as Parquet."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+
+def write_parquet(pieces: Iterable[pd.DataFrame], file: Path) -> None:
+    """Times and row numbers rise steadily, and floats seldom repeat, so a dictionary suits neither."""
+    from pyarrow import parquet
+
+    first = next(pieces := iter(pieces))
+    kinds = {name: dtype.kind for name, dtype in first.dtypes.items()}
+    deltas = {name: "DELTA_BINARY_PACKED" for name, kind in kinds.items() if kind in "iM"}
+    repeating = [name for name, kind in kinds.items() if kind not in "iMf"]
+    head = pa.Table.from_pandas(first, preserve_index=False, nthreads=1)
+    rest = (pa.Table.from_pandas(piece, head.schema, preserve_index=False, nthreads=1) for piece in pieces)
+    with parquet.ParquetWriter(file, head.schema, column_encoding=deltas, use_dictionary=repeating) as writer:
+        for table in chain([head], rest):
+            writer.write_table(table)

@@ -1,0 +1,55 @@
+"""What saves memory on large tables, made to act on small ones."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import backfold as bf
+from backfold.data import spilling
+from backfold.stats import path_rows
+from backfold.store import lazy_tables
+from backfold.store.lazy_tables import LazyTable
+
+
+def run(kind, out=None):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"t": np.arange(200).repeat(3), "asset": ["a", "b", "c"] * 200})
+    frame["x"] = random.normal(size=600)
+    frame["y"] = frame["x"] + random.normal(size=600)
+    keys = {"time": "t", "entity": "asset", "cv": bf.CPCV(4, 2), "out": out, "workers": 0, "deploy": False}
+    if kind == "classes":
+        # Only the last rows' labels end between whole times, so early pieces alone would hold integers.
+        frame = frame.assign(
+            y=np.where(frame["y"] > 0, "up", "down"), end=frame["t"] + 1 + (frame["t"] > 190) / 2
+        )
+        keys |= {"label_end": "end", "weight": "uniqueness", "metrics": ["neg_log_loss"]}
+        return bf.backtest(frame, LogisticRegression(), target="y", grid={"C": [0.1, 1]}, **keys)
+    frame["close"] = np.exp(0.01 * frame.groupby("asset")["y"].cumsum())
+    frame.loc[random.random(600) < 0.1, "y"] = np.nan
+    keys |= {"horizon": 1, "features": ["x"], "trading": {"price": "close"}}
+    return bf.backtest(frame, Ridge(), target="y", grid={"alpha": [1, 30]}, **keys)
+
+
+@pytest.mark.parametrize("kind", ["classes", "traded"])
+def test_tables_made_in_pieces_are_those_made_whole(kind, tmp_path, monkeypatch):
+    whole = run(kind)
+    assert not any(isinstance(table, LazyTable) for table in whole.tables.data.values())
+    monkeypatch.setattr(lazy_tables, "PIECE_ROWS", 170)
+    monkeypatch.setattr(lazy_tables, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(spilling, "HELD_BYTES", 0)
+    monkeypatch.setattr(path_rows, "HELD_ROWS", 0)
+    pieced = run(kind, tmp_path)
+    lazy = pieced.tables.data["predictions"]
+    assert isinstance(lazy, LazyTable)
+    assert "whole" not in vars(lazy)
+    assert lazy.rows == len(whole.predictions)
+    assert pieced.headline == whole.headline
+    read, copied = bf.Result.load(tmp_path), pickle.loads(pickle.dumps(pieced))
+    assert list(pieced.tables) == list(whole.tables)
+    for name in (name for name in whole.tables if "predictions" in name):
+        for other in (pieced, read, copied):
+            pd.testing.assert_frame_equal(other.tables[name], whole.tables[name], check_exact=True)
+    assert pieced.predictions is pieced.predictions
