@@ -22,7 +22,7 @@ from backfold.study.scheme import Scheme
 Value = TypeVar("Value")
 
 # Above this, rows are sliced anew for each fit: a spare copy would cost much memory and save little time.
-_SPARE_BYTES = 256 * 2**20
+_SPARE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,11 @@ class FoldData:
 
     @cached_property
     def one_class(self) -> bool:
-        return has_one_class(self.table, self.train_index)
+        return self.table.classes is not None and has_one_class(self.table, self.train_index)
+
+    @cached_property
+    def weight(self) -> np.ndarray | None:
+        return self.table.training_weights(self.train_index)
 
     def keep(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` returns, made once for this training set."""
@@ -83,23 +87,32 @@ class FoldData:
             self._kept[key] = make()
         return self._kept[key]
 
-    def transformed(self, transformers: dict[bytes, Any], named: bool) -> TransformedData:
-        """The rows after these transformers, in a copy, as estimators may write into their input.
+    def keep_for_table(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` returns, made once on this worker for all training sets."""
+        if key not in self.table_cache:
+            self.table_cache[key] = make()
+        return self.table_cache[key]
+
+    def transformed(
+        self, transformers: dict[bytes, Any], named: bool, read_only: bool = False
+    ) -> TransformedData:
+        """The rows after these transformers, in a copy unless `read_only`: estimators may write into theirs.
 
         Families come sorted by their transformers, so only the outputs that lead to these are still of use.
         """
         began, keys = time.perf_counter(), list(transformers)
         self._outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
         done = max((depth for depth, key in enumerate(keys, 1) if key in self._outputs), default=0)
-        transformed = self._outputs[keys[done - 1]].copy() if done else self._rows(named)
+        transformed, is_kept = (self._outputs[keys[done - 1]], True) if done else (self._rows(named), False)
         for key in keys[done:]:
+            transformed = transformed.copy() if is_kept else transformed
             transformed = transformed.after(transformers[key], self.test_timeline)
-            if key in self.forks:
-                self._outputs[key], transformed = transformed, transformed.copy()
+            if is_kept := key in self.forks or (read_only and key == keys[-1]):
+                self._outputs[key] = transformed
                 self.preparing = max(self.preparing, time.perf_counter() - began)
         for warning in transformed.warned:
             warnings.warn(warning, stacklevel=1)
-        return transformed
+        return transformed.copy() if is_kept and not read_only else transformed
 
     def _rows(self, named: bool) -> TransformedData:
         def slice_rows() -> TransformedData:

@@ -62,6 +62,9 @@ def fit_and_predict(fast_path: FastPath, specs: Sequence[PipelineSpec], fold_dat
             made = [f"it raised {_cause(error)}"] * len(specs)
     made = [one if isinstance(one, str) or _is_finite(one) else _NOT_FINITE for one in made]
     notes = warning_notes("fit warning", caught)
+    if sum(isinstance(one, str) for one in made) > 1:
+        # The members have the same transformers, which are then fitted once for them all.
+        fold_data.forks |= set(specs[0].keys[-1:])
     return [
         _attempt(spec, fold_data, Note("fallback", one)) if isinstance(one, str) else (one, notes)
         for spec, one in zip(specs, made, strict=True)

@@ -1,60 +1,115 @@
-"""Centred moments of rows, in chunks that merge."""
+"""Centred moments of rows, in parts that merge."""
 
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from backfold.splits.rows import Rows
-
 _SLAB_VALUES = 2**16
-_CACHE_BYTES = 32 * 2**20
-_MOST_CHUNKS = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Of the features and then the targets, as columns side by side."""
+    """Of the features, the targets and an indicator for each of `gaps`, as columns side by side."""
 
     weight: float
     anchor: np.ndarray
-    """One of the rows. Measured from it, a constant column is exactly 0 and one near 1e9 keeps its digits."""
+    """Values from the rows. Measured from them, a constant column is exactly 0 and one near 1e9 keeps its
+    digits. A missing value counts as its column's anchor, which is NaN if the column has no value."""
     offset: np.ndarray
     """The mean, less the anchor."""
     scatter: np.ndarray
     """Weighted sums of products about the mean."""
+    gaps: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    """The features that have missing values."""
 
     @classmethod
     def of(cls, features: np.ndarray, targets: np.ndarray, weight: np.ndarray | None) -> "Moments":
-        rows = np.concatenate([features, targets], axis=1, dtype=float)
-        anchor = rows[0 if weight is None else weight.argmax()].copy()
-        rows -= anchor
+        missing = np.isnan(features)
+        gaps = np.flatnonzero(missing.any(axis=0) if missing.any() else ())
+        indicators = missing if len(gaps) == missing.shape[1] else missing[:, gaps]
+        rows = np.concatenate([features, targets, indicators], axis=1, dtype=float)
         shares = np.ones(len(rows)) if weight is None else weight
+        anchor = rows[shares.argmax()].copy()
+        if len(gaps):
+            lacking = np.flatnonzero(np.isnan(anchor))
+            present = ~missing[:, lacking].T * shares
+            anchor[lacking] = np.where(present.any(axis=1), rows[present.argmax(axis=1), lacking], np.nan)
+        rows -= anchor
+        if len(gaps):
+            rows.put(np.flatnonzero(np.isnan(rows)), 0)
         total = float(shares.sum())
         offset = shares @ rows / (total or 1)
         rows -= offset
         if weight is not None:
             rows *= np.sqrt(weight)[:, None]
-        return cls(total, anchor, offset, rows.T @ rows)
+        return cls(total, anchor, offset, rows.T @ rows, gaps)
 
     @classmethod
     def merged(cls, parts: "Sequence[Moments]") -> "Moments":
         if len(parts) == 1:
             return parts[0]
+        parts = sorted(parts, key=lambda part: -part.weight)
+        gaps = np.concatenate([part.gaps for part in parts])
+        if len(gaps):
+            gaps, fill = np.unique(gaps), parts[0].anchor[: parts[0]._own]
+            for part in parts[1:]:
+                fill = np.where(np.isnan(fill), part.anchor[: len(fill)], fill)
+            parts = [part.filled(fill, gaps) for part in parts]
         weights = np.array([part.weight for part in parts])
-        anchor, total = parts[int(weights.argmax())].anchor, float(weights.sum())
+        anchor, total = parts[0].anchor, float(weights.sum())
         offsets = np.array([part.anchor - anchor + part.offset for part in parts])
+        offsets[:, np.isnan(anchor)] = 0
         offset = weights @ offsets / (total or 1)
         apart = (offsets - offset) * np.sqrt(weights)[:, None]
         scatter = apart.T @ apart
         for part in parts:
             scatter += part.scatter
-        return cls(total, anchor, offset, scatter)
+        return cls(total, anchor, offset, scatter, gaps)
 
     @property
     def mean(self) -> np.ndarray:
         return self.anchor + self.offset
+
+    @property
+    def _own(self) -> int:
+        """The columns before the indicators."""
+        return len(self.anchor) - len(self.gaps)
+
+    def filled(self, fill: np.ndarray, gaps: np.ndarray) -> "Moments":
+        """With `fill` in place of the missing values, and indicators for `gaps`, which include its own.
+
+        That adds a multiple of its indicator to each column, so no row is read.
+        """
+        own, mine = self._own, self.gaps
+        size, indicators = own + len(gaps), own + gaps.searchsorted(mine)
+        if len(gaps) == len(mine):
+            anchor, offset, scatter = self.anchor.copy(), self.offset.copy(), self.scatter.copy()
+        else:
+            places = np.concatenate([np.arange(own), indicators])
+            anchor, offset, scatter = np.zeros(size), np.zeros(size), np.zeros((size, size))
+            anchor[places], offset[places], scatter[places[:, None], places] = (
+                self.anchor,
+                self.offset,
+                self.scatter,
+            )
+        empty = np.isnan(anchor[mine])
+        shift = np.where(empty, 0, fill[mine] - anchor[mine])
+        anchor[mine[empty]] = fill[mine[empty]]
+        if shift.any():
+            offset[mine] += shift * (anchor[indicators] + offset[indicators])
+            scatter[mine] += scatter[indicators] * shift[:, None]
+            scatter[:, mine] += scatter[:, indicators] * shift
+        return Moments(self.weight, anchor, offset, scatter, gaps)
+
+    def take(self, columns: np.ndarray) -> "Moments":
+        """Of some columns, which then count as complete."""
+        scatter = self.scatter.take(columns, axis=0).take(columns, axis=1)
+        return Moments(self.weight, self.anchor[columns], self.offset[columns], scatter)
+
+    def reweighted(self, factor: float) -> "Moments":
+        return replace(self, weight=self.weight * factor, scatter=self.scatter * factor)
 
 
 def slabs(index: np.ndarray, width: int) -> Iterator[tuple[slice, np.ndarray | slice]]:
@@ -62,7 +117,7 @@ def slabs(index: np.ndarray, width: int) -> Iterator[tuple[slice, np.ndarray | s
 
     Rows that follow each other come as a slice, which saves a copy.
     """
-    size = max(512, _SLAB_VALUES // max(width, 1))
+    size = max(512, width, _SLAB_VALUES // max(width, 1))
     for start in range(0, len(index), size):
         rows = index[start : start + size]
         together = rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all()
@@ -70,66 +125,30 @@ def slabs(index: np.ndarray, width: int) -> Iterator[tuple[slice, np.ndarray | s
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
-    """Features with their target, whose classes count as a column of +1 and -1 each."""
+class Matrix:
+    """Some rows of an array, which are never copied all at once."""
 
-    features: np.ndarray
-    target: np.ndarray
-    classes: int
-    """0 for regression."""
+    values: np.ndarray
+    index: np.ndarray
+    impute: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def moments(self, index: np.ndarray, weight: np.ndarray | None) -> Moments:
-        """`weight` has a value for each of `index`."""
+    def slabs(self, centre: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray]]:
+        """Where each lies in `index`, and its values."""
+        for span, rows in self._slabs:
+            values = self.impute(self.values[rows]) if self.impute else self.values[rows]
+            yield span, values if centre is None else values - centre
+
+    @cached_property
+    def _slabs(self) -> list[tuple[slice, np.ndarray | slice]]:
+        return list(slabs(self.index, self.values.shape[1]))
+
+    def moments(self, target: np.ndarray, classes: int, weight: np.ndarray | None) -> Moments:
+        """`target` and `weight` are those of its rows. Each of the `classes` is a column of +1 and -1."""
         total: list[Moments] = []
-        for span, rows in slabs(index, self.features.shape[1]):
-            targets = self.target[rows, None]
-            if self.classes:
-                targets = np.where(targets == np.arange(self.classes), 1.0, -1.0)
-            part = Moments.of(self.features[rows], targets, None if weight is None else weight[span])
+        for span, values in self.slabs():
+            targets = target[span, None]
+            if classes:
+                targets = np.where(targets == np.arange(classes), 1.0, -1.0)
+            part = Moments.of(values, targets, None if weight is None else weight[span])
             total = [Moments.merged([*total, part])]
         return total[0]
-
-
-class MomentCache:
-    """Moments of any ranges of a table, merged from a fixed grid of chunks and the edges left over.
-
-    What is cached never changes how a sum is made, so it cannot change a digit.
-    """
-
-    def __init__(
-        self, columns: Columns, weight: np.ndarray | None, labelled: np.ndarray | None = None
-    ) -> None:
-        """Ranges are counted among the `labelled` rows, so that the others do not break them up."""
-        self._columns, self._weight = columns, weight
-        self._positions = np.arange(len(columns.target)) if labelled is None else np.flatnonzero(labelled)
-        rows, width = len(self._positions), columns.features.shape[1] + columns.classes + 1
-        self._chunk = max(1024, 16 * width, -(-rows // _MOST_CHUNKS))
-        self._room = max(_CACHE_BYTES, columns.features.nbytes // 4) // (8 * width * (width + 2) + 1000)
-        self._known: OrderedDict[tuple[int, int], Moments] = OrderedDict()
-
-    def of(self, rows: Rows) -> Moments:
-        ranges = self._positions.searchsorted(rows.ranges)
-        long = ranges[:, 1] - ranges[:, 0] >= self._chunk
-        parts = [self._range(start, stop) for start, stop in ranges[long].tolist()]
-        if not long.all():
-            loose = [np.arange(start, stop) for start, stop in ranges[~long].tolist()]
-            parts.append(self._direct(np.concatenate(loose)))
-        return Moments.merged(parts)
-
-    def _range(self, start: int, stop: int) -> Moments:
-        # Not `lru_cache` on a method: its cycle would keep a finished table alive.
-        moments = self._known.pop((start, stop), None) or self._measure(start, stop)
-        self._known[start, stop] = moments
-        if len(self._known) > self._room:
-            self._known.popitem(last=False)
-        return moments
-
-    def _measure(self, start: int, stop: int) -> Moments:
-        cuts = [start, *range((start // self._chunk + 1) * self._chunk, stop, self._chunk), stop]
-        if len(cuts) == 2:
-            return self._direct(np.arange(start, stop))
-        return Moments.merged(list(map(self._range, cuts, cuts[1:])))
-
-    def _direct(self, index: np.ndarray) -> Moments:
-        index = self._positions[index]
-        return self._columns.moments(index, None if self._weight is None else self._weight[index])
