@@ -117,7 +117,7 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
         edges = [*_even_cuts(timeline, index, parts), stop] if taken >= stop else [start, taken, stop]
         first_block = len(blocks)
         for begin, end in pairwise(edges):
-            part = index[np.searchsorted(index, begin) : np.searchsorted(index, end)]
+            part = index[index.searchsorted(begin) : index.searchsorted(end)]
             if len(part):
                 if begin >= taken:
                     off_path.append(len(blocks))
@@ -142,6 +142,8 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
 
 def _even_cuts(timeline: Timeline, index: np.ndarray, count: int) -> np.ndarray:
     """The table positions that cut rows into `count` runs of about equally many whole time steps."""
+    if count == 1 or (len(index) and timeline.time[index[0]] == timeline.time[index[-1]]):
+        return index[:1].copy()
     starts = run_starts(timeline.time[index])
     count = min(count, len(starts))
     return index[starts[np.arange(count) * len(starts) // count]]
@@ -160,7 +162,8 @@ def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> 
     purged = untested.without(*(group.purge for group in tested))
     train = purged.without(*(group.embargo for group in tested))
     sizes = [rows.count(timeline) for rows in (untested, purged, train)]
-    fold = Fold(train, sum((group.blocks for group in tested), ()), sizes[2], *(-np.diff(sizes)).tolist())
+    blocks = sum((group.blocks for group in tested), ())
+    fold = Fold(train, blocks, sizes[2], sizes[0] - sizes[1], sizes[1] - sizes[2])
     if not fold.size:
         first = timeline.describe(timeline.time[tested[0].span.ranges[0, 0]])
         raise InputError(

@@ -28,6 +28,8 @@ def zones(timeline: Timeline, index: np.ndarray, scheme: Scheme) -> tuple[Zone, 
 def touching(timeline: Timeline, zone: Zone) -> Rows:
     """The rows whose labels overlap the zone."""
     start, stop = timeline.time.searchsorted(zone.first), timeline.time.searchsorted(zone.last, "right")
-    edge = min(int(np.searchsorted(timeline.latest_end, zone.first)), int(start))
-    reaching_in = Rows.where(timeline.end[edge:start] >= zone.first, edge)
-    return Rows.union([reaching_in, Rows.between(int(start), int(stop))])
+    edge = min(int(timeline.latest_end.searchsorted(zone.first)), int(start))
+    reaching_in = timeline.end[edge:start] >= zone.first
+    if reaching_in.all():
+        return Rows.between(edge, int(stop))
+    return Rows.union([Rows.where(reaching_in, edge), Rows.between(int(start), int(stop))])

@@ -1,6 +1,6 @@
 """Sets of rows, held as ranges."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,39 +26,43 @@ class Rows:
 
     @classmethod
     def where(cls, chosen: np.ndarray, offset: int = 0) -> "Rows":
-        return cls(np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) + offset)
+        padded = np.zeros(len(chosen) + 2, bool)
+        padded[1:-1] = chosen
+        return cls((padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2) + offset)
 
     @classmethod
     def union(cls, parts: "list[Rows]") -> "Rows":
         """The rows in any of `parts`, which share their masks."""
-        ranges = np.concatenate([part.ranges for part in parts])
-        if not len(ranges):
-            return parts[0]
-        ranges = ranges[np.argsort(ranges[:, 0], kind="stable")]
-        stops = np.maximum.accumulate(ranges[:, 1])
-        gaps = np.flatnonzero(ranges[1:, 0] > stops[:-1])
-        merged = np.empty((len(gaps) + 1, 2), np.int64)
-        merged[0, 0], merged[1:, 0] = ranges[0, 0], ranges[gaps + 1, 0]
-        merged[-1, 1], merged[:-1, 1] = stops[-1], stops[gaps]
-        return replace(parts[0], ranges=merged)
+        return parts[0]._at(_joined(np.concatenate([part.ranges for part in parts], dtype=np.int64)))
 
-    def _outside(self) -> "Rows":
-        gaps = np.concatenate([[0], self.ranges.ravel(), [_BEYOND]]).reshape(-1, 2)
-        return replace(self, ranges=gaps[gaps[:, 1] > gaps[:, 0]])
+    def _at(self, ranges: np.ndarray) -> "Rows":
+        """With the same masks. `dataclasses.replace` would take as long as the rest of a small operation."""
+        return Rows(ranges, self.entities, self.labelled)
 
     def without(self, *others: "Rows") -> "Rows":
         """These rows less the ranges of `others`."""
-        return Rows.union([self._outside(), *others])._outside()
+        if not len(self.ranges):
+            return self
+        first, last = self.ranges[0, 0], self.ranges[-1, 1]
+        met = [
+            ranges
+            for other in others
+            if len(ranges := other.ranges) and ranges[0, 0] < last and ranges[-1, 1] > first
+        ]
+        return self._at(_outside(_joined(np.concatenate([_outside(self.ranges), *met])))) if met else self
 
     def clip(self, start: int, stop: int) -> "Rows":
         ranges = np.minimum(np.maximum(self.ranges, start), stop)
-        return replace(self, ranges=ranges[ranges[:, 1] > ranges[:, 0]])
+        return self._at(ranges[ranges[:, 1] > ranges[:, 0]])
 
     def index(self, timeline: Timeline) -> np.ndarray:
         """The rows' positions in the table, ascending."""
-        starts, sizes = self.ranges[:, 0], self.ranges[:, 1] - self.ranges[:, 0]
-        index = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        index += np.arange(len(index))
+        if len(self.ranges) == 1:
+            index = np.arange(*self.ranges[0].tolist())
+        else:
+            starts, sizes = self.ranges[:, 0], self.ranges[:, 1] - self.ranges[:, 0]
+            index = (starts - sizes.cumsum() + sizes).repeat(sizes)
+            index += np.arange(len(index))
         if self.labelled and timeline.labelled is not None:
             index = index[timeline.labelled[index]]
         if self.entities is None or timeline.entity is None:
@@ -74,3 +78,21 @@ class Rows:
         """Equal for equal sets of one table."""
         entities = b"" if self.entities is None else b"/" + self.entities.tobytes()
         return self.ranges.tobytes() + entities + b"/labelled" * self.labelled
+
+
+def _joined(ranges: np.ndarray) -> np.ndarray:
+    """Sorted, with those that overlap or touch made one."""
+    if len(ranges) < 2:
+        return ranges
+    ranges = ranges.take(ranges[:, 0].argsort(kind="stable"), axis=0)
+    np.maximum.accumulate(ranges[:, 1], out=ranges[:, 1])
+    edges, kept = ranges.ravel(), np.ones(ranges.size, bool)
+    kept[1:-1:2] = kept[2::2] = edges[2::2] > edges[1:-1:2]
+    return edges[kept].reshape(-1, 2)
+
+
+def _outside(ranges: np.ndarray) -> np.ndarray:
+    edges = np.empty(ranges.size + 2, np.int64)
+    edges[0], edges[1:-1], edges[-1] = 0, ranges.ravel(), _BEYOND
+    gaps = edges.reshape(-1, 2)
+    return gaps.compress(gaps[:, 1] > gaps[:, 0], axis=0)

@@ -1,5 +1,6 @@
 """What a SimpleImputer would learn from a training set, found without a copy of its rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -29,7 +30,7 @@ def is_simple(step: Any) -> bool:
         isinstance(step.missing_values, float)
         and np.isnan(step.missing_values)
         and step.strategy in ("mean", "median", "most_frequent", "constant")
-        and (fill is None or (isinstance(fill, Real) and bool(np.isfinite(fill))))
+        and (fill is None or (isinstance(fill, Real) and math.isfinite(fill)))
     )
 
 
