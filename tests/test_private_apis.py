@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import cloudpickle
+from catboost import CatBoostRegressor
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -17,6 +18,7 @@ from backfold.private_apis import (
     metadata_requests,
     output_config,
     reduce_class_by_value,
+    set_catboost_params,
     tuple_parameters,
 )
 
@@ -74,3 +76,10 @@ def test_requests_that_were_set_are_found_in_a_clone():
     with config_context(enable_metadata_routing=True):
         assert metadata_requests(Ridge()) is None
         assert metadata_requests(clone(Ridge().set_fit_request(sample_weight=True))) is not None
+
+
+def test_a_fitted_catboost_takes_parameters_and_stays_fitted():
+    model = CatBoostRegressor(iterations=1, silent=True, allow_writing_files=False).fit([[0], [1]], [0, 1])
+    set_catboost_params(model, {"eval_fraction": 0.2})
+    assert model.get_params()["eval_fraction"] == 0.2
+    assert model.tree_count_ == 1

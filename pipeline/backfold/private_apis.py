@@ -48,3 +48,8 @@ def output_config(estimator: Any) -> Any:
 def metadata_requests(estimator: Any) -> Any:
     """What `set_fit_request` and its like have set, or None."""
     return getattr(estimator, "_metadata_request", None)
+
+
+def set_catboost_params(booster: Any, params: dict[str, Any]) -> None:
+    """Also after the fit, when `set_params` refuses."""
+    booster.__setstate__(dict(params))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
@@ -37,16 +38,11 @@ def lightgbm(**params):
     return LGBMClassifier(n_estimators=30, verbose=-1, **params)
 
 
-def catboost():
-    kind = pytest.importorskip("catboost").CatBoostClassifier
-    return kind(iterations=30, verbose=0, thread_count=1, allow_writing_files=False)
-
-
 MODELS = {
     "lightgbm": lightgbm,
     "xgboost": lambda: XGBClassifier(n_estimators=30),
     "histogram": lambda: HistGradientBoostingClassifier(max_iter=30),
-    "catboost": catboost,
+    "catboost": lambda: CatBoostClassifier(iterations=30),
     "after steps": lambda: make_pipeline(SimpleImputer(add_indicator=True), StandardScaler(), lightgbm()),
     "calibrated": lambda: CalibratedClassifierCV(XGBClassifier(n_estimators=20), cv=3),
     "lightgbm stopping": lambda: lightgbm(early_stopping_rounds=3),

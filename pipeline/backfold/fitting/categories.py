@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from backfold.data.table import Features
-from backfold.fitting.traits import HISTOGRAM_BOOSTERS, LIBRARIES, is_a, is_search
-from backfold.study.estimators import children, parts
+from backfold.fitting.traits import HISTOGRAM_BOOSTERS, LIBRARIES, is_search
+from backfold.study.estimators import children, is_a, parts
 
 ENCODER_STEP = "encode_text"
 _MAX_CATEGORIES = 64
@@ -94,8 +94,12 @@ def with_encoder(estimator: Any, features: Features) -> Any:
         return estimator
     text, (name, model) = list(features.others), steps[-1]
     early = [step for _, step in steps[:-1] if step not in (None, "passthrough")]
-    if native := with_native_categories(early, model, text):
+    # Steps before a CatBoost with `cat_features` may have been chosen to treat the text.
+    listed = any(map(_listed_categories, parts(estimator)))
+    if not (listed and early) and (native := with_native_categories(early, model, text, features.names)):
         return Pipeline([(ENCODER_STEP, native[0]), (name, native[1])])
+    if listed:
+        return estimator
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False)
     encoder = ColumnTransformer([("text", one_hot, text)], remainder="passthrough")
     return Pipeline([(ENCODER_STEP, encoder), *steps])
@@ -103,15 +107,22 @@ def with_encoder(estimator: Any, features: Features) -> Any:
 
 def _reads_text(part: Any) -> bool:
     kind = type(part)
-    if kind.__module__.startswith("catboost."):
-        return bool({"cat_features", "text_features"} & part.get_params().keys())
+    if is_a(part, "CatBoost") and part.get_params().keys() & {"text_features", "embedding_features"}:
+        return True
     return not kind.__module__.startswith((*LIBRARIES, "backfold.")) or kind.__name__ in _READ_TEXT
 
 
+def _listed_categories(part: Any) -> Sequence[int | str]:
+    return (is_a(part, "CatBoost") and part.get_params().get("cat_features")) or ()
+
+
 def with_native_categories(
-    early: list[Any], model: Any, text: list[str]
+    early: list[Any], model: Any, text: list[str], names: Sequence[str] = ()
 ) -> tuple[CategoryEncoder, Any] | None:
-    """The step that replaces the `early` ones, and the model set to read it. None if it cannot."""
+    """The step that replaces the `early` ones, and the model set to read it. None if it cannot.
+
+    `names` are those of all features.
+    """
     if not (all(is_a(step, *_COLUMNWISE) for step in early) and all(map(_splits_natively, _models(model)))):
         return None
     model = clone(model)
@@ -120,8 +131,10 @@ def with_native_categories(
         if is_a(booster, "XGBModel"):
             booster.set_params(enable_categorical=True)
         elif is_a(booster, "CatBoost"):
+            by_position: dict[int | str, str] = dict(enumerate(names))
+            listed = [by_position.get(one, str(one)) for one in _listed_categories(booster)]
             # A tuple, because CatBoost cannot be cloned with a list.
-            booster.set_params(cat_features=tuple(map(_safe, text)))
+            booster.set_params(cat_features=tuple(map(_safe, dict.fromkeys([*text, *listed]))))
     limit = min((one.max_bins for one in boosters if is_a(one, *HISTOGRAM_BOOSTERS)), default=None)
     return CategoryEncoder(text, early, limit, any(is_a(one, "CatBoost") for one in boosters)), model
 

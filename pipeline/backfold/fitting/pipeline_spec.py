@@ -10,11 +10,12 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from backfold.data.table import Features
-from backfold.fitting.traits import is_a, needs_names
+from backfold.fitting.traits import needs_names
 from backfold.private_apis import is_valid
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
-from backfold.study.estimators import parts, steps_of
+from backfold.study.catboost_params import can_set
+from backfold.study.estimators import is_a, parts, steps_of
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
 THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
@@ -78,8 +79,10 @@ def _single_threaded(estimator: Any) -> Any:
 
 
 def _thread_counts(part: Any) -> list[str]:
+    # Left unset, CatBoost and LightGBM take every core.
+    if is_a(part, "CatBoost"):
+        return ["thread_count"] if can_set(part, "thread_count") else []
     asked = [name for name in THREAD_COUNTS if getattr(part, name, None) not in (None, 1)]
-    # Left unset, LightGBM takes every core.
     if is_a(part, "LGBMModel"):
         asked.append("n_jobs")
     return [name for name in asked if name in part.get_params(deep=False)]

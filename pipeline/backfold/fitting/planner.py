@@ -7,6 +7,7 @@ from typing import Any
 
 from backfold.data.table import Table
 from backfold.fitting.fast_paths.bins import BinsPath
+from backfold.fitting.fast_paths.catboost_bins import CatBoostPath
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
 from backfold.fitting.fast_paths.elastic import ElasticNetPath
 from backfold.fitting.fast_paths.interface import Declined, FastPath
@@ -22,7 +23,7 @@ from backfold.store.fingerprint import Fingerprints
 
 FAST_PATHS: tuple[FastPath, ...] = (
     *(RidgePath(), ElasticNetPath(), LogisticPath()),
-    *(LightGBMPath(), XGBoostPath(), SIZES, TreesPath()),
+    *(LightGBMPath(), XGBoostPath(), CatBoostPath(), SIZES, TreesPath()),
 )
 
 

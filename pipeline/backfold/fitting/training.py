@@ -23,9 +23,9 @@ from backfold.fitting.inner_cv.relabelling import accept_labels
 from backfold.fitting.predicting import transform_with
 from backfold.fitting.row_times import times_given
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import is_a, needs_guard, own_cv
+from backfold.fitting.traits import needs_guard, own_cv
 from backfold.private_apis import metadata_requests
-from backfold.study.estimators import children, parts
+from backfold.study.estimators import children, is_a, parts
 
 
 def clone_and_fit(estimator: Any, sample: Sample, *, cloner: Callable[[Any], Any] = clone) -> Any:

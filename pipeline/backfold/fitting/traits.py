@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from backfold.data.table import Features
 from backfold.private_apis import output_config
 from backfold.study.candidates import final_step
-from backfold.study.estimators import children, estimators_in, flattened, parts
+from backfold.study.estimators import children, estimators_in, flattened, is_a, parts
 from backfold.study.scheme import Scheme
 
 
@@ -23,6 +23,9 @@ def for_both_tasks(*stems: str) -> tuple[str, ...]:
 # HistGradientBoosting's `early_stopping="auto"` is on above so many rows.
 _AUTO_STOPPING_ROWS = 10_000
 LIGHTGBM_PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
+CATBOOST_STOPPING = (
+    *("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model", "eval_fraction"),
+)
 HISTOGRAM_BOOSTERS = for_both_tasks("HistGradientBoosting")
 _GRADIENT_BOOSTERS = for_both_tasks("GradientBoosting")
 _TRAINED_IN_EPOCHS = (*for_both_tasks("MLP", "SGD", "PassiveAggressive"), "Perceptron")
@@ -35,20 +38,10 @@ _SHUFFLERS = ("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit")
 # Of scikit-learn's `fit(X, y, **params)`, only these and the searches take weights without metadata routing.
 _PASS_WEIGHTS_ON = (*for_both_tasks("Stacking", "Voting"), "RFE", "TransformedTargetRegressor")
 _WEIGHT_BY_DRAWING = (*for_both_tasks("Bagging"), "AdaBoostRegressor")
-LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.")
+LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.")
 _APPLYING = ("predict", "predict_proba", "decision_function", "transform")
-_READ_NAMES = {"ColumnTransformer", "FunctionTransformer"}
+_READ_NAMES = ("ColumnTransformer", "FunctionTransformer", "CatBoost")
 _NAMING_PARAMS = ("categorical_features", "monotonic_cst", "monotone_constraints", "interaction_constraints")
-
-
-def is_a(estimator: Any, *names: str) -> bool:
-    """`isinstance` by the names of public classes, which imports no library."""
-    return not _class_names(estimator.__class__).isdisjoint(names)
-
-
-@lru_cache(maxsize=512)
-def _class_names(kind: type) -> frozenset[str]:
-    return frozenset(base.__name__ for base in kind.__mro__)
 
 
 def is_search(estimator: Any) -> bool:
@@ -70,8 +63,7 @@ def needs_names(estimator: Any, features: Features) -> bool:
 
 
 def _reads_names(part: Any) -> bool:
-    kind = type(part)
-    if not kind.__module__.startswith(LIBRARIES) or kind.__name__ in _READ_NAMES:
+    if not type(part).__module__.startswith(LIBRARIES) or is_a(part, *_READ_NAMES):
         return True
     named = [getattr(part, name, None) for name in _NAMING_PARAMS]
     return output_config(part) is not None or any(isinstance(value, dict | list | tuple) for value in named)
@@ -102,7 +94,7 @@ def may_mix_rows(estimator: Any) -> bool:
 
 def _may_mix_rows(part: Any) -> bool:
     functions = [getattr(part, name, None) for name in ("func", "inverse_func")]
-    known = type(part).__module__.startswith((*LIBRARIES, "catboost.", "backfold."))
+    known = type(part).__module__.startswith((*LIBRARIES, "backfold."))
     return not known or any(callable(one) and not isinstance(one, np.ufunc) for one in functions)
 
 
@@ -127,6 +119,8 @@ def stopper(estimator: Any, rows: int) -> str | None:
     if is_a(estimator, "XGBModel"):
         by_callback = any(is_a(call, "EarlyStopping") for call in estimator.callbacks or ())
         return "xgboost" if estimator.early_stopping_rounds or by_callback else None
+    if is_a(estimator, "CatBoost"):
+        return "catboost" if any(map(estimator.get_params().get, CATBOOST_STOPPING)) else None
     return None
 
 

@@ -10,10 +10,10 @@ from backfold.data.build import build_table, prepare_input, read_input
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
-from backfold.fitting.traits import classifies, is_a, takes_weights
+from backfold.fitting.traits import classifies, takes_weights
 from backfold.metrics.registry import METRICS
 from backfold.study.candidates import Candidate, build_candidates, final_step
-from backfold.study.estimators import parts
+from backfold.study.estimators import is_a, parts
 from backfold.study.secrets import remember_secrets
 from backfold.study.spec import StudySpec
 from backfold.sweep.plan import Inputs

@@ -27,7 +27,15 @@ from backfold.usercode.needs import Needs, cells_of, is_source_module, own_names
 from backfold.usercode.pickling import is_own
 
 _DATA = (pd.DataFrame, pd.Series, pd.Index, np.ndarray, date, np.datetime64, type(os.environ))
-_WITHOUT_EFFECT = ("n_jobs", "verbose", "verbosity")
+_WITHOUT_EFFECT = (
+    "n_jobs",
+    "verbose",
+    "verbosity",
+    "silent",
+    "logging_level",
+    "thread_count",
+    "allow_writing_files",
+)
 _LARGEST_CONSTANT = 256
 
 

@@ -16,7 +16,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from backfold.errors import InputError, suggest
 from backfold.private_apis import tuple_parameters
-from backfold.study.estimators import parts
+from backfold.study.catboost_params import clonable, complete_catboost
+from backfold.study.estimators import is_a, parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
@@ -65,7 +66,9 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
                 estimator.params = _build(point, study.folder)
             else:
                 estimator = clone(template)
-                _set_params(name, estimator, clone(_build(point, study.folder), safe=False))
+                values = {key: clonable(value) for key, value in _build(point, study.folder).items()}
+                _set_params(name, estimator, clone(values, safe=False))
+                estimator = clonable(estimator)
                 _complete(estimator, study.seed)
             candidates.append(Candidate(name, public_point(json.dumps(point, default=_jsonable)), estimator))
     return tuple(candidates)
@@ -90,6 +93,7 @@ def _template(name: str, model: Model, folder: Path) -> Any:
                     "Let it inherit from sklearn.base.BaseEstimator."
                 )
         template = make_pipeline(*steps)
+    template = clonable(template)
     try:
         return clone(template)
     except Exception as error:
@@ -184,7 +188,9 @@ def _set_params(name: str, estimator: Any, point: dict[str, Any]) -> None:
 def _complete(estimator: Any, seed: int) -> None:
     for part in parts(estimator):
         params = part.get_params(deep=False)
-        if params.get("random_state", seed) is None:
+        if is_a(part, "CatBoost"):
+            complete_catboost(part, seed)
+        elif params.get("random_state", seed) is None:
             part.set_params(random_state=seed)
         # Lists from YAML stand for tuples wherever only a tuple is allowed.
         for key in tuple_parameters(part):

@@ -1,12 +1,23 @@
 """Finds the estimators that are nested in an estimator."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 _SCALARS = {type(None), bool, int, float, str}
+
+
+def is_a(estimator: Any, *names: str) -> bool:
+    """`isinstance` by the names of public classes, which imports no library."""
+    return not _class_names(estimator.__class__).isdisjoint(names)
+
+
+@lru_cache(maxsize=512)
+def _class_names(kind: type) -> frozenset[str]:
+    return frozenset(base.__name__ for base in kind.__mro__)
 
 
 def flattened(values: Iterable[Any]) -> Iterator[Any]:

@@ -3,6 +3,7 @@ import warnings
 import lightgbm
 import numpy as np
 import pytest
+from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -13,7 +14,7 @@ from xgboost import XGBClassifier, XGBRegressor
 from xgboost.callback import LearningRateScheduler
 
 from backfold.fitting.batch import quiet_single_thread
-from backfold.fitting.fast_paths import lightgbm_bins
+from backfold.fitting.fast_paths import catboost_bins, lightgbm_bins
 from backfold.fitting.fast_paths.bins import BinsPath
 from backfold.fitting.fast_paths.clone_and_fit import fit_and_predict
 from backfold.fitting.fold_data import FoldData
@@ -23,6 +24,7 @@ SMALL = {"n_estimators": 6, "learning_rate": 0.4}
 LIBRARIES = {
     "lightgbm": (LGBMRegressor(verbose=-1, **SMALL), LGBMClassifier(verbose=-1, **SMALL)),
     "xgboost": (XGBRegressor(max_depth=3, **SMALL), XGBClassifier(max_depth=3, **SMALL)),
+    "catboost": (CatBoostRegressor(max_depth=3, **SMALL), CatBoostClassifier(max_depth=3, **SMALL)),
 }
 # The settings of each inner list share their bins.
 SETTINGS = {
@@ -57,6 +59,16 @@ SETTINGS = {
         [{"missing": 0.0}],
         [{"early_stopping_rounds": 2, "n_estimators": 40}, {"early_stopping_rounds": 1}],
     ],
+    "catboost": [
+        [
+            *({}, {"max_depth": 1}, {"n_estimators": 2}, {"rsm": 0.5, "random_seed": 5}, {"has_time": True}),
+            *({"boosting_type": "Ordered"}, {"grow_policy": "Lossguide", "bootstrap_type": "Bernoulli"}),
+        ],
+        [{"max_bin": 7}, {"max_bin": 7, "max_depth": 2}],
+        [{"nan_mode": "Max", "feature_border_type": "Uniform"}],
+        [{"early_stopping_rounds": 2, "n_estimators": 40}, {"use_best_model": True}],
+        [{"eval_fraction": 0.3}],
+    ],
 }
 
 
@@ -65,10 +77,14 @@ def variants(library, classes, settings):
 
 
 def awkward(classes=0, text=False):
-    """With missing values, many zeros and, for a classifier, text labels."""
+    """With missing values, many zeros, columns that exclude each other and, for a classifier, text labels."""
     frame, random = data(classes=classes, rows=500), np.random.default_rng(1)
     frame["x1"] = frame["x1"].mask(random.random(500) < 0.2)
     frame["x2"] *= random.random(500) < 0.4
+    for fifth in range(4):
+        frame[f"x{5 + fifth}"] = (frame["x0"].rank() // 100 == fifth) * (
+            frame["x4"].abs() if fifth % 2 else 1.0
+        )
     if text:
         frame["x3"] = [f"c{int(2 * value)}" for value in frame["x0"] + frame["x3"]]
     return frame.assign(y=frame["y"].map("class {}".format)) if classes else frame
@@ -109,7 +125,7 @@ def assert_same_as_unshared(frame, models, **roles):
     ("classes", "text", "roles"), [(0, True, {"weight": "w"}), (2, False, {}), (3, True, {"weight": "w"})]
 )
 def test_equal_to_clone_and_fit_and_binned_once(library, classes, text, roles, binnings):
-    groups = SETTINGS[library]
+    groups, text = SETTINGS[library], text and library != "catboost"
     # In turns, so that the planner has to bring together those that bin alike.
     settings = [group[turn] for turn in range(len(groups[0])) for group in groups if turn < len(group)]
     made = assert_same_as_unshared(awkward(classes, text), variants(library, classes, settings), **roles)
@@ -117,7 +133,7 @@ def test_equal_to_clone_and_fit_and_binned_once(library, classes, text, roles, b
     assert len({one.tobytes() for one in made}) > 0.8 * len(settings)
 
 
-@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
 def test_equal_to_the_library_by_hand(library):
     assert_agrees(planned(data("float32"), variants(library, 0, [{"n_jobs": 1}]), weight="w"), 0)
 
@@ -152,6 +168,18 @@ def test_lightgbm_counts_no_training_parameter_among_those_of_a_dataset():
     assert lightgbm.Dataset(None, params=params).get_params() == {"max_bin": 9}
 
 
+def test_catboost_class_weights():
+    weights = [{"class_weights": {"class 5": 3, "class 3": 1}}, {"auto_class_weights": "Balanced"}]
+    assert_same_as_unshared(awkward(2), variants("catboost", 2, [*weights, {"scale_pos_weight": 2}]))
+
+
+def test_catboost_cuts_the_bins_from_all_of_so_many_rows():
+    rows = np.random.default_rng(0).normal(size=(catboost_bins._MOST_ROWS, 1))
+    model = CatBoostRegressor(iterations=1, depth=1, silent=True, allow_writing_files=False, thread_count=1)
+    (pool := Pool(rows, rows[:, 0])).quantize()
+    assert clone(model).fit(pool).get_borders() == model.fit(rows, rows[:, 0]).get_borders()
+
+
 def warn(rows):
     warnings.warn("from a step", stacklevel=1)
     return rows
@@ -180,6 +208,7 @@ class Tuned(LGBMRegressor):
         (LGBMRegressor(random_state=np.random.RandomState(0)), "`random_state`"),
         (LGBMRegressor(pred_early_stop=True), "`pred_early_stop`"),
         (XGBRegressor(objective=squared_error), "`objective`"),
+        (CatBoostRegressor(ignored_features=[0]), "`ignored_features`"),
         (XGBRegressor(tree_method="approx"), "approx"),
         (XGBRegressor(callbacks=[LearningRateScheduler([0.1] * 100)]), "`callbacks`"),
     ],

@@ -19,8 +19,9 @@ from backfold.fitting.inner_cv.early_stopping import head_and_tail
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import class_forecast
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import classifies, is_a, stopper
+from backfold.fitting.traits import classifies, stopper
 from backfold.store.fingerprint import Fingerprints
+from backfold.study.estimators import is_a
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Binned:
     """The purged tail, for early stopping; else None."""
     test: Any
     classes: np.ndarray | None
-    """Those in the training rows. The library sees their positions as labels."""
+    """Those in the training rows. `bin` gets their positions as labels."""
     warned: tuple[Warning | str, ...] = ()
 
 
@@ -65,8 +66,10 @@ class BinsPath(ABC):
         """The library's booster. It must leave `model` and `binned` fit for further use."""
 
     @abstractmethod
-    def predict(self, model: Any, booster: Any, binned: Binned, size: int | None) -> np.ndarray:
-        """By the first `size` rounds, if given: values, or probabilities; of two classes, the greater's."""
+    def forecast(
+        self, model: Any, booster: Any, size: int | None, binned: Binned, fold_data: FoldData
+    ) -> np.ndarray:
+        """For the test rows; by the first `size` rounds, if that is given."""
 
     def rank(self, model: Any) -> float:
         """Of candidates with equal `binning`, those of lower rank are fitted first."""
@@ -100,8 +103,7 @@ class BinsPath(ABC):
         binned = self._binned(largest, fold_data)
         booster = self.train(largest.model, binned)
         sizes = [None if spec is largest else size_of(spec.model) for spec in specs]
-        outputs = [self.predict(largest.model, booster, binned, size) for size in sizes]
-        return [_forecast(output, binned.classes, fold_data) for output in outputs]
+        return [self.forecast(largest.model, booster, size, binned, fold_data) for size in sizes]
 
     def _binned(self, spec: PipelineSpec, fold_data: FoldData) -> Binned:
         """Only the latest is kept, as the planner puts candidates with equal keys side by side."""
@@ -141,7 +143,8 @@ def _is_plain(features: Any) -> bool:
     return (numbers or isinstance(features, pd.DataFrame)) and features.shape[1] > 0
 
 
-def _forecast(output: np.ndarray, seen: np.ndarray | None, fold_data: FoldData) -> np.ndarray:
+def as_forecast(output: np.ndarray, seen: np.ndarray | None, fold_data: FoldData) -> np.ndarray:
+    """A booster's `output` is values, or the probabilities of the classes `seen`; of two, the greater's."""
     rows, classes = len(fold_data.test_index), fold_data.table.classes
     if output.shape != ((rows,) if seen is None or len(seen) == 2 else (rows, len(seen))):
         raise Declined("the objective does not suit the target")

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from backfold.fitting.fast_paths.bins import Binned, BinsPath
+from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
 from backfold.fitting.fast_paths.interface import Declined
 from backfold.fitting.fast_paths.sizes import OTHER_SIZES
+from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import THREAD_COUNTS
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import LIGHTGBM_PATIENCE, for_both_tasks, is_a
+from backfold.fitting.traits import LIGHTGBM_PATIENCE, for_both_tasks
+from backfold.study.estimators import is_a
 
 # A `Dataset` holds the weights, and the seeds choose the rows that the bins are cut from.
 _BINNING = (
@@ -105,8 +107,11 @@ class LightGBMPath(BinsPath):
             for dataset, own in zip(datasets, before, strict=True):
                 dataset.params = own
 
-    def predict(self, model: Any, booster: Any, binned: Binned, size: int | None) -> np.ndarray:
-        return booster.predict(binned.test, num_iteration=size, num_threads=1)
+    def forecast(
+        self, model: Any, booster: Any, size: int | None, binned: Binned, fold_data: FoldData
+    ) -> np.ndarray:
+        output = booster.predict(binned.test, num_iteration=size, num_threads=1)
+        return as_forecast(output, binned.classes, fold_data)
 
 
 def _leaf_size(params: dict[str, Any]) -> Any:

@@ -14,8 +14,9 @@ from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with, margin_forecast
 from backfold.fitting.training import clone_and_fit
-from backfold.fitting.traits import for_both_tasks, is_a, stopper
+from backfold.fitting.traits import for_both_tasks, stopper
 from backfold.store.fingerprint import Fingerprints
+from backfold.study.estimators import is_a
 
 # By name, so that no library is imported for a study that does not use it.
 _KINDS = {
@@ -24,14 +25,23 @@ _KINDS = {
     **dict.fromkeys(for_both_tasks("RandomForest", "ExtraTrees"), "forest"),
     **dict.fromkeys(for_both_tasks("LGBM"), "lightgbm"),
     **dict.fromkeys(for_both_tasks("XGB"), "xgboost"),
+    **dict.fromkeys(for_both_tasks("CatBoost"), "catboost"),
 }
 OTHER_SIZES = (
     *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),
     *("nrounds", "num_boost_round", "max_iter"),
 )
+CATBOOST_SIZES = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+# Under so many rounds, CatBoost takes other defaults.
+_CATBOOST_FEW, _CATBOOST_DEFAULT = 200, 1000
 _BOOSTERS = ("boosting_type", "boosting", "boost", "booster")
 _ADDITIVE = (None, "gbdt", "goss", "gbtree")
 _OUT_OF_ORDER = ("callbacks", "rate_drop", "one_drop", "process_type")
+# With these, CatBoost shrinks the earlier trees in each round, or may go on from a file.
+_CATBOOST_OUT_OF_ORDER = (
+    *("model_shrink_rate", "monotone_constraints", "langevin", "diffusion_temperature", "posterior_sampling"),
+    "save_snapshot",
+)
 
 
 class SizesPath:
@@ -45,12 +55,15 @@ class SizesPath:
             return None
         check_not_subclass(model, _KINDS)
         params = model.get_params(deep=False)
-        del params[_size_name(model)]
+        params.pop(_size_name(model), None)
         size = size_of(model)
         if not (isinstance(size, int | np.integer) and size > 0):
             raise Declined(f"`{_size_name(model)}` is not a positive whole number")
         if _KINDS[name] in ("lightgbm", "xgboost"):
             _check_booster(model, params)
+        elif _KINDS[name] == "catboost":
+            _check_catboost(model, params)
+            params["few rounds"] = size < _CATBOOST_FEW
         else:
             check_valid(model)
         code = {key: id(params.pop(key)) for key, value in list(params.items()) if _holds_code(value)}
@@ -72,10 +85,14 @@ SIZES = SizesPath()
 
 
 def size_of(model: Any) -> int:
+    if is_a(model, "CatBoost"):
+        return model.get_params().get(_size_name(model), _CATBOOST_DEFAULT)
     return model.get_num_boosting_rounds() if is_a(model, "XGBModel") else getattr(model, _size_name(model))
 
 
 def _size_name(model: Any) -> str:
+    if is_a(model, "CatBoost"):
+        return next(filter(model.get_params().__contains__, CATBOOST_SIZES), "iterations")
     return "max_iter" if _KINDS[type(model).__name__] == "histogram" else "n_estimators"
 
 
@@ -84,12 +101,24 @@ def _holds_code(value: Any) -> bool:
 
 
 def _check_booster(model: Any, params: dict[str, Any]) -> None:
-    if stopper(model, rows=0):
-        raise Declined("early stopping goes back to the best round, which depends on the size")
+    _check_in_order(model, params, (*OTHER_SIZES, *_OUT_OF_ORDER))
     for name in _BOOSTERS:
         if params.get(name) not in _ADDITIVE:
             raise Declined(f"with `{name}` {params[name]}, later rounds change what earlier ones gave")
-    for name in (*OTHER_SIZES, *_OUT_OF_ORDER):
+
+
+def _check_catboost(model: Any, params: dict[str, Any]) -> None:
+    _check_in_order(model, params, (*CATBOOST_SIZES, *_CATBOOST_OUT_OF_ORDER))
+    if params.get("learning_rate", params.get("eta")) is None:
+        raise Declined("without `learning_rate`, CatBoost chooses one by the number of rounds")
+    if params.get("task_type", "CPU") != "CPU":
+        raise Declined("on a GPU, CatBoost chooses its kind of boosting by the number of rounds")
+
+
+def _check_in_order(model: Any, params: dict[str, Any], unset: Sequence[str]) -> None:
+    if stopper(model, rows=0):
+        raise Declined("early stopping goes back to the best round, which depends on the size")
+    for name in unset:
         if params.get(name) is not None:
             raise Declined(f"`{name}` is set, so a smaller model need not be the start of a larger one")
 
@@ -119,15 +148,17 @@ def _staged(
 
 def _first(model: Any, kind: str, size: int) -> Any:
     if kind == "lightgbm":
-        return _Limited(model, num_iteration=size)
+        return Limited(model, num_iteration=size)
     if kind == "xgboost":
-        return _Limited(model, iteration_range=(0, size))
+        return Limited(model, iteration_range=(0, size))
+    if kind == "catboost":
+        return Limited(model, ntree_end=size, thread_count=1)
     forest = copy(model)
     forest.estimators_, forest.n_estimators = model.estimators_[:size], size
     return forest
 
 
-class _Limited:
+class Limited:
     """A model whose predictions all get the same further arguments."""
 
     def __init__(self, model: Any, **limit: Any) -> None:

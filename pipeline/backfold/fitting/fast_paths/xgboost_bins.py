@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from backfold.fitting.fast_paths.bins import Binned, BinsPath
+from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
 from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fold_data import FoldData
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import for_both_tasks
 
@@ -67,7 +68,10 @@ class XGBoostPath(BinsPath):
                 verbose_eval=False,
             )
 
-    def predict(self, model: Any, booster: Any, binned: Binned, size: int | None) -> np.ndarray:
+    def forecast(
+        self, model: Any, booster: Any, size: int | None, binned: Binned, fold_data: FoldData
+    ) -> np.ndarray:
         # An end of 0 stands for all rounds.
         end = size or getattr(booster, "best_iteration", -1) + 1
-        return booster.inplace_predict(binned.test, iteration_range=(0, end), missing=model.missing)
+        output = booster.inplace_predict(binned.test, iteration_range=(0, end), missing=model.missing)
+        return as_forecast(output, binned.classes, fold_data)

@@ -17,7 +17,8 @@ from backfold.errors import InputError
 from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import LIGHTGBM_PATIENCE, is_a
+from backfold.fitting.traits import LIGHTGBM_PATIENCE
+from backfold.study.estimators import is_a
 
 _DEFAULT_TAIL = 0.1
 
@@ -39,6 +40,8 @@ def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
 def head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
     """The rows to train on and those to validate on. None if either would be too few."""
     size = getattr(estimator, "validation_fraction", _DEFAULT_TAIL)
+    if is_a(estimator, "CatBoost"):
+        size = estimator.get_params().get("eval_fraction") or size
     try:
         head, tail = map(sample.take, purged_tail(sample, size))
     except InputError:
@@ -56,6 +59,8 @@ def _switches_off(estimator: Any, kind: str) -> dict[str, Any]:
     if kind == "xgboost":
         others = [call for call in estimator.callbacks or () if not is_a(call, "EarlyStopping")]
         return {"early_stopping_rounds": None, "callbacks": others}
+    if kind == "catboost":
+        return _catboost_off(estimator, "use_best_model", "eval_fraction")
     return {"n_iter_no_change": None} if kind == "stages" else {"early_stopping": False}
 
 
@@ -81,6 +86,30 @@ def _xgboost(estimator: Any, head: Sample, tail: Sample) -> None:
     weights = None if tail.weight is None else [tail.weight]
     validation = [(tail.features, tail.target)]
     _fit(estimator, head, eval_set=validation, sample_weight_eval_set=weights, verbose=False)
+
+
+def _catboost(estimator: Any, head: Sample, tail: Sample) -> None:
+    fit_catboost(estimator, catboost_pool(estimator, head), catboost_pool(estimator, tail))
+
+
+def catboost_pool(estimator: Any, sample: Sample) -> Any:
+    """What `fit` would make of the rows. Validation rows can have weights only in this form."""
+    from catboost import Pool
+
+    params = estimator.get_params()
+    columns = {name: params.get(name) for name in ("cat_features", "text_features", "embedding_features")}
+    return Pool(sample.features, sample.target, weight=sample.weight, thread_count=1, **columns)
+
+
+def fit_catboost(estimator: Any, train: Any, validation: Any) -> Any:
+    # With `eval_fraction`, CatBoost would draw its own validation rows.
+    with overridden(estimator, **_catboost_off(estimator, "eval_fraction")):
+        return estimator.fit(train, eval_set=validation)
+
+
+def _catboost_off(estimator: Any, *names: str) -> dict[str, Any]:
+    """False or 0 for those of these parameters that are set."""
+    return {name: type(value)() for name, value in estimator.get_params().items() if name in names}
 
 
 class _Patience:
@@ -149,4 +178,5 @@ _FITTERS: dict[str, Callable[[Any, Sample, Sample], None]] = {
     "epochs": _epochs,
     "lightgbm": _lightgbm,
     "xgboost": _xgboost,
+    "catboost": _catboost,
 }

@@ -11,8 +11,9 @@ from sklearn.base import is_classifier
 from backfold.data.timeline import distinct
 from backfold.errors import InputError
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import is_a, is_search
+from backfold.fitting.traits import is_search
 from backfold.splits.cutting import cut
+from backfold.study.estimators import is_a
 from backfold.study.scheme import Scheme
 
 _DEFAULT_FOLDS = 5

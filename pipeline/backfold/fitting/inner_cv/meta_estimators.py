@@ -10,7 +10,8 @@ import numpy as np
 
 from backfold.fitting.inner_cv.overriding import subclass
 from backfold.fitting.sample import Sample
-from backfold.fitting.traits import is_a, takes_weights
+from backfold.fitting.traits import takes_weights
+from backfold.study.estimators import is_a
 
 # They keep the rows, and change the labels beyond recognition.
 _RECODERS = ("OneVsRestClassifier", "OutputCodeClassifier", "TransformedTargetRegressor")

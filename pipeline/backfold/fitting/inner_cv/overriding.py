@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from backfold.fitting.traits import is_a
+from backfold.private_apis import set_catboost_params
+from backfold.study.estimators import is_a
 
 
 @contextmanager
 def overridden(estimator: Any, **params: Any) -> Iterator[None]:
-    before = {name: getattr(estimator, name) for name in params}
+    read = estimator.get_params().get if is_a(estimator, "CatBoost") else partial(getattr, estimator)
+    before = {name: read(name) for name in params}
     _set(estimator, params)
     try:
         yield
@@ -21,6 +24,8 @@ def _set(estimator: Any, params: dict[str, Any]) -> None:
     # LightGBM keeps its extra parameters apart, where only `set_params` reaches.
     if is_a(estimator, "LGBMModel"):
         estimator.set_params(**params)
+    elif is_a(estimator, "CatBoost"):
+        set_catboost_params(estimator, params)
     else:
         vars(estimator).update(params)
 
