@@ -58,6 +58,7 @@ class Setting:
     built_in_label: bool = False
     share: float | None = None
     """Of the entities to buy, and to sell. Without it, positions follow the sign."""
+    search: str = "grid"
 
     def __str__(self):
         rows = "series" if self.entities == 1 else f"panel of {self.entities}"
@@ -67,6 +68,7 @@ class Setting:
             + ", delistings" * self.delistings
             + ", built-in label" * self.built_in_label
             + (f", top and bottom {self.share:.0%}" if self.share else "")
+            + ", raced" * (self.search == "race")
         )
 
 
@@ -100,6 +102,11 @@ SETTINGS = [
         built_in_label=True,
         share=0.2,
     ),
+    Setting(1, 5, "r2", "CPCV(6,2)", "24 subsets", 0.17, search="race"),
+    Setting(1, 5, "net_sharpe", "CPCV(6,2)", "24 subsets", 0.14, search="race"),
+    Setting(1, 5, "r2", "purged 5-fold", "24 subsets", 0.17, search="race"),
+    Setting(1, 5, "r2", "walk-forward", "24 subsets", 0.17, search="race"),
+    Setting(1, 20, "roc_auc", "CPCV(10,2)", "24 ridge classifiers", 0.17, search="race"),
 ]
 
 
@@ -119,6 +126,7 @@ def study_of(setting, split=None):
             "data": data | {"horizon": setting.horizon},
             "split": split or SCHEMES[setting.scheme],
             "models": {"model": MODELS[setting.model]},
+            "search": setting.search,
             "metrics": [setting.metric],
             "trading": {"price": "price", "position": position} if setting.metric == "net_sharpe" else None,
             "checks": ["walk_forward"],

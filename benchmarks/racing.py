@@ -1,6 +1,6 @@
 """What a race saves, and what its winner and headline lose, against the full grid on varied tables.
 
-python -m benchmarks.racing [--seed 0] [--only TEXT] [--jobs 2]
+python -m benchmarks.racing [--seed 0] [--only TEXT] [--noise 200] [--jobs 2]
 """
 
 import argparse
@@ -127,10 +127,14 @@ CASES = [
 ]
 
 
+# No candidate has skill, so an unbiased headline is 0 on average.
+NOISE_CASES = [("noise", "subsets", scheme, "net_sharpe") for scheme in ("CPCV(6,2)", "10-fold", "expanding")]
+
+
 def searched(case, seed, search, store):
     """The selection that one search makes."""
     name, model, scheme, metric = case
-    table, data = TABLES[name](seed * 1000 + CASES.index(case))
+    table, data = TABLES[name](seed * 1000 + [*CASES, *NOISE_CASES].index(case))
     regressor, classifier, grid = MODELS[model]
     if classify := metric in ("roc_auc", "accuracy", "neg_log_loss", "average_precision"):
         table = table.assign(y=(table["y"] > 0).astype(int))
@@ -140,7 +144,7 @@ def searched(case, seed, search, store):
         "models": {"model": {"estimator": classifier if classify else regressor, "grid": grid}},
         "search": search,
         "metrics": [metric],
-        "trading": {"price": "price"} if metric == "net_sharpe" else None,
+        "trading": {"price": "price", "cost_bps": 0} if metric == "net_sharpe" else None,
         "checks": [],
         "cluster": {"workers": 0},
         "store": store,
@@ -151,13 +155,14 @@ def searched(case, seed, search, store):
         return run.selection
 
 
-def compare(case, seed):
+def both_searches(case, seed):
     """The race takes its scores from the grid's store, which cannot change its course."""
     with tempfile.TemporaryDirectory() as store:
-        return compared(*(searched(case, seed, search, store) for search in ("grid", "race")))
+        return [searched(case, seed, search, store) for search in ("grid", "race")]
 
 
-def compared(grid, race):
+def compare(case, seed):
+    grid, race = both_searches(case, seed)
     means, headline = grid.scores.means(), grid.headline_evidence.score
     return {
         "share of the fits": race.scores.fitted.mean(),
@@ -166,21 +171,32 @@ def compared(grid, race):
     }
 
 
+def sharpe_ratios(case, seed):
+    grid, race = both_searches(case, seed)
+    found = {name: one.headline.score(case[-1]) for name, one in (("grid", grid), ("race", race))}
+    return found | {"difference": found["race"] - found["grid"], "winner": race.winner.score(case[-1])}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="only the cases whose names hold this text")
+    parser.add_argument("--noise", type=int, default=200, help="tables for the headline's bias")
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
     cases = {", ".join(case): case for case in CASES if given.only in ", ".join(case)}
     with ProcessPoolExecutor(given.jobs) as pool:
         found = pd.DataFrame(pool.map(partial(compare, seed=given.seed), cases.values()), index=list(cases))
+        seeds = range(given.seed * given.noise, (given.seed + 1) * given.noise)
+        noise = {case[2]: pd.DataFrame(pool.map(partial(sharpe_ratios, case), seeds)) for case in NOISE_CASES}
     print("Losses and changes are in standard errors of the grid's headline.")
     print(pd.concat([found, found.agg(["mean", "median", "min", "max"])]).round(2).to_string())
     loss = found["winner's loss"]
     print(
         f"The same winner: {(loss == 0).mean():.0%}. A loss under half an error: {(loss < 0.5).mean():.0%}."
     )
+    print("Sharpe ratios on noise: the headlines, and the raced winner's own.")
+    print(pd.concat({name: one.agg(["mean", "sem"]) for name, one in noise.items()}).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -65,6 +65,7 @@ class Draw:
         self.trades = self.sometimes(0.45)
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
+        self.search = "race" if seed % 5 == 4 else "grid"
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
     def pick(self, *options):
@@ -79,6 +80,7 @@ class Draw:
             "models": self.models(),
             "cv": self.splitter(),
             "metrics": self.metrics(),
+            "search": self.search,
         }
         if self.label:
             keys["data"] = keys["data"].drop(columns="y")

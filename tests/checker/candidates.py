@@ -15,15 +15,19 @@ def check(run, compare):
     by_split = scores[scores["metric"] == run.metric].pivot(
         index="split", columns="candidate", values="value"
     )
-    means = by_split.mean()
+    finished = scores[scores["metric"] == run.metric].groupby("candidate").size() == len(by_split)
+    means = by_split.mean().where(finished)
     failed = run.tables["failures"]["candidate"].value_counts().reindex(means.index, fill_value=0)
     named = [one for one in run.summary["study"].get("baselines", []) if isinstance(one, str)]
     selectable = ~said["model"].isin(set(named) - {"auto"})
     eligible = _without_rounding(means[selectable & (failed == 0)])
-    selected = eligible.fillna(-np.inf).idxmax()
-    tied = _tied(run, _without_rounding(means), selected, selectable.sum() - 1) & selectable & (failed == 0)
+    selected = eligible[finished].fillna(-np.inf).idxmax()
+    behind = _without_rounding(means).rsub(eligible[selected])
+    behind = behind.where(finished, by_split.rsub(by_split[selected], axis=0).mean())
+    tied = _tied(run, behind, selected, selectable.sum() - 1) & selectable & (failed == 0)
     rank = eligible.rank(method="first", ascending=False).reindex(means.index)
-    columns = {"mean": means, "spread": by_split.std(ddof=0), "rank": rank, "failed": failed, "tied": tied}
+    spread = by_split.std(ddof=0).where(finished)
+    columns = {"mean": means, "spread": spread, "rank": rank, "failed": failed, "tied": tied}
     compare.table("candidates", said, columns)
     compare.summary("selected", selected)
     compare.summary("winner", said.loc[selected, ["model", "params"]].to_dict())
@@ -31,7 +35,7 @@ def check(run, compare):
     compare.column(
         "predictions.parquet candidate", run.predictions("selected")["candidate"].unique(), [selected]
     )
-    chosen = "blind" if len(eligible) > 1 and eligible.notna().any() else "single"
+    chosen = "blind" if len(eligible) > 1 and by_split[eligible.index].notna().any(axis=None) else "single"
     compare.summary("headline.method", "nested" if "nested" in run.tables else chosen)
 
     for metric, own in scores[scores["candidate"] == selected].groupby("metric"):
@@ -40,6 +44,8 @@ def check(run, compare):
         compare.summary(f"winner.split_means.{metric}", values.mean())
     if "nested" in run.tables:
         _nested(run, compare, by_split)
+    if "race" in run.tables:
+        _race(run, compare, behind[~finished & (failed == 0)])
     if "null" in run.tables:
         null = run.tables["null"]["value"]
         own = run.tables["scores"].query("candidate == @selected and metric == @run.metric")["value"]
@@ -68,15 +74,29 @@ def _by_period(table):
     return table.pivot(index="period", columns="candidate", values="value")
 
 
-def _tied(run, means, selected, rivals):
-    local = _by_period(run.tables["period_scores"]).reindex(columns=means.index)
+def _tied(run, behind, selected, rivals):
+    local = _by_period(run.tables["period_scores"]).reindex(columns=behind.index)
     gaps = local.rsub(local[selected], axis=0)
     degrees = min(run.evidence("selected").score.degrees, len(gaps) - 1)
     if degrees < 2:
-        return pd.Series(True, means.index)
+        return pd.Series(True, behind.index)
     variance = long_run_variance((gaps - gaps.mean()).fillna(0).to_numpy().T, degrees) * (1 + run.two_sided)
     margin = t.isf(0.05 / max(1, rivals), degrees) * np.sqrt(variance) / gaps.count().clip(1)
-    return means[selected] - means <= margin
+    return behind <= margin
+
+
+def _race(run, compare, behind):
+    left, rounds = run.tables["race"], run.tables["splits"].set_index("split")["round"]
+    cells = run.tables["scores"].query("metric == @run.metric")
+    splits = cells.groupby("candidate").size()[behind.index]
+    compare.table("race", left, {"candidate": behind.index, "splits": splits, "gap": behind})
+    stayed = cells.merge(left, on="candidate").assign(own=lambda table: table["split"].map(rounds))
+    had = stayed.query("own <= round").groupby("candidate").size().reindex(left["candidate"])
+    compare.column(
+        "race.parquet, splits until it left", had, [(rounds <= last).sum() for last in left["round"]]
+    )
+    grid_fits = len(rounds) * len(run.tables["candidates"])
+    compare.summary("race", {"rounds": rounds.max(), "left": len(behind), "grid_fits": grid_fits})
 
 
 def _nested(run, compare, by_split):

@@ -9,7 +9,10 @@ def check(run, compare):
     summary, tables, selected = run.summary, run.tables, run.predictions("selected")
     candidates, splits = len(tables["candidates"]), tables["scores"]["split"].nunique()
     compare.summary("", {"splits": splits, "paths": selected["path"].nunique(), "candidates": candidates})
-    compare.summary("fits", {"requested": splits * candidates, "failed": len(tables["failures"])})
+    cells = (
+        tables["scores"].groupby(["candidate", "split"]).ngroups if "race" in tables else splits * candidates
+    )
+    compare.summary("fits", {"requested": cells, "failed": len(tables["failures"])})
     named = [name for name in summary["study"].get("baselines", ()) if isinstance(name, str)]
     trials = int((~tables["candidates"]["model"].isin(named)).sum())
     compare.summary("trials", max(trials, summary["trials"]) if "history" in summary else trials)

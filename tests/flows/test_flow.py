@@ -89,6 +89,15 @@ def test_a_run_is_a_graph_of_tasks_that_survives_a_lost_cluster_and_gives_the_di
     pd.testing.assert_frame_equal(pd.read_parquet(site.folder / "out/scores.parquet"), direct)
 
 
+def test_a_race_is_a_task_a_round_and_gives_the_direct_scores(site):
+    site.write_study("raced", search="race", split={"groups": 4}, cluster={"workers": 2}, store=None)
+    site.run(*RUN)
+    rounds = [name for name in finished_tasks(site, "report") if name.startswith("round")]
+    direct = backfold.Study(site.folder / "study.yaml").run(workers=0)
+    assert sorted(rounds) == [f"round {number + 1}" for number in range(direct.summary["race"]["rounds"])]
+    pd.testing.assert_frame_equal(pd.read_parquet(site.folder / "out/scores.parquet"), direct.scores)
+
+
 def test_a_flow_run_refits_when_asked(site):
     site.write_study("refitted", cluster={"workers": 0})
     study = backfold.Study(site.folder / "study.yaml")

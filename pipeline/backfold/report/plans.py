@@ -75,7 +75,11 @@ def _sketch(folds: Folds, split: int) -> str:
 
 def _print_fits(console: Console, summary: dict[str, Any]) -> None:
     requested, reusable = summary["fits"]["requested"], summary["fits"]["reusable"]
-    heading(console, f"Fits: {requested - reusable:,} needed, {reusable:,} reusable, {requested:,} in all")
+    at_most = "at most " * (summary["study"].get("search") == "race")
+    heading(
+        console,
+        f"Fits: {at_most}{requested - reusable:,} needed, {reusable:,} reusable, {requested:,} in all",
+    )
     methods = [say.fit_method(FitMethod.model_validate(one)) for one in summary["ways"]]
     rest = len(methods) - _MOST_ROWS
     bullets(console, methods[:_MOST_ROWS] + [f"and {rest:,} more"] * (rest > 0))
@@ -83,7 +87,7 @@ def _print_fits(console: Console, summary: dict[str, Any]) -> None:
         line(
             console,
             f"Estimate, from {say.counted(estimate['sampled_fits'], 'sampled fit')}: "
-            f"about {say.duration(estimate['seconds'])} "
+            f"{at_most}about {say.duration(estimate['seconds'])} "
             f"on {say.counted(max(1, estimate['workers']), 'worker')}, "
             f"with {decimal(int(estimate['worker_bytes']))} of memory each.",
         )

@@ -1,6 +1,6 @@
 """What a run would do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from backfold.study.spec import StudySpec
 from backfold.sweep.estimating import estimate
 from backfold.sweep.executor import Executor
 from backfold.sweep.plan import Plan
+
+# With fewer separate fits a split, or fewer splits, a race's first round is most of the grid.
+_RACING_FITS, _RACING_SPLITS = 8, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +42,16 @@ def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> P
     """With `workers`, the summary also has an `estimate` for so many, from a few sample fits."""
     run = planned(study, data)
     plan, folds, notes = run.plan, run.plan.folds, [*run.plan.notes, *run.notes]
-    with Executor(plan) as executor:
+    # A race's course cannot be known beforehand, so its fits are those of the full grid at most.
+    in_full = replace(plan.inputs, study=study.model_copy(update={"search": "grid"}))
+    with Executor(replace(plan, inputs=in_full)) as executor:
         sweep = executor.sweep("Sweep", folds)
     if plan.study.store and folds.scheme.anchor is None and folds.scheme.scheme != "sliding_landmark":
         fix = "Set `split.anchor`" if folds.scheme.forward else "Use a forward scheme with an `anchor`"
         notes.append(
             f"Appended rows recut these folds, so a later run will refit them all. {fix} to avoid that."
         )
+    notes += filter(None, [_search_advice(plan)])
     summary = {
         "splits": len(folds),
         "paths": len(folds.paths),
@@ -57,3 +63,19 @@ def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> P
     if workers is not None:
         summary["estimate"] = estimate(plan, sweep.work(range(len(folds))), workers)
     return Preview(summary, folds.group_table(), folds.split_table(), folds.path_table(), run.findings, plan)
+
+
+def _search_advice(plan: Plan) -> str | None:
+    families, splits = plan.context.families, len(plan.folds)
+    fits = sum(any(plan.selectable[list(family.members)]) for family in families)
+    pays = fits >= _RACING_FITS and splits >= _RACING_SPLITS
+    if plan.study.search == "grid" and pays:
+        share = "a quarter" if len(plan.folds.paths) > 1 else "half"
+        return (
+            f"Each split takes {fits:,} separate fits. If they are slow, `search: race` would pay: "
+            f"it typically makes about {share} of them."
+        )
+    if plan.study.search == "race" and not pays:
+        why = "few splits" if splits < _RACING_SPLITS else "few candidates that need a fit of their own"
+        return f"With so {why}, a race saves little. Remove `search: race` to get every score."
+    return None

@@ -79,12 +79,11 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     if standing:
         optional |= {"baseline": strongest_facts(standing), "baselines": baseline_facts(standing)}
     if scores.raced:
+        rounds = rounds_of(plan.folds)
         tables["race"] = race_table(scores)
-        optional["race"] = {
-            "rounds": len(rounds_of(plan.folds)),
-            "left": len(tables["race"]),
-            "grid_fits": plan.fits,
-        }
+        numbers = np.repeat(np.arange(1, len(rounds) + 1), list(map(len, rounds)))
+        tables["splits"]["round"] = numbers[np.argsort(np.concatenate(rounds))]
+        optional["race"] = {"rounds": len(rounds), "left": len(tables["race"]), "grid_fits": plan.fits}
     if plan.sealed_from is not None:
         optional["sealed"] = {"start": plan.table.timeline.describe(plan.sealed_from), "opened": False}
     for name, result in run.results.items():

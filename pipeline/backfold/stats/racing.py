@@ -5,13 +5,13 @@ docs/racing.md gives the method. Its levels are from simulations.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from backfold.splits.rounds import rounds_of
 from backfold.stats.inference import degrees_of_freedom, label_steps, t_quantile, variance_of_sum
-from backfold.stats.scoreboard import Exit, Scoreboard, best, defined_mean, merge_ties
+from backfold.stats.scoreboard import Scoreboard, best, defined_mean, merge_ties
 from backfold.stats.selection import choice_scores
 
 # While some rows are untested, a wrong exit could cost much.
@@ -23,23 +23,6 @@ _MOST_PARTS = 24
 
 Goal = Literal["winner", "picks", "both"]
 """What a race has to find: the best candidate over all splits, a candidate for each block, or both."""
-
-
-class _Gaps(NamedTuple):
-    """How far each of some candidates is behind their leader."""
-
-    candidates: np.ndarray
-    leader: int
-    gap: np.ndarray
-    error: np.ndarray
-    degrees: int
-
-    def beaten(self, level: float, ties_too: bool = False) -> np.ndarray:
-        if self.degrees < 2:
-            return self.candidates[:0]
-        margin = t_quantile(self.degrees, 1 - level) * self.error
-        behind = self.gap >= margin if ties_too else self.gap > margin
-        return self.candidates[behind & (self.candidates != self.leader)]
 
 
 class Race:
@@ -91,8 +74,8 @@ class Race:
         elif not np.isin(folds.paths, done).any(axis=0).all():
             self._screen(rounds, done)
         else:
-            gaps = self._gaps(self._running, done, self._board.period_means(done, self._running))
-            self._leave(rounds, gaps.beaten(_PATH_LEVEL, ties_too=True), gaps)
+            local = self._board.period_means(done, self._running)
+            self._leave(rounds, self._beaten(self._running, done, local, all_rows=True))
             if self._picks:
                 for block, scores in choice_scores(self._board, done).items():
                     self._contenders[block] = _best_share(scores, self._contenders[block])
@@ -104,8 +87,8 @@ class Race:
         if self._winner:
             known = done[self._known_at[done] < folds.blocks[block].zone.first]
             if len(known):
-                gaps = self._gaps(self._running, known, self._board.period_means(known, self._running))
-                self._leave(rounds, gaps.beaten(_SCREENING_LEVEL), gaps)
+                local = self._board.period_means(known, self._running)
+                self._leave(rounds, self._beaten(self._running, known, local))
         elif (scores := choice_scores(self._board, done).get(block)) is not None:
             self._running = _best_share(scores, self._running)
         self._contenders[block:] = self._running
@@ -119,34 +102,37 @@ class Race:
             others = np.where(np.isin(self._block_of, part), np.nan, local)
             for contenders in np.unique(self._contenders[part], axis=0):
                 same = part[(self._contenders[part] == contenders).all(axis=1)]
-                beaten = self._gaps(contenders, done, others, by_periods=True).beaten(_SCREENING_LEVEL)
-                self._contenders[np.ix_(same, beaten)] = False
-        beaten = np.flatnonzero(self._running & ~self._contenders.any(axis=0))
-        self._leave(rounds, beaten, self._gaps(self._running, done, local, by_periods=True))
+                self._contenders[np.ix_(same, self._beaten(contenders, done, others))] = False
+        self._leave(rounds, np.flatnonzero(self._running & ~self._contenders.any(axis=0)))
 
-    def _gaps(
-        self, among: np.ndarray, splits: np.ndarray, local: np.ndarray, by_periods: bool = False
-    ) -> _Gaps:
-        """Paired over the periods. The error shrinks to 0 as the splits run out, since they decide."""
-        board, candidates = self._board, np.flatnonzero(among)
-        local = local[candidates]
-        scored = ~np.isnan(local).all(axis=0)
-        local, steps = local[:, scored], int(self._block_steps[np.unique(self._block_of[scored])].sum())
-        scores = local if by_periods else board.scores[splits][:, candidates, 0].T
+    def _beaten(
+        self, among: np.ndarray, splits: np.ndarray, local: np.ndarray, all_rows: bool = False
+    ) -> np.ndarray:
+        """Those that a paired test on the periods puts behind their leader.
+
+        The error shrinks to 0 as the splits run out, since they decide who wins. Until `all_rows` are
+        tested, the periods' scores also give the means.
+        """
+        candidates, level = np.flatnonzero(among), _PATH_LEVEL if all_rows else _SCREENING_LEVEL
+        scored = ~np.isnan(local[candidates]).all(axis=0)
+        local, steps = local[np.ix_(candidates, scored)], self._block_steps[np.unique(self._block_of[scored])]
+        if (degrees := degrees_of_freedom(local.shape[1], int(steps.sum()), self._overlap)) < 2:
+            return candidates[:0]
+        scores = self._board.scores[splits][:, candidates, 0].T if all_rows else local
         means = merge_ties(defined_mean(scores, axis=1))
         leader = best(means, np.ones(len(means), bool))
-        differences, degrees = local[leader] - local, degrees_of_freedom(local.shape[1], steps, self._overlap)
-        error = np.full(len(candidates), np.nan)
-        if degrees >= 2:
-            centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
-            variance = variance_of_sum(centred, degrees) * (1 - len(splits) / len(self._folds))
-            error = np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
-        return _Gaps(candidates, int(candidates[leader]), means[leader] - means, error, degrees)
+        differences, gaps = local[leader] - local, means[leader] - means
+        centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
+        variance = variance_of_sum(centred, degrees) * (1 - len(splits) / len(self._folds))
+        error = np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
+        beaten = gaps > t_quantile(degrees, 1 - level) * error
+        # A copy of the leader on every row could only tie with it, and ties go to the first.
+        copies = all_rows & (gaps == 0) & (error == 0) & (np.arange(len(gaps)) > leader)
+        return candidates[beaten | copies]
 
-    def _leave(self, rounds: int, beaten: np.ndarray, gaps: _Gaps) -> None:
+    def _leave(self, rounds: int, beaten: np.ndarray) -> None:
         self._running[beaten] = False
-        for candidate, position in zip(beaten.tolist(), gaps.candidates.searchsorted(beaten), strict=True):
-            self._board.exits[candidate] = Exit(rounds, gaps.leader, gaps.gap[position], gaps.error[position])
+        self._board.exits |= dict.fromkeys(beaten.tolist(), rounds)
 
 
 def _best_share(scores: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.stats.inference import LEVEL, t_quantile, variance_of_sum
-from backfold.stats.scoreboard import Exit, Scoreboard, defined_mean, merge_ties
+from backfold.stats.scoreboard import Scoreboard, defined_mean, merge_ties
 from backfold.study.candidates import Candidate
 
 
@@ -40,11 +40,13 @@ def score_table(board: Scoreboard, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def race_table(board: Scoreboard) -> pd.DataFrame:
-    """The candidates that left a race unfinished, and how many splits each has."""
-    splits, finished = board.fitted.sum(axis=0), board.finished()
-    records = [(at, splits[at], *left) for at, left in sorted(board.exits.items()) if not finished[at]]
-    table = pd.DataFrame(records, columns=["candidate", "splits", *Exit._fields], dtype=float)
-    return table.astype(dict.fromkeys(["candidate", "splits", "round", "leader"], int))
+    """The candidates that left a race before they had every split."""
+    finished = board.finished()
+    left = np.array(sorted(one for one in board.exits if not finished[one]), int)
+    rounds, splits = np.array([board.exits[one] for one in left], int), board.fitted.sum(axis=0)
+    return pd.DataFrame(
+        {"candidate": left, "round": rounds, "splits": splits[left], "gap": board.gaps()[left]}
+    )
 
 
 def period_score_table(board: Scoreboard, scores: np.ndarray) -> pd.DataFrame:
@@ -68,8 +70,8 @@ def failure_table(board: Scoreboard) -> pd.DataFrame:
 def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     """Paired one-sided tests over the periods, corrected for the winner having been picked among them."""
     assert board.folds is not None
-    local, winner, means = paired_scores(board), board.selected(), merge_ties(board.means())
-    gaps = local[winner] - local
+    local = paired_scores(board)
+    gaps = local[board.selected()] - local
     degrees = min(degrees, gaps.shape[1] - 1)
     if degrees < 2:
         return np.ones(len(local), bool)
@@ -77,9 +79,7 @@ def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
     doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
     error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
     rivals = max(1, int(board.selectable.sum()) - 1)
-    behind, left = means[winner] - means, ~board.finished()
-    behind[left] = defined_mean(board.scores[:, [winner], 0] - board.scores[:, left, 0], axis=0)
-    return behind <= t_quantile(degrees, 1 - LEVEL / rivals) * error
+    return board.gaps() <= t_quantile(degrees, 1 - LEVEL / rivals) * error
 
 
 def _block_scores(board: Scoreboard) -> np.ndarray:

@@ -1,21 +1,11 @@
 """The merged results of a sweep. Its size does not depend on the number of rows."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
 from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
-
-
-class Exit(NamedTuple):
-    """After which round a candidate left a race, and how far it was then behind the leader."""
-
-    round: int
-    leader: int
-    gap: float
-    error: float
 
 
 class Scoreboard:
@@ -42,7 +32,8 @@ class Scoreboard:
         self._period_sums = np.zeros((candidates, periods))
         self._period_counts = np.zeros((candidates, periods), np.int32)
         self.raced = raced
-        self.exits: dict[int, Exit] = {}
+        self.exits: dict[int, int] = {}
+        """By candidate, the round after which it left a race."""
         self.contenders: np.ndarray | None = None
         """(blocks, candidates): those that a race has left to choose from, for each block."""
         self._local: dict[int, np.ndarray] = {}
@@ -107,6 +98,13 @@ class Scoreboard:
     def finished(self) -> np.ndarray:
         """Which candidates have every split: all, unless a race has dropped some."""
         return np.asarray(self.fitted.all(axis=0))
+
+    def gaps(self) -> np.ndarray:
+        """How far each candidate's mean is behind the winner's, on the splits that it has."""
+        winner, means, left = self.selected(), merge_ties(self.means()), ~self.finished()
+        gaps = means[winner] - means
+        gaps[left] = defined_mean(self.scores[:, [winner], 0] - self.scores[:, left, 0], axis=0)
+        return gaps
 
     def had_choice(self) -> bool:
         """Whether the scores could decide between candidates."""

@@ -65,7 +65,8 @@ def selection_method(run: SavedRun) -> str:
 @sections.table("ranking", "Selection", 10)
 def ranking_table(run: SavedRun) -> Table | None:
     summary, scores = run.facts, run.tables["scores"]
-    table = run.tables["candidates"].sort_values("rank", kind="stable").head(_MOST_CANDIDATES)
+    table = _in_order(run).head(_MOST_CANDIDATES)
+    left = table["round"].notna()
     metrics = list(summary.winner.split_means)
     if summary.candidates == len(metrics) == 1:
         return None
@@ -74,7 +75,9 @@ def ranking_table(run: SavedRun) -> Table | None:
         figures["Spread"] = table["spread"]
     for metric in metrics[1:]:
         means = scores[scores["metric"] == metric].groupby("candidate")["value"].mean()
-        figures[say.metric_title(metric)] = means.reindex(table["candidate"])
+        figures[say.metric_title(metric)] = means.reindex(table["candidate"]).mask(left.to_numpy())
+    if left.any():
+        figures["Behind by"] = table["gap"]
     rows: list[list[Cell | str]] = []
     styles = []
     for one, mean, *cells in zip(table.itertuples(), *map(_cells, figures.values()), strict=True):
@@ -88,6 +91,8 @@ def ranking_table(run: SavedRun) -> Table | None:
         + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
         + "A tied candidate cannot be told from the winner at the 5% level, so the simplest of them will do."
     )
+    if left.any():
+        reading += " One that left the race has no mean: it is compared with the winner on the splits it has."
     if summary.candidates == 1:
         reading = "Mean scores over the splits. With one candidate, nothing was chosen."
     if len(table) < summary.candidates:
@@ -98,11 +103,20 @@ def ranking_table(run: SavedRun) -> Table | None:
     return Table("Ranking", reading, columns, rows, numeric, len(rows) > 1, styles)
 
 
+def _in_order(run: SavedRun) -> pd.DataFrame:
+    """The candidates by rank, and then by how long they lasted in a race."""
+    left = run.tables.get("race", pd.DataFrame(columns=["candidate", "round", "gap"], dtype=int))
+    table = run.tables["candidates"].merge(left[["candidate", "round", "gap"]], "left", "candidate")
+    return table.sort_values(["rank", "round", "gap"], ascending=[True, False, True], kind="stable")
+
+
 def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str, str]:
     if candidate.candidate == selected:
         return "Selected", "selected"
     if candidate.failed:
         return f"{candidate.failed:,} failed", "failed"
+    if say.known(candidate.round):
+        return f"Left after round {candidate.round:.0f}" + ", tied" * candidate.tied, "tied" * candidate.tied
     if not say.known(candidate.rank) and candidate.model in baselines:
         return "Baseline", ""
     if not say.known(candidate.rank):
@@ -121,8 +135,12 @@ def _cells(column: pd.Series) -> list[Cell]:
 
 @sections.chart("parameters", "Selection", 20, needs="several candidates")
 def parameter_chart(run: SavedRun) -> Chart | None:
-    table = run.tables["candidates"]
-    scored = table[table["rank"].notna() & np.isfinite(table["mean"])].sort_values("rank")
+    table, race = _in_order(run), run.facts.race
+    left = table["round"].notna()
+    if race and race.left:
+        table["mean"] = table["round"].fillna(race.rounds)
+    scored = table[(table["rank"].notna() | left) & np.isfinite(table["mean"])]
+    scored = scored.assign(rank=np.arange(len(scored)))
     varied: list[tuple[str, pd.DataFrame]] = []
     if scored["model"].nunique() > 1:
         varied.append(("Model", scored.assign(setting=scored["model"])))
@@ -136,8 +154,9 @@ def parameter_chart(run: SavedRun) -> Chart | None:
                 varied.append((title, having.assign(setting=pd.Series(values, having.index, object))))
     if not varied:
         return None
+    shown = "last round in the race" if left.any() else "mean score over the splits"
     reading = (
-        "Each mark is a candidate's mean score over the splits: ★ selected, ● tied with it, ○ behind. "
+        f"Each mark is a candidate's {shown}: ★ selected, ● tied with it, ○ behind. "
         "A broad plateau is safer than a sharp peak, and a best value at the edge calls for a wider grid."
     )
     if len(varied) > _MOST_PANELS:
@@ -145,7 +164,7 @@ def parameter_chart(run: SavedRun) -> Chart | None:
             f" The first {_MOST_PANELS} of {len(varied)} parameters are shown, those of the best models."
         )
     panels = [_parameter_panel(run, *one) for one in varied[:_MOST_PANELS]]
-    return Chart("Score against each parameter", reading, panels)
+    return Chart(f"{'Rounds' if left.any() else 'Score'} against each parameter", reading, panels)
 
 
 def _parameter_panel(run: SavedRun, title: str, rows: pd.DataFrame) -> Spec:
@@ -168,6 +187,9 @@ def _parameter_panel(run: SavedRun, title: str, rows: pd.DataFrame) -> Spec:
             names = list(map(say.candidate_name, some["model"], some["params"]))
             tip = kit.hover("%{hovertext}<br>%{y:.4g}", names)
             traces.append(kit.dots(name, some["x"].tolist(), some["mean"], colour, width, symbol) | tip)
+    if (race := run.facts.race) and race.left:
+        y = kit.axis("Last round", dtick=1, range=[0.5, race.rounds + 0.5])
+        return kit.panel(traces, kit.axis(title, **x), y, 250, showlegend=False)
     y = kit.axis(say.metric_title(run.facts.metric))
     # A scale finer than the score's own error would make nothing look like something.
     low, high = run.facts.winner.low, run.facts.winner.high
