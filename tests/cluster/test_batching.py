@@ -16,9 +16,12 @@ def simulate(jobs, seconds, slots, preparing=0.0):
     backlog = Backlog([(job, tasks) for job in range(jobs)], costs)
     now, queued, running, batches, prepared = 0.0, deque(), [], [], Counter()
     idle, desks = list(range(slots)), {}
+    last = None
     while backlog or queued or running:
         while backlog and len(queued) + len(running) < backlog.depth(slots):
-            batches.append(backlog.take(slots))
+            others = {batch[-1][0] for batch in queued} | {desks[slot] for _, slot, _ in running}
+            batches.append(backlog.take(slots, last, others))
+            last = None
             queued.append(batches[-1])
         while idle and queued:
             slot, batch_result = idle.pop(), BatchResult(preparing=preparing)
@@ -30,6 +33,7 @@ def simulate(jobs, seconds, slots, preparing=0.0):
             heapq.heappush(running, (now + sum(cost for *_, cost in batch_result.costs), slot, batch_result))
         now, slot, batch_result = heapq.heappop(running)
         idle.append(slot)
+        last = desks[slot]
         costs.learn(batch_result)
     done = Counter((job, task.family) for batch in batches for job, part in batch for task in part)
     assert done == Counter((job, family) for job in range(jobs) for family in range(len(seconds)))
@@ -73,4 +77,12 @@ def test_tiny_fits_travel_in_few_batches():
 @pytest.mark.parametrize("slots", [1, 2, 4])
 def test_a_training_set_with_costly_steps_stays_on_one_worker(slots):
     _, _, prepared = simulate(45, [0.2] * 20, slots, preparing=3)
-    assert set(prepared.values()) == {1}
+    assert {prepared[job] for job in range(45 - slots)} == {1}
+
+
+@pytest.mark.parametrize(("jobs", "candidates", "slots"), [(15, 12, 2), (3, 36, 2), (5, 12, 2), (15, 36, 8)])
+def test_workers_share_only_the_last_training_sets_and_end_together(jobs, candidates, slots):
+    seconds = [0.2, 0.3, 0.4, 0.6] * (candidates // 4)
+    taken, _, prepared = simulate(jobs, seconds, slots, preparing=0.25)
+    assert prepared.total() <= jobs + 2 * slots
+    assert taken < jobs * (sum(seconds) + 0.25) / slots + 2 * max(seconds)

@@ -61,12 +61,17 @@ class _Dispatch:
             for future in self._in_flight:
                 future.cancel()
 
-    def _fill(self) -> None:
+    def _fill(self, prepared: Job | None = None) -> None:
         slots = self._runner.slots()
         while (self._again or self._backlog) and len(self._in_flight) < self._backlog.depth(slots):
-            attempt = self._again.popleft() if self._again else Attempt(self._backlog.take(slots))
+            running = {one.batch[-1][0] for one in self._in_flight.values()}
+            attempt = (
+                self._again.popleft()
+                if self._again
+                else Attempt(self._backlog.take(slots, prepared, running))
+            )
             future = self._runner.submit(run_batch, attempt.batch, alone=attempt.failures >= _ALONE_AFTER)
-            self._in_flight[future] = attempt
+            self._in_flight[future], prepared = attempt, None
             future.add_done_callback(self._finished.put)
             # It ran in this process. Its result must not wait for the next to be stored.
             if future.done():
@@ -74,8 +79,14 @@ class _Dispatch:
 
     def _accept(self, batch: Batch, result: BatchResult) -> None:
         self._costs.learn(result)
-        self._backlog.give_back(_after(batch, len(result.costs)))
-        self._receive(result)
+        rest = _after(batch, len(result.costs))
+        self._backlog.give_back(rest)
+        try:
+            # A worker need not wait until its result is stored. A lone slot may be this process.
+            if self._runner.slots() > 1:
+                self._fill(prepared=rest[0][0] if rest else batch[-1][0])
+        finally:
+            self._receive(result)
         self._tasks_left -= len(result.costs)
         if self._backlog:
             self._runner.expect(self._tasks_left * (self._costs.mean or 0))
