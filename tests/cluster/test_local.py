@@ -1,9 +1,11 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import psutil
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -118,6 +120,22 @@ def test_threads_share_a_cluster_which_is_launched_anew_after_its_scheduler_is_l
         call_each(executor.runner(), print, [0])
 
 
+def test_work_in_the_background_runs_beside_a_sweep_and_ends_with_the_run(tmp_path, calm):
+    def stall():
+        return call_each(executor.runner(), lambda context, _: threading.Event().wait(), [0])
+
+    with executor_for(write_study(tmp_path, cluster={"workers": 2})) as executor:
+        assert executor.begin(threading.get_ident)() == threading.get_ident()
+        executor.runner()
+        ident = executor.begin(threading.get_ident)
+        assert ident() != threading.get_ident() == ident()
+        stalled = executor.begin(stall)
+        scores = executor.sweep("Sweep", executor.plan.folds).run().scores
+        assert scores[:, :, 0].T.ravel().tolist() == calm["value"].tolist()
+    with pytest.raises(BackfoldError, match="closed"):
+        stalled()
+
+
 def test_an_estimator_that_cannot_be_pickled_is_named():
     lock = threading.Lock()
     model = make_pipeline(FunctionTransformer(lambda X: lock and X), Ridge())
@@ -134,6 +152,21 @@ def test_left_to_itself_a_study_moves_to_workers_only_if_they_pay(
     assert os.getpid() in fitting_processes(tmp_path)
     assert (len(fitting_processes(tmp_path)) > 1) == moves
     assert fits_made(tmp_path) == FITS + AUDIT_FITS
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "at_once"),
+    [(RandomForestRegressor(), 1000, True), (RandomForestRegressor(), 999, False), (Ridge(), 1000, False)],
+)
+def test_workers_start_before_the_first_fit_of_a_large_ensemble(monkeypatch, model, rows, at_once):
+    started = []
+    monkeypatch.setattr(choosing, "_MANY_VALUES", 5000)
+    monkeypatch.setattr(choosing, "cpu_count", lambda: 2)
+    monkeypatch.setattr(choosing, "_on_workers", lambda *_: started.append(1) or Mock())
+    keys = {"data": {"time": "time", "target": "y", "horizon": 0}, "models": {"one": {"estimator": model}}}
+    plan = make_plan(load_inputs(backfold.Study(keys).spec, make_regression(rows)))
+    choosing.AutoRunner(plan.study, plan.context).start()
+    assert bool(started) == at_once
 
 
 def test_an_estimate_comes_from_a_few_fits_of_what_is_not_stored(tmp_path):

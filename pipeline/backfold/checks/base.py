@@ -63,5 +63,9 @@ class Check:
         """The candidates behind the headline, if it chooses them."""
         return None
 
+    def begin(self, executor: Executor, selection: Selection) -> bool:
+        """Whether it has begun fits in the background. If so, it is run after the checks that have not."""
+        return False
+
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         return CheckResult()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from backfold.checks.base import Check, CheckResult
@@ -31,8 +32,12 @@ class Shuffled(Check):
     def fits(self) -> int:
         return SPLITS
 
+    def begin(self, executor: Executor, selection: Selection) -> bool:
+        self._paths = executor.begin(partial(shuffled_paths, executor, selection.selected))
+        return True
+
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
-        paths = shuffled_paths(executor, selection.selected).within(selection.winner_on_headline_rows)
+        paths = self._paths().within(selection.winner_on_headline_rows)
         value = paths.score(self.plan.metrics[0])
         facts = ShuffledFacts(
             value=value,

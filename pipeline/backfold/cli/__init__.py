@@ -42,3 +42,6 @@ def main() -> None:
 
         print(f"Error: {hide_in_text(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        # Python would otherwise collect every object of every library before it exits.
+        gc.freeze()

@@ -49,13 +49,21 @@ class Host:
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """function(*args) in the host."""
+        self.request(function, *args)
+        return self.reply()
+
+    def request(self, function: Callable[..., Any], *args: Any) -> None:
+        """Begins a call, whose `reply` must be taken before the next."""
         import cloudpickle
 
-        self._idle, reply = False, self.folder / "reply"
+        self._idle = False
         try:
             self._send(cloudpickle.dumps((function, args)))
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"`cluster.params` and Dask's settings must be picklable: {error}.") from error
+
+    def reply(self) -> Any:
+        reply = self.folder / "reply"
         while not reply.exists():
             if (status := self._process.poll()) is not None:
                 raise BackfoldError(f"The process that starts the workers ended with status {status}.")
@@ -83,12 +91,12 @@ class Host:
 
 def warm_up() -> None:
     """Starts the next local cluster's host now. For commands only: if unused, it stays until they exit."""
-    _warmed.append(host := Host(preload="backfold.cluster.runners.launching"))
+    _warmed.append(host := local_host())
     atexit.register(host.close)
 
 
 def local_host() -> Host:
-    return _warmed.pop() if _warmed else Host()
+    return _warmed.pop() if _warmed else Host(preload="distributed")
 
 
 def preloaded_context() -> Any:

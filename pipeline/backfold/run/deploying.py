@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ from backfold.sweep.executor import Executor
 from backfold.usercode.modules import import_function
 
 _log = logging.getLogger(__name__)
+Deployment = Callable[[], tuple[dict[str, Any], bytes]]
+"""Waits for the refit, and gives the summary's `model` and the model's file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +142,8 @@ def _held(scored: pd.DataFrame) -> pd.Series:
     return held | (held.groupby(scored["entity"]) if "entity" in scored else held).shift(fill_value=False)
 
 
-def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict[str, Any], bytes]:
-    """The summary's `model`, and the model's file. An earlier run's file is copied if it is the same."""
+def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> Deployment:
+    """Begins the refit, unless an earlier run's file is the same and can be copied."""
     plan = executor.plan
     study, table, timeline = plan.study, plan.labelled.table, plan.labelled.table.timeline
     chosen, source = plan.candidates[candidate], plan.inputs.source
@@ -168,31 +171,9 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
         plan.keys.whole_fit, plan.candidate_keys[candidate], executor.store.generation, described
     ).hex()
     cutoff = timeline.end[first:].max()
-    if (content := earlier_file(entry, key)) is None:
-        fitted = unfitted or call_each(executor.runner(), _refit, [(candidate, first)])[0]
-        if isinstance(fitted, str):
-            raise BackfoldError(fitted)
-        model = DeployedModel(
-            estimator=fitted,
-            data=data,
-            prepare=prepare,
-            dtypes=features.dtypes,
-            named=needs_names(chosen.estimator, features),
-            classes=table.classes,
-            cutoff=timeline.clock.times([cutoff])[0],
-            categories=features.categories,
-            input_dtypes=inputs,
-            lookback=lookback,
-            config=plan.context.config,
-            price=price,
-            kind=table.predictions[candidate].kind if unfitted else None,
-            trading=trading,
-        )
-        content = dump_model(model)
     card = {
         "format": FORMAT,
         "key": key,
-        "sha256": hashlib.sha256(content).hexdigest(),
         "features": {name: str(dtype) for name, dtype in features.dtypes.items()},
         "rows": len(table) - first,
         "first_time": timeline.describe(timeline.time[first]),
@@ -201,7 +182,39 @@ def deploy(executor: Executor, entry: LedgerEntry, candidate: int) -> tuple[dict
     }
     if table.classes is not None:
         card["classes"] = table.classes[np.unique(table.target[0 if unfitted else first :])].tolist()
-    return card, content
+
+    def with_card(content: bytes) -> tuple[dict[str, Any], bytes]:
+        return card | {"sha256": hashlib.sha256(content).hexdigest()}, content
+
+    if (earlier := earlier_file(entry, key)) is not None:
+        return partial(with_card, earlier)
+    model = partial(
+        DeployedModel,
+        data=data,
+        prepare=prepare,
+        dtypes=features.dtypes,
+        named=needs_names(chosen.estimator, features),
+        classes=table.classes,
+        cutoff=timeline.clock.times([cutoff])[0],
+        categories=features.categories,
+        input_dtypes=inputs,
+        lookback=lookback,
+        config=plan.context.config,
+        price=price,
+        kind=table.predictions[candidate].kind if unfitted else None,
+        trading=trading,
+    )
+    fitted = (
+        (lambda: unfitted) if unfitted else executor.begin(partial(_refitted, executor, candidate, first))
+    )
+    return lambda: with_card(dump_model(model(fitted())))
+
+
+def _refitted(executor: Executor, candidate: int, first: int) -> Any:
+    (fitted,) = call_each(executor.runner(), _refit, [(candidate, first)])
+    if isinstance(fitted, str):
+        raise BackfoldError(fitted)
+    return fitted
 
 
 def _refit(context: Context, task: tuple[int, int]) -> Any:

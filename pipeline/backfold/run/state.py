@@ -10,6 +10,7 @@ from backfold.audit.findings import Finding
 from backfold.checks.base import Check, CheckResult
 from backfold.cluster.progress import Progress
 from backfold.errors import BackfoldError, ClusterLost
+from backfold.run.deploying import Deployment
 from backfold.run.history.recording import LedgerEntry
 from backfold.store.run_folder import SavedRun
 from backfold.study.spec import StudySpec
@@ -31,6 +32,7 @@ class Run(ExitStack):
     executor: Executor
     sweep: ScoreSweep
     selection: Selection
+    deployment: Deployment | None = None
     results: dict[str, CheckResult]
     saved: SavedRun
     model: bytes | None = None
@@ -53,6 +55,10 @@ class Run(ExitStack):
         self.began = time.perf_counter()
         self.seconds: dict[str, float] = {}
         self.notes: list[str] = []
+
+    @property
+    def deploys(self) -> bool:
+        return bool(self.out and self.study.deploy)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:

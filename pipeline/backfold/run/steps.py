@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from backfold.audit.look_ahead.functions import selected_look_aheads
 from backfold.checks import check_named
 from backfold.checks.base import Check
 from backfold.errors import InputError
-from backfold.run.deploying import deploy
+from backfold.run.deploying import begin_deploying
 from backfold.run.history.recording import begin_entry, end_entry, failure_recorded, with_history
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
@@ -23,6 +22,8 @@ from backfold.stats.baselines.choosing import built_in_baselines
 from backfold.store.run_folder import MODEL, REPORT, SavedRun, check_writable, write_run
 from backfold.sweep.executor import Executor
 from backfold.sweep.plan import check_size
+
+_NO_MODEL = "No model was saved."
 
 
 def load(run: Run) -> None:
@@ -79,25 +80,37 @@ def assemble(run: Run) -> None:
 
 
 def checks(run: Run) -> None:
-    """Audits the predictions of the user's own estimators, and runs the checks."""
-    found = model_look_aheads(run.executor, run.selection)
-    found += selected_look_aheads(run.plan, run.selection.selected, run.findings)
+    """Audits the predictions of the user's own estimators, and runs the checks.
+
+    The refit of the model to deploy begins first, since it is the longest fit.
+    """
+    executor, selection = run.executor, run.selection
+    found = model_look_aheads(executor, selection)
+    found += selected_look_aheads(run.plan, selection.selected, run.findings)
     run.findings = gravest_first([*run.findings, *found])
-    run.results = {}
-    for check in run.checks:
+    if run.deploys and not run.open_sealed:
+        with run.optional(_NO_MODEL):
+            run.deployment = begin_deploying(executor, run.entry, selection.selected)
+    begun = {check: check.begin(executor, selection) for check in run.checks}
+    # It is cached, and costs no time while the workers are busy.
+    selection.standing  # noqa: B018
+    results = {}
+    for check in sorted(begun, key=begun.__getitem__):
         with run.optional(_left_out(check), check):
-            run.results[check.name] = check.run(run.executor, run.selection)
+            results[check] = check.run(executor, selection)
+    run.results = {check.name: results[check] for check in run.checks}
 
 
 def reduce(run: Run) -> None:
-    """Refits the model to deploy, if the run is to be saved, and derives the summary and the tables."""
+    """Completes the model to deploy, if the run is to be saved, and derives the summary and the tables."""
     card = None
-    if run.out and run.study.deploy:
-        opened = (
-            Executor(make_plan(run.inputs, opening=True)) if run.open_sealed else nullcontext(run.executor)
-        )
-        with run.optional("No model was saved."), opened as executor:
-            card, run.model = deploy(executor, run.entry, run.selection.selected)
+    if run.deploys and run.open_sealed:
+        opened = Executor(make_plan(run.inputs, opening=True))
+        with run.optional(_NO_MODEL), opened:
+            card, run.model = begin_deploying(opened, run.entry, run.selection.selected)()
+    elif run.deployment:
+        with run.optional(_NO_MODEL):
+            card, run.model = run.deployment()
     run.saved = with_history(run.entry, summarise(run, card))
     run.saved.summary["seconds"]["total"] = time.perf_counter() - run.began
 

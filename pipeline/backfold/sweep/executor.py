@@ -3,9 +3,10 @@
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from backfold.sweep.scoring import ScoreSweep
 from backfold.sweep.selection import Selection
 
 _MOST_WARNINGS = 5
+T = TypeVar("T")
 
 
 class Executor(ExitStack):
@@ -41,14 +43,14 @@ class Executor(ExitStack):
         """With `refit`, it first discards the stored fits."""
         super().__init__()
         self._refit = refit
-        self.plan, self.progress, self.costs = plan, progress or Progress(), Costs()
+        self.plan, self._progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
         self.forecast_keys: set[bytes] = set()
         """Those under which this run has kept a forecast."""
         self._runner: Runner | None = None
         self._waited, self._closed = 0.0, False
-        self._starting = threading.Lock()
+        self._starting, self._thread = threading.Lock(), threading.local()
 
     def __enter__(self) -> Self:
         study = self.plan.study
@@ -62,6 +64,10 @@ class Executor(ExitStack):
         if self._refit and study.store:
             self._discard_fits()
         self.callback(self.store.close)
+        # Closing the runner ends what these threads wait for.
+        self._background = self.enter_context(
+            ThreadPoolExecutor(initializer=setattr, initargs=(self._thread, "progress", Progress()))
+        )
         self.callback(self.progress.end)
         self.callback(self._close_runner)
         self.enter_context(unwinding_on_sigterm())
@@ -75,6 +81,22 @@ class Executor(ExitStack):
                 f"The stored fits cannot be discarded ({error.strerror or type(error).__name__}), so later "
                 "runs would reuse them. Make the store writable, or choose another `store`."
             ) from None
+
+    @property
+    def progress(self) -> Progress:
+        """Work in the background shows none."""
+        return getattr(self._thread, "progress", self._progress)
+
+    def begin(self, work: Callable[[], T]) -> Callable[[], T]:
+        """Begins it in a thread if several workers are up, and returns a function that gives its result.
+
+        `work` may only wait for the workers and use the store. A second call does it anew.
+        """
+        runner = self._runner
+        begun = (
+            [self._background.submit(work)] if runner and not runner.is_lost() and runner.slots() > 1 else []
+        )
+        return lambda: begun.pop().result() if begun else work()
 
     def sweep(self, label: str, folds: Folds, goal: Goal = "both") -> ScoreSweep:
         """The study's search on these folds, with all that selection needs."""

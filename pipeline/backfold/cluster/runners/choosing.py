@@ -1,6 +1,7 @@
 """Picks the runner that a study's `cluster` section asks for, or without one, the runner that pays."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -13,10 +14,14 @@ from backfold.cluster.runners.base import InProcess, Runner
 from backfold.errors import InputError
 from backfold.fitting.jobs import Context
 from backfold.study.cluster import Unspecified
+from backfold.study.estimators import steps_of
 from backfold.study.spec import StudySpec
 
 # About what importing the libraries in a new process and starting a scheduler take.
 START_SECONDS = 3.0
+# Rows x features x ensembles or networks. One split of so many takes a second or more.
+_MANY_VALUES = 3 * 10**6
+_SLOW_LIBRARIES = ("sklearn.ensemble", "sklearn.neural_network", "lightgbm", "xgboost", "catboost")
 _log = logging.getLogger(__name__)
 
 
@@ -34,14 +39,26 @@ def _on_workers(study: StudySpec, context: Context) -> Runner:
     return (local.LocalRunner if study.cluster.is_local else remote.RemoteRunner)(study, context)
 
 
+def _is_clearly_long(context: Context) -> bool:
+    models = (steps_of(context.estimators[family.members[0]])[-1] for family in context.families)
+    slow = sum(type(model).__module__.startswith(_SLOW_LIBRARIES) for model in models)
+    return slow * len(context.table) * len(context.table.features.names) >= _MANY_VALUES
+
+
 class AutoRunner(Runner):
-    """Fits in this process until the measured cost shows that worker processes would pay."""
+    """Fits in this process until the size or the measured cost shows that worker processes would pay."""
 
     def __init__(self, study: StudySpec, context: Context) -> None:
         self._study, self._context, self._here = study, context, InProcess(context)
         self._workers: Runner | None = None
         self._saving, self._spent = 1 - 1 / cpu_count(), 0.0
         self._lock = threading.Lock()
+
+    def start(self) -> None:
+        if self._saving and _is_clearly_long(self._context):
+            self.expect(math.inf)
+            # The executor times this call.
+            self.waited = 0
 
     def slots(self) -> int:
         return (self._workers or self._here).slots()

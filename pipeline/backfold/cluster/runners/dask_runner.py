@@ -1,4 +1,7 @@
-"""Runs calls on a `distributed` cluster, and notices when that is lost."""
+"""Runs calls on a `distributed` cluster, and notices when that is lost.
+
+It imports `distributed` late, so that a local cluster can start meanwhile.
+"""
 
 import asyncio
 import logging
@@ -16,7 +19,6 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import cloudpickle
-import distributed
 from dask.task_spec import Task
 
 from backfold.cluster.failures import WORKER_LOST
@@ -93,6 +95,8 @@ class DaskRunner(Runner):
             self._exits.close()
 
     def _open_client(self, target: Any, **options: Any) -> None:
+        import distributed
+
         # Versions are checked later, and with a clearer message.
         with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
             self._client = distributed.Client(target, set_as_default=False, **options)
@@ -112,21 +116,25 @@ class DaskRunner(Runner):
 
     async def _task(self, name: str, *args: Any, **options: Any) -> Any:
         """Runs a function of `worker_state`. It goes by name, so that the scheduler needs no backfold."""
+        from distributed import KilledWorker
+
         function = Task(None, pkgutil.resolve_name, f"backfold.cluster.worker_state:{name}")
         future = self._client.submit(operator.call, function, *args, key=new_key("fits"), **options)
         try:
             return await future
-        except (distributed.KilledWorker, CancelledError):
+        except (KilledWorker, CancelledError):
             return WORKER_LOST
         finally:
             future.release()
 
     async def _answer(self, call: bytes, alone: bool) -> Any:
+        from distributed.comm import CommClosedError
+
         async with self._running.hold(alone):
             try:
                 answer = await self._call(call)
             except OSError as error:
-                if isinstance(error, distributed.comm.CommClosedError):
+                if isinstance(error, CommClosedError):
                     self._loss = _SCHEDULER_LOST
                 self._require_cluster()
                 raise BackfoldError(f"A worker failed: {error}") from error

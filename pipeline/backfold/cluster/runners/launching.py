@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import dask
-import distributed
 
 from backfold.cluster.host import ONE_THREAD, START_METHOD, exits
 from backfold.errors import BackfoldError, InputError
@@ -24,6 +23,8 @@ _LOCAL_SETTINGS: dict[str, Any] = {
     # A fit that holds the GIL silences its worker, and the nanny notices a real failure anyway.
     "distributed.scheduler.worker-ttl": None,
     "distributed.scheduler.idle-timeout": None,
+    # So long may a batch wait behind another while a worker idles.
+    "distributed.scheduler.work-stealing-interval": "100ms",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -47,6 +48,8 @@ def launch_local(
     config: Any, folder: str, workers: int, environ: dict[str, str], path: list[str], cwd: str
 ) -> str:
     """The scheduler's address. Workers get the driver's present environment, import path and directory."""
+    import distributed
+
     sys.path[:] = path
     os.chdir(cwd)
     dask.config.update(dask.config.config, config)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 from dask.system import CPU_COUNT
@@ -22,7 +23,12 @@ class LocalRunner(DaskRunner):
         self._exits.callback((host := local_host()).close)
         self._folder, workers = host.folder, self._study.cluster.workers or CPU_COUNT
         process = (dict(os.environ), sys.path, os.getcwd())
-        self._open_client(host.call(launch_local, dask_config(), str(host.folder), workers, *process))
+        host.request(launch_local, dask_config(), str(host.folder), workers, *process)
+        # Both take about as long as the launch.
+        import_module("distributed")
+        self._supply()
+        self._supplied = True
+        self._open_client(host.reply())
 
     def _supply(self) -> None:
         try:
