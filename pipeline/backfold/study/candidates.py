@@ -2,7 +2,7 @@
 
 import json
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from math import prod
 from pathlib import Path
@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from backfold.errors import InputError, suggest
 from backfold.private_apis import tuple_parameters
+from backfold.study.axes import split_point
 from backfold.study.catboost_params import clonable, complete_catboost
 from backfold.study.estimators import is_a, parts
 from backfold.study.models import Distribution, Model, Step
@@ -36,6 +37,8 @@ class Candidate:
     """The grid point, as JSON text."""
     estimator: Any
     """Unfitted, with the grid point and the seed set. An `UnfittedModel` for a column or a function."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The study keys that its grid point sets, such as `trading.hold`."""
 
     @property
     def unfitted(self) -> bool:
@@ -61,16 +64,18 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
     for name, model in study.models.items():
         template = _template(name, model, study.folder)
         for point in _points(name, model, study.seed):
+            params, settings = split_point(study, name, point)
             if model.unfitted:
                 estimator = copy(template)
-                estimator.params = _build(point, study.folder)
+                estimator.params = _build(params, study.folder)
             else:
                 estimator = clone(template)
-                values = {key: clonable(value) for key, value in _build(point, study.folder).items()}
+                values = {key: clonable(value) for key, value in _build(params, study.folder).items()}
                 _set_params(name, estimator, clone(values, safe=False))
                 estimator = clonable(estimator)
                 _complete(estimator, study.seed)
-            candidates.append(Candidate(name, public_point(json.dumps(point, default=_jsonable)), estimator))
+            shown = public_point(json.dumps(point, default=_jsonable))
+            candidates.append(Candidate(name, shown, estimator, settings))
     return tuple(candidates)
 
 
