@@ -54,11 +54,12 @@ def drift_table(table: Table) -> pd.DataFrame:
 
 def _quantile_bins(values: np.ndarray) -> np.ndarray:
     """Bin 0 holds the missing values."""
-    missing = np.isnan(values)
-    known = np.sort(values[~missing])
+    known, bins = ~np.isnan(values), np.zeros(len(values), int)
+    _, kind, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     # The middle of a run of equal values, which keeps apart the two values of a flag.
-    doubled_rank = known.searchsorted(values) + known.searchsorted(values, "right")
-    return np.where(missing, 0, 1 + doubled_rank * _BINS // (2 * len(known) + 1))
+    doubled_rank = 2 * counts.cumsum() - counts
+    bins[known] = (1 + doubled_rank * _BINS // (2 * len(kind) + 1))[kind]
+    return bins
 
 
 def _category_bins(codes: np.ndarray) -> np.ndarray:

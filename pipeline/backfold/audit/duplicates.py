@@ -38,6 +38,10 @@ def duplicates(table: Table, folds: Folds, cleared: bool) -> list[Finding]:
     if timeline.entity is not None:
         columns.append(timeline.entity[index])
     content = np.ascontiguousarray(np.column_stack(columns))
+    # Sorting whole rows is slow, and rows whose sums differ are no copies.
+    sums = np.sort(content.view(f"u{content.itemsize}").sum(axis=1))
+    if (sums[1:] != sums[:-1]).all():
+        return []
     kinds, kind = np.unique(content.view(f"V{content[0].nbytes}")[:, 0], return_inverse=True)
     if len(kinds) == len(index):
         return []

@@ -25,10 +25,6 @@ def run(
     """Run a study, and write its results and report."""
     spec = study_to_fit(study, workers, scheduler)
 
-    from rich.console import Console
-
-    from backfold.report.terminal import print_summary
-    from backfold.store.run_folder import REPORT
     from backfold_flows.connecting import api_is_configured
 
     if (configured := api_is_configured()) or prefect:
@@ -46,6 +42,12 @@ def run(
             saved = complete(
                 Run(spec, out, open_sealed=open_sealed, refit=refit, progress=visible_progress())
             )
+
+    from rich.console import Console
+
+    from backfold.report.terminal import print_summary
+    from backfold.store.run_folder import REPORT
+
     print_summary(saved, Console())
     print(f"Report: {out / REPORT}")
 

@@ -85,13 +85,13 @@ def checks(run: Run) -> None:
     The refit of the model to deploy begins first, since it is the longest fit.
     """
     executor, selection = run.executor, run.selection
-    found = model_look_aheads(executor, selection)
-    found += selected_look_aheads(run.plan, selection.selected, run.findings)
-    run.findings = gravest_first([*run.findings, *found])
     if run.deploys and not run.open_sealed:
         with run.optional(_NO_MODEL):
             run.deployment = begin_deploying(executor, run.entry, selection.selected)
     begun = {check: check.begin(executor, selection) for check in run.checks}
+    found = model_look_aheads(executor, selection)
+    found += selected_look_aheads(run.plan, selection.selected, run.findings)
+    run.findings = gravest_first([*run.findings, *found])
     # It is cached, and costs no time while the workers are busy.
     selection.standing  # noqa: B018
     results = {}
