@@ -15,6 +15,7 @@ from backfold.data.weights import time_decay, uniqueness
 from backfold.study.spans import Span
 
 Index = np.ndarray | slice
+_SLAB_CELLS, _FEWEST_SLAB_ROWS = 2**19, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,9 @@ class Features:
         single = all(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in columns.dtypes)
         numbers = np.empty((len(order), len(numeric)), np.float32 if single else np.float64)
         # In slabs, so that no second full copy of the matrix is made.
-        for start in range(0, len(order), 65_536):
-            rows = order[start : start + 65_536]
+        size = max(_FEWEST_SLAB_ROWS, _SLAB_CELLS // max(1, len(numeric)))
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
             slab = numbers[start : start + len(rows)]
             slab[:] = columns.take(rows).to_numpy(numbers.dtype, na_value=np.nan)
             slab[np.isinf(slab)] = np.nan

@@ -255,8 +255,8 @@ class Timeline:
 
 
 def distinct(ordered: np.ndarray) -> np.ndarray:
-    """The distinct values of a sorted array."""
-    return ordered[run_starts(ordered)]
+    """The distinct values of a sorted array: the array itself, if none repeats."""
+    return ordered[run_starts(ordered)] if (ordered[1:] == ordered[:-1]).any() else ordered
 
 
 def run_starts(ordered: np.ndarray) -> np.ndarray:

@@ -2,16 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
 from backfold.errors import InputError
+from backfold.io import pieces
 from backfold.io.columns import all_matches, matches, to_read
 from backfold.io.fixes import OptionNeeded, quoted
 from backfold.io.layout import TextLayout, find_layout
+from backfold.io.memory import to_pandas
 from backfold.io.values import MISSING, tidy
 from backfold.study.reading import ReadOptions
 
@@ -24,9 +29,31 @@ _SAVED_INDEX = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 _LARGEST_ROW_NUMBER = 19_000_000
 
 
-def read_delimited(raw: bytes, options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
+def read_delimited(opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
     """Messages are written to follow the file's name."""
+
+    def in_pieces() -> Iterator[bytes]:
+        with opened() as file:
+            yield from (_as_utf8(piece, options.encoding) for piece in pieces.pieces_of(file))
+
+    with opened() as file:
+        whole = options.encoding != "utf-8" or options.skip_footer
+        raw = file.read() if whole else file.read(pieces.PIECE_BYTES)
+        large = file.read(1)
+    if large:
+        # Only the whole text can say on which line a fault lies.
+        with suppress(InputError, pieces.TypesDiffer):
+            return _read(_as_utf8(raw[: raw.rfind(b"\n") + 1], options.encoding), in_pieces, options, columns)
+        with opened() as file:
+            raw = file.read()
     raw = _as_utf8(raw, options.encoding)
+    return _read(raw, None, options, columns)
+
+
+def _read(
+    raw: bytes, in_pieces: Callable[[], Iterable[bytes]] | None, options: ReadOptions, columns: Sequence[str] | None
+) -> pd.DataFrame:
+    """With `in_pieces`, `raw` is only the text's beginning."""
     head = raw if len(raw) <= _HEAD_BYTES else raw[: raw.find(b"\n", _HEAD_BYTES) + 1 or _HEAD_BYTES]
     layout = find_layout(head.decode(errors="ignore"), options)
     unnamed = {j for j, name in enumerate(layout.names) if _SAVED_INDEX.fullmatch(name)}
@@ -43,11 +70,18 @@ def read_delimited(raw: bytes, options: ReadOptions, columns: Sequence[str] | No
     if layout.separator == ";" and not options.decimal:
         _check_points(layout.sample)
     raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
-    chosen = to_read(columns, names)
-    frame = _parse(raw, layout, names, chosen, options)
+
+    def parse(chosen: list[str] | None) -> pd.DataFrame:
+        tables = [
+            _parse(text, replace(layout, lines_above=0) if number else layout, names, chosen, options)
+            for number, text in enumerate(in_pieces() if in_pieces else [raw])
+        ]
+        return tidy(to_pandas(_usual_types(pieces.joined(tables))), options)
+
+    frame = parse(chosen := to_read(columns, names))
     if not frame.iloc[:, 0].notna().all():
         # Only the whole row tells a blank line from a row that lacks the chosen values.
-        whole = _parse(raw, layout, names, None, options) if chosen else frame
+        whole = parse(None) if chosen else frame
         frame = frame[whole.notna().any(axis="columns")].reset_index(drop=True)
     idle = [names[j] for j in unnamed if names[j] in frame and not matches(names[j], columns or ())]
     return frame.drop(columns=[name for name in idle if _holds_nothing(frame[name], name == names[0])])
@@ -94,7 +128,7 @@ def _is_blank(line: str, separator: str) -> bool:
 
 def _parse(
     raw: bytes, layout: TextLayout, names: list[str], chosen: list[str] | None, options: ReadOptions
-) -> pd.DataFrame:
+) -> pa.Table:
     uneven: list[csv.InvalidRow] = []
 
     def on_uneven_row(row: csv.InvalidRow) -> str:
@@ -133,7 +167,7 @@ def _parse(
     if uneven:
         raise _uneven_rows(raw, uneven, layout.separator, options.skip_footer)
     _check_quotes(raw, table)
-    return tidy(_usual_types(table).to_pandas(), options)
+    return table
 
 
 def _uneven_rows(raw: bytes, rows: list[csv.InvalidRow], separator: str, skipped: int) -> InputError:

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from backfold.errors import InputError, suggest
 from backfold.io.columns import as_frame, find_column, to_read
 from backfold.io.delimited import read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
+from backfold.io.memory import release_freed_memory
 from backfold.io.times import with_date
 from backfold.io.values import check_values, tidy
 from backfold.study.reading import ReadOptions
@@ -64,6 +66,8 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         cause = hide_in_text(str(error) or type(error).__name__, location, options.storage_options)
         raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
     frame = _joined(frames, root, options)
+    frames.clear()
+    release_freed_memory()
     if frame.empty:
         raise InputError(f"{hide_in_text(location)} has no rows.")
     if options.date_parts:
@@ -139,24 +143,25 @@ def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[s
     kind = options.format or _format(path) or "csv"
     if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
         raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
-    if _is_archive(path):
-        with system.open(path) as file, zipfile.ZipFile(file) as archive:
-            members = [
-                name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"
-            ]
-            if len(members) != 1:
-                raise InputError(f"holds {len(members)} files. Unpack it, or write zip://*.csv::PATH.")
-            source = io.BytesIO(archive.read(members[0]))
-    else:
-        source = system.open(path, compression=infer_compression(_name(path)))
-    with source as file:
-        if kind == "csv":
-            return read_delimited(file.read(), options, columns)
+    opened = partial(_open, system, path)
+    if kind == "csv":
+        return read_delimited(opened, options, columns)
+    with opened() as file:
         if kind == "excel":
             with_commas = options.model_copy(update={"separator": ","})
-            return read_delimited(_sheet(file, options), with_commas, columns)
+            return read_delimited(partial(io.BytesIO, _sheet(file, options)), with_commas, columns)
         frame = as_frame(_columnar(file, kind, columns))
     return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
+
+
+def _open(system: Any, path: str) -> Any:
+    if not _is_archive(path):
+        return system.open(path, compression=infer_compression(_name(path)))
+    with system.open(path) as file, zipfile.ZipFile(file) as archive:
+        members = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"]
+        if len(members) != 1:
+            raise InputError(f"holds {len(members)} files. Unpack it, or write zip://*.csv::PATH.")
+        return io.BytesIO(archive.read(members[0]))
 
 
 def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
@@ -166,7 +171,7 @@ def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
         table = feather.read_table(file)
         chosen = to_read(columns, table.column_names)
         return table.select(chosen) if chosen else table
-    source = parquet.ParquetFile(file)
+    source = parquet.ParquetFile(file, pre_buffer=False)
     return source.read(to_read(columns, source.schema_arrow.names), use_pandas_metadata=True)
 
 

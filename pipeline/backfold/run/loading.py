@@ -11,6 +11,7 @@ from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
+from backfold.io.memory import release_freed_memory
 from backfold.metrics.registry import METRICS
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import is_a, parts
@@ -22,6 +23,12 @@ from backfold.usercode.modules import forget_user_modules
 
 def load_inputs(study: StudySpec, data: Any = None) -> Inputs:
     """`data` stands in for the study's file."""
+    inputs = _load(study, data)
+    release_freed_memory()
+    return inputs
+
+
+def _load(study: StudySpec, data: Any) -> Inputs:
     remember_secrets(study)
     forget_user_modules()
     candidates = build_candidates(study)

@@ -1,0 +1,18 @@
+"""Keeps down the memory that reading a table leaves behind."""
+
+import pandas as pd
+import pyarrow as pa
+
+# Past 100 blocks, pandas warns whoever adds a column.
+_MOST_BLOCKS = 50
+
+
+def to_pandas(table: pa.Table, date_as_object: bool = True) -> pd.DataFrame:
+    """Without a copy of the numbers, unless the table is wide."""
+    return table.to_pandas(date_as_object=date_as_object, split_blocks=table.num_columns <= _MOST_BLOCKS)
+
+
+def release_freed_memory() -> None:
+    """Arrow's allocator and the system's each keep what they have freed, and neither can use the other's."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
