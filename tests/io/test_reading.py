@@ -4,6 +4,7 @@ import lzma
 import socket
 import zipfile
 from decimal import Decimal
+from functools import partial
 
 import fsspec
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from backfold.errors import InputError
+from backfold.io import pieces
 from backfold.io.fixes import OptionNeeded
 from backfold.io.reading import as_frame, check_values, find_column, read_table
 from backfold.io.times import parse_times
@@ -287,3 +289,32 @@ def test_columns_by_name():
         find_column(frame, "clse", "target")
     with pytest.raises(InputError, match="exactly"):
         find_column(frame, "y ", "target")
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        "1.5,x,2020-01-02",
+        ",,",
+        "1,x,2020-01-02 03:04:05.678",
+        "many,x,2020-01-02",
+        '1,"a\n\n""b"",\nc",2020-01-02',
+        '1,5" é,2020-01-02',
+    ],
+)
+@pytest.mark.parametrize("columns", [None, ["n", "day"]])
+def test_text_that_is_read_in_pieces_gives_the_same_table(tmp_path, monkeypatch, late, columns):
+    rows = [f"{number},word {number % 3},2020-01-01" for number in range(40)]
+    (tmp_path / "a.csv").write_text("\n".join(["A title", "n,text,day", *rows, *[late] * 9, *rows]), "utf-8")
+    read = partial(read_table, str(tmp_path / "a.csv"), ReadOptions(), columns)
+    whole = read()
+    for size in (150, 157, 301):
+        monkeypatch.setattr(pieces, "PIECE_BYTES", size)
+        pd.testing.assert_frame_equal(read(), whole)
+
+
+def test_a_fault_in_a_late_piece_is_told_by_its_line_in_the_file(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("a,b\n" + "1,2\n" * 100 + "1,2,3\n" + "1,2\n" * 100)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 64)
+    with pytest.raises(InputError, match="line 102"):
+        read_table(str(tmp_path / "a.csv"), ReadOptions())

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, TypeVar
 import numpy as np
 
 Key = TypeVar("Key")
-HELD_BYTES = 16 * 2**20
+HELD_BYTES = 8 * 2**20
 
 
 class _Place(NamedTuple):

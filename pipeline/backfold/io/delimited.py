@@ -29,7 +29,9 @@ _SAVED_INDEX = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 _LARGEST_ROW_NUMBER = 19_000_000
 
 
-def read_delimited(opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
+def read_delimited(
+    opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None
+) -> pd.DataFrame:
     """Messages are written to follow the file's name."""
 
     def in_pieces() -> Iterator[bytes]:
@@ -51,7 +53,10 @@ def read_delimited(opened: Callable[[], IO[bytes]], options: ReadOptions, column
 
 
 def _read(
-    raw: bytes, in_pieces: Callable[[], Iterable[bytes]] | None, options: ReadOptions, columns: Sequence[str] | None
+    raw: bytes,
+    in_pieces: Callable[[], Iterable[bytes]] | None,
+    options: ReadOptions,
+    columns: Sequence[str] | None,
 ) -> pd.DataFrame:
     """With `in_pieces`, `raw` is only the text's beginning."""
     head = raw if len(raw) <= _HEAD_BYTES else raw[: raw.find(b"\n", _HEAD_BYTES) + 1 or _HEAD_BYTES]

@@ -16,8 +16,8 @@ from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
 from backfold.data.predictions import Kind, Predictions
 from backfold.data.preparing.lookback import Lookback, measure_lookback
-from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows, take_rows
-from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
+from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
 from backfold.data.table import Features
 from backfold.data.timeline import Timeline
 from backfold.errors import BackfoldError, InputError

@@ -13,7 +13,7 @@ from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
 
 # Two, because a traded study turns from all its rows to the labelled ones and back.
-HELD_ROWS, _FEWEST_HELD = 2_000_000, 2
+HELD_ROWS, _FEWEST_HELD = 1_500_000, 2
 _held: WeakKeyDictionary[Scorer, dict[Hashable, "PathRows"]] = WeakKeyDictionary()
 _lock = threading.RLock()
 

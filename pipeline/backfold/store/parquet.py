@@ -18,6 +18,7 @@ def write_parquet(pieces: Iterable[pd.DataFrame], file: Path) -> None:
     repeating = [name for name, kind in kinds.items() if kind not in "iMf"]
     head = pa.Table.from_pandas(first, preserve_index=False, nthreads=1)
     rest = (pa.Table.from_pandas(piece, head.schema, preserve_index=False, nthreads=1) for piece in pieces)
-    with parquet.ParquetWriter(file, head.schema, column_encoding=deltas, use_dictionary=repeating) as writer:
+    options = {"column_encoding": deltas, "use_dictionary": repeating, "memory_pool": pa.system_memory_pool()}
+    with parquet.ParquetWriter(file, head.schema, **options) as writer:
         for table in chain([head], rest):
             writer.write_table(table)

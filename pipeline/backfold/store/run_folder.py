@@ -21,6 +21,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from backfold.errors import BackfoldError, InputError
+from backfold.io.memory import release_freed_memory
 from backfold.store.lazy_tables import LazyTable, as_they_are
 from backfold.store.parquet import write_parquet
 from backfold.store.summary import Summary
@@ -149,6 +150,8 @@ def _write_all(contents: list[Content], staging: Path) -> None:
     """Each under its number. One that comes twice is encoded once."""
     first: dict[int, int] = {}
     copies = [(first.setdefault(id(content), number), number) for number, content in enumerate(contents)]
+    # A new thread cannot use the memory that this one has freed.
+    release_freed_memory()
     # Arrow encodes without the interpreter's lock, so tables are written side by side.
     with ThreadPoolExecutor(_WRITERS) as pool:
         list(pool.map(lambda number: _write(contents[number], staging / str(number)), first.values()))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import as_categories, holds_numbers
-from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
 from backfold.data.timeline import Clock, run_starts
 from backfold.errors import InputError
 from backfold.study.spec import Data
@@ -98,9 +98,13 @@ def measure_lookback(
     of_input = timed is not None and timed.clock == whole.clock
     history = timed if timed and of_input else whole
     by_entity = history.entity_column is not None
-    known = _row_keys(history, whole.clock, by_entity)
-    starts = known.groupby("entity")["tick"].min()
-    expected = _by_row(whole, features)
+    firsts = (
+        np.flatnonzero(~history.column(history.entity_column).duplicated())
+        if history.entity_column
+        else slice(1)
+    )
+    starts = _row_keys(take_rows(history, firsts), whole.clock, by_entity).groupby("entity")["tick"].min()
+    ticks = whole.clock.ticks(whole.times)
     order = timed.order if timed else np.arange(len(source))
     edges = np.r_[run_starts(timed.clock.ticks(timed.times)) if timed else order, len(source)]
 
@@ -112,7 +116,11 @@ def measure_lookback(
         except InputError:
             return None
         keys = _row_keys(rows, whole.clock, by_entity)
-        given = known.iloc[edges[start] : edges[start + length]] if of_input else keys
+        stretch = slice(edges[start], edges[start + length])
+        given = _row_keys(take_rows(history, stretch), whole.clock, by_entity) if of_input else keys
+        low, high = ticks.searchsorted(keys["tick"].min()), ticks.searchsorted(keys["tick"].max(), "right")
+        # With the last row, which stands in for a missing partner.
+        expected = _by_row(take_rows(whole, np.union1d(np.arange(low, high), len(ticks) - 1)), features)
         depths, first = _depths(given, keys), given.groupby("entity")["tick"].min()
         # The last quarter is passed over: a feature that reads later rows differs there for another reason.
         early = keys["tick"] <= np.quantile(given["tick"].unique(), 0.75, method="higher")

@@ -1,7 +1,6 @@
 """Turns new rows into the features that a saved model learned."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from backfold.data.dtypes import as_categories, cast_like, decoded, holds_numbers
 from backfold.data.preparing.lookback import Lookback
-from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
 from backfold.data.table import Features
 from backfold.data.universe import members
 from backfold.errors import InputError
@@ -44,11 +43,6 @@ def prepare_new_rows(
     if not len(kept):
         raise InputError(f"No row has enough history. {lookback.describe()} Add the earlier rows.")
     return take_rows(rows, kept), len(rows.row) - len(kept)
-
-
-def take_rows(rows: Prepared, kept: np.ndarray) -> Prepared:
-    times = rows.times.take(kept).reset_index(drop=True)
-    return replace(rows, order=rows.order[kept], times=times, row=rows.row[kept])
 
 
 def in_universe(rows: Prepared, data: Data) -> np.ndarray:

@@ -59,7 +59,7 @@ def prepare_rows(
     given, before = in_time_order(frame, data, price)
     after, traced = _run(function, given, data, price)
     position = after.order if traced is None else traced[after.order]
-    if before is None or before.clock != after.clock or not after.times.isin(before.times).all():
+    if before is None or before.clock != after.clock or not _times_within(after, before):
         _check_was_in_order(position, after, made_time=before is None)
     if traced is None:
         return after
@@ -68,6 +68,17 @@ def prepare_rows(
     else:
         position = before.row[position]
     return after if np.bincount(position).max() > 1 else replace(after, row=position)
+
+
+def _times_within(rows: Prepared, others: Prepared) -> bool:
+    """Both are sorted, and have one clock."""
+    own, known = (rows.clock.ticks(one.times) for one in (rows, others))
+    return bool((known.take(known.searchsorted(own), mode="clip") == own).all())
+
+
+def take_rows(rows: Prepared, kept: np.ndarray | slice) -> Prepared:
+    times = rows.times.iloc[kept].reset_index(drop=True)
+    return replace(rows, order=rows.order[kept], times=times, row=rows.row[kept])
 
 
 def in_time_order(

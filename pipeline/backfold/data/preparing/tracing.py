@@ -1,6 +1,7 @@
 """Finds where each row that `prepare` returns came from, whatever it did to the order and the index."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -16,14 +17,36 @@ def trace_rows(
     """
     shared = [name for name in dict.fromkeys([*likely, *made]) if name in made and name in given]
 
-    def agreement(guess: np.ndarray) -> int:
-        return sum(made[name].array.equals(given[name].array.take(guess)) for name in shared)
+    def agreeing(guess: np.ndarray) -> list[str]:
+        return [name for name in shared if made[name].array.equals(given[name].array.take(guess))]
+
+    def is_certain(guess: np.ndarray) -> bool:
+        """Any other guess loses each agreeing column whose values all differ, and can gain only the rest."""
+        names = agreeing(guess)
+        others = len(shared) - len(names)
+        telling = (name for name in names if _all_differ(given[name]))
+        return not others or next(islice(telling, others, None), None) is not None
 
     claimed = _claimed(index, len(given))
-    if claimed is not None and agreement(claimed) == len(shared):
+    if claimed is not None and is_certain(claimed):
         return claimed
-    guesses = [_matched(made, given, shared), claimed, _matched(made, given, shared[::-1])]
-    return max((guess for guess in guesses if guess is not None), key=agreement, default=None)
+    matched = _matched(made, given, shared)
+    if matched is not None and is_certain(matched):
+        return matched
+    guesses = [matched, claimed, _matched(made, given, shared[::-1])]
+    return max((one for one in guesses if one is not None), key=lambda one: len(agreeing(one)), default=None)
+
+
+def _is_plain(column: pd.Series) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufM"
+
+
+def _all_differ(column: pd.Series) -> bool:
+    """False also where sorting cannot tell."""
+    if not _is_plain(column):
+        return False
+    ordered = np.sort(column.to_numpy())
+    return bool((ordered[1:] > ordered[:-1]).all())
 
 
 def _claimed(index: pd.Index, rows: int) -> np.ndarray | None:
@@ -37,7 +60,11 @@ def _matched(made: pd.DataFrame, given: pd.DataFrame, names: list[str]) -> np.nd
     """Joins on one column after another, passing over those that would leave a row with no match."""
     key, rows = np.zeros(len(given) + len(made), np.int64), len(given)
     for name in names:
-        joint = pd.factorize(key * len(key) + _codes(given[name], made[name]))[0]
+        joint = _codes(given[name], made[name])
+        # The codes of one column of plain numbers count up already.
+        if key.any() or not (_is_plain(given[name]) and _is_plain(made[name])):
+            joint += key * len(key)
+            joint = pd.factorize(joint)[0]
         # Codes count up as values appear, so one that no given row has is greater than all theirs.
         if joint[rows:].max() <= joint[:rows].max():
             key = joint
