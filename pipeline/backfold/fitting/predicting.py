@@ -3,11 +3,18 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing, indexable
 
 from backfold.data.timeline import Timeline
 from backfold.fitting.row_times import times_given
 from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE
 from backfold.study.estimators import steps_of
+
+# Each predicts its likeliest class, and `predict` would go through all the trees a second time.
+_LIKELIEST_CLASS = {
+    f"{stem}Classifier" for stem in ("HistGradientBoosting", "GradientBoosting", "RandomForest", "ExtraTrees")
+}
+_TIE = 1e-9
 
 
 def forecast_with(model: Any, features: Any, classes: np.ndarray | None, timeline: Timeline) -> np.ndarray:
@@ -26,6 +33,9 @@ def _forecast(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarr
     *transformers, model = steps_of(model)
     for transformer in transformers:
         features = transformer.transform(features)
+    kind = type(model)
+    if classes is not None and kind.__name__ in _LIKELIEST_CLASS and kind.__module__.startswith("sklearn."):
+        return _from_probabilities(model, features, classes)
     predicted = np.asarray(model.predict(features))
     rows = features.shape[0]
     if predicted.size != rows:
@@ -39,6 +49,16 @@ def _forecast(model: Any, features: Any, classes: np.ndarray | None) -> np.ndarr
     margin = model.decision_function(features) if ranks else None
     seen = np.asarray(getattr(model, "classes_", classes))
     return class_forecast(classes, seen, predicted.ravel(), proba, margin)
+
+
+def _from_probabilities(model: Any, features: Any, classes: np.ndarray) -> np.ndarray:
+    proba = model.predict_proba(features)
+    labels = model.classes_[proba.argmax(axis=1)]
+    # A booster settles ties by its margins.
+    tied = np.flatnonzero((proba > proba.max(axis=1, keepdims=True) - _TIE).sum(axis=1) > 1)
+    if len(tied):
+        labels[tied] = model.predict(_safe_indexing(indexable(features)[0], tied))
+    return class_forecast(classes, model.classes_, labels, proba, None)
 
 
 def class_forecast(

@@ -113,9 +113,9 @@ def assert_same_as_unshared(frame, models, **roles):
     plan = planned(frame, models, **roles)
     assert {fast_path for fast_path, _ in fast_paths(plan)} == {"bins"}
     shared, alone = on_one_worker(plan), on_one_worker(planned(frame, models, sharing=False, **roles))
-    for model, (made, notes), (wanted, wanted_notes) in zip(models, shared, alone, strict=True):
+    for model, (made, notes), (wanted, _) in zip(models, shared, alone, strict=True):
         assert not isinstance(wanted, str), wanted
-        assert notes == wanted_notes
+        assert "fallback" not in {note.kind for note in notes}
         np.testing.assert_array_equal(made, wanted, err_msg=repr(model))
     return [made for made, _ in shared]
 

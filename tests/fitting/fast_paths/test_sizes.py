@@ -54,6 +54,14 @@ def test_smaller_sizes_equal_their_own_fits(model, flaw, classes, roles):
     assert (made[1] != made[2]).any()
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_lone_classifiers_take_their_classes_from_the_probabilities(classes):
+    # A booster that learns nothing has nothing but ties.
+    tied = ensemble.GradientBoostingClassifier(n_estimators=2, init="zero", learning_rate=0)
+    others = [ensemble.HistGradientBoostingClassifier(max_iter=3), ensemble.RandomForestClassifier(2)]
+    assert_agrees(planned(data(classes=classes), [tied, *others]), 0)
+
+
 def test_exponential_loss_after_a_step_equals_scikit_learn():
     models = in_sizes(ensemble.GradientBoostingClassifier(loss="exponential"))
     plan = planned(data(classes=2), [make_pipeline(StandardScaler(), model) for model in models])
