@@ -1,6 +1,6 @@
 """Whether scikit-learn's solver would stop near the optimum of a logistic regression."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,6 @@ _STEPS_A_DIGIT = 0.6
 _MOST_UNCERTAINTY = 3e-3
 _FEWEST_ROWS, _ROWS_A_COEFFICIENT = 500, 10
 _CROWDING = 5
-_KEPT_VALUES = 2**22
 
 _Slab = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -76,7 +75,7 @@ class Convergence:
         loss = self._loss
         coefficients, intercepts = loss.models(points)
         hessian, slopes = np.diag(penalty * loss.penalised + NOTHING), []
-        for columns, rows, shares in self._sample():
+        for columns, rows, shares in self._sample:
             margins = coefficients @ columns.T + intercepts[:, None]
             proba = probabilities(margins.reshape(len(points), -1, len(rows)))
             hessian += self._least_hessian(proba, rows, shares)
@@ -87,7 +86,7 @@ class Convergence:
         if least is not None and not least > 0:
             return np.inf
         worst = loss.stand_in / (4 * max(penalty, NOTHING))
-        for (_, rows, _), slab_slopes in zip(self._sample(), slopes, strict=True):
+        for (_, rows, _), slab_slopes in zip(self._sample, slopes, strict=True):
             for contrast, own in zip(loss.contrasts, slab_slopes, strict=True):
                 moves = rows @ np.tensordot(contrast, inverse.reshape(-1, width, len(hessian)), 1)
                 variance = np.einsum("iaj,ij->ia", moves.reshape(len(rows), -1, width), rows) @ contrast
@@ -111,23 +110,18 @@ class Convergence:
         spread -= mean[:, None] * mean / np.maximum(least.sum(axis=0), NOTHING)
         return np.block([[(rows.T * (one * shares)) @ rows for one in line] for line in spread])
 
-    def _sample(self) -> Iterator[_Slab]:
-        """Slabs of training rows: their columns, the same uncentred and on the axes, and their weights."""
-        small = self._size * len(self._loss.design.gram) <= _KEPT_VALUES
-        return iter(self._kept) if small else self._draw()
-
     @cached_property
-    def _kept(self) -> list[_Slab]:
-        return list(self._draw())
-
-    def _draw(self) -> Iterator[_Slab]:
+    def _sample(self) -> list[_Slab]:
+        """Slabs of training rows: their columns, the same uncentred and on the axes, and their weights."""
         design, axes, count = self._loss.design, self._loss.axes, self._count
         chosen = np.sort(np.random.default_rng(0).choice(count, self._size, replace=False))
         weight = np.ones(len(chosen)) if design.weight is None else design.weight[chosen]
         shares, train = weight * count / (len(chosen) * design.total_weight), design.columns.train
+        sample = []
         for span, values in replace(train, index=train.index[chosen]).slabs(design.centre):
             columns = values / design.scale
             rows = columns @ axes
             if design.intercept:
                 rows = np.column_stack([rows + design.column_means @ axes, np.ones(len(rows))])
-            yield columns, rows, shares[span]
+            sample.append((columns, rows, shares[span]))
+        return sample

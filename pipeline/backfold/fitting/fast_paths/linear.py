@@ -48,7 +48,7 @@ class Design:
         self.total_weight, self.intercept = moments.weight, bool(spec.model.fit_intercept)
         self.single = columns.dtype == np.float32
         self.centre, self.scale = columns.centre, columns.scale
-        self._far = self._remoteness(moments) > _NEAR_ZERO
+        self.far = self._remoteness(moments) > _NEAR_ZERO
         scatter, self.level = moments.scatter, np.zeros(len(moments.offset) - width)
         self.column_means = (moments.mean[:width] - self.centre) / self.scale
         """As the model gets the columns: after the scaler, if there is one."""
@@ -85,12 +85,12 @@ class Design:
 
     @property
     def _subtracted(self) -> np.ndarray | None:
-        return self.centre if self._far else None
+        return self.centre if self.far else None
 
     def _for_values(self, coefficients: np.ndarray, intercepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same models on the features as they lie in the table, so that no scaled copy is needed."""
         raw = coefficients / self.scale
-        return raw, (intercepts if self._far else intercepts - raw @ self.centre)[:, None]
+        return raw, (intercepts if self.far else intercepts - raw @ self.centre)[:, None]
 
     def margins(
         self, coefficients: np.ndarray, intercepts: np.ndarray
@@ -107,7 +107,7 @@ class Design:
 
         `sums` has the sum of each thing that they were multiplied by.
         """
-        return (products if self._far else products - np.outer(sums, self.centre)) / self.scale
+        return (products if self.far else products - np.outer(sums, self.centre)) / self.scale
 
     def predict(self, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """(models, test rows), from coefficients (models, features)."""

@@ -1,10 +1,11 @@
 """The loss of logistic regression on one training set, for many models at once."""
 
+from typing import Any
+
 import numpy as np
 
 from backfold.fitting.fast_paths.interface import Declined
 from backfold.fitting.fast_paths.linear import Design
-from backfold.fitting.predicting import margin_forecast
 
 NOTHING, _ROUNDING = 1e-12, 1e-6
 
@@ -20,8 +21,6 @@ class LogLoss:
         self.design, seen = design, design.seen
         total = design.total_weight
         shares = np.bincount(design.columns.target, design.weight)[seen] / total
-        if not shares.all():
-            raise Declined("a class has no weight")
         start = shares if design.intercept else np.full(len(seen), 1 / len(seen))
         # The design codes a class as twice its indicator, less 1. Where the columns are not centred, the
         # constant adds the same to every class's gradient, which no contrast sees.
@@ -80,15 +79,15 @@ class LogLoss:
         coefficients = rows[..., : self.axes.shape[1]] @ self.axes.T
         return coefficients.reshape(intercepts.size, -1), intercepts.ravel()
 
-    def forecasts(self, points: list[np.ndarray], classes: int) -> list[np.ndarray]:
-        if not points:
-            return []
-        margins = self.design.predict(*self.models(np.array(points)))
-        margins = margins.reshape(len(points), len(self._base), -1)
-        proba = probabilities(margins.copy())
-        if len(self._base) == 1:
-            proba = np.concatenate([1 - proba, proba], axis=1)
-        return [margin_forecast(classes, self.design.seen, *one) for one in zip(margins, proba, strict=True)]
+
+def penalty_of(model: Any, total_weight: float) -> float:
+    """The factor of half the squared coefficients, beside the mean loss."""
+    # From scikit-learn 1.10, `alpha` is what 1 / `C` was.
+    if model.C == "deprecated":
+        return model.alpha / total_weight
+    if getattr(model, "alpha", 1) != 1:
+        raise Declined("both `C` and `alpha` are set")
+    return 1 / (model.C * total_weight)
 
 
 def probabilities(margins: np.ndarray) -> np.ndarray:

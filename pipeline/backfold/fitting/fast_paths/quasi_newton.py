@@ -4,9 +4,11 @@ SciPy's L-BFGS runs one search at a time, and takes no preconditioner.
 """
 
 from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+Found = TypeVar("Found")
 
 
 class Minimum(NamedTuple):
@@ -65,10 +67,11 @@ def _solve(
 
 
 def run_together(
-    searches: Sequence[Search], gradients: Callable[[list[int], np.ndarray], np.ndarray]
-) -> list[Minimum | None]:
+    searches: Sequence[Generator[np.ndarray, np.ndarray, Found | None]],
+    gradients: Callable[[list[int], np.ndarray], np.ndarray],
+) -> list[Found | None]:
     """`gradients` gets the numbers of the searches that are still going, and their points."""
-    results: list[Minimum | None] = [None] * len(searches)
+    results: list[Found | None] = [None] * len(searches)
     replies: dict[int, np.ndarray | None] = dict.fromkeys(range(len(searches)))
     while True:
         points = {}
