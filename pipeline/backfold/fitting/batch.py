@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import joblib
@@ -24,7 +25,10 @@ BATCH_SECONDS = 1.5
 _LONGEST_PATIENCE, _TOLERATED_WASTE = 60.0, 0.02
 # Forecasts are scored once they take so much memory. A family that needs more is fitted in parts.
 _UNSCORED_BYTES = 30 * 2**20
-_FEWEST_MEMBERS = 20
+# Parts repeat their family's shared work, so they have this many members if that takes no more memory.
+_FEWEST_MEMBERS, _MOST_PART_BYTES = 20, 128 * 2**20
+# A batch also ends once the forecasts that it hands back take so much.
+_RETURNED_BYTES = 32 * 2**20
 _REUSED_BYTES = 31 * 2**20
 
 
@@ -68,11 +72,16 @@ def reuse_freed_memory() -> None:
 
 def run_batch(context: Context, batch: Batch) -> BatchResult:
     batch_result, deadline = BatchResult(), time.perf_counter() + BATCH_SECONDS
+    returned = 0
     reuse_freed_memory()
     with quiet_single_thread(context):
         for job, tasks in batch:
+            earlier = len(batch_result.results)
             _run_job(context, job, tasks, deadline, batch_result)
-            if time.perf_counter() > deadline:
+            returned += sum(
+                one.nbytes for result in batch_result.results[earlier:] for one in result.forecasts
+            )
+            if time.perf_counter() > deadline or returned > _RETURNED_BYTES:
                 break
     return batch_result
 
@@ -83,7 +92,9 @@ def _run_job(
     tests = [test_set.rows.index(context.table.timeline) for test_set in job.test_sets]
     fold_data = _fold_data(context, job, np.concatenate(tests))
     forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(fold_data.test_index))
-    at_once = max(_FEWEST_MEMBERS, _UNSCORED_BYTES // forecast_bytes)
+    at_once = max(
+        1, min(_FEWEST_MEMBERS, _MOST_PART_BYTES // forecast_bytes), _UNSCORED_BYTES // forecast_bytes
+    )
     unscored: list[_Fit] = []
 
     def score() -> None:
@@ -156,7 +167,8 @@ def score_forecasts(
 
 def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> JobResult:
     candidates, made, costs, notes = zip(*unscored, strict=True)
-    seconds, by_test_set = np.array(costs), np.split(_stacked(made), np.cumsum(sizes)[:-1], axis=2)
+    seconds, stacked = np.array(costs), _stacked(made)
+    by_test_set = [stacked[..., start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
     pairs = zip(job.test_sets, by_test_set, strict=True)
     scored = [score_forecasts(context, test_set, job.train, part) for test_set, part in pairs]
     warned = {note for _, own in scored for note in own}

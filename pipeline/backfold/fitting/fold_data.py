@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from backfold.data.table import Table
+from backfold.data.table import Index, Table
 from backfold.data.timeline import Timeline
 from backfold.fitting.predicting import transform_with
 from backfold.fitting.sample import Sample
@@ -75,7 +75,8 @@ class FoldData:
 
     @cached_property
     def one_class(self) -> bool:
-        return self.table.classes is not None and has_one_class(self.table, self.train_index)
+        table = self.table
+        return table.classes is not None and has_one_class(table, self.train.selector(table.timeline))
 
     @cached_property
     def weight(self) -> np.ndarray | None:
@@ -125,7 +126,7 @@ class FoldData:
         return self.keep(("rows", named), slice_rows).copy()
 
 
-def has_one_class(table: Table, index: np.ndarray) -> bool:
+def has_one_class(table: Table, index: Index) -> bool:
     return table.classes is not None and not np.ptp(table.target[index])
 
 

@@ -7,9 +7,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
+from backfold.fitting.in_place import without_copies
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.planner import Family, forks
 from backfold.fitting.sample import Sample
@@ -49,7 +51,9 @@ class Context:
     def fit(self, candidate: int, index: np.ndarray) -> Any:
         """A candidate fitted on these rows of the table, with one thread as in the sweep."""
         spec = PipelineSpec.whole(self.estimators[candidate], self.table.features)
-        return clone_and_fit(spec.model, Sample.of(self.table, index, self.scheme, spec.named))
+        model, sample = clone(spec.model), Sample.of(self.table, index, self.scheme, spec.named)
+        with without_copies(model):
+            return clone_and_fit(model, sample, cloner=lambda own: own)
 
     def __reduce__(self) -> tuple[Any, ...]:
         scorer = replace(self.scorer)

@@ -69,8 +69,17 @@ class Rows:
             return index
         return index[self.entities[timeline.entity[index]]]
 
+    def selector(self, timeline: Timeline) -> np.ndarray | slice:
+        """As `index`, but a slice where one serves, which takes no time however many rows it holds."""
+        if len(self.ranges) == 1 and not self._is_masked(timeline):
+            return slice(*self.ranges[0].tolist())
+        return self.index(timeline)
+
+    def _is_masked(self, timeline: Timeline) -> bool:
+        return self.entities is not None or (self.labelled and timeline.labelled is not None)
+
     def count(self, timeline: Timeline) -> int:
-        if self.entities is None and not (self.labelled and timeline.labelled is not None):
+        if not self._is_masked(timeline):
             return int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
         return len(self.index(timeline))
 

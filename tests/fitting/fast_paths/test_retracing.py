@@ -20,7 +20,7 @@ def no_optima(monkeypatch):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_it_stops_where_scikit_learn_does(classes, intercept):
-    models = [logistic(1, fit_intercept=intercept), logistic(30, class_weight="balanced")]
+    models = [logistic(20, fit_intercept=intercept), logistic(30, class_weight="balanced")]
     models += [make_pipeline(StandardScaler(), logistic(one, fit_intercept=intercept)) for one in (0.1, 10)]
     plan = planned(data("correlated", classes), models, weight="w")
     assert answered(plan) == 4
@@ -29,7 +29,9 @@ def test_it_stops_where_scikit_learn_does(classes, intercept):
 
 def test_collinear_columns_stay_on_the_fast_path_whatever_the_other_members():
     frame = hard_table("collinear", 1, 2, (2000, 20))
-    plan = planned(frame, [make_pipeline(StandardScaler(), logistic(one)) for one in (0.001, 0.01, 0.1)], HOLDOUT)
+    plan = planned(
+        frame, [make_pipeline(StandardScaler(), logistic(one)) for one in (0.001, 0.01, 0.1)], HOLDOUT
+    )
     assert answered(plan, 0) == 3
     assert_agrees(plan, 1e-9, 0)
     np.testing.assert_allclose(swept(plan, 0, only=[1])[0], swept(plan, 0)[1], rtol=0, atol=1e-10)

@@ -68,7 +68,8 @@ class Columns:
 
     @cached_property
     def target(self) -> np.ndarray:
-        return self._fold_data.table.target[self._fold_data.train_index]
+        table = self._fold_data.table
+        return table.target[self._fold_data.train.selector(table.timeline)]
 
     @cached_property
     def train(self) -> Matrix:
