@@ -1,10 +1,11 @@
 """Gets the forecasts of chosen cells: stored ones, or else by fitting them again."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from backfold.data.spilling import SpilledArrays
 from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
 from backfold.store.fits import Notes
@@ -21,10 +22,10 @@ class PredictSweep(Sweep):
         pending[tuple(zip(*cells, strict=True))] = True
         super().__init__(executor, evaluations_of(folds), pending, keep_above=0)
         self._cells = cells
-        self._forecasts: dict[tuple[int, int], np.ndarray] = {}
+        self._forecasts: SpilledArrays[tuple[int, int]] = SpilledArrays()
         self._failures: dict[tuple[int, int], str] = {}
 
-    def run(self) -> dict[tuple[int, int], np.ndarray]:
+    def run(self) -> Mapping[tuple[int, int], np.ndarray]:
         store, progress = self.executor.store, self.executor.progress
         # The store knows of an earlier run's forecasts once it has looked for their keys.
         list(store.find({forecast_key for forecast_key, _ in self._keys}))
