@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from backfold.data.timeline import run_starts
 from backfold.metrics.metric import CLASSIFICATION, REGRESSION, WHOLE, Metric, Summed, Sums
 from backfold.metrics.outcomes import PROBABILITIES, Outcomes
 from backfold.trading.ranks import rank
@@ -30,17 +29,22 @@ def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     return offsets
 
 
-def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-    steps = run_starts(outcomes.step)
+def _target_ranks(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """With each step's sum of their squares."""
     target = outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target]
-    outcome = outcomes.keep(
-        "target ranks", lambda: rank(target[None].astype(float), outcomes.step).centred[0]
-    )
-    ranks = outcomes.ranks(forecasts).centred
-    size = np.sqrt(np.add.reduceat(ranks**2, steps, axis=1) * np.add.reduceat(outcome**2, steps))
+    ranks = rank(target[None], outcomes.step_starts).centred[0]
+    return ranks, np.add.reduceat(ranks**2, outcomes.step_starts)
+
+
+def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
+    steps, ranks = outcomes.step_starts, outcomes.ranks(forecasts).centred
+    outcome, spread = outcomes.keep("target ranks", lambda: _target_ranks(outcomes))
+    products = np.square(ranks)
+    size = np.sqrt(np.add.reduceat(products, steps, axis=1) * spread)
+    np.multiply(ranks, outcome, out=products)
     # A step counts by its rows' mean weight, so that a wider cross-section does not count for more.
     weight = (size > 0) * outcomes.sums(None, steps) / np.diff(steps, append=len(outcomes))
-    correlation = np.add.reduceat(ranks * outcome, steps, axis=1) / np.where(size > 0, size, 1)
+    correlation = np.add.reduceat(products, steps, axis=1) / np.where(size > 0, size, 1)
     periods = np.searchsorted(steps, starts)
     return [np.add.reduceat(terms, periods, axis=1) for terms in (correlation * weight, weight)]
 

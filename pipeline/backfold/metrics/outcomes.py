@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from backfold.data.table import Table
+from backfold.data.timeline import run_starts
 from backfold.trading.book import Book
 from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule
@@ -67,6 +68,10 @@ class Outcomes:
             kept[key] = make()
         return kept[key]
 
+    @property
+    def step_starts(self) -> np.ndarray:
+        return self.keep("step starts", lambda: run_starts(self.step))
+
     def signal(self, forecasts: np.ndarray) -> np.ndarray:
         """A signed view: the value, or the probability of the long class less that of the short one."""
         if forecasts.shape[-2] == 1:
@@ -81,7 +86,7 @@ class Outcomes:
         """Of the signals within each step. Metrics and positions that ask in turn share them."""
         latest = self.keep("ranks", list[Any])
         if not latest or latest[0] is not forecasts:
-            latest[:] = forecasts, rank(self.signal(forecasts), self.step)
+            latest[:] = forecasts, rank(self.signal(forecasts), self.step_starts)
         return latest[1]
 
     def signals(self, forecasts: np.ndarray) -> Signals:

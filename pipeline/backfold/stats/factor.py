@@ -116,10 +116,12 @@ class _Factor:
         self.signal, self.starts = signal, run_starts(step)
         self.sizes = np.diff(self.starts, append=len(step))
         self.section = np.repeat(np.arange(len(self.starts)), self.sizes)
-        ranks = rank(signal[None], step)
+        ranks = rank(signal[None], self.starts)
         self.ranks = ranks.centred[0]
         # As `pandas.qcut` cuts: a signal on an edge goes below it, and equal signals stay together.
-        quantile = np.maximum(QUANTILES * ranks.below[0] - 1, 0) // (ranks.size - 1)
+        size = np.repeat(self.sizes, self.sizes)
+        below = (ranks.centred + (size - ranks.tied) / 2)[0].astype(int)
+        quantile = np.maximum(QUANTILES * below - 1, 0) // (size - 1)
         self.cell = self.section * QUANTILES + quantile
 
     def _sums(self, terms: np.ndarray) -> np.ndarray:
@@ -133,11 +135,11 @@ class _Factor:
         known = ~np.isnan(values)
         counts = self._sums(known)
         enough = np.repeat(counts >= QUANTILES, self.sizes)
-        own, other = self.ranks, rank(np.where(known, values, 0)[None], self.section).centred[0]
+        own, other = self.ranks, rank(np.where(known, values, 0)[None], self.starts).centred[0]
         if len(rows := np.flatnonzero(enough & known & np.repeat(counts < self.sizes, self.sizes))):
             own, other = own * known, other * known
             own[rows], other[rows] = rank(
-                np.stack([self.signal[rows], values[rows]]), self.section[rows]
+                np.stack([self.signal[rows], values[rows]]), run_starts(self.section[rows])
             ).centred
         size = np.sqrt(self._sums(own**2) * self._sums(other**2))
         return _ratio(self._sums(own * other), size * (counts >= QUANTILES))

@@ -6,63 +6,59 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from backfold.trading.schedule import Schedule, summing
-
-# What rounding leaves of positions that have all closed.
-_ROUNDING = 1e-12
-
-
-def running(changes: np.ndarray) -> np.ndarray:
-    """The running sum of a product with one of a schedule's matrices of what is open."""
-    total = np.cumsum(changes[:-1], axis=0, out=changes[:-1])
-    total[np.abs(total) < _ROUNDING] = 0
-    return total
+from backfold.trading.schedule import Schedule
+from backfold.trading.sums import ROUNDING, Intervals, summing
 
 
 @dataclass(frozen=True, eq=False)
 class Account:
     schedule: Schedule
     positions: np.ndarray
-    """(positions, candidates)"""
+    """(members, candidates)"""
     factor: np.ndarray
-    """(steps, candidates): from the sum of an entity's open positions to its target weight."""
+    """(steps, candidates or 1): from the sum of an entity's open positions to its target weight."""
 
     @cached_property
-    def _values(self) -> np.ndarray:
-        """(bars, candidates): each holding, over the account's value when it was last traded."""
+    def targets(self) -> np.ndarray:
+        """(trades, candidates): the weight that each trade aims at."""
         schedule = self.schedule
-        target = running(schedule.positions @ self.positions)
-        target *= self.factor.take(schedule.bar_step, axis=0)
-        return (
-            target
-            if schedule.always_trades
-            else target.take(schedule.anchor, axis=0) * schedule.growth[:, None]
-        )
+        targets = schedule.positions.sums(self.positions, schedule.longest)
+        targets *= self.factor.take(schedule.trade_step, axis=0)
+        return targets
 
     @cached_property
-    def _early_values(self) -> np.ndarray:
-        """Of the positions that close within a bar: their parts of `_values` at the bars `early_bar`."""
-        schedule, bar = self.schedule, self.schedule.early_bar
-        held = self.positions[schedule.early] * self.factor[schedule.bar_step[schedule.anchor[bar]]]
-        return held * schedule.growth[bar, None]
+    def _early_targets(self) -> np.ndarray:
+        """The parts of `targets` that close within a bar."""
+        early = self.schedule.early
+        return self.positions[early.member] * self.factor[self.schedule.trade_step[early.trade]]
 
-    @property
-    def _early_gains(self) -> np.ndarray:
-        return self._early_values * self.schedule.early_return[:, None]
+    def _gains(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """(pairs, candidates): of all or some `targets`, over the account's value when they were traded."""
+        early = self.schedule.early
+        gains = self.schedule.earnings @ (self.targets if chosen is None else self.targets * chosen)
+        if len(early.pair):
+            own = self._early_targets if chosen is None else self._early_targets * chosen[early.trade]
+            gains += summing(early.pair, len(gains), early.gain) @ own
+        return gains
+
+    @cached_property
+    def _all_gains(self) -> np.ndarray:
+        return self._gains()
 
     @cached_property
     def gross(self) -> np.ndarray:
         """(steps, candidates)"""
-        schedule, steps = self.schedule, len(self.schedule.step)
-        gains = schedule.earnings @ self._values
-        np.add.at(gains, schedule.pair[schedule.early_bar], self._early_gains)
-        gross = gains if len(gains) == steps else _compounded(gains, schedule.pairs, steps)
+        gains, steps = self._all_gains, len(self.schedule.step)
+        gross = gains if len(gains) == steps else _compounded(gains, self.schedule.pairs, steps)
+        if gross.min() > -1:
+            return gross
         ruined = np.logical_or.accumulate(~(gross > -1), axis=0)
         return np.where(ruined, 0.0 - np.diff(ruined, axis=0, prepend=False), gross)
 
     @cached_property
     def _solvent(self) -> np.ndarray:
-        return np.logical_and.accumulate(self.gross > -1, axis=0)
+        solvent = self.gross > -1
+        return solvent if solvent.all() else np.logical_and.accumulate(solvent, axis=0)
 
     @cached_property
     def _log_value(self) -> np.ndarray:
@@ -70,41 +66,61 @@ class Account:
 
     def _rebased(self, since: np.ndarray, to: np.ndarray) -> np.ndarray:
         """Turns shares of the account's value at some steps into shares of that at later ones."""
-        return np.exp(self._log_value[since] - self._log_value[to]) * self._solvent[to]
+        change = self._log_value.take(since, axis=0) - self._log_value.take(to, axis=0)
+        return np.exp(change, out=change) * self._solvent.take(to, axis=0)
+
+    def _rebased_pairs(self) -> np.ndarray:
+        """The same from each pair's earlier step to its later one."""
+        steps = len(self.gross)
+        near = np.divide(1, 1 + self.gross, out=np.zeros(self.gross.shape), where=self._solvent)
+        later, earlier = self.schedule.pairs[:, steps:]
+        return np.concatenate([near, self._rebased(earlier, later)]) if len(later) else near
+
+    @property
+    def _reached(self) -> np.ndarray:
+        """The `targets`, while the account lasts."""
+        if self._solvent[-1].all():
+            return self.targets
+        return self.targets * self._solvent.take(self.schedule.trade_step, axis=0)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """(bars, candidates), after any trade."""
         schedule = self.schedule
-        if schedule.always_trades and self._solvent[-1].all():
-            return self._values
-        return self._values * self._rebased(schedule.bar_step[schedule.anchor], schedule.bar_step)
+        if schedule.always_trades:
+            return self._reached
+        weights = schedule.at_bars(self.targets)
+        weights *= schedule.growth[:, None]
+        weights *= self._rebased(schedule.at_bars(schedule.trade_step), schedule.bar_step)
+        return weights
 
     @cached_property
     def traded(self) -> np.ndarray:
-        """(bars, candidates): the distance from the drifted weight to the target."""
-        schedule = self.schedule
-        drifted = self._values * ((1 + schedule.next_return) * schedule.carries)[:, None]
-        bar, rebased = schedule.early_bar, self._rebased(schedule.pairs[1], schedule.pairs[0])
-        left = self._early_values * (1 + schedule.next_return[bar, None])
-        np.subtract.at(drifted, bar, left)
-        drifted *= rebased.take(schedule.pair, axis=0)
-        traded = self.weights.copy()
-        traded[1:] -= drifted[:-1]
+        """(trades, candidates): the distance from the drifted weight to the target."""
+        schedule, early, rebased = self.schedule, self.schedule.early, self._rebased_pairs()
+        drifted = schedule.drift @ rebased
+        left = drifted[early.trade] * self._early_targets
+        drifted *= self.targets
+        np.subtract.at(drifted, early.trade, left)
+        traded, reached = np.empty_like(drifted), self._reached
+        traded[:1] = reached[:1]
+        np.subtract(reached[1:], drifted[:-1], out=traded[1:])
         np.abs(traded, out=traded)
         # A sale within the bar cannot be set against a purchase at its close.
-        np.add.at(traded, bar + 1, np.abs(left + self._early_gains) * rebased[schedule.pair[bar]])
-        traded[(traded < _ROUNDING) | ~schedule.trades[:, None]] = 0
+        sold = left + self._early_targets * early.gain[:, None] * rebased[early.pair]
+        np.add.at(traded, early.trade + 1, np.abs(sold))
+        traded *= traded >= ROUNDING
         return traded
 
     def held(self, amounts: np.ndarray) -> np.ndarray:
         """(steps, candidates): the sum of some multiples of `weights`, with those whose market is closed."""
         schedule = self.schedule
-        (bars, closed), total = schedule.gaps, schedule.by_step @ amounts
+        (bars, until), total = schedule.gaps, schedule.bars_by_step @ amounts
         if len(bars):
+            closed = Intervals.of(schedule.bar_step[bars] + 1, until, len(total)).changes
             value = np.exp(self._log_value - self._log_value.max(axis=0))
             waiting = np.cumsum(closed @ (amounts[bars] * value[schedule.bar_step[bars]]), axis=0)[:-1]
-            some = np.cumsum(closed @ (amounts[bars] != 0).astype(float), axis=0)[:-1] > 0
+            some = np.cumsum(closed @ (amounts[bars] != 0), axis=0)[:-1] > 0
             total += np.where(some & self._solvent, waiting / value, 0)
         return total
 
@@ -118,21 +134,31 @@ class Account:
         paid = np.zeros((len(schedule.step) + 1, value.shape[1]))
         paid[1:-1] = self._solvent[1:] / value[:-1]
         paid = np.cumsum(paid, axis=0)
-        return (paid[schedule.held_until] - paid[schedule.bar_step]) * value[schedule.bar_step]
+        return (paid[schedule.held_until()] - paid[schedule.bar_step]) * value[schedule.bar_step]
 
     @cached_property
-    def earned(self) -> np.ndarray:
-        """(bars, candidates): each holding's part in the gross return of the step `pairs[0, pair]`."""
-        schedule = self.schedule
-        gains = self._values * schedule.next_return[:, None]
-        np.add.at(gains, schedule.early_bar, self._early_gains)
-        gains *= self._rebased(schedule.pairs[1], np.maximum(schedule.pairs[0] - 1, 0))[schedule.pair]
+    def _worth(self) -> np.ndarray:
+        """(pairs, candidates): turns gains into parts of the gross return of the pair's later step."""
+        steps, (later, earlier) = len(self.gross), self.schedule.pairs
+        worth = np.ones(self._all_gains.shape)
+        worth[1:steps] = self._solvent[:-1]
+        if len(later) > steps:
+            worth[steps:] = self._rebased(earlier[steps:], later[steps:] - 1)
         if self._solvent[-1].all():
-            return gains
+            return worth
         # The last loss is limited to all that there was.
-        earned_at = schedule.pairs[0, schedule.pair]
-        total = summing(earned_at, len(schedule.step)) @ gains
-        return gains / np.maximum(-total, 1)[earned_at]
+        return worth / np.maximum(-(summing(later, steps) @ (self._all_gains * worth)), 1)[later]
+
+    def gross_of(self, chosen: np.ndarray) -> np.ndarray:
+        """(steps, candidates): the part of `gross` that some of the `targets` earn."""
+        return summing(self.schedule.pairs[0], len(self.gross)) @ (self._gains(chosen) * self._worth)
+
+    def earned(self) -> np.ndarray:
+        """(trades, candidates): the sum of each one's parts of the gross returns."""
+        early = self.schedule.early
+        earned = self.targets * (self.schedule.earnings.T @ self._worth)
+        np.add.at(earned, early.trade, self._early_targets * early.gain[:, None] * self._worth[early.pair])
+        return earned
 
 
 def _compounded(gains: np.ndarray, pairs: np.ndarray, steps: int) -> np.ndarray:

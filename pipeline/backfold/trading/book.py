@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from backfold.data.timeline import stable_order
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
 from backfold.trading.costs import charges, cost_by_step
@@ -45,20 +46,18 @@ class Book:
     @cached_property
     def _columns(self) -> dict[str, np.ndarray]:
         account, schedule = self.account, self.account.schedule
-        earned_at, weights = schedule.pairs[0, schedule.pair], account.weights
-        long = np.bincount(earned_at, (account.earned * (weights >= 0))[:, 0], len(self.step))
-        short = np.bincount(earned_at, (account.earned * (weights < 0))[:, 0], len(self.step))
+        weights, long = account.weights, account.targets >= 0
         return {
             "gross": self.gross,
             "cost": self.cost,
             "net": self.net,
-            "turnover": (schedule.by_step @ account.traded)[:, 0],
+            "turnover": (schedule.trades_by_step @ account.traded)[:, 0],
             "exposure": account.held(np.abs(weights))[:, 0],
             "net_exposure": account.held(weights)[:, 0],
             "market": self.market,
-            "benchmark": self.universe.benchmark(self.step),
-            "long": long.astype(float),
-            "short": short.astype(float),
+            "benchmark": schedule.benchmark,
+            "long": account.gross_of(long)[:, 0],
+            "short": account.gross_of(~long)[:, 0],
         }
 
     def by_step(self) -> dict[str, np.ndarray]:
@@ -70,22 +69,21 @@ class Book:
 
         Steps at which an entity's market is closed are left out if they are far more than the others.
         """
-        bars, steps = self._closed()
         schedule, weights = self.account.schedule, self.account.weights[:, 0]
+        step, entity = schedule.bar_step, self.universe.prices.entity.take(schedule.bar)
+        bars, later = self._closed()
         if len(bars):
-            weights = np.r_[weights, self.account.carried(bars, steps)[:, 0]]
-        bars, steps = np.r_[np.arange(len(schedule.bar)), bars], np.r_[schedule.bar_step, steps]
-        entity = self.universe.prices.entity[schedule.bar[bars]]
-        order = np.flatnonzero(weights)
-        order = order[np.argsort(steps[order] * (entity.max(initial=0) + np.int64(1)) + entity[order])]
-        return pd.DataFrame(
-            {"step": self.step[steps[order]], "entity": entity[order], "weight": weights[order]}
-        )
+            step, entity = np.insert(step, bars + 1, later), np.insert(entity, bars + 1, entity[bars])
+            weights = np.insert(weights, bars + 1, self.account.carried(bars, later)[:, 0])
+        order = stable_order(step)
+        order = order.compress((weights != 0).take(order))
+        columns = {"step": self.step.take(step.take(order)), "entity": entity.take(order)}
+        return pd.DataFrame(columns | {"weight": weights.take(order)}, copy=False)
 
     def _closed(self) -> tuple[np.ndarray, np.ndarray]:
         schedule = self.account.schedule
-        bars = schedule.gaps[0]
-        lengths = schedule.held_until[bars] - schedule.bar_step[bars] - 1
+        bars, until = schedule.gaps
+        lengths = until - schedule.bar_step[bars] - 1
         if lengths.sum() > max(_MOST_CLOSED_A_BAR * len(schedule.bar), 10**6):
             lengths = np.zeros_like(lengths)
         later = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
@@ -94,7 +92,8 @@ class Book:
     def profit_by_entity(self, entities: int) -> np.ndarray:
         """The sum of each one's parts of the net returns."""
         account, schedule = self.account, self.account.schedule
-        profit = account.earned[:, 0].copy()
+        profit = account.earned()[:, 0]
         for amounts, running in charges(self.rules, self.universe.prices, account):
-            profit -= amounts[:, 0] * (account.steps_held()[:, 0] if running else 1)
-        return np.bincount(self.universe.prices.entity[schedule.bar], profit, entities)
+            paid = np.add.reduceat(amounts * account.steps_held(), schedule.trades) if running else amounts
+            profit -= paid[:, 0]
+        return np.bincount(self.universe.prices.entity.take(schedule.bar[schedule.trades]), profit, entities)

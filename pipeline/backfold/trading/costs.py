@@ -12,23 +12,26 @@ from backfold.trading.account import Account
 
 class Charge(NamedTuple):
     amounts: np.ndarray
-    """(bars, candidates), as shares of the account."""
+    """(trades, candidates), as shares of the account; (bars, candidates) if it is running."""
     running: bool = False
-    """Whether it is due for every step over which the bar is held, and not once at the bar."""
+    """Whether it is due for every step over which the bar is held, and not once at a trade."""
 
 
 def charges(rules: Trading, prices: Prices, account: Account) -> Iterator[Charge]:
     """One for each cost rule that the study has."""
 
-    def rate(key: str) -> np.ndarray | float:
+    schedule = account.schedule
+
+    def rate(key: str, bars: np.ndarray | slice) -> np.ndarray | float:
         given = getattr(rules, key)
-        return (prices.rates[key][account.schedule.bar, None] if isinstance(given, str) else given) / 1e4
+        return (prices.rates[key].take(schedule.bar[bars])[:, None] if isinstance(given, str) else given) / 1e4
 
     if rules.cost_bps:
-        yield Charge(account.traded * rate("cost_bps"))
+        yield Charge(account.traded * rate("cost_bps", slice(None) if schedule.always_trades else schedule.trades))
     if rules.borrow_bps:
         assert rules.periods_per_year
-        yield Charge(np.maximum(-account.weights, 0) * rate("borrow_bps") / rules.periods_per_year, True)
+        yearly = np.maximum(-account.weights, 0) * rate("borrow_bps", slice(None))
+        yield Charge(yearly / rules.periods_per_year, True)
 
 
 def cost_by_step(rules: Trading, prices: Prices, account: Account) -> np.ndarray:
@@ -38,5 +41,5 @@ def cost_by_step(rules: Trading, prices: Prices, account: Account) -> np.ndarray
         if running:
             cost[1:] += account.held(amounts)[:-1]
         else:
-            cost += account.schedule.by_step @ amounts
+            cost += account.schedule.trades_by_step @ amounts
     return np.minimum(cost, 1 + account.gross)

@@ -2,45 +2,66 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.data.timeline import distinct, stable_order
+from backfold.data.timeline import run_starts, stable_order
 from backfold.errors import InputError
 from backfold.study.trading import Trading
 from backfold.trading.calendars import period_ends
 from backfold.trading.market import Market
+from backfold.trading.sums import narrow
 
 _MOST_CARRIED, _CARRIED_A_ROW = 20_000_000, 20
 
 
 @dataclass(frozen=True, eq=False)
 class CrossSections:
-    """A value for each member of each cross-section, in time order."""
+    """In time order. Their members follow one another."""
 
     source: np.ndarray | slice
-    """Its row, among those that are traded."""
+    """For each member, its row among those that are traded."""
+    acts: np.ndarray | None
+    """For each member, whether it takes a position, if some are only there to be compared with."""
     step: np.ndarray
+    starts: np.ndarray
+    members: np.ndarray
+    """How many each has. Those whose market is closed are left out where the rule does not read them."""
     size: np.ndarray
-    """The entities in its cross-section."""
-    acts: np.ndarray | slice
-    """The members that take a position. The others are there to be compared with."""
+    """The entities in each."""
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each cross-section to one for each member."""
+        return values if self.members.sum() == len(self.step) else np.repeat(values, self.members)
 
 
-@dataclass(frozen=True, eq=False)
-class Lifetimes:
+class Lifetimes(NamedTuple):
     """For each position, places in the prices and time steps."""
 
     opens: np.ndarray
     """Whether it ever does."""
+    sells: np.ndarray
+    """Whether it ends in a trade, and not in a write-off or with the table."""
     entry: np.ndarray
     exit: np.ndarray
     """The first price at which it is no longer held. After a write-off, that may be another entity's."""
+    opening_step: np.ndarray
     closing_step: np.ndarray
     """The number of time steps if it is still open when the table ends."""
     exit_price: np.ndarray | None
     """Where it closes within a bar; NaN elsewhere."""
+
+    @property
+    def early(self) -> np.ndarray:
+        """The positions that close within a bar."""
+        price = self.exit_price
+        return np.zeros(0, int) if price is None else np.flatnonzero(self.opens & (price > 0))
+
+    @property
+    def early_price(self) -> np.ndarray:
+        return np.zeros(0) if self.exit_price is None else self.exit_price[self.early]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +84,8 @@ class Decisions:
         latest = np.empty(len(step), np.intp)
         latest[order] = prices.after(step[order], self.entity[order]) - 1
         until = self.market.until[latest]
-        return latest, np.where(
-            (latest >= 0) & (prices.entity[latest] == self.entity) & (step < until), until, 0
-        )
+        stands = (latest >= 0) & (prices.entity[latest] == self.entity) & (step < until)
+        return narrow(latest), np.where(stands, until, 0)
 
     @cached_property
     def _stands_until(self) -> np.ndarray:
@@ -78,21 +98,30 @@ class Decisions:
         waiting = waiting[np.argsort(self.entity[waiting], kind="stable")]
         same = self.entity[waiting[1:]] == self.entity[waiting[:-1]]
         until[waiting[:-1][same]] = np.minimum(until[waiting[:-1]], step[waiting[1:]])[same]
-        return until
+        return narrow(until)
 
     @cached_property
     def rebalancings(self) -> np.ndarray | None:
         return period_ends(self.table.timeline, self.rules.rebalance) if self.rules.rebalance else None
 
     def cross_sections(self, rows: np.ndarray) -> CrossSections:
-        step, rebalancing = self.table.timeline.step[rows], self.rebalancings is not None
-        steps = distinct(step) if self.rebalancings is None else self.rebalancings
-        first, stop = np.searchsorted(steps, step), np.searchsorted(steps, self._stands_until[rows])
-        sizes = np.cumsum(np.bincount(first, None, len(steps) + 1) - np.bincount(stop, None, len(steps) + 1))
+        step, until = self.table.timeline.step[rows], self._stands_until[rows]
+        starts, rebalancing = run_starts(step), self.rebalancings is not None
+        steps, members = step[starts], np.diff(starts, append=len(rows))
+        # Most rows stand for their own step alone.
+        waits = np.flatnonzero(until > step + 1)
+        if not rebalancing and not len(waits):
+            return CrossSections(slice(None), None, steps, starts, members, members)
+        steps = steps if self.rebalancings is None else self.rebalancings
+        first = np.repeat(np.searchsorted(steps, step[starts]), members)
+        stop = np.repeat(np.searchsorted(steps, step[starts], "right"), members)
+        stop[waits] = np.searchsorted(steps, until[waits])
+        edges = len(steps) + 1
+        sizes = np.cumsum(np.bincount(first, None, edges) - np.bincount(stop, None, edges))[:-1]
         counts = stop - first
         compares = self.rules.ranks or callable(self.rules.position)
         if not rebalancing and (not compares or counts.max() == 1):
-            return CrossSections(slice(None), step, sizes[first], slice(None))
+            return CrossSections(slice(None), None, steps, starts, members, sizes)
         if counts.sum() > max(_MOST_CARRIED, _CARRIED_A_ROW * len(rows)):
             raise InputError(
                 "The entities seldom share a time, so comparing them at every step would take too long. "
@@ -102,24 +131,42 @@ class Decisions:
         section = first[source] + np.arange(len(source)) - np.repeat(np.cumsum(counts) - counts, counts)
         order = np.argsort(section, kind="stable")
         source, section = source[order], section[order]
-        acts = slice(None) if rebalancing else np.flatnonzero(section == first[source])
-        return CrossSections(source, steps[section], sizes[section], acts)
+        acts = None if rebalancing else section == first[source]
+        steps, sizes = steps[sizes > 0], sizes[sizes > 0]
+        return CrossSections(source, acts, steps, np.cumsum(sizes) - sizes, sizes, sizes)
 
-    def lifetimes(self, rows: np.ndarray, step: np.ndarray) -> Lifetimes:
+    def lifetimes(self, rows: np.ndarray, sections: CrossSections) -> Lifetimes:
+        """Of each member's position in these rows' cross-sections."""
+        rows = rows[sections.source]
+        if self.rebalancings is not None:
+            return self._lifetimes(rows, sections.spread(sections.step))
+        life = Lifetimes._make(None if one is None else one.take(rows) for one in self._own_lifetimes)
+        if sections.acts is None:
+            return life
+        return life._replace(opens=life.opens & sections.acts, closing_step=life.closing_step * sections.acts)
+
+    @cached_property
+    def _own_lifetimes(self) -> Lifetimes:
+        """Of the position that each row opens at its own step."""
+        return self._lifetimes(np.arange(len(self.table)), self.table.timeline.step)
+
+    def _lifetimes(self, rows: np.ndarray, step: np.ndarray) -> Lifetimes:
         """Of the positions that these rows open for the cross-sections at these steps."""
         market, prices = self.market, self.market.prices
         latest, until = (one[rows] for one in self._latest)
-        last, entry = market.last[latest], self._delayed(latest, step)
+        last, entry = market.last[latest], self._delayed(latest.astype(np.intp), step)
         exit, exit_price = self._exits(rows, step, np.minimum(entry, last))
-        closing = np.where(exit > last, market.until[last], prices.step[np.minimum(exit, last)])
-        exit_price = None if exit_price is None else np.where(exit > last, np.nan, exit_price)
+        sells = exit <= last
+        closing = np.where(sells, prices.step[np.minimum(exit, last)], market.until[last])
         exit = np.minimum(exit, last + 1)
         return Lifetimes(
             (until > 0) & (entry < exit),
-            entry,
-            exit,
-            np.where(until > 0, np.maximum(closing, step), step),
-            exit_price,
+            sells,
+            narrow(entry),
+            narrow(exit),
+            prices.step[np.minimum(entry, last)],
+            narrow(np.where(until > 0, np.maximum(closing, step), step)),
+            None if exit_price is None else np.where(sells, exit_price, np.nan),
         )
 
     def _delayed(self, latest: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -155,10 +202,10 @@ class Decisions:
     def closing_steps(self) -> np.ndarray:
         """For each row, the last time step that its positions read; its own if it takes none."""
         rows, closing = np.arange(len(self.table)), self.table.timeline.step.copy()
-        if self.rebalancings is not None:
-            sections = self.cross_sections(rows)
-            rows, step = rows[sections.source], sections.step
+        if self.rebalancings is None:
+            life = self._own_lifetimes
         else:
-            step = closing.copy()
-        closing[rows] = np.minimum(self.lifetimes(rows, step).closing_step, self.market.prices.steps - 1)
+            sections = self.cross_sections(rows)
+            life, rows = self.lifetimes(rows, sections), rows[sections.source]
+        closing[rows] = np.minimum(life.closing_step, self.market.prices.steps - 1)
         return closing

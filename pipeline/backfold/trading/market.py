@@ -7,6 +7,7 @@ import numpy as np
 
 from backfold.data.gaps import write_off_steps
 from backfold.data.prices import Prices
+from backfold.trading.sums import narrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Market:
     @cached_property
     def until(self) -> np.ndarray:
         """The step at which a price is replaced, or its entity is written off, or the table has ended."""
-        return np.minimum(self.next_step, write_off_steps(self.prices.entity, self.prices.step))
+        return narrow(np.minimum(self.next_step, write_off_steps(self.prices.entity, self.prices.step)))
 
     @cached_property
     def continues(self) -> np.ndarray:
@@ -42,7 +43,7 @@ class Market:
     def last(self) -> np.ndarray:
         """The last price that a position which is open at this one can reach."""
         ends = np.flatnonzero(~self.continues)
-        return np.repeat(ends, np.diff(ends, prepend=-1))
+        return np.repeat(narrow(ends), np.diff(ends, prepend=-1))
 
     @cached_property
     def _member(self) -> np.ndarray:
@@ -58,10 +59,19 @@ class Market:
 
     def benchmark(self, steps: np.ndarray) -> np.ndarray:
         """Its return into each of these steps, from the first. It is not held over the steps between them."""
-        prices, first = self.prices, steps[0]
-        if (value := prices.benchmark) is None:
-            bought = self._member & (prices.step <= first) & (first < self.until)
-            shares = np.bincount(prices.entity, bought / prices.price)[prices.entity]
-            gains = shares * prices.price * self.next_return * (self.next_step > first)
-            value = max(bought.sum(), 1) + np.cumsum(np.bincount(self.next_step, gains, prices.steps + 1))
-        return np.r_[0, np.nan_to_num(value[steps[1:]] / value[steps[1:] - 1] - 1)]
+        first, value = steps[0], self.prices.benchmark
+        value = self._buy_and_hold(first, steps[-1]) if value is None else value[first:]
+        later = steps[1:] - first
+        return np.r_[0, np.nan_to_num(value[later] / value[later - 1] - 1)]
+
+    def _buy_and_hold(self, first: int, last: int) -> np.ndarray:
+        """At each step from one to the other, the value of equal amounts that were bought at the first."""
+        prices = self.prices
+        entity = np.arange(prices.entity[-1] + 1)
+        bought = prices.after(np.array(first), entity) - 1
+        stands = (prices.entity[bought] == entity) & (prices.step[bought] <= first) & (first < self.until[bought])
+        entity, bought = (one[stands & self._member[bought]] for one in (entity, bought))
+        counts = prices.after(np.array(last), entity) - 1 - bought
+        held = np.repeat(bought - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        gains = np.repeat(1 / prices.price[bought], counts) * prices.price[held] * self.next_return[held]
+        return max(len(bought), 1) + np.cumsum(np.bincount(self.next_step[held] - first, gains, last + 1 - first))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from backfold.errors import InputError
 from backfold.study.trading import Quantiles
-from backfold.trading.ranks import Ranks, step_totals
+from backfold.trading.ranks import Ranks
 
 
 def sized(rule: str, signal: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -18,23 +18,28 @@ def sized(rule: str, signal: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return np.sign(signal) if rule == "sign" else (signal > 0).astype(float)
 
 
-def ranked(rule: Quantiles | str, ranks: Ranks, step: np.ndarray) -> np.ndarray:
+def ranked(rule: Quantiles | str, ranks: Ranks) -> np.ndarray:
     """A gross exposure of 1 in each step, unless ties leave less."""
+    centred, sizes = ranks.centred, ranks.sizes
     if not isinstance(rule, Quantiles):
-        centred = ranks.centred
-        centred /= np.maximum(step_totals(np.abs(centred), step), 1e-300)
-        return centred
+        weights = np.abs(centred)
+        gross = np.maximum(np.add.reduceat(weights, ranks.starts, axis=1), 1e-300)
+        return np.divide(centred, np.repeat(gross, sizes, axis=1), out=weights)
     sides = [(1, rule.top), (-1, rule.bottom)]
-    sides, weights = [side for side in sides if side[1]], np.zeros(ranks.below.shape)
+    sides, parts = [side for side in sides if side[1]], []
     for direction, size in sides:
         assert isinstance(size, int | float)
-        wanted = size if isinstance(size, int) else np.maximum(np.floor(size * ranks.size + 1e-9), 1)
-        places = np.minimum(wanted, ranks.size // len(sides)).astype(np.int32)
-        inside = ranks.below + (ranks.tied - (ranks.size - places)) if direction > 0 else places - ranks.below
-        weights += np.clip(inside, 0, ranks.tied) * (
-            direction / len(sides) / np.maximum(places, 1) / ranks.tied
-        )
-    return weights
+        wanted = size if isinstance(size, int) else np.maximum(np.floor(size * sizes + 1e-9), 1)
+        places = np.minimum(wanted, sizes // len(sides))
+        # Of the places that a value and its equals take, the share that lies on this side.
+        inside = (np.add if direction > 0 else np.subtract)(np.repeat(places - sizes / 2, sizes), centred)
+        if not isinstance(ranks.tied, int):
+            inside /= ranks.tied
+        inside += 0.5
+        np.clip(inside, 0, 1, out=inside)
+        inside *= np.repeat(direction / len(sides) / np.maximum(places, 1), sizes)
+        parts.append(inside)
+    return np.add(*parts, out=parts[0]) if len(parts) == 2 else parts[0]
 
 
 def users_positions(function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:

@@ -1,63 +1,97 @@
 """Ranks within each time step, for many candidates at once."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from backfold.data.timeline import run_starts
 
+# So many values are ranked together, which keeps them in cache, and so many are sorted by one call.
+_RANKED_AT_ONCE, _SORTED_AT_ONCE = 2**15, 2**10
+
 
 class Ranks(NamedTuple):
-    """Each value takes the places from `below` up to `below + tied` among the `size` of its step."""
-
-    below: np.ndarray
-    """(candidates, rows)"""
+    centred: np.ndarray
+    """(candidates, rows): the mean rank of the values that equal each one, less the step's mean rank."""
     tied: np.ndarray | int
-    size: np.ndarray
-    """(rows,)"""
+    """How many values of its step equal each one."""
+    starts: np.ndarray
+    """Where each step begins."""
 
     @property
-    def centred(self) -> np.ndarray:
-        """The mean rank, less the step's mean rank."""
-        return self.below + (self.tied - self.size) / 2
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts, append=self.centred.shape[1])
+
+    def between(self, start: int, stop: int) -> "Ranks | None":
+        """Those of some rows on their own; None if that would part the rows of a step."""
+        edges = np.r_[self.starts, self.centred.shape[1]]
+        first, last = edges.searchsorted([start, stop])
+        if edges[first] != start or edges[last] != stop:
+            return None
+        tied = self.tied if isinstance(self.tied, int) else self.tied[:, start:stop]
+        return Ranks(self.centred[:, start:stop], tied, self.starts[first:last] - start)
 
 
-def rank(values: np.ndarray, step: np.ndarray) -> Ranks:
-    """`values` are (candidates, rows), and `step` is sorted.
-
-    Steps of like size are sorted as the rows of one array, which is several times quicker than one long sort.
-    """
-    starts = run_starts(step)
-    sizes = np.diff(starts, append=len(step))
-    # One more column takes what falls outside a short step.
-    below = np.empty((len(values), len(step) + 1), np.int32)
+def rank(values: np.ndarray, starts: np.ndarray) -> Ranks:
+    """`values` are (candidates, rows), and `starts` says where each step begins."""
+    centred, edges = np.empty(values.shape), np.r_[starts, values.shape[1]]
     tied: np.ndarray | None = None
-    size_class = np.ceil(4 * np.log2(sizes))
-    for chosen in (size_class == one for one in np.unique(size_class)):
-        first, places = starts[chosen, None], np.arange(sizes[chosen].max(), dtype=np.int32)
-        outside = places >= sizes[chosen, None]
-        rows = np.where(outside, len(step), first + places)
-        offsets = np.arange(len(rows))[:, None] * len(places)
-        for number, own in enumerate(values):
-            grid = own.take(rows, mode="clip")
-            grid[outside] = np.inf
-            order = grid.argsort(axis=1)
-            order += offsets
-            ordered, targets = grid.take(order), rows.take(order)
-            new = np.ones(grid.shape, bool)
-            new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-            if (new | outside).all():
-                below[number][targets] = places
+    for steps in _pieces(edges, _RANKED_AT_ONCE):
+        rows, own = slice(steps[0], steps[-1]), steps - steps[0]
+        places = np.arange(own[-1], dtype=float) - np.repeat((own[:-1] + own[1:] - 1) / 2, np.diff(own))
+        orders, alike = _rough_orders(values[:, rows], own)
+        for number, (order, has_alike) in enumerate(zip(orders, alike.any(axis=1), strict=True)):
+            if not has_alike:
+                centred[number, rows][order] = places
                 continue
-            tied = np.ones(below.shape, np.int32) if tied is None else tied
-            runs = np.flatnonzero(new)
-            lengths = np.diff(runs, append=new.size)
-            below[number][targets.ravel()] = np.repeat(runs % len(places), lengths)
-            tied[number][targets.ravel()] = np.repeat(lengths, lengths)
-    return Ranks(below[:, :-1], 1 if tied is None else tied[:, :-1], np.repeat(sizes, sizes))
+            runs = _equal_runs(values[number, rows], order, alike[number])
+            lengths = np.diff(runs, append=len(order))
+            tied = np.ones(values.shape, np.int32) if tied is None else tied
+            centred[number, rows][order] = np.repeat(places[runs] + (lengths - 1) / 2, lengths)
+            tied[number, rows][order] = np.repeat(lengths, lengths)
+    return Ranks(centred, 1 if tied is None else tied, starts)
 
 
-def step_totals(values: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """For each row, the sum of `values` (..., rows) over its step."""
-    starts = run_starts(step)
-    return np.repeat(np.add.reduceat(values, starts, axis=-1), np.diff(starts, append=len(step)), axis=-1)
+def _pieces(edges: np.ndarray, rows: int) -> Iterator[np.ndarray]:
+    """The edges of consecutive groups of steps, each with about so many rows."""
+    cuts = [*run_starts(edges[:-1] // rows).tolist(), len(edges) - 1]
+    return (edges[first : last + 1] for first, last in pairwise(cuts))
+
+
+def _rough_orders(values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's rows by step and leading digits, and which of them are level with the next.
+
+    The step, the digits and the row make one integer, since sorting those is far quicker than an argsort.
+    """
+    sizes = np.diff(edges)
+    step_bits, row_mask = len(sizes).bit_length(), (1 << int(edges[-1]).bit_length()) - 1
+    # Measured from one of the values, the digits are those in which they differ. No -0.0 is left.
+    origin = values[:, :1]
+    with np.errstate(over="ignore"):
+        keys = np.add(values, np.where(np.isfinite(origin), 0.0 - origin, 0), dtype=float).view(np.int64)
+    # The bits of negative floats run backwards.
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max
+    keys >>= step_bits + 1
+    keys &= ~row_mask
+    keys += np.repeat(np.arange(len(sizes)) << (63 - step_bits), sizes) + np.arange(edges[-1])
+    if sizes.min() == sizes.max() > 16:
+        keys = np.sort(keys.reshape(len(keys), len(sizes), -1)).reshape(keys.shape)
+    else:
+        for steps in _pieces(edges, _SORTED_AT_ONCE):
+            keys[:, steps[0] : steps[-1]].sort()
+    alike = (keys[:, 1:] ^ keys[:, :-1]).view(np.uint64) <= row_mask
+    keys &= row_mask
+    return keys, alike
+
+
+def _equal_runs(values: np.ndarray, order: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """Finishes a rough order in place, and says where in it each run of equal values begins."""
+    ordered = values.take(order)
+    if (swapped := alike & (ordered[1:] < ordered[:-1])).any():
+        run = np.r_[0, np.cumsum(~alike)]
+        wrong = np.flatnonzero(np.isin(run, run[1:][swapped]))
+        right = wrong[np.lexsort((ordered[wrong], run[wrong]))]
+        order[wrong], ordered[wrong] = order[right], ordered[right]
+    return np.flatnonzero(np.r_[True, ~alike | (ordered[1:] != ordered[:-1])])

@@ -2,36 +2,37 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from backfold.data.timeline import distinct, stable_order
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
+from backfold.trading.market import Market
+from backfold.trading.sums import ROUNDING, Intervals, narrow, summing
 
 
-def summing(groups: np.ndarray, count: int, factors: np.ndarray | float = 1.0) -> sparse.csc_array:
-    """The matrix that adds the rows of an array, times `factors`, into `count` groups."""
-    data = np.broadcast_to(np.asarray(factors, float), len(groups)).copy()
-    return sparse.csc_array((data, groups, np.arange(len(groups) + 1)), (count, len(groups)))
+class Cohorts(NamedTuple):
+    """Consecutive members of a cross-section whose positions open together and close together."""
+
+    starts: np.ndarray
+    section: np.ndarray
+    open: Intervals
+    """Over the steps."""
 
 
-def _open_between(first: np.ndarray, stop: np.ndarray, count: int) -> sparse.csc_array:
-    """The running sum of its product adds each row from its `first` up to its `stop`."""
-    edges, signs = np.column_stack([first, stop]).ravel(), np.tile([1.0, -1.0], len(first))
-    return sparse.csc_array((signs, edges, 2 * np.arange(len(first) + 1)), (count + 1, len(first)))
+class EarlyExits(NamedTuple):
+    """The positions that close within a bar."""
 
-
-def _covered(first: np.ndarray, stop: np.ndarray) -> Rows:
-    return Rows.union([Rows(np.column_stack([first, stop]))])
-
-
-def _places(covered: Rows, values: np.ndarray) -> np.ndarray:
-    """How many of the covered numbers lie below each value, which is not below the first."""
-    starts, sizes = covered.ranges[:, 0], covered.ranges[:, 1] - covered.ranges[:, 0]
-    found = np.searchsorted(starts, values, "right") - 1
-    return (np.cumsum(sizes) - sizes)[found] + np.minimum(values - starts[found], sizes[found])
+    member: np.ndarray
+    trade: np.ndarray
+    """The last one that holds each."""
+    pair: np.ndarray
+    gain: np.ndarray
+    """What its exit price adds to the return of that pair, for each unit of its weight at the trade."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,137 +40,204 @@ class Schedule:
     """For trading some rows from flat.
 
     A bar here is one entity's price at one step. Only those that may be held or traded are kept, by entity.
+    A trade is a bar at which the entity trades to its target. It keeps those shares until its next trade.
     """
 
+    market: Market
     sections: CrossSections
-    opened: np.ndarray
-    """The members of the cross-sections that open a position."""
     step: np.ndarray
     """The time steps of the record. Other steps below are places in this."""
+    longest: int
+    """No more cross-sections than this have positions open at once."""
+    cohorts: Cohorts
     bar: np.ndarray
     """Places in the prices."""
     bar_step: np.ndarray
-    held_until: np.ndarray
-    """The step at which a bar's holding gives way to the next, or is written off."""
-    positions: sparse.csc_array
-    """(bars + 1, positions): see `_open_between`."""
-    counts: sparse.csc_array
-    """(steps + 1, positions), likewise."""
-    trades: np.ndarray
-    """Whether the entity trades at a bar."""
-    anchor: np.ndarray
-    """The bar of its latest trade."""
-    growth: np.ndarray
-    """The price over that of the anchor."""
-    next_return: np.ndarray
-    carries: np.ndarray
-    """Whether the holding is still there at the next bar."""
-    pair: np.ndarray
-    """Which of the `pairs` a bar's next return belongs to."""
+    positions: Intervals
+    """Over the trades, for each member of the cross-sections. It is empty for one that opens no position."""
     pairs: np.ndarray
     """(2, pairs): the step at which a return is earned, and that at which its holding was traded."""
-    early: np.ndarray
-    """The positions that close within a bar."""
-    early_bar: np.ndarray
-    """The last bar that holds each of those."""
-    early_return: np.ndarray
-    """What its exit price adds to that bar's next return."""
+    earnings: sparse.csc_array
+    """(pairs, trades): what a weight of 1 earns, with an entry for each bar."""
+    drift: sparse.csr_array
+    """(trades, pairs): what a weight of 1 has become by the next trade; 0 if it is gone by then."""
+    early: EarlyExits
 
     @classmethod
     def of(cls, decisions: Decisions, rows: np.ndarray) -> "Schedule":
-        market, timeline = decisions.market, decisions.table.timeline
-        prices, sections = market.prices, decisions.cross_sections(rows)
-        members = np.arange(len(sections.step))[sections.acts]
-        own = rows[sections.source][members]
-        life = decisions.lifetimes(own, sections.step[members])
-        record = _record(decisions, rows, sections.step[members], life)
-        step = record.index(timeline)
-        # By entity, like the bars.
-        kept = np.flatnonzero(life.opens)
-        entity = decisions.entity[own[kept]]
-        kept = kept[stable_order(entity)]
-        entry, exit = life.entry[kept], life.exit[kept]
-        covered = _covered(entry, np.minimum(exit, market.last[entry]) + 1)
-        bar = covered.index(timeline)
-        place = np.searchsorted(step, np.arange(step[0], step[-1] + 2))
-
-        def recorded(steps: np.ndarray) -> np.ndarray:
-            return place.take(steps - step[0], mode="clip")
-
-        bar_step, opening, closing = map(
-            recorded, (prices.step[bar], prices.step[entry], life.closing_step[kept])
-        )
-        carries = market.continues[bar] & (np.roll(bar, -1) == bar + 1)
-        # A write-off is no trade. In a large universe it would undo the drift at nearly every step.
-        orders = np.r_[opening, closing[exit <= market.last[entry]]]
-        events = np.cumsum(np.bincount(orders, None, len(step) + 1))[bar_step]
-        trades = (events != np.roll(events, 1)) | ~np.roll(carries, 1)
-        anchor = np.maximum.accumulate(np.where(trades, np.arange(len(bar)), 0))
-        earned_at = np.minimum(recorded(market.next_step[bar]), len(step) - 1)
-        earns = step[earned_at] == market.next_step[bar]
-        pair, pairs = _pairs(earned_at, np.where(earns, bar_step[anchor], earned_at - 1), len(step))
-        early = np.zeros(0, int) if life.exit_price is None else np.flatnonzero(life.exit_price[kept] > 0)
-        fills = np.zeros(0) if life.exit_price is None else life.exit_price[kept[early]]
+        market, prices = decisions.market, decisions.market.prices
+        sections = decisions.cross_sections(rows)
+        life = decisions.lifetimes(rows, sections)
+        step = _record(decisions, rows, sections, life)
+        recorded = _Places(step)
+        bar, entry, exit = _bars(life, decisions.entity[rows[sections.source]])
+        bar_step = recorded(prices.step.take(bar))
+        cohorts, orders = _cohorts(sections, life, recorded)
+        carries = market.continues.take(bar)
+        carries[:-1] &= np.diff(bar) == 1
+        carries[-1:] = False
+        events = np.cumsum(np.bincount(orders, None, len(step) + 1)).take(bar_step)
+        trades = np.ones(len(bar) + 1, bool)
+        trades[1:-1] = (events[1:] != events[:-1]) | ~carries[:-1]
+        edges, next_step = narrow(np.flatnonzero(trades)), market.next_step.take(bar)
+        earned_at = np.minimum(recorded(next_step), len(step) - 1)
+        earns = step.take(earned_at) == next_step
+        gain, traded_at = market.next_return.take(bar) * earns, bar_step
+        drift, early = (1 + gain) * carries, life.early
+        early_bar, closed_at = exit[early] - 1, life.exit[early]
+        early_gain = (life.early_price - prices.price[closed_at]) / prices.price[closed_at - 1]
+        last: np.ndarray | slice = slice(None)
+        if not trades.all():
+            growth, last = _growth(prices.price.take(bar), edges), edges[1:] - 1
+            traded_at = np.repeat(bar_step[edges[:-1]], np.diff(edges))
+            gain, drift, early_gain = gain * growth, drift[last] * growth[last], early_gain * growth[early_bar]
+            trade = np.cumsum(trades, dtype=edges.dtype) - 1
+            entry, exit = trade.take(entry), trade.take(exit)
+        pair, pairs = _pairs(earned_at, np.where(earns, traded_at, earned_at - 1), len(step))
         return cls(
+            market=market,
             sections=sections,
-            opened=members[kept],
             step=step,
-            bar=bar,
+            longest=int(np.max(life.closing_step[cohorts.starts] - sections.step[cohorts.section], initial=0)) + 1,
+            cohorts=cohorts,
+            bar=narrow(bar),
             bar_step=bar_step,
-            held_until=recorded(market.until[bar]),
-            positions=_open_between(_places(covered, entry), _places(covered, exit), len(bar)),
-            counts=_open_between(opening, closing, len(step)),
-            trades=trades,
-            anchor=anchor,
-            growth=prices.price[bar] / prices.price[bar[anchor]],
-            next_return=market.next_return[bar] * earns,
-            carries=carries,
-            pair=pair,
+            positions=Intervals.of(entry, exit, len(edges) - 1),
             pairs=pairs,
-            early=early,
-            early_bar=_places(covered, exit[early] - 1),
-            early_return=(fills - prices.price[exit[early]]) / prices.price[exit[early] - 1],
+            earnings=summing(pair, pairs.shape[1], gain, edges),
+            drift=summing(pair[last], pairs.shape[1], drift, edges if trades.all() else None).T,
+            early=EarlyExits(early, exit[early] - 1, pair[early_bar], early_gain),
         )
 
-    @cached_property
+    @property
+    def trades(self) -> np.ndarray:
+        """Their places among the bars."""
+        return self.earnings.indptr[:-1]
+
+    @property
     def always_trades(self) -> bool:
-        return bool(self.trades.all())
+        return len(self.trades) == len(self.bar)
+
+    def at_bars(self, values: np.ndarray) -> np.ndarray:
+        """For each bar, the value of its entity's latest trade."""
+        return values if self.always_trades else np.repeat(values, np.diff(self.earnings.indptr), axis=0)
+
+    def averaging(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """(steps, candidates): 1 over the number of whole cross-sections that are open.
+
+        A position counts by its share of the `weights` (candidates, members) of its own, or else as 1 / N.
+        """
+        cohorts, sections = self.cohorts, self.sections
+        shares = (np.diff(cohorts.starts, append=sections.members.sum()) / sections.size[cohorts.section])[:, None]
+        if weights is not None:
+            sizes = np.add.reduceat(np.abs(weights), cohorts.starts, axis=1).T
+            gross = (summing(cohorts.section, len(sections.step)) @ sizes)[cohorts.section]
+            shares = np.where(gross > ROUNDING, sizes / np.maximum(gross, ROUNDING), shares)
+        # Below 1, the last position to close would be given the whole account.
+        return 1 / np.maximum(cohorts.open.sums(shares, self.longest), 1)
 
     @cached_property
-    def earnings(self) -> sparse.csc_array:
-        """(pairs, bars)"""
-        return summing(self.pair, self.pairs.shape[1], self.next_return)
+    def equal_averaging(self) -> np.ndarray:
+        return self.averaging()
 
     @cached_property
-    def by_step(self) -> sparse.csc_array:
-        return summing(self.bar_step, len(self.step))
+    def trade_step(self) -> np.ndarray:
+        return self.bar_step if self.always_trades else self.bar_step[self.trades]
 
     @cached_property
-    def gaps(self) -> tuple[np.ndarray, sparse.csc_array]:
-        """The bars whose market is closed at the next step, and the steps for which it stays so."""
-        bars = np.flatnonzero(self.held_until > self.bar_step + 1)
-        return bars, _open_between(self.bar_step[bars] + 1, self.held_until[bars], len(self.step))
+    def trades_by_step(self) -> sparse.csc_array:
+        return summing(self.trade_step, len(self.step), edges=self.drift.indptr)
+
+    @cached_property
+    def bars_by_step(self) -> sparse.csc_array:
+        return self.trades_by_step if self.always_trades else summing(self.bar_step, len(self.step))
+
+    @cached_property
+    def growth(self) -> np.ndarray:
+        """For each bar, its price over that of the latest trade."""
+        return _growth(self.market.prices.price.take(self.bar), self.earnings.indptr)
+
+    def held_until(self) -> np.ndarray:
+        """The step at which each bar's holding gives way to the next, or is written off."""
+        return _Places(self.step)(self.market.until.take(self.bar))
+
+    @cached_property
+    def gaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bars whose market is closed at the next step, and their `held_until`."""
+        until = self.held_until()
+        bars = np.flatnonzero(until > self.bar_step + 1)
+        return bars, until[bars]
+
+    @cached_property
+    def benchmark(self) -> np.ndarray:
+        return self.market.benchmark(self.step)
 
 
-def _record(decisions: Decisions, rows: np.ndarray, decided: np.ndarray, life: Lifetimes) -> Rows:
+class _Places:
+    """For any time steps, how many of the recorded ones lie before each."""
+
+    def __init__(self, step: np.ndarray) -> None:
+        self.count, self._first = len(step), int(step[0])
+        self._places = narrow(np.cumsum(np.bincount(step - (self._first - 1))))
+
+    def __call__(self, steps: np.ndarray) -> np.ndarray:
+        return self._places.take(np.subtract(steps, self._first, dtype=np.intp), mode="clip")
+
+
+def _record(decisions: Decisions, rows: np.ndarray, sections: CrossSections, life: Lifetimes) -> np.ndarray:
     """Only the steps of other splits' rows, with no position open, are passed over."""
     timeline, total = decisions.table.timeline, decisions.market.prices.steps
     steps = distinct(timeline.step[rows])
-    stop = steps + 1
+    stop, gaps = steps + 1, np.flatnonzero(np.diff(steps) > 1)
     # Waiting for the next decision is part of the record: without it, ratios a year are too high.
-    following = np.searchsorted(timeline.step, steps[:-1], "right")
-    waits = np.flatnonzero(timeline.step[following] == steps[1:])
+    waits = gaps[timeline.step[np.searchsorted(timeline.step, steps[gaps], "right")] == steps[gaps + 1]]
     stop[waits] = steps[waits + 1]
-    starts = np.flatnonzero(np.diff(decided, prepend=-1))
-    closing = np.maximum.reduceat(life.closing_step, starts) if len(starts) else starts
-    return _covered(np.r_[steps, decided[starts]], np.minimum(np.r_[stop, closing + 1], total))
+    closing = np.maximum.reduceat(life.closing_step, sections.starts)
+    first, stop = np.r_[steps, sections.step], np.minimum(np.r_[stop, closing + 1], total)
+    return Rows.union([Rows(np.column_stack([first, stop]))]).index(timeline)
+
+
+def _bars(life: Lifetimes, entity: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The prices from each position's entry to its exit, and the places of those two among them."""
+    # By entity, the entries are in order.
+    order = stable_order(entity)
+    order = order if life.opens.all() else order[life.opens.take(order)]
+    entry, exit = life.entry.take(order), life.exit.take(order)
+    reached = np.maximum.accumulate(exit + life.sells.take(order))
+    passed = np.maximum(entry - np.r_[entry.dtype.type(0), reached][:-1], 0)
+    skipped = np.cumsum(passed, dtype=passed.dtype)
+    places = np.zeros((2, len(entity)), entry.dtype)
+    places[0][order], places[1][order] = entry - skipped, exit - skipped
+    jumps = np.flatnonzero(passed)
+    bar = np.ones(reached[-1] - skipped[-1] if len(order) else 0, np.intp)
+    bar[:1] = 0
+    bar[entry[jumps] - skipped[jumps]] += passed[jumps]
+    return np.cumsum(bar, out=bar), places[0], places[1]
+
+
+def _cohorts(sections: CrossSections, life: Lifetimes, recorded: _Places) -> tuple[Cohorts, np.ndarray]:
+    """Also the steps at which any position opens or closes."""
+    new = np.zeros(len(life.opens), bool)
+    new[sections.starts] = True
+    for one in (life.opens, life.sells, life.opening_step, life.closing_step):
+        new[1:] |= one[1:] != one[:-1]
+    starts = np.flatnonzero(new)
+    opens = life.opens[starts]
+    opening, closing = (recorded(one[starts]) * opens for one in (life.opening_step, life.closing_step))
+    section = np.repeat(np.arange(len(sections.starts)), np.add.reduceat(new, sections.starts))
+    # A write-off is no trade. In a large universe it would undo the drift at nearly every step.
+    orders = np.r_[opening[opens], closing[opens & life.sells[starts]]]
+    return Cohorts(narrow(starts), narrow(section), Intervals.of(opening, closing, recorded.count)), orders
+
+
+def _growth(price: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return price / np.repeat(price[edges[:-1]], np.diff(edges))
 
 
 def _pairs(earned_at: np.ndarray, traded_at: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """The first pairs are each step with the one before it."""
-    traded_at = np.maximum(traded_at, 0)
     pair, far = earned_at.copy(), np.flatnonzero(traded_at < earned_at - 1)
-    keys, found = np.unique(earned_at[far] * steps + traded_at[far], return_inverse=True)
+    found, keys = pd.factorize(earned_at[far] * np.int64(steps) + traded_at[far], sort=True)
     pair[far] = steps + found
     near = [np.arange(steps), np.maximum(np.arange(steps) - 1, 0)]
-    return pair, np.concatenate([near, np.divmod(keys, steps)], axis=1)
+    return pair, np.concatenate([near, np.divmod(keys, steps)], axis=1, dtype=pair.dtype)

@@ -14,7 +14,7 @@ from backfold.splits.folds import Folds
 from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
 from backfold.study.trading import POSITIONS, Trading
-from backfold.trading.account import Account, running
+from backfold.trading.account import Account
 from backfold.trading.book import Book
 from backfold.trading.calendars import periods_per_year
 from backfold.trading.costs import cost_by_step
@@ -22,12 +22,12 @@ from backfold.trading.decisions import CrossSections, Decisions
 from backfold.trading.leverage import leverage, trailing_volatility
 from backfold.trading.market import Market
 from backfold.trading.positions import ranked, sized, users_positions
-from backfold.trading.ranks import Ranks, rank, step_totals
+from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule
 from backfold.usercode.modules import import_function
 
-# Candidates are traded together up to so many bars in all.
-_BARS_AT_ONCE = 2**20
+# Candidates are traded together up to so many bars in all, which stay in cache. Fewer than 8 go quicker singly.
+_BARS_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 8
 
 
 class Signals(NamedTuple):
@@ -79,24 +79,13 @@ class Trader:
         return np.hstack([one.gross - cost_by_step(self.rules, prices, one) for one in accounts])
 
     def _accounts(self, schedule: Schedule, signals: Signals) -> Iterator[Account]:
-        sections, opened = schedule.sections, schedule.opened
-        everyone, at_once = (
-            self.positions(sections, signals),
-            max(1, _BARS_AT_ONCE // max(len(schedule.bar), 1)),
-        )
-        equal = 1 / sections.size[opened, None]
+        everyone, at_once = self.positions(schedule.sections, signals), _BARS_AT_ONCE // max(len(schedule.bar), 1)
+        at_once = at_once if min(at_once, len(everyone)) >= _FEWEST_AT_ONCE else 1
         for first in range(0, len(everyone), at_once):
             weights = everyone[first : first + at_once]
-            positions, shares = np.ascontiguousarray(weights.take(opened, axis=1).T), equal
-            if self.rules.ranks and len(opened):
-                gross = step_totals(np.abs(weights), sections.step)
-                shares = np.abs(positions)
-                if not np.allclose(gross, 1, rtol=0, atol=1e-9):
-                    gross = gross.take(opened, axis=1).T
-                    shares = np.where(gross > 1e-12, shares / np.maximum(gross, 1e-12), equal)
-            # Below 1, the last position to close would be given the whole account.
-            factor = 1 / np.maximum(running(schedule.counts @ shares), 1)
-            account = Account(schedule, positions, np.broadcast_to(factor, (len(factor), len(weights))))
+            positions = np.ascontiguousarray(weights.T)
+            factor = schedule.averaging(weights) if self.rules.ranks else schedule.equal_averaging
+            account = Account(schedule, positions, factor)
             if self.rules.target_volatility:
                 scaled = account.factor * leverage(account, self._market_volatility, self.rules)
                 account = Account(schedule, positions, scaled)
@@ -112,9 +101,10 @@ class Trader:
             return np.stack([users_positions(rule, frame) for frame in frames])
         if not self.rules.ranks:
             assert isinstance(rule, str)
-            return sized(rule, signal[:, source], signals.scale[source]) / sections.size
+            weights = sized(rule, signal[:, source], signals.scale[source])
+            return np.divide(weights, sections.spread(sections.size.astype(float)), out=weights)
         shared = signals.ranks if isinstance(source, slice) and not self.rules.side else None
-        return ranked(rule, shared() if shared else rank(signal[:, source], sections.step), sections.step)
+        return ranked(rule, shared() if shared else rank(signal[:, source], sections.starts))
 
     def _sided(self, signals: Signals) -> np.ndarray:
         if not self.rules.side:
@@ -129,7 +119,7 @@ class Trader:
         rows, own = signals.rows[source], signals._replace(signal=signals.signal[candidate])
         frame = pd.DataFrame(
             {
-                "time": timeline.clock.times(timeline.steps[sections.step]),
+                "time": timeline.clock.times(timeline.steps[sections.spread(sections.step)]),
                 "entity": np.array(timeline.entities or (None,), object)[self.decisions.entity[rows]],
                 "prediction": signals.prediction[candidate][source],
                 "signal": self._sided(own)[source],

@@ -51,7 +51,7 @@ def target_weights(
         stands = (latest >= 0) & (prices.entity[latest] == entity) & (step < market.until[latest])
         due = np.minimum(latest + (rules.lag or prices.step[latest] != step), market.last[latest])
         place = np.minimum(np.searchsorted(schedule.bar, due), len(schedule.bar) - 1)
-        held, traded = stands & (schedule.bar[place] == due), schedule.anchor[place]
+        held, traded = stands & (schedule.bar[place] == due), schedule.at_bars(schedule.trades)[place]
         weights = np.where(held, account.weights[np.maximum(traded, place - (due - latest)), 0], 0)
         if rules.target_volatility:
             # The size was set at the last trade, from returns that were `lag` steps old.
