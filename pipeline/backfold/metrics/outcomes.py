@@ -7,7 +7,7 @@ table, NaN if there are none.
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -57,6 +57,10 @@ class Outcomes:
     """Positions in the table."""
     labelled: np.ndarray | None = None
     """Which rows have a target, if some may not."""
+    part_of: "tuple[Outcomes, slice] | None" = None
+    """The outcomes that these are a slice of. What those derived from a forecast may serve here too."""
+    _own: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    """Unlike what they `keep`, this is shared with no other outcomes, and ends with these."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -84,10 +88,47 @@ class Outcomes:
 
     def ranks(self, forecasts: np.ndarray) -> Ranks:
         """Of the signals within each step. Metrics and positions that ask in turn share them."""
-        latest = self.keep("ranks", list[Any])
-        if not latest or latest[0] is not forecasts:
-            latest[:] = forecasts, rank(self.signal(forecasts), self.step_starts)
-        return latest[1]
+        if (ranks := self._derived("ranks", forecasts)) is None:
+            if self.part_of and (whole := self.part_of[0]._derived("ranks", forecasts, self.part_of[1])):
+                ranks = whole.between(self.part_of[1].start, self.part_of[1].stop)
+            ranks = ranks or rank(self.signal(forecasts), self.step_starts)
+            self._own["ranks"] = forecasts, ranks
+        return ranks
+
+    def net_returns(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The time steps of the record, and (candidates, steps) what trading the rows from flat earns."""
+        if (found := self._derived("returns", forecasts)) is None:
+            found = self._returns_within(forecasts) or self._traded(forecasts)
+            self._own["returns"] = forecasts, found
+        return found
+
+    def _traded(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self.trader is not None
+        return self.schedule.step, self.trader.net_returns(self.schedule, self.signals(forecasts)).T
+
+    def _returns_within(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Cut from those of the whole, if it has been traded and they are the same."""
+        if self.part_of is None or not (
+            found := self.part_of[0]._derived("returns", forecasts, self.part_of[1])
+        ):
+            return None
+        (whole, part), (step, net) = self.part_of, found
+        assert whole.trader is not None
+        assert whole.rows is not None
+        if "steps" not in self._own:
+            self._own["steps"] = whole.trader.own_steps(whole.schedule, whole.rows, part)
+        if (steps := self._own["steps"]) is None:
+            return None
+        own, ruined = net[:, steps].copy(), (net[:, : steps.start] <= -1).any(axis=1)
+        if ruined.any():
+            own[ruined] = self._traded(forecasts)[1][ruined]
+        return step[steps], own
+
+    def _derived(self, name: str, forecasts: np.ndarray, rows: slice = slice(None)) -> Any:
+        """What was last derived under this name, if `forecasts` are the very memory of its source's `rows`."""
+        source, derived = self._own.get(name, (None, None))
+        same = source is not None and source[..., rows].__array_interface__ == forecasts.__array_interface__
+        return derived if same else None
 
     def signals(self, forecasts: np.ndarray) -> Signals:
         assert self.rows is not None
@@ -102,7 +143,9 @@ class Outcomes:
         trader, rows = self.trader, self.rows
         assert trader is not None
         assert rows is not None
-        return self.keep("schedule", lambda: trader.schedule(rows))
+        if "schedule" not in self._own:
+            self._own["schedule"] = trader.schedule(rows)
+        return self._own["schedule"]
 
     def trade(self, forecast: np.ndarray) -> Book:
         assert self.trader is not None
@@ -110,7 +153,7 @@ class Outcomes:
 
     def with_scale(self, scale: np.ndarray) -> "Outcomes":
         """It shares what these have derived."""
-        scaled = replace(self, scale=scale)
+        scaled = replace(self, scale=scale, part_of=None)
         scaled.__dict__["_kept"] = self.__dict__.setdefault("_kept", {})
         return scaled
 
@@ -124,6 +167,7 @@ class Outcomes:
             scale=self.scale[index],
             rows=None if self.rows is None else self.rows[index],
             labelled=None if self.labelled is None else self.labelled[index],
+            part_of=(self, slice(*index.indices(len(self))[:2])) if isinstance(index, slice) else None,
         )
 
     def without_unlabelled(
@@ -132,7 +176,7 @@ class Outcomes:
         """With their forecasts, and where the periods then start."""
         if self.labelled is None or self.labelled.all():
             return self, forecasts, starts
-        index = np.flatnonzero(self.labelled)
+        index = self.keep("labelled rows", partial(np.flatnonzero, self.labelled))
         own = self.keep("labelled", lambda: replace(self.take(index), labelled=None))
         return own, forecasts.take(index, axis=-1), index.searchsorted(starts)
 
@@ -146,5 +190,5 @@ class Outcomes:
 
     def shares(self, starts: np.ndarray) -> np.ndarray:
         """Of the labelled rows' weight."""
-        weights = self.sums(self.labelled, starts)
+        weights = self.keep(("weights", starts.tobytes()), lambda: self.sums(self.labelled, starts))
         return weights / weights.sum()

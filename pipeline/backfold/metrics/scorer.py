@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     # The report reaches this module through the checks, and must not wait for scikit-learn's imports.
     from backfold.study.candidates import Candidate
 
+# So many signals are ranked and traded for every metric in turn, while they are in cache.
+_SIGNALS_AT_ONCE = 2**17
+_Choice = tuple[Outcomes, np.ndarray | slice]
+
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
@@ -90,27 +94,44 @@ class Scorer:
 
     def score(self, test_set: TestSet, train: Rows, forecasts: np.ndarray) -> np.ndarray:
         """(candidates, scores): each metric; then the first one on each choice, and in each period."""
-        timeline, first = self.table.timeline, self.metrics[0]
+        timeline = self.table.timeline
         index = test_set.rows.index(timeline)
-        outcomes = self.outcomes(index, train)
-        columns = [metric.score(outcomes, forecasts) for metric in self.metrics[1:]]
+        outcomes, choices = self.outcomes(index, train), []
         for rows in test_set.choices:
-            if len(wanted := rows.index(timeline)):
-                chosen = _positions(index, wanted)
-                columns.append(first.score(outcomes.take(chosen), forecasts[..., chosen]))
-            else:
-                columns.append(np.full(len(forecasts), np.nan))
-        if test_set.periods is None:
-            return np.column_stack([first.score(outcomes, forecasts), *columns])
-        starts = np.searchsorted(index, test_set.periods)
-        with np.errstate(all="ignore"):
-            if isinstance(first.formula, SklearnScorer):
-                score = first.score(outcomes, forecasts)
-                local = np.full((len(forecasts), len(starts)), np.nan)
-            else:
-                score, influence = first.influence(outcomes, forecasts, starts)
-                local = score[:, None] + influence / outcomes.shares(starts)
-        return np.column_stack([score, *columns, local])
+            chosen = _positions(index, wanted) if len(wanted := rows.index(timeline)) else None
+            choices.append(None if chosen is None else (outcomes.take(chosen), chosen))
+        starts = None if test_set.periods is None else np.searchsorted(index, test_set.periods)
+        at_once = max(1, _SIGNALS_AT_ONCE // max(1, len(index)) if self.uses_signal else len(forecasts))
+        parts = (forecasts[first : first + at_once] for first in range(0, max(1, len(forecasts)), at_once))
+        return np.concatenate([self._score(outcomes, choices, starts, part) for part in parts])
+
+    def _score(
+        self,
+        outcomes: Outcomes,
+        choices: list[_Choice | None],
+        starts: np.ndarray | None,
+        forecasts: np.ndarray,
+    ) -> np.ndarray:
+        """The whole comes first, since the choices can take their ranks and returns from it."""
+        first, local = (
+            self.metrics[0],
+            np.full((len(forecasts), 0 if starts is None else len(starts)), np.nan),
+        )
+        if starts is None:
+            score = first.score(outcomes, forecasts)
+        else:
+            with np.errstate(all="ignore"):
+                if isinstance(first.formula, SklearnScorer):
+                    score = first.score(outcomes, forecasts)
+                else:
+                    score, influence = first.influence(outcomes, forecasts, starts)
+                    local = score[:, None] + influence / outcomes.shares(starts)
+        others = [metric.score(outcomes, forecasts) for metric in self.metrics[1:]]
+        on_choices = [
+            first.score(one[0], forecasts[..., one[1]]) if one else np.full(len(forecasts), np.nan)
+            for one in choices
+        ]
+        return np.column_stack([score, *others, *on_choices, local])
 
     def score_end(self) -> np.ndarray | None:
         """For each row, when its part in the first metric is known; None if that is at its label's end."""

@@ -12,12 +12,11 @@ def _net_sharpe(hedged: bool) -> Summed:
 
     def sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
         assert outcomes.trader is not None
-        step = outcomes.schedule.step
-        net = outcomes.trader.net_returns(outcomes.schedule, outcomes.signals(forecasts)).T
+        step, net = outcomes.net_returns(forecasts)
         if hedged:
             net = np.array([hedge(own, outcomes.trader.market.returns[step])[1] for own in net])
         periods = np.searchsorted(step, outcomes.step[starts])
-        totals, squares = np.add.reduceat([net, net**2], periods, axis=2)
+        totals, squares = (np.add.reduceat(terms, periods, axis=1) for terms in (net, net**2))
         counts = np.diff(periods, append=len(step)).astype(float)
         return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
 

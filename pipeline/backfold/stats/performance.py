@@ -1,15 +1,20 @@
 """What trading the paths would have earned."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backfold.data.spilling import SpilledArrays
+from backfold.data.timeline import Timeline
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
-from backfold.trading.book import Book
+from backfold.store import lazy_tables
+from backfold.store.lazy_tables import LazyTable
+from backfold.trading.book import Book, Holdings
 from backfold.trading.performance import (
     median_path,
     monthly_returns,
@@ -27,33 +32,55 @@ def returns_table(paths: Paths) -> pd.DataFrame:
     )
 
 
-def trading_tables(paths: Paths) -> dict[str, pd.DataFrame]:
+def trading_tables(paths: Paths) -> dict[str, Any]:
     """`returns` by path and step, `trading` by path, `entities` by entity, and `holdings` by all three."""
     trader, timeline = paths.scorer.trader, paths.scorer.table.timeline
     assert trader is not None
-    entities, per_year = pd.Index(timeline.entities or pd.array([None], "str")), trader.rules.periods_per_year
-    returns, figures, holdings, profit = [], [], [], np.zeros(len(entities))
+    holdings, per_year = _HoldingsTable(timeline), trader.rules.periods_per_year
+    returns, figures, profit = [], [], np.zeros(len(holdings.entities))
     for path, (outcomes, forecast) in enumerate(paths):
         book = outcomes.trade(forecast)
         returns.append(_book_table(paths, book, path=path))
         figures.append({"path": path, **performance(returns[-1], per_year or 1)})
-        holdings.append(book.holdings())
+        holdings.add(book.holdings())
         profit += book.profit_by_entity(len(profit)) / len(paths)
-    held, sizes = pd.concat(holdings, ignore_index=True), [len(one) for one in holdings]
-    columns = {
-        "time": timeline.clock.times(timeline.steps).take(held["step"]),
-        "path": np.repeat(np.arange(len(paths)), sizes),
-        "entity": entities.take(held["entity"]),
-        "weight": held["weight"],
-    }
     tables = {
         "returns": pd.concat(returns, ignore_index=True),
         "trading": pd.DataFrame(figures),
-        "holdings": pd.DataFrame(columns, copy=False),
+        "holdings": LazyTable(sum(holdings.sizes), holdings.pieces),
     }
     if timeline.entities:
-        tables["entities"] = pd.DataFrame({"entity": entities, "profit": profit})
+        tables["entities"] = pd.DataFrame({"entity": holdings.entities, "profit": profit})
     return tables
+
+
+class _HoldingsTable:
+    """Each path's holdings, which wait on disk if they are many."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.entities = pd.Index(timeline.entities or pd.array([None], "str"))
+        self.sizes: list[int] = []
+        self._times = timeline.clock.times(timeline.steps)
+        self._columns: SpilledArrays[tuple[int, str]] = SpilledArrays()
+
+    def add(self, holdings: Holdings) -> None:
+        for name, column in holdings._asdict().items():
+            self._columns[len(self.sizes), name] = column
+        self.sizes.append(len(holdings.weight))
+
+    def pieces(self) -> Iterator[pd.DataFrame]:
+        most = lazy_tables.PIECE_ROWS
+        for path, size in enumerate(self.sizes):
+            whole = [self._columns[path, name] for name in Holdings._fields]
+            for start in range(0, max(1, size), most):
+                step, entity, weight = (column[start : start + most] for column in whole)
+                columns = {
+                    "time": self._times.take(step),
+                    "path": np.full(len(step), path),
+                    "entity": self.entities.take(entity),
+                    "weight": weight.copy(),
+                }
+                yield pd.DataFrame(columns, copy=False)
 
 
 def headline_tables(

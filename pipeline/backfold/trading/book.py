@@ -2,17 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from backfold.data.timeline import stable_order
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
 from backfold.trading.costs import charges, cost_by_step
 from backfold.trading.market import Market
+from backfold.trading.sums import narrow
 
 _MOST_CLOSED_A_BAR = 5
+
+
+class Holdings(NamedTuple):
+    step: np.ndarray
+    entity: np.ndarray
+    weight: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +71,8 @@ class Book:
         """The columns of a table of returns. `long` and `short` are the two sides' parts of `gross`."""
         return self._columns
 
-    def holdings(self) -> pd.DataFrame:
-        """`step`, `entity` (its code) and `weight`, where that is not 0, after each step's trades.
+    def holdings(self) -> Holdings:
+        """The weights that are not 0 after each step's trades, by step and entity.
 
         Steps at which an entity's market is closed are left out if they are far more than the others.
         """
@@ -77,8 +84,7 @@ class Book:
             weights = np.insert(weights, bars + 1, self.account.carried(bars, later)[:, 0])
         order = stable_order(step)
         order = order.compress((weights != 0).take(order))
-        columns = {"step": self.step.take(step.take(order)), "entity": entity.take(order)}
-        return pd.DataFrame(columns | {"weight": weights.take(order)}, copy=False)
+        return Holdings(narrow(self.step).take(step.take(order)), entity.take(order), weights.take(order))
 
     def _closed(self) -> tuple[np.ndarray, np.ndarray]:
         schedule = self.account.schedule

@@ -24,10 +24,14 @@ def charges(rules: Trading, prices: Prices, account: Account) -> Iterator[Charge
 
     def rate(key: str, bars: np.ndarray | slice) -> np.ndarray | float:
         given = getattr(rules, key)
-        return (prices.rates[key].take(schedule.bar[bars])[:, None] if isinstance(given, str) else given) / 1e4
+        return (
+            prices.rates[key].take(schedule.bar[bars])[:, None] if isinstance(given, str) else given
+        ) / 1e4
 
     if rules.cost_bps:
-        yield Charge(account.traded * rate("cost_bps", slice(None) if schedule.always_trades else schedule.trades))
+        yield Charge(
+            account.traded * rate("cost_bps", slice(None) if schedule.always_trades else schedule.trades)
+        )
     if rules.borrow_bps:
         assert rules.periods_per_year
         yearly = np.maximum(-account.weights, 0) * rate("borrow_bps", slice(None))

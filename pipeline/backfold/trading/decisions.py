@@ -88,7 +88,7 @@ class Decisions:
         return narrow(latest), np.where(stands, until, 0)
 
     @cached_property
-    def _stands_until(self) -> np.ndarray:
+    def stands_until(self) -> np.ndarray:
         """The step from which a row no longer belongs to the cross-sections."""
         step = self.table.timeline.step
         until = np.maximum(self._latest[1], step + 1)
@@ -105,7 +105,7 @@ class Decisions:
         return period_ends(self.table.timeline, self.rules.rebalance) if self.rules.rebalance else None
 
     def cross_sections(self, rows: np.ndarray) -> CrossSections:
-        step, until = self.table.timeline.step[rows], self._stands_until[rows]
+        step, until = self.table.timeline.step[rows], self.stands_until[rows]
         starts, rebalancing = run_starts(step), self.rebalancings is not None
         steps, members = step[starts], np.diff(starts, append=len(rows))
         # Most rows stand for their own step alone.

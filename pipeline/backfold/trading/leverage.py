@@ -18,7 +18,9 @@ def trailing_volatility(returns: np.ndarray, rules: Trading) -> np.ndarray:
 def leverage(unscaled: Account, market_volatility: np.ndarray, rules: Trading) -> np.ndarray:
     """(steps, candidates)"""
     assert rules.target_volatility
-    has_held = np.logical_or.accumulate(unscaled.schedule.trades_by_step @ np.abs(unscaled.targets) > 0, axis=0)
+    has_held = np.logical_or.accumulate(
+        unscaled.schedule.trades_by_step @ np.abs(unscaled.targets) > 0, axis=0
+    )
     returns = np.full(has_held.shape, np.nan)
     returns[1:] = np.where(has_held[:-1], unscaled.gross[1:], np.nan)
     with np.errstate(divide="ignore"):

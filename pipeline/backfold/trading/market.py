@@ -69,9 +69,13 @@ class Market:
         prices = self.prices
         entity = np.arange(prices.entity[-1] + 1)
         bought = prices.after(np.array(first), entity) - 1
-        stands = (prices.entity[bought] == entity) & (prices.step[bought] <= first) & (first < self.until[bought])
+        stands = (
+            (prices.entity[bought] == entity) & (prices.step[bought] <= first) & (first < self.until[bought])
+        )
         entity, bought = (one[stands & self._member[bought]] for one in (entity, bought))
         counts = prices.after(np.array(last), entity) - 1 - bought
         held = np.repeat(bought - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
         gains = np.repeat(1 / prices.price[bought], counts) * prices.price[held] * self.next_return[held]
-        return max(len(bought), 1) + np.cumsum(np.bincount(self.next_step[held] - first, gains, last + 1 - first))
+        return max(len(bought), 1) + np.cumsum(
+            np.bincount(self.next_step[held] - first, gains, last + 1 - first)
+        )

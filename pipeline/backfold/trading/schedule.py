@@ -90,7 +90,11 @@ class Schedule:
         if not trades.all():
             growth, last = _growth(prices.price.take(bar), edges), edges[1:] - 1
             traded_at = np.repeat(bar_step[edges[:-1]], np.diff(edges))
-            gain, drift, early_gain = gain * growth, drift[last] * growth[last], early_gain * growth[early_bar]
+            gain, drift, early_gain = (
+                gain * growth,
+                drift[last] * growth[last],
+                early_gain * growth[early_bar],
+            )
             trade = np.cumsum(trades, dtype=edges.dtype) - 1
             entry, exit = trade.take(entry), trade.take(exit)
         pair, pairs = _pairs(earned_at, np.where(earns, traded_at, earned_at - 1), len(step))
@@ -98,7 +102,8 @@ class Schedule:
             market=market,
             sections=sections,
             step=step,
-            longest=int(np.max(life.closing_step[cohorts.starts] - sections.step[cohorts.section], initial=0)) + 1,
+            longest=int(np.max(life.closing_step[cohorts.starts] - sections.step[cohorts.section], initial=0))
+            + 1,
             cohorts=cohorts,
             bar=narrow(bar),
             bar_step=bar_step,
@@ -118,6 +123,12 @@ class Schedule:
     def always_trades(self) -> bool:
         return len(self.trades) == len(self.bar)
 
+    def is_flat_before(self, place: int) -> bool:
+        """Whether time steps are passed over just before one of the record, and no holding earns across them."""
+        later, earlier = self.pairs[:, len(self.step) :]
+        passes = place > 0 and self.step[place] > self.step[place - 1] + 1
+        return bool(passes and not ((earlier < place) & (later >= place)).any())
+
     def at_bars(self, values: np.ndarray) -> np.ndarray:
         """For each bar, the value of its entity's latest trade."""
         return values if self.always_trades else np.repeat(values, np.diff(self.earnings.indptr), axis=0)
@@ -128,7 +139,9 @@ class Schedule:
         A position counts by its share of the `weights` (candidates, members) of its own, or else as 1 / N.
         """
         cohorts, sections = self.cohorts, self.sections
-        shares = (np.diff(cohorts.starts, append=sections.members.sum()) / sections.size[cohorts.section])[:, None]
+        shares = (np.diff(cohorts.starts, append=sections.members.sum()) / sections.size[cohorts.section])[
+            :, None
+        ]
         if weights is not None:
             sizes = np.add.reduceat(np.abs(weights), cohorts.starts, axis=1).T
             gross = (summing(cohorts.section, len(sections.step)) @ sizes)[cohorts.section]

@@ -19,6 +19,7 @@ from backfold.trading.book import Book
 from backfold.trading.calendars import periods_per_year
 from backfold.trading.costs import cost_by_step
 from backfold.trading.decisions import CrossSections, Decisions
+from backfold.trading.held import HeldSchedules
 from backfold.trading.leverage import leverage, trailing_volatility
 from backfold.trading.market import Market
 from backfold.trading.positions import ranked, sized, users_positions
@@ -28,6 +29,8 @@ from backfold.usercode.modules import import_function
 
 # Candidates are traded together up to so many bars in all, which stay in cache. Fewer than 8 go quicker singly.
 _BARS_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 8
+# Schedules are held for a table's rows, or for so many if that is more.
+_HELD_ROWS = 500_000
 
 
 class Signals(NamedTuple):
@@ -65,8 +68,29 @@ class Trader:
     def _market_volatility(self) -> np.ndarray:
         return trailing_volatility(np.r_[np.nan, self.market.returns[1:]], self.rules)
 
+    @cached_property
+    def _schedules(self) -> HeldSchedules:
+        return HeldSchedules(max(len(self.table), _HELD_ROWS))
+
     def schedule(self, rows: np.ndarray) -> Schedule:
-        return Schedule.of(self.decisions, rows)
+        return self._schedules.keep(rows, lambda: Schedule.of(self.decisions, rows))
+
+    def own_steps(self, schedule: Schedule, rows: np.ndarray, part: slice) -> slice | None:
+        """The steps of the record at which a part of the rows earns just what it would on its own.
+
+        That holds while the account lasts. None if the other rows may bear on the part's returns.
+        """
+        if self.rules.target_volatility or callable(self.rules.position):
+            return None
+        places = []
+        for edge in (part.start, part.stop):
+            step = self.table.timeline.step[rows[edge]] if edge < len(rows) else self.market.prices.steps
+            places.append(int(np.searchsorted(schedule.step, step)))
+            if 0 < edge < len(rows) and not (
+                schedule.is_flat_before(places[-1]) and self.decisions.stands_until[rows[:edge]].max() <= step
+            ):
+                return None
+        return slice(*places)
 
     def book(self, schedule: Schedule, signals: Signals) -> Book:
         """Trades one candidate from flat."""
@@ -79,7 +103,10 @@ class Trader:
         return np.hstack([one.gross - cost_by_step(self.rules, prices, one) for one in accounts])
 
     def _accounts(self, schedule: Schedule, signals: Signals) -> Iterator[Account]:
-        everyone, at_once = self.positions(schedule.sections, signals), _BARS_AT_ONCE // max(len(schedule.bar), 1)
+        everyone, at_once = (
+            self.positions(schedule.sections, signals),
+            _BARS_AT_ONCE // max(len(schedule.bar), 1),
+        )
         at_once = at_once if min(at_once, len(everyone)) >= _FEWEST_AT_ONCE else 1
         for first in range(0, len(everyone), at_once):
             weights = everyone[first : first + at_once]

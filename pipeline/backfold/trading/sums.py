@@ -50,7 +50,9 @@ class Intervals:
         """
         largest = np.maximum(values.max(axis=0, initial=1), -values.min(axis=0, initial=0))
         unit = np.ldexp(1.0, np.frexp(np.maximum(largest * most, _USUAL_SUM))[1] - 62)
-        counts = self.changes @ np.multiply(values, 1 / unit, np.empty(values.shape, np.int64), casting="unsafe")
+        counts = self.changes @ np.multiply(
+            values, 1 / unit, np.empty(values.shape, np.int64), casting="unsafe"
+        )
         sums = np.cumsum(counts[:-1], axis=0, out=counts[:-1]) * unit
         sums *= (sums >= ROUNDING) | (sums <= -ROUNDING)
         return sums

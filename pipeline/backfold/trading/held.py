@@ -1,0 +1,37 @@
+"""The schedules that were used last. Paths, splits and windows often trade the same rows again."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from backfold.trading.schedule import Schedule
+
+# A schedule takes the memory of so many rows, however few it has.
+_LEAST_ROWS = 1000
+
+
+class HeldSchedules:
+    def __init__(self, most_rows: int) -> None:
+        self._most_rows, self._rows, self._lock = most_rows, 0, threading.Lock()
+        self._held: dict[bytes, tuple[Schedule, int]] = {}
+
+    def __reduce__(self) -> Any:
+        return HeldSchedules, (self._most_rows,)
+
+    def keep(self, rows: np.ndarray, make: Callable[[], Schedule]) -> Schedule:
+        """That of these rows, which ascend."""
+        ends = np.flatnonzero(np.diff(rows) != 1)
+        key, size = (
+            np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes(),
+            max(len(rows), _LEAST_ROWS),
+        )
+        with self._lock:
+            if (found := self._held.pop(key, None)) is None:
+                while self._held and self._rows + size > self._most_rows:
+                    self._rows -= self._held.pop(next(iter(self._held)))[1]
+                found = make(), size
+                self._rows += size
+            self._held[key] = found
+            return found[0]
