@@ -9,6 +9,7 @@ table, NaN if there are none.
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,7 +60,7 @@ class Outcomes:
     """Which rows have a target, if some may not."""
     part_of: "tuple[Outcomes, slice] | None" = None
     """The outcomes that these are a slice of. What those derived from a forecast may serve here too."""
-    _own: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _own: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     """Unlike what they `keep`, this is shared with no other outcomes, and ends with these."""
 
     def __len__(self) -> int:
@@ -92,14 +93,14 @@ class Outcomes:
             if self.part_of and (whole := self.part_of[0]._derived("ranks", forecasts, self.part_of[1])):
                 ranks = whole.between(self.part_of[1].start, self.part_of[1].stop)
             ranks = ranks or rank(self.signal(forecasts), self.step_starts)
-            self._own["ranks"] = forecasts, ranks
+            self._own["ranks", get_ident()] = forecasts, ranks
         return ranks
 
     def net_returns(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The time steps of the record, and (candidates, steps) what trading the rows from flat earns."""
         if (found := self._derived("returns", forecasts)) is None:
             found = self._returns_within(forecasts) or self._traded(forecasts)
-            self._own["returns"] = forecasts, found
+            self._own["returns", get_ident()] = forecasts, found
         return found
 
     def _traded(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -125,8 +126,8 @@ class Outcomes:
         return step[steps], own
 
     def _derived(self, name: str, forecasts: np.ndarray, rows: slice = slice(None)) -> Any:
-        """What was last derived under this name, if `forecasts` are the very memory of its source's `rows`."""
-        source, derived = self._own.get(name, (None, None))
+        """What this thread last derived, if `forecasts` are the very memory of its source's `rows`."""
+        source, derived = self._own.get((name, get_ident()), (None, None))
         same = source is not None and source[..., rows].__array_interface__ == forecasts.__array_interface__
         return derived if same else None
 

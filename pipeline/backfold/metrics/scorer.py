@@ -1,9 +1,10 @@
 """Scores forecasts on a fold's test rows, in small parts that the driver can merge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
 from backfold.metrics.registry import DEFAULT_METRIC, TRADING_METRIC, metric_named
 from backfold.metrics.sklearn_scorers import SklearnScorer
+from backfold.metrics.threads import in_threads
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
 from backfold.study.spec import StudySpec
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 # So many signals are ranked and traded for every metric in turn, while they are in cache.
 _SIGNALS_AT_ONCE = 2**17
+# Each further thread holds a forecast's ranks and account. On fewer rows, threads wait for the GIL.
+_MOST_THREADS, _FEWEST_THREADED_ROWS = 2, 2**15
 _Choice = tuple[Outcomes, np.ndarray | slice]
 
 
@@ -60,6 +64,23 @@ class Scorer:
     directions: tuple[float, ...] | None = None
     """Where classes are traded or ranked: see `class_directions`."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy goes to a worker, which has one core."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"_cores": 1}
+
+    @cached_property
+    def _cores(self) -> int:
+        from joblib import cpu_count
+
+        return min(cpu_count(), _MOST_THREADS)
+
+    def threads(self, rows: int) -> int:
+        """For ranking and trading forecasts of so many rows. The user's own code runs in one."""
+        users = (self.trader and callable(self.trader.rules.position)) or any(
+            isinstance(metric.formula, SklearnScorer) for metric in self.metrics
+        )
+        return self._cores if self.uses_signal and not users and rows >= _FEWEST_THREADED_ROWS else 1
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.requested + (TRADING_METRIC,) * bool(self.trader)))
@@ -90,7 +111,14 @@ class Scorer:
         """The signal at which a proportional position is full: the training target's root mean square."""
         if self.trader is None or self.table.classes is not None:
             return 1.0
-        return float(np.sqrt(np.mean(self.table.target[train.index(self.table.timeline)] ** 2))) or 1.0
+        if train not in self._scales:
+            target = self.table.target.take(train.index(self.table.timeline))
+            self._scales[train] = float(np.sqrt(np.mean(np.square(target, out=target)))) or 1.0
+        return self._scales[train]
+
+    @cached_property
+    def _scales(self) -> WeakKeyDictionary[Rows, float]:
+        return WeakKeyDictionary()
 
     def score(self, test_set: TestSet, train: Rows, forecasts: np.ndarray) -> np.ndarray:
         """(candidates, scores): each metric; then the first one on each choice, and in each period."""
@@ -103,7 +131,8 @@ class Scorer:
         starts = None if test_set.periods is None else np.searchsorted(index, test_set.periods)
         at_once = max(1, _SIGNALS_AT_ONCE // max(1, len(index)) if self.uses_signal else len(forecasts))
         parts = (forecasts[first : first + at_once] for first in range(0, max(1, len(forecasts)), at_once))
-        return np.concatenate([self._score(outcomes, choices, starts, part) for part in parts])
+        threads = self.threads(min(at_once, len(forecasts)) * len(index)) if len(forecasts) > at_once else 1
+        return np.concatenate(in_threads(partial(self._score, outcomes, choices, starts), parts, threads))
 
     def _score(
         self,

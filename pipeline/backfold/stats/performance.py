@@ -1,7 +1,8 @@
 """What trading the paths would have earned."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 
 from backfold.data.spilling import SpilledArrays
 from backfold.data.timeline import Timeline
+from backfold.metrics.outcomes import Outcomes
+from backfold.metrics.threads import in_threads
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
@@ -24,49 +27,55 @@ from backfold.trading.performance import (
 )
 
 
+def _each_path(paths: Paths, function: Callable[[int], Any]) -> list[Any]:
+    return in_threads(function, range(len(paths)), min(len(paths), paths.scorer.threads(paths.size)))
+
+
 def returns_table(paths: Paths) -> pd.DataFrame:
     """A row for each path and time step."""
-    books = (outcomes.trade(forecast) for outcomes, forecast in paths)
-    return pd.concat(
-        [_book_table(paths, book, path=path) for path, book in enumerate(books)], ignore_index=True
-    )
+
+    def trade(path: int) -> pd.DataFrame:
+        return _book_table(paths, paths.outcomes(path).trade(paths.forecast(path)), path=path)
+
+    return pd.concat(_each_path(paths, trade), ignore_index=True)
 
 
 def trading_tables(paths: Paths) -> dict[str, Any]:
     """`returns` by path and step, `trading` by path, `entities` by entity, and `holdings` by all three."""
     trader, timeline = paths.scorer.trader, paths.scorer.table.timeline
     assert trader is not None
-    holdings, per_year = _HoldingsTable(timeline), trader.rules.periods_per_year
-    returns, figures, profit = [], [], np.zeros(len(holdings.entities))
-    for path, (outcomes, forecast) in enumerate(paths):
-        book = outcomes.trade(forecast)
-        returns.append(_book_table(paths, book, path=path))
-        figures.append({"path": path, **performance(returns[-1], per_year or 1)})
-        holdings.add(book.holdings())
-        profit += book.profit_by_entity(len(profit)) / len(paths)
+    holdings, per_year = _HoldingsTable(timeline, len(paths)), trader.rules.periods_per_year
+
+    def trade(path: int) -> tuple[pd.DataFrame, np.ndarray]:
+        book = paths.outcomes(path).trade(paths.forecast(path))
+        holdings.add(path, book.holdings())
+        return _book_table(paths, book, path=path), book.profit_by_entity(len(holdings.entities)) / len(paths)
+
+    returns, profits = zip(*_each_path(paths, trade), strict=True)
+    figures = [{"path": path, **performance(rows, per_year or 1)} for path, rows in enumerate(returns)]
     tables = {
         "returns": pd.concat(returns, ignore_index=True),
         "trading": pd.DataFrame(figures),
         "holdings": LazyTable(sum(holdings.sizes), holdings.pieces),
     }
     if timeline.entities:
-        tables["entities"] = pd.DataFrame({"entity": holdings.entities, "profit": profit})
+        tables["entities"] = pd.DataFrame({"entity": holdings.entities, "profit": sum(profits)})
     return tables
 
 
 class _HoldingsTable:
     """Each path's holdings, which wait on disk if they are many."""
 
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, paths: int) -> None:
         self.entities = pd.Index(timeline.entities or pd.array([None], "str"))
-        self.sizes: list[int] = []
+        self.sizes = [0] * paths
         self._times = timeline.clock.times(timeline.steps)
         self._columns: SpilledArrays[tuple[int, str]] = SpilledArrays()
 
-    def add(self, holdings: Holdings) -> None:
+    def add(self, path: int, holdings: Holdings) -> None:
         for name, column in holdings._asdict().items():
-            self._columns[len(self.sizes), name] = column
-        self.sizes.append(len(holdings.weight))
+            self._columns[path, name] = column
+        self.sizes[path] = len(holdings.weight)
 
     def pieces(self) -> Iterator[pd.DataFrame]:
         most = lazy_tables.PIECE_ROWS
@@ -120,18 +129,26 @@ def tear_sheet(tables: dict[str, pd.DataFrame], per_year: float) -> dict[str, An
 
 def split_returns_table(paths: Paths) -> pd.DataFrame:
     """Each split's test rows, traded from flat."""
-    books = ((split, outcomes.trade(forecast)) for split, _, outcomes, forecast in paths.whole_splits())
-    return pd.concat([_book_table(paths, book, split=split) for split, book in books], ignore_index=True)
+
+    def trade(own: tuple[int, np.ndarray, Outcomes, np.ndarray]) -> pd.DataFrame:
+        split, _, outcomes, forecast = own
+        return _book_table(paths, outcomes.trade(forecast), split=split)
+
+    threads = paths.scorer.threads(paths.folds.test_rows(0).count(paths.folds.timeline))
+    return pd.concat(in_threads(trade, paths.whole_splits(), threads), ignore_index=True)
 
 
 def window_returns_table(paths: Paths, windows: list[slice]) -> pd.DataFrame:
     """Each window of each path, traded from flat."""
-    parts = [
-        _book_table(paths, outcomes.take(rows).trade(forecast[:, rows]), path=path, window=window)
-        for path, (outcomes, forecast) in enumerate(paths)
-        for window, rows in enumerate(windows)
-    ]
-    return pd.concat(parts, ignore_index=True)
+
+    def trade(path: int) -> list[pd.DataFrame]:
+        outcomes, forecast = paths.outcomes(path), paths.forecast(path)
+        return [
+            _book_table(paths, outcomes.take(rows).trade(forecast[:, rows]), path=path, window=window)
+            for window, rows in enumerate(windows)
+        ]
+
+    return pd.concat(chain.from_iterable(_each_path(paths, trade)), ignore_index=True)
 
 
 def _book_table(paths: Paths, book: Book, **keys: int) -> pd.DataFrame:

@@ -1,11 +1,11 @@
 """From positions to holdings and returns, for several candidates at a time. They lie along the last axis."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from backfold.trading.cached import cached
 from backfold.trading.schedule import Schedule
 from backfold.trading.sums import ROUNDING, Intervals, summing
 
@@ -18,7 +18,7 @@ class Account:
     factor: np.ndarray
     """(steps, candidates or 1): from the sum of an entity's open positions to its target weight."""
 
-    @cached_property
+    @cached
     def targets(self) -> np.ndarray:
         """(trades, candidates): the weight that each trade aims at."""
         schedule = self.schedule
@@ -26,7 +26,7 @@ class Account:
         targets *= self.factor.take(schedule.trade_step, axis=0)
         return targets
 
-    @cached_property
+    @cached
     def _early_targets(self) -> np.ndarray:
         """The parts of `targets` that close within a bar."""
         early = self.schedule.early
@@ -41,11 +41,11 @@ class Account:
             gains += summing(early.pair, len(gains), early.gain) @ own
         return gains
 
-    @cached_property
+    @cached
     def _all_gains(self) -> np.ndarray:
         return self._gains()
 
-    @cached_property
+    @cached
     def gross(self) -> np.ndarray:
         """(steps, candidates)"""
         gains, steps = self._all_gains, len(self.schedule.step)
@@ -55,12 +55,12 @@ class Account:
         ruined = np.logical_or.accumulate(~(gross > -1), axis=0)
         return np.where(ruined, 0.0 - np.diff(ruined, axis=0, prepend=False), gross)
 
-    @cached_property
+    @cached
     def _solvent(self) -> np.ndarray:
         solvent = self.gross > -1
         return solvent if solvent.all() else np.logical_and.accumulate(solvent, axis=0)
 
-    @cached_property
+    @cached
     def _log_value(self) -> np.ndarray:
         return np.cumsum(np.log1p(np.where(self._solvent, self.gross, 0)), axis=0)
 
@@ -83,7 +83,7 @@ class Account:
             return self.targets
         return self.targets * self._solvent.take(self.schedule.trade_step, axis=0)
 
-    @cached_property
+    @cached
     def weights(self) -> np.ndarray:
         """(bars, candidates), after any trade."""
         schedule = self.schedule
@@ -94,7 +94,12 @@ class Account:
         weights *= self._rebased(schedule.at_bars(schedule.trade_step), schedule.bar_step)
         return weights
 
-    @cached_property
+    @property
+    def short(self) -> np.ndarray:
+        """(bars, candidates): the size of the `weights` that are short."""
+        return np.maximum(-self.weights, 0)
+
+    @cached
     def traded(self) -> np.ndarray:
         """(trades, candidates): the distance from the drifted weight to the target."""
         schedule, early, rebased = self.schedule, self.schedule.early, self._rebased_pairs()
@@ -109,8 +114,13 @@ class Account:
         # A sale within the bar cannot be set against a purchase at its close.
         sold = left + self._early_targets * early.gain[:, None] * rebased[early.pair]
         np.add.at(traded, early.trade + 1, np.abs(sold))
-        traded *= traded >= ROUNDING
         return traded
+
+    @cached
+    def turnover(self) -> np.ndarray:
+        """(steps, candidates)"""
+        turnover = self.schedule.trades_by_step @ self.traded
+        return turnover * (turnover >= ROUNDING)
 
     def held(self, amounts: np.ndarray) -> np.ndarray:
         """(steps, candidates): the sum of some multiples of `weights`, with those whose market is closed."""
@@ -136,7 +146,7 @@ class Account:
         paid = np.cumsum(paid, axis=0)
         return (paid[schedule.held_until()] - paid[schedule.bar_step]) * value[schedule.bar_step]
 
-    @cached_property
+    @cached
     def _worth(self) -> np.ndarray:
         """(pairs, candidates): turns gains into parts of the gross return of the pair's later step."""
         steps, (later, earlier) = len(self.gross), self.schedule.pairs

@@ -1,7 +1,6 @@
 """The record of what trading one candidate's signals did."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from backfold.data.timeline import stable_order
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
+from backfold.trading.cached import cached
 from backfold.trading.costs import charges, cost_by_step
 from backfold.trading.market import Market
 from backfold.trading.sums import narrow
@@ -38,7 +38,7 @@ class Book:
     def gross(self) -> np.ndarray:
         return self.account.gross[:, 0]
 
-    @cached_property
+    @cached
     def cost(self) -> np.ndarray:
         return cost_by_step(self.rules, self.universe.prices, self.account)[:, 0]
 
@@ -50,7 +50,7 @@ class Book:
     def market(self) -> np.ndarray:
         return self.universe.returns[self.step]
 
-    @cached_property
+    @cached
     def _columns(self) -> dict[str, np.ndarray]:
         account, schedule = self.account, self.account.schedule
         weights, long = account.weights, account.targets >= 0
@@ -58,7 +58,7 @@ class Book:
             "gross": self.gross,
             "cost": self.cost,
             "net": self.net,
-            "turnover": (schedule.trades_by_step @ account.traded)[:, 0],
+            "turnover": account.turnover[:, 0],
             "exposure": account.held(np.abs(weights))[:, 0],
             "net_exposure": account.held(weights)[:, 0],
             "market": self.market,
@@ -99,7 +99,10 @@ class Book:
         """The sum of each one's parts of the net returns."""
         account, schedule = self.account, self.account.schedule
         profit = account.earned()[:, 0]
-        for amounts, running in charges(self.rules, self.universe.prices, account):
-            paid = np.add.reduceat(amounts * account.steps_held(), schedule.trades) if running else amounts
-            profit -= paid[:, 0]
+        for rate, running in charges(self.rules, self.universe.prices, schedule):
+            if running:
+                paid = account.short * rate * account.steps_held()
+                profit -= np.add.reduceat(paid[:, 0], schedule.trades)
+            else:
+                profit -= (account.traded * rate)[:, 0]
         return np.bincount(self.universe.prices.entity.take(schedule.bar[schedule.trades]), profit, entities)

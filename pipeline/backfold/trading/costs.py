@@ -8,19 +8,18 @@ import numpy as np
 from backfold.data.prices import Prices
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
+from backfold.trading.schedule import Schedule
 
 
 class Charge(NamedTuple):
-    amounts: np.ndarray
-    """(trades, candidates), as shares of the account; (bars, candidates) if it is running."""
+    rate: np.ndarray | float
+    """A share of the amount traded: one number, or (trades, 1)."""
     running: bool = False
-    """Whether it is due for every step over which the bar is held, and not once at a trade."""
+    """Whether it is instead a share of the short weights, or (bars, 1), for every step that they are held."""
 
 
-def charges(rules: Trading, prices: Prices, account: Account) -> Iterator[Charge]:
+def charges(rules: Trading, prices: Prices, schedule: Schedule) -> Iterator[Charge]:
     """One for each cost rule that the study has."""
-
-    schedule = account.schedule
 
     def rate(key: str, bars: np.ndarray | slice) -> np.ndarray | float:
         given = getattr(rules, key)
@@ -29,21 +28,20 @@ def charges(rules: Trading, prices: Prices, account: Account) -> Iterator[Charge
         ) / 1e4
 
     if rules.cost_bps:
-        yield Charge(
-            account.traded * rate("cost_bps", slice(None) if schedule.always_trades else schedule.trades)
-        )
+        yield Charge(rate("cost_bps", slice(None) if schedule.always_trades else schedule.trades))
     if rules.borrow_bps:
         assert rules.periods_per_year
-        yearly = np.maximum(-account.weights, 0) * rate("borrow_bps", slice(None))
-        yield Charge(yearly / rules.periods_per_year, True)
+        yield Charge(rate("borrow_bps", slice(None)) / rules.periods_per_year, True)
 
 
 def cost_by_step(rules: Trading, prices: Prices, account: Account) -> np.ndarray:
     """(steps, candidates)"""
     cost = np.zeros(account.gross.shape)
-    for amounts, running in charges(rules, prices, account):
+    for rate, running in charges(rules, prices, account.schedule):
         if running:
-            cost[1:] += account.held(amounts)[:-1]
+            cost[1:] += account.held(account.short * rate)[:-1]
+        elif isinstance(rate, np.ndarray):
+            cost += account.schedule.trades_by_step @ (account.traded * rate) * (account.turnover > 0)
         else:
-            cost += account.schedule.trades_by_step @ amounts
+            cost += account.turnover * rate
     return np.minimum(cost, 1 + account.gross)

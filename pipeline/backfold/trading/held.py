@@ -12,10 +12,16 @@ from backfold.trading.schedule import Schedule
 _LEAST_ROWS = 1000
 
 
+class _Held:
+    def __init__(self, size: int) -> None:
+        self.size, self.making = size, threading.Lock()
+        self.schedule: Schedule | None = None
+
+
 class HeldSchedules:
     def __init__(self, most_rows: int) -> None:
         self._most_rows, self._rows, self._lock = most_rows, 0, threading.Lock()
-        self._held: dict[bytes, tuple[Schedule, int]] = {}
+        self._held: dict[bytes, _Held] = {}
 
     def __reduce__(self) -> Any:
         return HeldSchedules, (self._most_rows,)
@@ -23,15 +29,15 @@ class HeldSchedules:
     def keep(self, rows: np.ndarray, make: Callable[[], Schedule]) -> Schedule:
         """That of these rows, which ascend."""
         ends = np.flatnonzero(np.diff(rows) != 1)
-        key, size = (
-            np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes(),
-            max(len(rows), _LEAST_ROWS),
-        )
+        key = np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes()
+        size = max(len(rows), _LEAST_ROWS)
         with self._lock:
             if (found := self._held.pop(key, None)) is None:
                 while self._held and self._rows + size > self._most_rows:
-                    self._rows -= self._held.pop(next(iter(self._held)))[1]
-                found = make(), size
+                    self._rows -= self._held.pop(next(iter(self._held))).size
+                found = _Held(size)
                 self._rows += size
             self._held[key] = found
-            return found[0]
+        with found.making:
+            found.schedule = found.schedule or make()
+        return found.schedule

@@ -39,7 +39,7 @@ def ranked(rule: Quantiles | str, ranks: Ranks) -> np.ndarray:
         np.clip(inside, 0, 1, out=inside)
         inside *= np.repeat(direction / len(sides) / np.maximum(places, 1), sizes)
         parts.append(inside)
-    return np.add(*parts, out=parts[0]) if len(parts) == 2 else parts[0]
+    return np.add(parts[0], parts[1], out=parts[0]) if len(parts) == 2 else parts[0]
 
 
 def users_positions(function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:

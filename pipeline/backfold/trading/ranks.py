@@ -9,7 +9,7 @@ import numpy as np
 from backfold.data.timeline import run_starts
 
 # So many values are ranked together, which keeps them in cache, and so many are sorted by one call.
-_RANKED_AT_ONCE, _SORTED_AT_ONCE = 2**15, 2**10
+_RANKED_AT_ONCE, _SORTED_AT_ONCE = 2**16, 2**10
 
 
 class Ranks(NamedTuple):
@@ -38,12 +38,15 @@ def rank(values: np.ndarray, starts: np.ndarray) -> Ranks:
     """`values` are (candidates, rows), and `starts` says where each step begins."""
     centred, edges = np.empty(values.shape), np.r_[starts, values.shape[1]]
     tied: np.ndarray | None = None
-    for steps in _pieces(edges, _RANKED_AT_ONCE):
+    pieces = list(_pieces(edges, _RANKED_AT_ONCE))
+    counting = np.arange(max((steps[-1] - steps[0] for steps in pieces), default=0))
+    for steps in pieces:
         rows, own = slice(steps[0], steps[-1]), steps - steps[0]
-        places = np.arange(own[-1], dtype=float) - np.repeat((own[:-1] + own[1:] - 1) / 2, np.diff(own))
-        orders, alike = _rough_orders(values[:, rows], own)
-        for number, (order, has_alike) in enumerate(zip(orders, alike.any(axis=1), strict=True)):
-            if not has_alike:
+        places = np.repeat((1 - own[:-1] - own[1:]) / 2, own[1:] - own[:-1])
+        places += counting[: own[-1]]
+        orders, alike = _rough_orders(values[:, rows], own, counting[: own[-1]])
+        for number, order in enumerate(orders):
+            if not alike[number].any():
                 centred[number, rows][order] = places
                 continue
             runs = _equal_runs(values[number, rows], order, alike[number])
@@ -60,28 +63,28 @@ def _pieces(edges: np.ndarray, rows: int) -> Iterator[np.ndarray]:
     return (edges[first : last + 1] for first, last in pairwise(cuts))
 
 
-def _rough_orders(values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rough_orders(values: np.ndarray, edges: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's rows by step and leading digits, and which of them are level with the next.
 
     The step, the digits and the row make one integer, since sorting those is far quicker than an argsort.
     """
-    sizes = np.diff(edges)
-    step_bits, row_mask = len(sizes).bit_length(), (1 << int(edges[-1]).bit_length()) - 1
-    # Measured from one of the values, the digits are those in which they differ. No -0.0 is left.
-    origin = values[:, :1]
+    sizes = edges[1:] - edges[:-1]
+    step_bits, row_mask = len(sizes).bit_length(), (1 << len(rows).bit_length()) - 1
+    # Floats that are not negative are in the order of their bits. This sum is never -0.0.
+    if not np.isfinite(least := values.min(axis=1, keepdims=True)).all():
+        least = (values := np.nan_to_num(values)).min(axis=1, keepdims=True)
     with np.errstate(over="ignore"):
-        keys = np.add(values, np.where(np.isfinite(origin), 0.0 - origin, 0), dtype=float).view(np.int64)
-    # The bits of negative floats run backwards.
-    keys ^= (keys >> 63) & np.iinfo(np.int64).max
-    keys >>= step_bits + 1
+        keys = np.add(values, 0.0 - least, dtype=float, order="C").view(np.int64)
+    keys >>= step_bits
     keys &= ~row_mask
-    keys += np.repeat(np.arange(len(sizes)) << (63 - step_bits), sizes) + np.arange(edges[-1])
+    keys += np.repeat(np.arange(len(sizes)) << (63 - step_bits), sizes)
+    keys += rows
     if sizes.min() == sizes.max() > 16:
-        keys = np.sort(keys.reshape(len(keys), len(sizes), -1)).reshape(keys.shape)
+        keys.reshape(len(keys), len(sizes), -1).sort()
     else:
         for steps in _pieces(edges, _SORTED_AT_ONCE):
             keys[:, steps[0] : steps[-1]].sort()
-    alike = (keys[:, 1:] ^ keys[:, :-1]).view(np.uint64) <= row_mask
+    alike = (keys[:, 1:] ^ keys[:, :-1]) <= row_mask
     keys &= row_mask
     return keys, alike
 

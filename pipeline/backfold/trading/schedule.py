@@ -124,7 +124,7 @@ class Schedule:
         return len(self.trades) == len(self.bar)
 
     def is_flat_before(self, place: int) -> bool:
-        """Whether time steps are passed over just before one of the record, and no holding earns across them."""
+        """Whether time steps are passed over before this place, and no holding earns across them."""
         later, earlier = self.pairs[:, len(self.step) :]
         passes = place > 0 and self.step[place] > self.step[place - 1] + 1
         return bool(passes and not ((earlier < place) & (later >= place)).any())

@@ -27,7 +27,7 @@ from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule
 from backfold.usercode.modules import import_function
 
-# Candidates are traded together up to so many bars in all, which stay in cache. Fewer than 8 go quicker singly.
+# Candidates are traded together up to so many bars in all. A few go quicker one at a time.
 _BARS_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 8
 # Schedules are held for a table's rows, or for so many if that is more.
 _HELD_ROWS = 500_000
@@ -189,18 +189,13 @@ class Trader:
 
     def inputs(self, start: int, stop: int) -> list[np.ndarray]:
         """All that trading reads of the table, beside its signals, for rows from `start` to `stop`."""
-        market, table, decisions = self.market, self.table, self.decisions
+        table, decisions = self.table, self.decisions
         first, last = table.timeline.step[start], decisions.closing_steps[start:stop].max()
-        read = [
+        return [
             np.array([first, last]),
-            table.timeline.steps[first : last + 1],
-            table.timeline.step[start:stop],
-            decisions.closing_steps[start:stop],
-            market.returns[first : last + 1],
             np.diff(self._price_hashes[[first, last + 1]]),
             np.diff(self._row_hashes[[start, stop]]),
         ]
-        return read + [self._market_volatility[first : last + 1]] * bool(self.rules.target_volatility)
 
     @cached_property
     def _price_hashes(self) -> np.ndarray:
@@ -212,17 +207,28 @@ class Trader:
         np.add.at(by_step, prices.step + 1, _hashes(own))
         ended = np.flatnonzero(market.until < market.next_step)
         np.add.at(by_step, market.until[ended] + 1, _hashes([prices.entity[ended], market.until[ended]]))
+        of_steps = [np.arange(prices.steps), market.returns]
+        of_steps += [self._market_volatility[:, 0]] if self.rules.target_volatility else []
+        by_step[1:-1] += _hashes(of_steps)
+        times = self.table.timeline.steps
+        by_step[1 : len(times) + 1] += _hashes([np.arange(len(times)), times])
         return np.cumsum(by_step)
 
     @cached_property
     def _row_hashes(self) -> np.ndarray:
         frames = [one for one in (self.table.trading_columns, self.table.exits) if one is not None]
-        columns = [np.arange(len(self.table)), *(column for frame in frames for _, column in frame.items())]
+        columns = [np.arange(len(self.table)), self.table.timeline.step, self.decisions.closing_steps]
+        columns += [column for frame in frames for _, column in frame.items()]
         return np.r_[np.uint64(0), np.cumsum(_hashes(columns))]
 
 
 def _hashes(columns: list[Any]) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy()
+    """Of each row. A few rows at a time stay in cache."""
+    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    parts = (
+        frame.iloc[first : first + _BARS_AT_ONCE] for first in range(0, max(1, len(frame)), _BARS_AT_ONCE)
+    )
+    return np.concatenate([pd.util.hash_pandas_object(part, index=False).to_numpy() for part in parts])
 
 
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:

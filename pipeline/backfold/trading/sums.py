@@ -40,7 +40,7 @@ class Intervals:
     def of(cls, first: np.ndarray, stop: np.ndarray, places: int) -> "Intervals":
         ends, signs = np.empty(2 * len(first), first.dtype), np.ones(2 * len(first), np.int64)
         ends[::2], ends[1::2], signs[1::2] = first, stop, -1
-        return cls(summing(ends, places + 1, signs, np.arange(0, len(ends) + 1, 2, ends.dtype)))
+        return cls(summing(ends, places + 1, signs, np.arange(0, len(ends) + 1, 2, dtype=ends.dtype)))
 
     def sums(self, values: np.ndarray, most: int) -> np.ndarray:
         """(places, columns): of the values of the open intervals, which add up to `most` at most, in units
