@@ -152,3 +152,15 @@ def test_a_disk_that_fills_costs_only_the_storing(tmp_path, undisturbed):
     assert any("could not be stored" in note for note in full["notes"])
     assert not list(tmp_path.rglob("*.partial"))
     assert_same(backfold.Study(study).run().scores, undisturbed)
+
+
+def test_small_forecasts_are_read_together_and_in_any_order(tmp_path, monkeypatch):
+    store, reads, read = opened(StoragePath.at(str(tmp_path))), [], StoragePath.read
+    monkeypatch.setattr(fits, "FLUSH_SECONDS", 600)
+    monkeypatch.setattr(StoragePath, "read", lambda *args: reads.append(args) or read(*args))
+    for number in range(100):
+        put(store, number)
+    store.flush()
+    for number in [*range(100), 32, 99, 0]:
+        assert store.forecast(key(number), CANDIDATE, 1)[0].tolist() == [[number] * 1000]
+    assert len(reads) < 12

@@ -11,7 +11,7 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,8 @@ FLUSH_SECONDS = 2.0
 # Small, because the allocator keeps several times this. Without a store, the disk is a last resort.
 _FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 64 * 2**20
 _KEY_BYTES = 16
+# Small forecasts are read with their neighbours, since each read has a cost of its own.
+_LEAST_READ = 2**18
 _log = logging.getLogger(__name__)
 
 NoteKind = Literal["fit warning", "score warning", "fallback"]
@@ -88,7 +90,9 @@ class FitStore:
         self._lock, self._flushing = threading.Lock(), threading.Lock()
         self._contents: dict[str, set[bytes]] | None = None
         self._forecasts: dict[bytes, list[StoredResult]] = {}
-        self._pending: list[tuple[StoredResult, bytes, float]] = []
+        self._pending: dict[bytes, list[tuple[StoredResult, bytes, float]]] = {}
+        """By forecast key."""
+        self._last_read = ("", 0, b"")
         self._pending_bytes = self._written = 0
         self._timer: threading.Timer | None = None
         self.fault: str | None = None
@@ -135,9 +139,7 @@ class FitStore:
     def forecast(self, forecast_key: bytes, candidate: bytes, fields: int) -> tuple[np.ndarray, Notes] | None:
         """A kept forecast and its fit's notes, if this run made it or `find` has met it."""
         with self._flushing, self._lock:
-            waiting = [
-                (result, raw) for result, raw, _ in self._pending if result.forecast_key == forecast_key
-            ]
+            waiting = [(result, raw) for result, raw, _ in self._pending.get(forecast_key, [])]
             written = [(result, None) for result in self._forecasts.get(forecast_key, [])]
         for result, raw in (*waiting, *written):
             if candidate not in (keys := _split_keys(result.kept)):
@@ -145,7 +147,7 @@ class FitStore:
             start = result.offset + keys.index(candidate) * result.size
             stop = start + result.size
             try:
-                content = raw[start:stop] if raw else self._folder.read(result.file, start, stop)
+                content = raw[start:stop] if raw else self._read_forecast(result.file, start, stop)
             except Exception:
                 # The faults of remote file systems have no common base.
                 continue
@@ -177,7 +179,7 @@ class FitStore:
         elif not self._durable:
             return
         with self._lock:
-            self._pending.append((result, raw, seconds))
+            self._pending.setdefault(result.forecast_key, []).append((result, raw, seconds))
             self._pending_bytes += len(raw) + len(result.scores)
             if self._durable and self._timer is None:
                 self._timer = threading.Timer(FLUSH_SECONDS, self.flush)
@@ -194,12 +196,12 @@ class FitStore:
     def flush(self) -> None:
         with self._flushing, self._faults_noted():
             with self._lock:
-                pending, self._pending, self._pending_bytes = self._pending, [], 0
+                pending, self._pending, self._pending_bytes = self._pending, {}, 0
                 if self._timer:
                     self._timer.cancel()
                 self._timer = None
             if pending:
-                self._write(pending)
+                self._write([one for own in pending.values() for one in own])
             if self._written > self._limit // 10:
                 self._prune()
 
@@ -231,7 +233,7 @@ class FitStore:
             results.append(replace(result, file=file, offset=offset))
             offset += len(own)
         # Scores first: they are small, and all that a resumed run needs.
-        table = pa.Table.from_pylist([asdict(result) for result in results], metadata={"format": str(FORMAT)})
+        table = pa.Table.from_pylist([vars(result) for result in results], metadata={"format": str(FORMAT)})
         sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_table(table)
@@ -248,6 +250,16 @@ class FitStore:
             slim = replace(result, candidates=b"", scores=b"")
             with self._lock:
                 self._forecasts.setdefault(result.forecast_key, []).append(slim)
+
+    def _read_forecast(self, file: str, start: int, stop: int) -> bytes:
+        if stop - start >= _LEAST_READ:
+            return self._folder.read(file, start, stop)
+        name, first, content = self._last_read
+        if name != file or start < first or stop > first + len(content):
+            first = start - start % _LEAST_READ
+            content = self._folder.read(file, first, max(stop, first + _LEAST_READ))
+            self._last_read = file, first, content
+        return content[start - first : stop - first]
 
     def _read_scores(self, name: str) -> pa.Table | None:
         try:

@@ -29,7 +29,7 @@ class PredictSweep(Sweep):
         store, progress = self.executor.store, self.executor.progress
         # The store knows of an earlier run's forecasts once it has looked for their keys.
         list(store.find({forecast_key for forecast_key, _ in self._keys}))
-        for split, candidate in self._cells:
+        for split, candidate in sorted(self._cells):
             if found := self._stored_forecast(split, candidate):
                 self._accept(split, np.array([candidate]), None, found[0][None], [found[1]])
         if self.pending.any():

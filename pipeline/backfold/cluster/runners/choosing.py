@@ -34,9 +34,13 @@ def make_runner(study: StudySpec, context: Context) -> Runner:
 
 def _on_workers(study: StudySpec, context: Context) -> Runner:
     # A run that needs no worker is spared the import of `distributed`.
-    from backfold.cluster.runners import local, remote
+    if study.cluster.is_local:
+        from backfold.cluster.runners.local import LocalRunner
 
-    return (local.LocalRunner if study.cluster.is_local else remote.RemoteRunner)(study, context)
+        return LocalRunner(study, context)
+    from backfold.cluster.runners.remote import RemoteRunner
+
+    return RemoteRunner(study, context)
 
 
 def _is_clearly_long(context: Context) -> bool:
