@@ -8,6 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
 
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q -x scaffold/examples pipeline flows
 	$(BIN)/pytest -n 3
 
 lint: $(VENV)/.installed-dev

@@ -65,7 +65,7 @@ def commands(table: pd.DataFrame, folder: Path) -> Times:
     (folder / "study.yaml").write_text(json.dumps(STUDY))
     yield "`backfold plan`", command("plan study.yaml")
     yield "`backfold plan --estimate`", command("plan study.yaml --estimate 2")
-    # The first start of Prefect's server makes its database.
+    # The first start of Prefect's server also makes its database, which the first column then includes.
     names = {"flow": "`backfold run --prefect`", "python": "`Study.run`", "cli": "`backfold run`"}
     for interface, name in names.items():
         yield name, _from_empty_store(interface, folder)

@@ -1,11 +1,14 @@
 """Times whole processes, and prints Markdown tables."""
 
+import compileall
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -19,8 +22,16 @@ INTERFACES = {
 }
 
 
+@cache
+def _compile() -> None:
+    """As pip does for every installed package. A checkout has no bytecode if Python may not write any."""
+    for name in ("pipeline", "flows", "benchmarks"):
+        compileall.compile_dir(Path(__file__).parents[1] / name, rx=re.compile("scaffold.examples"), quiet=1)
+
+
 def time_python(arguments: Iterable[str], folder: Path) -> float:
     """The wall time of a new interpreter."""
+    _compile()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment["PREFECT_HOME"] = _PREFECT_HOME.name
     command, began = [sys.executable, *arguments], time.perf_counter()
