@@ -14,7 +14,7 @@ from backfold.data.preparing.dropped_rows import check_dropped_rows
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, time_names
 from backfold.data.prices import Prices
 from backfold.data.table import Features, Table
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, as_slice
 from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError
@@ -86,7 +86,7 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     kept = (
         labelled | _unlabelled(data, rows, roles, names, labels, labelled, eligible) if prices else labelled
     )
-    index, has_label = np.flatnonzero(kept), labelled[kept]
+    index, has_label = as_slice(np.flatnonzero(kept)), labelled[kept]
     weight = _weights(rows.column(roles["weight"])[labelled]) if "weight" in roles else None
     further = _trading_columns(study, rows, roles)
     return Table(
@@ -101,9 +101,9 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         by_uniqueness=data.weight == "uniqueness",
         half_life=data.half_life,
         prices=prices,
-        trading_columns=None if further is None else further.take(index).reset_index(drop=True),
-        exits=None if labels.exits is None else labels.exits.take(index).reset_index(drop=True),
-        label_column=None if labels.column is None else labels.column[index],
+        trading_columns=None if further is None else further.iloc[index].reset_index(drop=True).copy(),
+        exits=None if labels.exits is None else labels.exits.iloc[index].reset_index(drop=True),
+        label_column=None if labels.column is None else labels.column[index].copy(),
         breaks=labels.breaks,
         immature=int((unfinished & eligible).sum()),
     )

@@ -128,7 +128,10 @@ class Timeline:
             codes, found = pd.factorize(np.asarray(entity), sort=True, use_na_sentinel=False)
             codes, names = codes.astype(np.int32), tuple(found.tolist())
         ticks = clock.ticks(times)
-        return cls(ticks, ticks, distinct(np.sort(ticks, kind="stable")), clock, codes, names)
+        ordered = np.sort(ticks, kind="stable")
+        # Times that are in order and all differ then share their memory with the steps.
+        ticks = ordered if np.array_equal(ticks, ordered) else ticks
+        return cls(ticks, ticks, distinct(ordered), clock, codes, names)
 
     def with_horizon(self, horizon: Span, labelled: np.ndarray | None = None) -> "Timeline":
         """With each row's label end. The timeline must still hold every row, unlabelled ones included.
@@ -195,12 +198,14 @@ class Timeline:
     @cached_property
     def step(self) -> np.ndarray:
         """Each row's position in `steps`."""
+        if np.array_equal(self.steps[: len(self)], self.time):
+            return np.arange(len(self))
         return np.searchsorted(self.steps, self.time)
 
     @cached_property
     def latest_end(self) -> np.ndarray:
         """The latest label end up to each row."""
-        return np.maximum.accumulate(self.end)
+        return self.end if (self.end[1:] >= self.end[:-1]).all() else np.maximum.accumulate(self.end)
 
     @cached_property
     def monthly(self) -> MonthlyDates | None:
@@ -262,6 +267,12 @@ def distinct(ordered: np.ndarray) -> np.ndarray:
 def run_starts(ordered: np.ndarray) -> np.ndarray:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
+
+
+def as_slice(ascending: np.ndarray) -> np.ndarray | slice:
+    """Where the positions lie together, a slice saves copies."""
+    together = len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending)
+    return slice(ascending[0], ascending[-1] + 1) if together else ascending
 
 
 def stable_order(codes: np.ndarray) -> np.ndarray:

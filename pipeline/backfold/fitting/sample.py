@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 
 from backfold.data.table import Table
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, as_slice
 from backfold.fitting.row_times import row_times
 from backfold.study.scheme import Scheme
 
@@ -29,9 +29,8 @@ class Sample:
     @classmethod
     def of(cls, table: Table, index: np.ndarray, scheme: Scheme, named: bool) -> "Sample":
         features = table.features.frame(index) if named else table.features.matrix(index)
-        return cls(
-            features, table.labels(index), table.training_weights(index), table.timeline.take(index), scheme
-        )
+        timeline = table.timeline.take(as_slice(index))
+        return cls(features, table.labels(index), table.training_weights(index), timeline, scheme)
 
     def __len__(self) -> int:
         return len(self.timeline)

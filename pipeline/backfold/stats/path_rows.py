@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from backfold.data.timeline import as_slice
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
@@ -29,7 +30,7 @@ class PathRows:
             place[index] = np.arange(len(index))
             order = place[place >= 0 if only is None else only & (place >= 0)]
         elif only is not None:
-            order = _as_slice(np.flatnonzero(only[index]))
+            order = as_slice(np.flatnonzero(only[index]))
         self._order = order
         self.sizes = [folds.blocks[block].size for block in blocks]
         """Of the whole blocks."""
@@ -52,10 +53,17 @@ class PathRows:
     def outcomes(self, scorer: Scorer) -> Outcomes:
         if self._outcomes is None:
             own = scorer.outcomes(self.index)
-            if isinstance(rows := _as_slice(self.index), slice):
+            if isinstance(rows := as_slice(self.index), slice):
                 own = replace(own, target=scorer.table.target[rows], step=scorer.table.timeline.step[rows])
             self._outcomes = own
         return self._outcomes
+
+
+def forget_long_rows(scorer: Scorer) -> None:
+    """Makes room for a large fit."""
+    if len(scorer.table) * _FEWEST_HELD > HELD_ROWS:
+        with _lock:
+            _held.pop(scorer, None)
 
 
 def path_rows(
@@ -65,14 +73,9 @@ def path_rows(
     with _lock:
         held = _held.setdefault(scorer, {})
         if (rows := held.pop(key, None)) is None:
-            while len(held) >= _FEWEST_HELD and (len(held) + 1) * len(folds.timeline) > HELD_ROWS:
+            fewest = _FEWEST_HELD if scorer.trader else 1
+            while len(held) >= fewest and (len(held) + 1) * len(folds.timeline) > HELD_ROWS:
                 del held[next(iter(held))]
             rows = PathRows(folds, blocks, only)
         held[key] = rows
         return rows
-
-
-def _as_slice(ascending: np.ndarray) -> np.ndarray | slice:
-    """Where the positions lie together, a slice saves copies."""
-    together = len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending)
-    return slice(ascending[0], ascending[-1] + 1) if together else ascending

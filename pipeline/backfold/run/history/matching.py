@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.table import Table
+from backfold.data.timeline import distinct
 from backfold.run.history.runs import Runs
 from backfold.store.digest import digest
 from backfold.store.row_hashes import RowHashes, RowHashStore
@@ -23,8 +24,10 @@ def label_identifiers(table: Table) -> list[str]:
     times with the lowest hashes, so most of them outlast a revision or a moving window too.
     """
     time = table.timeline.time
-    steps = np.unique(time[:-_SAMPLE_ROWS])
-    starts = np.searchsorted(time, steps[np.argsort(pd.util.hash_array(steps))[:_SAMPLES]])
+    steps = distinct(time[:-_SAMPLE_ROWS])
+    hashes = pd.util.hash_array(steps)
+    lowest = np.argpartition(hashes, _SAMPLES)[:_SAMPLES] if len(steps) > _SAMPLES else np.arange(len(steps))
+    starts = np.searchsorted(time, steps[lowest[np.argsort(hashes[lowest])]])
     samples = [slice(start, start + _SAMPLE_ROWS) for start in starts]
     # Unrelated tables may agree on a stretch in which nearly all labels are the same.
     varied = [rows for rows in samples if max(Counter(table.labels(rows).tolist()).values()) <= _MOST_ALIKE]

@@ -112,7 +112,9 @@ class PastLabels:
         group = narrowed(entity * (phases.max() + np.int64(1)) + phases.take(step))
         # Rows move only within their entity, which keeps the reads close together.
         moved = stable_order(group)
-        return _ended(*(values.take(moved) for values in (order, group, step, known)))
+        order, group, step, known = (values.take(moved) for values in (order, group, step, known))
+        del moved
+        return _ended(order, group, step, known)
 
 
 def narrowed(positions: np.ndarray) -> np.ndarray:
