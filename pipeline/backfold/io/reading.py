@@ -170,8 +170,11 @@ def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
         table = feather.read_table(file)
         chosen = to_read(columns, table.column_names)
         return table.select(chosen) if chosen else table
+    # What other threads allocate is not given back.
     source = parquet.ParquetFile(file, pre_buffer=False)
-    return source.read(to_read(columns, source.schema_arrow.names), use_pandas_metadata=True)
+    return source.read(
+        to_read(columns, source.schema_arrow.names), use_threads=False, use_pandas_metadata=True
+    )
 
 
 def _sheet(file: Any, options: ReadOptions) -> bytes:

@@ -62,27 +62,28 @@ def keyed_table(paths: NaivePaths) -> LazyTable | pd.DataFrame:
 
 
 def _keyed_pieces(paths: NaivePaths) -> Iterator[pd.DataFrame]:
-    table, index, outcomes = paths.scorer.table, paths.index, paths.outcomes(0)
+    table, index, entity = paths.scorer.table, paths.index, paths.scorer.table.timeline.entity
+    # Uniqueness is taken among the rows that are scored together, and these may be fewer.
+    weight = table.scoring_weights(index) if table.by_uniqueness and "row" in paths.keys else None
     for some, rows, forecast in _spans(paths):
         columns: dict[str, Any] = {"split": _splits(paths, some, rows)} if "split" in paths.keys else {}
         if "row" in paths.keys:
             columns["row"] = np.tile(table.row[index[rows]], len(some))
         else:
             columns["entity"] = pd.Index(table.timeline.entities).take(
-                np.tile(outcomes.entity[rows], len(some))
+                np.tile(np.asarray(entity)[index[rows]], len(some))
             )
         columns |= paths.forecast_columns(forecast)
-        # Uniqueness is taken among the rows that are scored together, and these may be fewer.
-        if table.by_uniqueness and "row" in columns:
-            columns["weight"] = np.tile(np.asarray(outcomes.weight)[rows], len(some))
+        if weight is not None:
+            columns["weight"] = np.tile(weight[rows], len(some))
         yield pd.DataFrame(columns, copy=False)
 
 
 def _path_pieces(paths: Paths, whole: Paths) -> Iterator[pd.DataFrame]:
     """The periods are numbered as those of `whole`."""
     folds, table, blocks = paths.folds, paths.scorer.table, np.array(paths.blocks, np.int32)
-    starts, index = whole.index[whole.periods], paths.index
-    columns, weight = _RowColumns(table, index), paths.outcomes(0).weight
+    starts, index, places = whole.index[whole.periods], paths.index, paths.places
+    columns, weight = _RowColumns(table, index), table.scoring_weights(index)
     picked = np.array(
         [
             [paths.picks[split, block] for split, block in zip(own, paths.blocks, strict=True)]
@@ -91,7 +92,7 @@ def _path_pieces(paths: Paths, whole: Paths) -> Iterator[pd.DataFrame]:
         np.int32,
     )
     for some, rows, forecast in _spans(paths):
-        own, place, split = np.tile(index[rows], len(some)), paths.places[rows], _splits(paths, some, rows)
+        own, place, split = np.tile(index[rows], len(some)), places[rows], _splits(paths, some, rows)
         made = columns.of(
             own,
             None if weight is None else np.tile(weight[rows], len(some)),

@@ -1,11 +1,15 @@
 """Writes a table as Parquet."""
 
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+
+_AHEAD = 2
 
 
 def write_parquet(pieces: Iterable[pd.DataFrame], file: Path) -> None:
@@ -19,6 +23,12 @@ def write_parquet(pieces: Iterable[pd.DataFrame], file: Path) -> None:
     head = pa.Table.from_pandas(first, preserve_index=False, nthreads=1)
     rest = (pa.Table.from_pandas(piece, head.schema, preserve_index=False, nthreads=1) for piece in pieces)
     options = {"column_encoding": deltas, "use_dictionary": repeating, "memory_pool": pa.system_memory_pool()}
-    with parquet.ParquetWriter(file, head.schema, **options) as writer:
+    with parquet.ParquetWriter(file, head.schema, **options) as writer, ThreadPoolExecutor(1) as pool:
+        # Arrow encodes without the interpreter's lock, so the next piece is made meanwhile.
+        written: deque[Future[None]] = deque()
         for table in chain([head], rest):
-            writer.write_table(table)
+            written.append(pool.submit(writer.write_table, table))
+            if len(written) > _AHEAD:
+                written.popleft().result()
+        for one in written:
+            one.result()

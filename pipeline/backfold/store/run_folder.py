@@ -21,7 +21,6 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from backfold.errors import BackfoldError, InputError
-from backfold.io.memory import release_freed_memory
 from backfold.store.lazy_tables import LazyTable, as_they_are
 from backfold.store.parquet import write_parquet
 from backfold.store.summary import Summary
@@ -150,11 +149,15 @@ def _write_all(contents: list[Content], staging: Path) -> None:
     """Each under its number. One that comes twice is encoded once."""
     first: dict[int, int] = {}
     copies = [(first.setdefault(id(content), number), number) for number, content in enumerate(contents)]
-    # A new thread cannot use the memory that this one has freed.
-    release_freed_memory()
+    lazy = [number for number in first.values() if isinstance(contents[number], LazyTable)]
     # Arrow encodes without the interpreter's lock, so tables are written side by side.
     with ThreadPoolExecutor(_WRITERS) as pool:
-        list(pool.map(lambda number: _write(contents[number], staging / str(number)), first.values()))
+        held = [number for number in first.values() if number not in lazy]
+        others = pool.map(lambda number: _write(contents[number], staging / str(number)), held)
+        # One at a time, since each gathers whole paths.
+        for number in lazy:
+            _write(contents[number], staging / str(number))
+        list(others)
     for original, number in copies:
         if original != number:
             shutil.copyfile(staging / str(original), staging / str(number))
