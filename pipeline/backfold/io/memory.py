@@ -1,7 +1,7 @@
 """Keeps down the memory that reading a table leaves behind."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import ctypes
+import sys
 
 import pandas as pd
 import pyarrow as pa
@@ -15,19 +15,9 @@ def to_pandas(table: pa.Table, date_as_object: bool = True) -> pd.DataFrame:
     return table.to_pandas(date_as_object=date_as_object, split_blocks=table.num_columns <= _MOST_BLOCKS)
 
 
-@contextmanager
-def reading_memory() -> Iterator[None]:
-    """Arrow takes the system's allocator meanwhile, since its own never gives all back. Then it gives back."""
-    usual = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    try:
-        yield
-    finally:
-        pa.set_memory_pool(usual)
-        release_freed_memory()
-
-
 def release_freed_memory() -> None:
     """Arrow's allocator and the system's each keep what they have freed, and neither can use the other's."""
     pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
+    # Only glibc has it, and only glibc needs it.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))

@@ -18,7 +18,7 @@ from backfold.errors import InputError, suggest
 from backfold.io.columns import as_frame, find_column, to_read
 from backfold.io.delimited import read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
-from backfold.io.memory import reading_memory
+from backfold.io.memory import release_freed_memory
 from backfold.io.times import with_date
 from backfold.io.values import check_values, tidy
 from backfold.study.reading import ReadOptions
@@ -43,7 +43,6 @@ _NUMBER_OPTIONS = {"decimal", "thousands", "strip", "missing"}
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
-@reading_memory()
 def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The rows in file order, the files in order of name. `columns` is a hint to read only those."""
     shown = hide_in_text(location)
@@ -67,6 +66,8 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         cause = hide_in_text(str(error) or type(error).__name__, location, options.storage_options)
         raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
     frame = _joined(frames, root, options)
+    frames.clear()
+    release_freed_memory()
     if frame.empty:
         raise InputError(f"{hide_in_text(location)} has no rows.")
     if options.date_parts:
@@ -170,11 +171,8 @@ def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
         table = feather.read_table(file)
         chosen = to_read(columns, table.column_names)
         return table.select(chosen) if chosen else table
-    # What other threads allocate is not given back.
     source = parquet.ParquetFile(file, pre_buffer=False)
-    return source.read(
-        to_read(columns, source.schema_arrow.names), use_threads=False, use_pandas_metadata=True
-    )
+    return source.read(to_read(columns, source.schema_arrow.names), use_pandas_metadata=True)
 
 
 def _sheet(file: Any, options: ReadOptions) -> bytes:
