@@ -32,19 +32,17 @@ def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
 def _target_ranks(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     """With each step's sum of their squares."""
     target = outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target]
-    ranks = rank(target[None], outcomes.step_starts).centred[0]
-    return ranks, np.add.reduceat(ranks**2, outcomes.step_starts)
+    ranks = rank(target[None], outcomes.step_starts)
+    return ranks.centred[0], ranks.power_sums(2)
 
 
 def _rank_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-    steps, ranks = outcomes.step_starts, outcomes.ranks(forecasts).centred
+    steps, ranks = outcomes.step_starts, outcomes.ranks(forecasts)
     outcome, spread = outcomes.keep("target ranks", lambda: _target_ranks(outcomes))
-    products = np.square(ranks)
-    size = np.sqrt(np.add.reduceat(products, steps, axis=1) * spread)
-    np.multiply(ranks, outcome, out=products)
+    size = np.broadcast_to(np.sqrt(ranks.power_sums(2) * spread), (len(forecasts), len(steps)))
     # A step counts by its rows' mean weight, so that a wider cross-section does not count for more.
     weight = (size > 0) * outcomes.sums(None, steps) / np.diff(steps, append=len(outcomes))
-    correlation = np.add.reduceat(products, steps, axis=1) / np.where(size > 0, size, 1)
+    correlation = np.add.reduceat(ranks.centred * outcome, steps, axis=1) / np.where(size > 0, size, 1)
     periods = np.searchsorted(steps, starts)
     return [np.add.reduceat(terms, periods, axis=1) for terms in (correlation * weight, weight)]
 

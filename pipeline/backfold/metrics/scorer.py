@@ -112,8 +112,8 @@ class Scorer:
         if self.trader is None or self.table.classes is not None:
             return 1.0
         if train not in self._scales:
-            target = self.table.target.take(train.index(self.table.timeline))
-            self._scales[train] = float(np.sqrt(np.mean(np.square(target, out=target)))) or 1.0
+            target = self.table.target[train.selector(self.table.timeline)]
+            self._scales[train] = float(np.sqrt(np.mean(target**2))) or 1.0
         return self._scales[train]
 
     @cached_property
@@ -127,7 +127,8 @@ class Scorer:
         outcomes, choices = self.outcomes(index, train), []
         for rows in test_set.choices:
             chosen = _positions(index, wanted) if len(wanted := rows.index(timeline)) else None
-            choices.append(None if chosen is None else (outcomes.take(chosen), chosen))
+            own = outcomes if chosen is None or len(wanted) == len(index) else outcomes.take(chosen)
+            choices.append(None if chosen is None else (own, chosen))
         starts = None if test_set.periods is None else np.searchsorted(index, test_set.periods)
         at_once = max(1, _SIGNALS_AT_ONCE // max(1, len(index)) if self.uses_signal else len(forecasts))
         parts = (forecasts[first : first + at_once] for first in range(0, max(1, len(forecasts)), at_once))
@@ -156,11 +157,12 @@ class Scorer:
                     score, influence = first.influence(outcomes, forecasts, starts)
                     local = score[:, None] + influence / outcomes.shares(starts)
         others = [metric.score(outcomes, forecasts) for metric in self.metrics[1:]]
-        on_choices = [
-            first.score(one[0], forecasts[..., one[1]]) if one else np.full(len(forecasts), np.nan)
-            for one in choices
-        ]
-        return np.column_stack([score, *others, *on_choices, local])
+        on_choices = np.full((len(forecasts), len(choices)), np.nan)
+        for number, choice in enumerate(choices):
+            if choice:
+                own, chosen = choice
+                on_choices[:, number] = score if own is outcomes else first.score(own, forecasts[..., chosen])
+        return np.column_stack([score, *others, on_choices, local])
 
     def score_end(self) -> np.ndarray | None:
         """For each row, when its part in the first metric is known; None if that is at its label's end."""

@@ -1,23 +1,19 @@
 """What trading the paths would have earned."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backfold.data.spilling import SpilledArrays
-from backfold.data.timeline import Timeline
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.threads import in_threads
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
-from backfold.store import lazy_tables
+from backfold.stats.step_tables import StepTable
 from backfold.store.lazy_tables import LazyTable
-from backfold.trading.book import Book, Holdings
 from backfold.trading.performance import (
     median_path,
     monthly_returns,
@@ -31,65 +27,35 @@ def _each_path(paths: Paths, function: Callable[[int], Any]) -> list[Any]:
     return in_threads(function, range(len(paths)), min(len(paths), paths.scorer.threads(paths.size)))
 
 
-def returns_table(paths: Paths) -> pd.DataFrame:
+def returns_table(paths: Paths) -> LazyTable:
     """A row for each path and time step."""
+    table = StepTable(paths.folds.timeline, "path")
 
-    def trade(path: int) -> pd.DataFrame:
-        return _book_table(paths, paths.outcomes(path).trade(paths.forecast(path)), path=path)
+    def trade(path: int) -> None:
+        table.add((path,), paths.outcomes(path).trade(paths.forecast(path)).by_step())
 
-    return pd.concat(_each_path(paths, trade), ignore_index=True)
+    _each_path(paths, trade)
+    return table.lazy()
 
 
 def trading_tables(paths: Paths) -> dict[str, Any]:
     """`returns` by path and step, `trading` by path, `entities` by entity, and `holdings` by all three."""
     trader, timeline = paths.scorer.trader, paths.scorer.table.timeline
     assert trader is not None
-    holdings, per_year = _HoldingsTable(timeline, len(paths)), trader.rules.periods_per_year
+    returns, holdings = StepTable(timeline, "path"), StepTable(timeline, "path")
 
-    def trade(path: int) -> tuple[pd.DataFrame, np.ndarray]:
+    def trade(path: int) -> tuple[dict[str, float], np.ndarray]:
         book = paths.outcomes(path).trade(paths.forecast(path))
-        holdings.add(path, book.holdings())
-        return _book_table(paths, book, path=path), book.profit_by_entity(len(holdings.entities)) / len(paths)
+        returns.add((path,), columns := book.by_step())
+        holdings.add((path,), book.holdings())
+        figures = performance(pd.DataFrame(columns, copy=False), trader.rules.periods_per_year or 1)
+        return {"path": path, **figures}, book.profit_by_entity(len(timeline.entities)) / len(paths)
 
-    returns, profits = zip(*_each_path(paths, trade), strict=True)
-    figures = [{"path": path, **performance(rows, per_year or 1)} for path, rows in enumerate(returns)]
-    tables = {
-        "returns": pd.concat(returns, ignore_index=True),
-        "trading": pd.DataFrame(figures),
-        "holdings": LazyTable(sum(holdings.sizes), holdings.pieces),
-    }
+    figures, profits = zip(*_each_path(paths, trade), strict=True)
+    tables = {"returns": returns.whole(), "trading": pd.DataFrame(figures), "holdings": holdings.lazy()}
     if timeline.entities:
-        tables["entities"] = pd.DataFrame({"entity": holdings.entities, "profit": sum(profits)})
+        tables["entities"] = pd.DataFrame({"entity": pd.Index(timeline.entities), "profit": sum(profits)})
     return tables
-
-
-class _HoldingsTable:
-    """Each path's holdings, which wait on disk if they are many."""
-
-    def __init__(self, timeline: Timeline, paths: int) -> None:
-        self.entities = pd.Index(timeline.entities or pd.array([None], "str"))
-        self.sizes = [0] * paths
-        self._times = timeline.clock.times(timeline.steps)
-        self._columns: SpilledArrays[tuple[int, str]] = SpilledArrays()
-
-    def add(self, path: int, holdings: Holdings) -> None:
-        for name, column in holdings._asdict().items():
-            self._columns[path, name] = column
-        self.sizes[path] = len(holdings.weight)
-
-    def pieces(self) -> Iterator[pd.DataFrame]:
-        most = lazy_tables.PIECE_ROWS
-        for path, size in enumerate(self.sizes):
-            whole = [self._columns[path, name] for name in Holdings._fields]
-            for start in range(0, max(1, size), most):
-                step, entity, weight = (column[start : start + most] for column in whole)
-                columns = {
-                    "time": self._times.take(step),
-                    "path": np.full(len(step), path),
-                    "entity": self.entities.take(entity),
-                    "weight": weight.copy(),
-                }
-                yield pd.DataFrame(columns, copy=False)
 
 
 def headline_tables(
@@ -127,33 +93,30 @@ def tear_sheet(tables: dict[str, pd.DataFrame], per_year: float) -> dict[str, An
     }
 
 
-def split_returns_table(paths: Paths) -> pd.DataFrame:
+def split_returns_table(paths: Paths) -> LazyTable:
     """Each split's test rows, traded from flat."""
+    timeline = paths.folds.timeline
+    table = StepTable(timeline, "split")
 
-    def trade(own: tuple[int, np.ndarray, Outcomes, np.ndarray]) -> pd.DataFrame:
+    def trade(own: tuple[int, np.ndarray, Outcomes, np.ndarray]) -> None:
         split, _, outcomes, forecast = own
-        return _book_table(paths, outcomes.trade(forecast), split=split)
+        table.add((split,), outcomes.trade(forecast).by_step())
 
-    threads = paths.scorer.threads(paths.folds.test_rows(0).count(paths.folds.timeline))
-    return pd.concat(in_threads(trade, paths.whole_splits(), threads), ignore_index=True)
+    in_threads(trade, paths.whole_splits(), paths.scorer.threads(paths.folds.test_rows(0).count(timeline)))
+    return table.lazy()
 
 
-def window_returns_table(paths: Paths, windows: list[slice]) -> pd.DataFrame:
+def window_returns_table(paths: Paths, windows: list[slice]) -> LazyTable:
     """Each window of each path, traded from flat."""
+    table = StepTable(paths.folds.timeline, "path", "window")
 
-    def trade(path: int) -> list[pd.DataFrame]:
+    def trade(path: int) -> None:
         outcomes, forecast = paths.outcomes(path), paths.forecast(path)
-        return [
-            _book_table(paths, outcomes.take(rows).trade(forecast[:, rows]), path=path, window=window)
-            for window, rows in enumerate(windows)
-        ]
+        for window, rows in enumerate(windows):
+            table.add((path, window), outcomes.take(rows).trade(forecast[:, rows]).by_step())
 
-    return pd.concat(chain.from_iterable(_each_path(paths, trade)), ignore_index=True)
-
-
-def _book_table(paths: Paths, book: Book, **keys: int) -> pd.DataFrame:
-    timeline = paths.scorer.table.timeline
-    return pd.DataFrame({"time": timeline.clock.times(timeline.steps[book.step]), **keys, **book.by_step()})
+    _each_path(paths, trade)
+    return table.lazy()
 
 
 def sharpe_tests(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from backfold.trading.cached import cached
 from backfold.trading.schedule import Schedule
@@ -49,7 +48,7 @@ class Account:
     def gross(self) -> np.ndarray:
         """(steps, candidates)"""
         gains, steps = self._all_gains, len(self.schedule.step)
-        gross = gains if len(gains) == steps else _compounded(gains, self.schedule.pairs, steps)
+        gross = gains if len(gains) == steps else _compounded(gains, self.schedule)
         if gross.min() > -1:
             return gross
         ruined = np.logical_or.accumulate(~(gross > -1), axis=0)
@@ -171,24 +170,26 @@ class Account:
         return earned
 
 
-def _compounded(gains: np.ndarray, pairs: np.ndarray, steps: int) -> np.ndarray:
+def _compounded(gains: np.ndarray, schedule: Schedule) -> np.ndarray:
     """Gross returns, where some holdings were sized on the account's value several steps before.
 
     Each value is then a linear function of earlier ones: a triangular system, one block for each candidate.
     """
     from scipy.sparse.linalg import spsolve_triangular
 
-    (later, earlier), count, by_step = pairs, gains.shape[1], summing(pairs[0], steps)
+    (later, earlier), steps, count = schedule.pairs, len(schedule.step), gains.shape[1]
+    by_step, (order, rows, edges) = summing(later, steps), schedule.compounding
     # Values are solved for relative to a rough guess, since a long run of gains could overflow.
     guess = np.cumsum(np.log1p(np.clip(by_step @ gains, -0.5, 1)), axis=0)
     terms = gains.copy()
     terms[1:steps] += 1
-    terms *= -np.exp(guess[earlier] - guess[later])
-    terms[0], blocks = 0, steps * np.arange(count)
-    places = ((later[:, None] + blocks).ravel(), (earlier[:, None] + blocks).ravel())
-    system = sparse.csc_array((terms.ravel(), places), (steps * count,) * 2) + sparse.eye_array(steps * count)
+    terms *= -np.exp(guess.take(earlier, axis=0) - guess.take(later, axis=0))
+    terms = np.concatenate([terms[1:], np.ones((steps, count))]).take(order, axis=0).T.ravel()
+    blocks = np.arange(count, dtype=rows.dtype)[:, None]
+    edges = np.append(edges[:-1] + len(rows) * blocks, rows.dtype.type(len(terms)))
+    system = summing((rows + steps * blocks).ravel(), steps * count, terms, edges)
     start = np.tile(np.arange(steps) == 0, count).astype(float)
-    value = spsolve_triangular(system.tocsc(), start, unit_diagonal=True).reshape(count, steps).T
+    value = spsolve_triangular(system, start, overwrite_A=True, unit_diagonal=True).reshape(count, steps).T
     before = np.maximum(later - 1, 0)
     with np.errstate(all="ignore"):
         return by_step @ (gains * value[earlier] / value[before] * np.exp(guess[earlier] - guess[before]))

@@ -1,7 +1,6 @@
 """The record of what trading one candidate's signals did."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +13,6 @@ from backfold.trading.market import Market
 from backfold.trading.sums import narrow
 
 _MOST_CLOSED_A_BAR = 5
-
-
-class Holdings(NamedTuple):
-    step: np.ndarray
-    entity: np.ndarray
-    weight: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +43,12 @@ class Book:
     def market(self) -> np.ndarray:
         return self.universe.returns[self.step]
 
-    @cached
-    def _columns(self) -> dict[str, np.ndarray]:
+    def by_step(self) -> dict[str, np.ndarray]:
+        """The columns of a table of returns. `long` and `short` are the two sides' parts of `gross`."""
         account, schedule = self.account, self.account.schedule
         weights, long = account.weights, account.targets >= 0
         return {
+            "step": self.step,
             "gross": self.gross,
             "cost": self.cost,
             "net": self.net,
@@ -67,12 +61,8 @@ class Book:
             "short": account.gross_of(~long)[:, 0],
         }
 
-    def by_step(self) -> dict[str, np.ndarray]:
-        """The columns of a table of returns. `long` and `short` are the two sides' parts of `gross`."""
-        return self._columns
-
-    def holdings(self) -> Holdings:
-        """The weights that are not 0 after each step's trades, by step and entity.
+    def holdings(self) -> dict[str, np.ndarray]:
+        """`step`, `entity` (its code) and `weight`, where that is not 0, after each step's trades.
 
         Steps at which an entity's market is closed are left out if they are far more than the others.
         """
@@ -84,7 +74,8 @@ class Book:
             weights = np.insert(weights, bars + 1, self.account.carried(bars, later)[:, 0])
         order = stable_order(step)
         order = order.compress((weights != 0).take(order))
-        return Holdings(narrow(self.step).take(step.take(order)), entity.take(order), weights.take(order))
+        step = narrow(self.step).take(step.take(order))
+        return {"step": step, "entity": entity.take(order), "weight": weights.take(order)}
 
     def _closed(self) -> tuple[np.ndarray, np.ndarray]:
         schedule = self.account.schedule

@@ -22,9 +22,7 @@ def ranked(rule: Quantiles | str, ranks: Ranks) -> np.ndarray:
     """A gross exposure of 1 in each step, unless ties leave less."""
     centred, sizes = ranks.centred, ranks.sizes
     if not isinstance(rule, Quantiles):
-        weights = np.abs(centred)
-        gross = np.maximum(np.add.reduceat(weights, ranks.starts, axis=1), 1e-300)
-        return np.divide(centred, np.repeat(gross, sizes, axis=1), out=weights)
+        return centred / np.repeat(np.maximum(ranks.power_sums(1), 1e-300), sizes, axis=1)
     sides = [(1, rule.top), (-1, rule.bottom)]
     sides, parts = [side for side in sides if side[1]], []
     for direction, size in sides:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from backfold.data.timeline import distinct, stable_order
+from backfold.data.timeline import distinct, run_starts, stable_order
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
 from backfold.trading.market import Market
@@ -20,6 +20,8 @@ class Cohorts(NamedTuple):
 
     starts: np.ndarray
     section: np.ndarray
+    share: np.ndarray
+    """Of the entities in its cross-section."""
     open: Intervals
     """Over the steps."""
 
@@ -134,24 +136,34 @@ class Schedule:
         return values if self.always_trades else np.repeat(values, np.diff(self.earnings.indptr), axis=0)
 
     def averaging(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """(steps, candidates): 1 over the number of whole cross-sections that are open.
+        """(steps, candidates or 1): 1 over the number of whole cross-sections that are open.
 
         A position counts by its share of the `weights` (candidates, members) of its own, or else as 1 / N.
         """
-        cohorts, sections = self.cohorts, self.sections
-        shares = (np.diff(cohorts.starts, append=sections.members.sum()) / sections.size[cohorts.section])[
-            :, None
-        ]
-        if weights is not None:
-            sizes = np.add.reduceat(np.abs(weights), cohorts.starts, axis=1).T
-            gross = (summing(cohorts.section, len(sections.step)) @ sizes)[cohorts.section]
-            shares = np.where(gross > ROUNDING, sizes / np.maximum(gross, ROUNDING), shares)
-        # Below 1, the last position to close would be given the whole account.
-        return 1 / np.maximum(cohorts.open.sums(shares, self.longest), 1)
+        cohorts = self.cohorts
+        if weights is None or len(cohorts.starts) == len(self.sections.step):
+            return self._equal_averaging
+        sizes = np.add.reduceat(np.abs(weights), cohorts.starts, axis=1)
+        gross = np.add.reduceat(sizes, run_starts(cohorts.section), axis=1).take(cohorts.section, axis=1)
+        return self._averaging(
+            np.where(gross > ROUNDING, sizes / np.maximum(gross, ROUNDING), cohorts.share).T
+        )
 
     @cached_property
-    def equal_averaging(self) -> np.ndarray:
-        return self.averaging()
+    def _equal_averaging(self) -> np.ndarray:
+        return self._averaging(self.cohorts.share[:, None])
+
+    def _averaging(self, shares: np.ndarray) -> np.ndarray:
+        # Below 1, the last position to close would be given the whole account.
+        return 1 / np.maximum(self.cohorts.open.sums(shares, self.longest), 1)
+
+    @cached_property
+    def compounding(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The order, rows and edges that make a CSC matrix of the pairs but the first, and a diagonal."""
+        steps = np.arange(len(self.step))
+        later, earlier = np.concatenate([self.pairs[:, 1:], [steps, steps]], axis=1)
+        order = np.argsort(earlier * len(steps) + later, kind="stable")
+        return narrow(order), narrow(later[order]), narrow(np.r_[0, np.cumsum(np.bincount(earlier))])
 
     @cached_property
     def trade_step(self) -> np.ndarray:
@@ -240,7 +252,10 @@ def _cohorts(sections: CrossSections, life: Lifetimes, recorded: _Places) -> tup
     section = np.repeat(np.arange(len(sections.starts)), np.add.reduceat(new, sections.starts))
     # A write-off is no trade. In a large universe it would undo the drift at nearly every step.
     orders = np.r_[opening[opens], closing[opens & life.sells[starts]]]
-    return Cohorts(narrow(starts), narrow(section), Intervals.of(opening, closing, recorded.count)), orders
+    share = np.diff(starts, append=len(new)) / sections.size[section]
+    return Cohorts(
+        narrow(starts), narrow(section), share, Intervals.of(opening, closing, recorded.count)
+    ), orders
 
 
 def _growth(price: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -111,7 +111,7 @@ class Trader:
         for first in range(0, len(everyone), at_once):
             weights = everyone[first : first + at_once]
             positions = np.ascontiguousarray(weights.T)
-            factor = schedule.averaging(weights) if self.rules.ranks else schedule.equal_averaging
+            factor = schedule.averaging(weights if self.rules.ranks else None)
             account = Account(schedule, positions, factor)
             if self.rules.target_volatility:
                 scaled = account.factor * leverage(account, self._market_volatility, self.rules)
@@ -126,12 +126,13 @@ class Trader:
         if callable(rule):
             frames = (self.position_frame(sections, signals, number) for number in range(len(signal)))
             return np.stack([users_positions(rule, frame) for frame in frames])
+        signal = signal[:, source] if isinstance(source, slice) else signal.take(source, axis=1)
         if not self.rules.ranks:
             assert isinstance(rule, str)
-            weights = sized(rule, signal[:, source], signals.scale[source])
+            weights = sized(rule, signal, signals.scale[source])
             return np.divide(weights, sections.spread(sections.size.astype(float)), out=weights)
         shared = signals.ranks if isinstance(source, slice) and not self.rules.side else None
-        return ranked(rule, shared() if shared else rank(signal[:, source], sections.starts))
+        return ranked(rule, shared() if shared else rank(signal, sections.starts))
 
     def _sided(self, signals: Signals) -> np.ndarray:
         if not self.rules.side:

@@ -1,0 +1,61 @@
+"""Tables by time step, from parts that are made in any order and wait on disk if they are large."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.spilling import SpilledArrays
+from backfold.data.timeline import Timeline
+from backfold.store import lazy_tables
+from backfold.store.lazy_tables import LazyTable
+
+Key = tuple[int, ...]
+
+
+class StepTable:
+    """Its columns are `time`, the keys, and those of the parts. It is in the order of the keys."""
+
+    def __init__(self, timeline: Timeline, *keys: str) -> None:
+        self._times, self._keys = timeline.clock.times(timeline.steps), keys
+        self._entities = pd.Index(timeline.entities or pd.array([None], "str"))
+        self._names: Sequence[str] = ()
+        self._sizes: dict[Key, int] = {}
+        self._columns: SpilledArrays[tuple[Key, str]] = SpilledArrays()
+
+    def add(self, key: Key, columns: Mapping[str, np.ndarray]) -> None:
+        """`step` and `entity` are codes."""
+        for name, column in columns.items():
+            self._columns[key, name] = column
+        self._names, self._sizes[key] = list(columns), len(columns["step"])
+
+    def whole(self) -> pd.DataFrame:
+        return self._frame([(key, slice(0, size)) for key, size in sorted(self._sizes.items())])
+
+    def lazy(self) -> LazyTable:
+        return LazyTable(sum(self._sizes.values()), self._pieces)
+
+    def _pieces(self) -> Iterator[pd.DataFrame]:
+        most, spans, rows = lazy_tables.PIECE_ROWS, list[tuple[Key, slice]](), 0
+        for key, size in sorted(self._sizes.items()):
+            for start in range(0, max(1, size), most):
+                if rows >= most:
+                    yield self._frame(spans)
+                    spans, rows = [], 0
+                spans.append((key, slice(start, min(start + most, size))))
+                rows += min(most, size - start)
+        yield self._frame(spans)
+
+    def _frame(self, spans: list[tuple[Key, slice]]) -> pd.DataFrame:
+        sizes = [rows.stop - rows.start for _, rows in spans]
+        # Copies, since a column that is read from disk holds a file open.
+        own: dict[str, Any] = {
+            name: np.concatenate([self._columns[key, name][rows].copy() for key, rows in spans])
+            for name in self._names
+        }
+        if "entity" in own:
+            own["entity"] = self._entities.take(own["entity"])
+        keys = np.repeat(np.array([key for key, _ in spans]).T, sizes, axis=1)
+        time = self._times.take(own.pop("step"))
+        return pd.DataFrame({"time": time, **dict(zip(self._keys, keys, strict=True)), **own}, copy=False)
