@@ -67,7 +67,7 @@ def _check_weighed(table: Table, folds: Folds) -> None:
     if table.weight is None or table.weight.all():
         return
     for split, fold in enumerate(folds.folds):
-        if not table.weight[fold.train.index(table.timeline)].any():
+        if not table.weight[fold.train.selector(table.timeline)].any():
             raise InputError(
                 f"Every training row of split {split} has a weight of 0. Drop those rows in `prepare`, "
                 "or choose a scheme that trains on others."
