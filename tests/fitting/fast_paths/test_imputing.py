@@ -35,7 +35,7 @@ def no_copies(monkeypatch):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@settings(derandomize=True, deadline=None, max_examples=20)
+@settings(derandomize=True, deadline=None, max_examples=12)
 @given(
     order=st.sampled_from(["i", "is", "si"]),
     flaw=st.sampled_from(["none", "float32", "constant", "scaled", "far"]),

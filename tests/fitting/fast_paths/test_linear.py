@@ -1,13 +1,19 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 
+from backfold.fitting.fast_paths.convergence import Convergence
+from backfold.fitting.fast_paths.linear import Design
+from backfold.fitting.fast_paths.log_loss import LogLoss
+from backfold.fitting.fold_data import FoldData
 from differential import FLAWS, answered, assert_agrees, data, fast_paths, logistic, planned, reference, swept
 from hard_problems import HOLDOUT, KINDS, hard_table
 
@@ -218,6 +224,35 @@ def test_other_steps_may_come_first():
     plan = planned(frame, [make_pipeline(SimpleImputer(), *head, Ridge(a)) for head in heads for a in (1, 9)])
     assert answered(plan) == 4
     assert_agrees(plan, DIRECT)
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_sparse_features_stay_sparse_and_are_made_once_for_a_family(as_frame, monkeypatch):
+    def encode(values):
+        made.append(matrix := sparse.csr_array((values[:, :1] > np.linspace(-2, 2, 9)) * 1.0))
+        return pd.DataFrame(matrix.toarray()).astype(pd.SparseDtype(float, 0)) if as_frame else matrix
+
+    made, fitted, fit = [], [], Ridge.fit
+    plan = planned(data(), [make_pipeline(FunctionTransformer(encode), Ridge(alpha)) for alpha in (1, 2, 3)])
+    monkeypatch.setattr(Ridge, "fit", lambda model, X, y: fitted.append(X) or fit(model, X, y))
+    made.clear()
+    assert all(np.isfinite(forecast).all() for forecast in swept(plan))
+    assert len(made) == 2
+    assert len(fitted) == 3
+    assert all(hasattr(one, "sparse") if as_frame else sparse.issparse(one) for one in fitted)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", ["tall", "separable", "collinear"])
+def test_the_bound_for_several_optima_is_never_below_that_of_one(kind, classes):
+    plan = planned(hard_table(kind, 0, classes, (600, 6)), [logistic(1)], HOLDOUT, weight="w")
+    fold_data = FoldData(plan.table, plan.context.scheme, plan.folds.folds[0].train, np.arange(1), {})
+    loss, penalties = LogLoss(Design(plan.context.families[0].specs[0], fold_data)), np.array([1e-6, 1e-3, 1])
+    points, uncertainty = (
+        loss.first_steps(penalties[:, None] * loss.penalised),
+        Convergence(loss)._uncertainty,
+    )
+    assert uncertainty(points, 1e-6) >= max(map(uncertainty, points[:, None], penalties))
 
 
 class Doubling(Ridge):

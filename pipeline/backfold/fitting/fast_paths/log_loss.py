@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, roots_hermitenorm
 
 from backfold.fitting.fast_paths.interface import Declined
 from backfold.fitting.fast_paths.linear import Design
 
 NOTHING, _ROUNDING = 1e-12, 1e-6
+# For means over a normal distribution.
+_NODES, _SHARES = roots_hermitenorm(12)
+_SHARES /= _SHARES.sum()
+_ROUNDS, _FLATTEST = 5, 0.3
 
 
 class LogLoss:
@@ -47,6 +52,22 @@ class LogLoss:
         self.penalised = np.tile(np.arange(self._shape[1]) < len(variances), len(spread))
         self.spread, self.variances = spread, variances
         self.first_gradient = self._turn(self._gradient_at_zero[None], np.zeros((1, len(self._base))))[0]
+
+    def first_steps(self, ridges: np.ndarray) -> np.ndarray:
+        """Newton's step for each penalty. For two classes, it goes on towards the optimum of normal columns.
+
+        For those, Stein's lemma gives the gradient from the margins' mean and variance, with no pass.
+        """
+        steps = -self.first_gradient / (self.curvature + ridges)
+        if len(self._base) > 1 or not self.design.intercept:
+            return steps
+        for _ in range(_ROUNDS):
+            spread = np.sqrt(steps[:, :-1] ** 2 @ self.variances)
+            proba = expit(self._base + steps[:, -1:] + spread[:, None] * _NODES)
+            slope = np.maximum((proba * (1 - proba)) @ _SHARES, _FLATTEST * self.spread)[:, None]
+            steps[:, -1] += (self._start - proba @ _SHARES) / slope[:, 0]
+            steps[:, :-1] = -self.first_gradient[:-1] / (slope * self.variances + ridges[:, :-1])
+        return steps
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
         design, outputs = self.design, len(self._base)

@@ -78,7 +78,10 @@ def _optima(design: Design, models: list[Any]) -> dict[int, tuple[np.ndarray, np
     def gradients(going: list[int], points: np.ndarray) -> np.ndarray:
         return loss.gradients(points) + ridges[tried][going] * points
 
-    searches = [search(loss.first_gradient, loss.curvature, ridges[n], models[n].tol) for n in tried]
+    steps = loss.first_steps(ridges)
+    searches = [
+        search(loss.first_gradient, loss.curvature, ridges[n], models[n].tol, steps[n]) for n in tried
+    ]
     solved = {
         n: found.point
         for n, found in zip(tried, run_together(searches, gradients), strict=True)

@@ -26,14 +26,16 @@ _GRADIENTS_A_DIGIT = 5
 _OVERSHOOT = 0.5
 
 
-def search(gradient: np.ndarray, curvature: np.ndarray, ridge: np.ndarray, tolerance: float) -> Search:
+def search(
+    gradient: np.ndarray, curvature: np.ndarray, ridge: np.ndarray, tolerance: float, step: np.ndarray
+) -> Search:
     """L-BFGS from 0, where the function has this gradient and the diagonal Hessian `curvature + ridge`.
 
-    `ridge` is the part of the Hessian that never changes. It ends once the gradient's norm is in tolerance.
+    `ridge` is the part of the Hessian that never changes, and `step` the first to try. It ends once the
+    gradient's norm is in tolerance.
     """
     point, flattest = np.zeros(len(gradient)), 1.0
     history: list[tuple[np.ndarray, np.ndarray, float]] = []
-    step = -gradient / (curvature + ridge)
     for _ in range(round(-_GRADIENTS_A_DIGIT * np.log10(max(tolerance, 1e-16)))):
         if gradient @ gradient <= tolerance**2:
             return Minimum(point + step, flattest)
