@@ -229,7 +229,7 @@ def test_other_steps_may_come_first():
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_sparse_features_stay_sparse_and_are_made_once_for_a_family(as_frame, monkeypatch):
     def encode(values):
-        made.append(matrix := sparse.csr_array((values[:, :1] > np.linspace(-2, 2, 9)) * 1.0))
+        made.append(matrix := sparse.csr_array((np.asarray(values)[:, :1] > np.linspace(-2, 2, 9)) * 1.0))
         return pd.DataFrame(matrix.toarray()).astype(pd.SparseDtype(float, 0)) if as_frame else matrix
 
     made, fitted, fit = [], [], Ridge.fit
