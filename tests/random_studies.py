@@ -65,6 +65,7 @@ class Draw:
         self.trades = self.sometimes(0.45)
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
+        self.ages = seed % 7 == 3
         self.search = "race" if seed % 5 == 4 else "grid"
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
@@ -87,6 +88,7 @@ class Draw:
         keys["baselines"] = self.baselines(keys["models"])
         chances = {"shuffled": 0.6, "walk_forward": 0.6, "nested": 0.25, "permutation": 0.1}
         keys["checks"] = [name for name, chance in chances.items() if self.sometimes(chance)]
+        keys["checks"] += ["staleness"] * self.ages
         optional = {
             "entity": self.entities > 1 and "entity",
             "weight": self.weight,

@@ -5,12 +5,23 @@ import warnings
 import numpy as np
 from sklearn import config_context
 
-from checker import baselines, candidates, chronology, counts, decay, page, results, trading, verdict
+from checker import (
+    baselines,
+    candidates,
+    chronology,
+    counts,
+    decay,
+    page,
+    results,
+    staleness,
+    trading,
+    verdict,
+)
 from checker.comparison import Comparison
 from checker.run import Run
 
 # The page comes last, since it is held against what the others recomputed.
-PARTS = (counts, candidates, results, baselines, chronology, decay, trading, verdict, page)
+PARTS = (counts, candidates, results, baselines, chronology, decay, staleness, trading, verdict, page)
 
 
 def check(folder):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from checker import reasons
+from checker import reasons, staleness
 from checker.comparison import missing
 from checker.reasons import p
 from checker.shown import Significant, check_text
@@ -122,6 +122,7 @@ def _flags(run, figures):
     return {
         "Selected": {"best of #(?:; # other)?": [figures["candidates"], ties]},
         "Decay": {"p = #": [p(figures["decay_test.p_value"])]},
+        "Retraining": staleness.phrases(figures),
         "Leak audit": {
             "# suspected": [severities.count("leak")],
             "# warning": [severities.count("warning")],

@@ -93,7 +93,12 @@ def write_starter(
         comment(split_reasons) + section("split", split),
         models_text(proposal.classify),
         *([section("trading", trading)] if trades else []),
-        comment(["Further checks: nested, permutation, importance" + (", causality." if module else ".")])
+        comment(
+            [
+                "Further checks: nested, permutation, importance, staleness"
+                + (", causality." if module else ".")
+            ]
+        )
         + "checks: [shuffled, walk_forward]\n",
     ]
     if module:
