@@ -65,7 +65,7 @@ class Draw:
         self.trades = self.sometimes(0.45)
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
-        self.ages = seed % 7 == 3
+        self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
         self.search = "race" if seed % 5 == 4 else "grid"
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
@@ -90,7 +90,7 @@ class Draw:
         keys["checks"] = [name for name, chance in chances.items() if self.sometimes(chance)]
         keys["checks"] += ["staleness"] * self.ages
         optional = {
-            "entity": self.entities > 1 and "entity",
+            "entity": self.entities > 1 and (["entity", "site"] if self.compound else "entity"),
             "weight": self.weight,
             "half_life": self.half_life,
             "permutations": "permutation" in keys["checks"] and 20,
@@ -137,6 +137,7 @@ class Draw:
         table = pd.DataFrame(x, columns=["x0", "x1", "x2"]).assign(
             time=self.times[np.arange(steps) // 2 * 2] if self.tied_times else self.times,
             entity=entity,
+            site=int(entity[1:]) % 2,
             y=y,
             price=100 * np.exp(moves.cumsum()),
             level=np.r_[0, y[:-1].cumsum()],

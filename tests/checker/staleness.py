@@ -1,9 +1,11 @@
 """The score at each age, its loss against the newest models, and the interval between retrainings."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
-from checker.influence import Scored
+from checker.inference import Estimate
 from checker.reasons import p
 
 
@@ -12,12 +14,12 @@ def check(run, compare):
         return
     evidence, fits = run.evidence("staleness"), run.tables["staleness_fits"]
     scores, influence = evidence.scored.scores, evidence.scored.influence
-    lost = Scored(scores[0] - scores, influence[0] - influence)
-    records = []
+    lost, moved = scores[0] - scores, influence[0] - influence
+    degrees = min(evidence.most_degrees, evidence.predictions["block"].nunique() // 2)
+    estimate, records = partial(Estimate.of, degrees=degrees, wandering=evidence.wandering), []
     for age in range(len(scores)):
-        own = evidence.estimate(Scored(scores[[age]], influence[[age]]))
-        loss = evidence.estimate(Scored(lost.scores[[age]], lost.influence[[age]]))
-        mean = evidence.estimate(Scored(np.array([lost.scores[: age + 1].mean()]), lost.influence[: age + 1]))
+        own, loss = estimate(scores[age], influence[age]), estimate(lost[age], moved[age])
+        mean = estimate(lost[: age + 1].mean(), moved[: age + 1].mean(axis=0))
         records.append(
             {"age": age, **own.interval(run.metric), **_ends("loss", loss)} | _ends("mean_loss", mean)
         )

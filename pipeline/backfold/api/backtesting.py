@@ -11,6 +11,7 @@ from backfold.api.keywords import Length, StudyKeys, show_keywords
 from backfold.api.result import Result
 from backfold.api.splitters import CPCV, SHARED_KEYS, Splitter, agreed, same_values
 from backfold.api.study import Study
+from backfold.data.intervals import names_columns
 from backfold.errors import InputError
 from backfold.io.reading import as_frame
 from backfold.study.spec import Data, StudySpec
@@ -48,7 +49,7 @@ def backtest(
         {"column": NAME} takes predictions that were made elsewhere.
     cv : splitter, default=CPCV(6, 2)
         It may hold `time`, `horizon`, `label_end`, `entity` and `seed` in place of this call.
-    time, target, entity, label_end, weight, features : str, or for `features` a list
+    time, target, entity, label_end, weight, features : str, or for `features` and a compound `entity` a list
         The columns' roles. `features` defaults to every column that has no other.
     horizon : int or str
         How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
@@ -100,8 +101,16 @@ def backtest(
     )
 
 
-def _column_holding(values: Any, key: str, called: Any, frame: pd.DataFrame | None) -> str:
+def _column_holding(values: Any, key: str, called: Any, frame: pd.DataFrame | None) -> Any:
     """A study takes its roles from columns, so values on a splitter must be those of one."""
+    if key == "entity" and isinstance(values, pd.DataFrame):
+        return [_column_holding(column, key, name, frame) for name, column in values.items()]
+    if (
+        key == "entity"
+        and isinstance(values, list | tuple)
+        and (frame is None or names_columns(values, frame.columns, len(frame)))
+    ):
+        return values
     if frame is not None:
         for name in frame if called is None else [called]:
             if isinstance(name, str) and name in frame and same_values(frame[name], values):

@@ -47,7 +47,7 @@ class RollingKeys(_WindowKeys, total=False):
 
 
 class StudyKeys(TypedDict, total=False):
-    entity: str | None
+    entity: str | Sequence[str] | None
     label: Mapping[str, Any] | None
     label_end: str | None
     features: Sequence[str] | None

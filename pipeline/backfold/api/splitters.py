@@ -63,6 +63,7 @@ class Splitter:
     time, label_end, entity : str or array of shape (n_rows,)
         A column or index name of X, or one value per row. Without `time`, it is X's DatetimeIndex, or else
         each row is a time step. For `backtest`, give these, `horizon` and `seed` here or in the call.
+        A compound `entity` is a list of names, or a DataFrame of its parts.
     purge, embargo : span, default=0
         A gap on both sides of each test block, for features that look back; and a further gap on top of it.
     unseen : int, str or list

@@ -26,7 +26,9 @@ def init(
     label_end: Annotated[
         str | None, typer.Option(help="The column that says when each label is known.")
     ] = None,
-    entity: Annotated[str | None, typer.Option(help="The column that says whose a row is.")] = None,
+    entity: Annotated[
+        str | None, typer.Option(help="The column that says whose a row is, or several: STORE,ITEM.")
+    ] = None,
     label: Annotated[
         str | None, typer.Option(help="forward_return, forward_value, direction, event or triple_barrier.")
     ] = None,

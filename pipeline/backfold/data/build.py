@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import decoded, holds_numbers
+from backfold.data.entities import part_table
 from backfold.data.labels.labelling import Labels, label_rows
 from backfold.data.labels.maturity import immature
 from backfold.data.numbers import as_numbers
@@ -35,7 +36,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
         raise InputError("`data.path` is required. Add it to the study, or pass a DataFrame.")
     needed = None
     if data.features and not data.prepare and not study.has_functions:
-        needed = [*time_names(data), *filter(None, [data.entity]), *_roles(study).values(), *data.features]
+        needed = [*time_names(data), *data.entity_names, *_roles(study).values(), *data.features]
     return read_table(study.locate(data.path), data.read, needed)
 
 
@@ -44,7 +45,7 @@ def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
     price, label = _roles(study).get("price"), study.data.label
     rows = prepare_rows(frame, study.data, function, price)
     needed = price or (label and label.column)
-    if function and needed and rows.entity_column and (before := in_time_order(frame, study.data)[1]):
+    if function and needed and rows.entity_columns and (before := in_time_order(frame, study.data)[1]):
         check_dropped_rows(before, rows, needed, "Trading needs" if price else "The label needs")
     return rows
 
@@ -53,10 +54,10 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     """Where `classify` is None, the target's values say whether they are classes."""
     data, frame = study.data, rows.frame
     roles = {role: find_column(frame, name, role) for role, name in _roles(study).items()}
-    if roles.get("target") in (*rows.time_columns, rows.entity_column) and "target" in roles:
+    if roles.get("target") in (*rows.time_columns, *rows.entity_columns) and "target" in roles:
         raise InputError(f"The target {data.target!r} is also the time or the entity. Name another column.")
-    if rows.entity_column in rows.time_columns:
-        raise InputError(f"{data.entity!r} is the time, so it cannot be the entity. Name another column.")
+    if both := set(rows.entity_columns) & set(rows.time_columns):
+        raise InputError(f"{min(both)!r} is the time, so it cannot be the entity. Name another column.")
     for model in study.models:
         if (column := roles.get(_MODEL_COLUMN + model)) and column == roles.get("target"):
             raise InputError(
@@ -105,6 +106,7 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         exits=None if labels.exits is None else labels.exits.iloc[index].reset_index(drop=True),
         label_column=None if labels.column is None else labels.column[index].copy(),
         breaks=labels.breaks,
+        entity_parts=part_table(frame, rows.entity_columns),
         immature=int((unfinished & eligible).sum()),
     )
 
@@ -166,7 +168,7 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
         # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
         features_too = ("side", _TRADING_COLUMN, *(data.label.feature_roles if data.label else ()))
         own = (name for role, name in roles.items() if not role.startswith(features_too))
-        taken = {*rows.time_columns, rows.entity_column, *own}
+        taken = {*rows.time_columns, *rows.entity_columns, *own}
         names = [name for name in frame if needed and name not in taken]
     for role in ("target", "label_end"):
         if roles.get(role) in names:

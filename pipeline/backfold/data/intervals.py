@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from backfold.data.entities import entity_of
 from backfold.data.preparing.ordering import time_order
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
@@ -23,6 +24,7 @@ def timeline_of(
     """The timeline of the rows whose `y` is not missing, and each one's position in X.
 
     `time`, `label_end` and `entity` are column or index names of X, or one value per row, or None.
+    `entity` may also be a list of such names, or a DataFrame of its parts.
     """
     if (horizon is None) == (label_end is None):
         raise InputError(
@@ -34,7 +36,7 @@ def timeline_of(
     time = _default_time(X, rows) if time is None else time
     times = parse_times(_column(X, time, rows, "time"), ReadOptions())
     check_complete(times, "time")
-    timeline = Timeline.of(times, None if entity is None else _column(X, entity, rows, "entity"))
+    timeline = Timeline.of(times, None if entity is None else _entity(X, entity, rows))
     ends = None if label_end is None else parse_times(_column(X, label_end, rows, "label_end"), ReadOptions())
     known = _columns(X, rows, label_end if isinstance(label_end, str) else None)
     content = chain(known, _columns(ends, rows), _columns(y, rows))
@@ -45,6 +47,28 @@ def timeline_of(
     else:
         timeline = timeline.take(order).with_ends(ends.take(order), labelled)
     return timeline.take(labelled), order[labelled]
+
+
+def names_columns(given: Any, columns: Any, rows: int) -> bool:
+    """Whether a list is the names of a compound entity's columns, and not one value for each of the rows."""
+    return (
+        isinstance(given, list | tuple)
+        and (len(given) != rows or all(isinstance(name, str) and name in columns for name in given))
+        and 0 < len(given) <= len(columns)
+        and all(isinstance(name, str) for name in given)
+    )
+
+
+def _entity(X: Any, given: Any, rows: int) -> pd.Series | None:
+    levels = X.index.names if isinstance(X, pd.DataFrame | pd.Series) else ()
+    if names_columns(given, [*getattr(X, "columns", ()), *levels], rows):
+        parts = list(given)
+    elif isinstance(given, pd.DataFrame):
+        parts = [column for _, column in given.items()]
+    else:
+        parts = [given]
+    frame = pd.DataFrame({str(at): _column(X, part, rows, "entity") for at, part in enumerate(parts)})
+    return entity_of(frame, list(frame))
 
 
 def _columns(table: Any, rows: int, skipped: str | None = None) -> Iterator[pd.Series]:

@@ -129,6 +129,8 @@ class Table:
     """What the audit should say of the prices of all rows."""
     immature: int = 0
     """How many of the unlabelled rows had a label that had evidently not ended."""
+    entity_parts: pd.DataFrame | None = None
+    """For a compound entity: see `part_table`."""
 
     def __len__(self) -> int:
         return len(self.target)

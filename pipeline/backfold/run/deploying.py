@@ -14,6 +14,7 @@ from sklearn import config_context
 
 from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
+from backfold.data.entities import part_table, with_parts
 from backfold.data.predictions import Kind, Predictions
 from backfold.data.preparing.lookback import Lookback, measure_lookback
 from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows
@@ -101,9 +102,11 @@ class DeployedModel:
                 if weights:
                     raise InputError(refusal) from error.__cause__
                 _log.warning("%s", refusal)
-        entity = {"entity": rows.column(rows.entity_column)} if rows.entity_column else {}
+        entity = {} if (owner := rows.entity) is None else {"entity": owner}
         columns = {**made, "after_cutoff": rows.times > self.cutoff}
         scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
+        if (parts := part_table(rows.frame, rows.entity_columns)) is not None:
+            scored = with_parts(scored.astype({"entity": "str"}), parts)
         if not member.all():
             scored = scored[member | _held(scored)].reset_index(drop=True)
         if left_out:
@@ -123,7 +126,7 @@ class DeployedModel:
 
     def _fitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
         features = features_like(rows, data, self.dtypes, self.categories)
-        timeline = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
+        timeline = Timeline.of(rows.times, rows.entity)
         try:
             inputs = features.frame(slice(None)) if self.named else features.numbers
             with config_context(**self.config or {}):

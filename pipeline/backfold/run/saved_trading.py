@@ -76,7 +76,7 @@ class SavedTrading:
         def column(name: str, role: str) -> pd.Series:
             return rows.column(find_column(rows.frame, name, role))
 
-        given = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
+        given = Timeline.of(rows.times, rows.entity)
         decided, exits = _decisions(rows, data, rules, member)
         index, earlier = scored[decided[scored]], self._steps_before(given, rules)
         later = self.hours.after(given, max(rules.lag, 1))

@@ -46,6 +46,7 @@ from backfold.stats.tables import (
     prediction_tables,
     split_tables,
     unlabelled_tables,
+    with_entity_parts,
 )
 from backfold.stats.verdict import tested
 from backfold.store.lazy_tables import SavedTables
@@ -130,7 +131,9 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "tables": list(tables),
         **({"model": model_card | {"verdict": judged.verdict}} if model_card else {}),
     }
-    saved = SavedTables.of(tables, plan.table.features.numbers.nbytes)
+    saved = SavedTables.of(
+        with_entity_parts(tables, plan.table.entity_parts), plan.table.features.numbers.nbytes
+    )
     return SavedRun(Summary.model_validate(plain(summary)).as_dict(), saved)
 
 

@@ -1,10 +1,10 @@
 """Looks at a new file: how it must be read, and which columns say when and whose a row is."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
+from itertools import combinations, takewhile
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,9 @@ Ask = Callable[[str, str | None], str]
 
 _DATE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}(?:[-/]\d\d|-?Q\d)$|^Q\d \d{{4}}|(?:^|[^a-z]){MONTH}[-., ]*\d\d"
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
+_MOST_PARTS = 8
 _ENTITY_NAME = re.compile(
-    r"ticker|symbol|entity|asset|device|store|station|sensor|unit|permno|(?:\b|_)id\b", re.I
+    r"ticker|symbol|entity|asset|device|store|item|sku|station|sensor|unit|permno|(?:\b|_)id\b", re.I
 )
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -66,7 +67,8 @@ class Profile:
     read: dict[str, Any]
     time: list[str]
     times: pd.Series
-    entity: str | None
+    entity: tuple[str, ...]
+    """Its columns."""
 
 
 def profile_table(
@@ -100,8 +102,13 @@ def profile_table(
     frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
     if entity is None and not times.is_unique:
         entity = _choose_entity(frame.drop(columns=time), times, prompter)
-    entity = find_column(frame, entity, "--entity") if entity else None
-    return Profile(as_read, frame, read, time, times, entity)
+    return Profile(as_read, frame, read, time, times, _entity_columns(frame, entity) if entity else ())
+
+
+def _entity_columns(frame: pd.DataFrame, text: str) -> tuple[str, ...]:
+    """A column's own name may hold a comma."""
+    names = [text] if matches(text, frame.columns) else [name.strip() for name in text.split(",")]
+    return tuple(find_column(frame, name, "--entity") for name in names)
 
 
 def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
@@ -171,21 +178,29 @@ def _is_time_of_day(column: pd.Series) -> bool:
 
 
 def _choose_entity(frame: pd.DataFrame, times: pd.Series, prompter: Prompter) -> str | None:
-    """The column of few values that tells apart the rows of one time."""
-    step = pd.factorize(times)[0].astype(np.int64)
-    fitting = []
+    """The column of few values that tells apart the rows of one time, or else the two that do."""
+    step, coded = pd.factorize(times)[0].astype(np.int64), {}
     for name, column in frame.items():
-        if column.dtype.kind in "fMmb" or column.hasnans:
-            continue
-        codes, values = pd.factorize(column)
-        if 2 * len(values) <= len(column) and pd.Index(step * len(values) + codes).is_unique:
-            fitting.append((not _ENTITY_NAME.search(str(name)), len(values), str(name)))
-    if not fitting:
+        if column.dtype.kind not in "fMmb" and not column.hasnans:
+            coded[str(name)] = pd.factorize(column)[0].astype(np.int64)
+
+    def fitting(names: Iterable[tuple[str, ...]]) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+        for parts in names:
+            codes = coded[parts[0]]
+            if len(parts) == 2:
+                codes = pd.factorize(codes * len(frame) + coded[parts[1]])[0]
+            count = int(codes.max()) + 1
+            if 2 * count <= len(frame) and pd.Index(step * count + codes).is_unique:
+                yield sum(not _ENTITY_NAME.search(name) for name in parts), count, parts
+
+    few = sorted(coded, key=lambda name: (not _ENTITY_NAME.search(name), coded[name].max()))[:_MOST_PARTS]
+    pairs = combinations([name for name in coded if name in few], 2)
+    found = min(fitting(combinations(coded, 1)), default=None) or min(fitting(pairs), default=None)
+    if not found:
         prompter.reasons.append(
             "Some rows share a time, and no column tells them apart. Name one with --entity."
         )
         return None
-    name = min(fitting)[-1]
-    why = f"The entity is {name!r}, which tells apart the rows of one time."
-    check = partial(find_column, frame, role="--entity")
-    return prompter.choose("Entity column", name, "--entity", why, check)
+    why = f"The entity is {' with '.join(map(repr, found[-1]))}, which tells apart the rows of one time."
+    check = partial(_entity_columns, frame)
+    return prompter.choose("Entity column", ",".join(found[-1]), "--entity", why, check)

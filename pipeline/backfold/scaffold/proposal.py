@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.linear_combinations import LeastSquares
+from backfold.data.entities import entity_of
 from backfold.errors import InputError
 from backfold.io.reading import find_column
 from backfold.scaffold.profiling import Profile, Prompter, holds_times
@@ -28,7 +29,7 @@ class FeatureSpec:
     """The features that a generated `prepare` makes from a series' own past."""
 
     source: str
-    entity: str | None
+    entity: tuple[str, ...]
     stacked: tuple[str, ...] = ()
     """The columns of a wide table, which become entities."""
     prices: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class FeatureSpec:
 class Proposal:
     target: str
     features: list[str]
-    entity: str | None
+    entity: tuple[str, ...]
     classify: bool
     label: dict[str, Any] = field(default_factory=dict)
     feature_spec: FeatureSpec | None = None
@@ -81,7 +82,7 @@ def propose(
         target = prompter.choose("Column to predict", "all", "--target", why, column_named)
         if target == "all":
             source, entity = (_free(name, frame) for name in ("price", "series"))
-            spec = FeatureSpec(source, entity, tuple(columns), (source,))
+            spec = FeatureSpec(source, (entity,), tuple(columns), (source,))
             return _labelled(spec, kind or "forward_return", horizon, [], frame, prompter)
     if target is None:
         guess = (quote if kind not in (None, "event") else None) or named or quote or columns[-1]
@@ -140,7 +141,7 @@ def _usable(profile: Profile, target: str | None, label_end: str | None, prompte
     kept: list[str] = []
     left_out: dict[str, list[str]] = {}
     for name, column in profile.frame.items():
-        if name in (profile.time[0], profile.entity, label_end):
+        if name in (profile.time[0], *profile.entity, label_end):
             continue
         fault = None if name == target or _TARGET_NAME.fullmatch(name) else _fault(column, profile)
         if name in profile.time and (name == target or column.dtype.kind not in "iu"):
@@ -174,8 +175,7 @@ def _moves_like_a_price(column: pd.Series, profile: Profile) -> bool:
     """Whether a column is positive and wanders as a random walk does, with no reversion and no momentum."""
     if column.dtype.kind not in "iuf" or not column.min() > 0:
         return False
-    if profile.entity:
-        owners = profile.frame[profile.entity]
+    if (owners := entity_of(profile.frame, profile.entity)) is not None:
         column = column[owners == owners.mode().iloc[0]]
     level = np.log(column.dropna().tail(_SAMPLE_ROWS).astype(float))
     change = level.diff()

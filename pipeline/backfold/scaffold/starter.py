@@ -75,7 +75,7 @@ def write_starter(
         "read": profile.read or None,
         "prepare": module and f"{module.name}:build",
         "time": profile.time if len(profile.time) > 1 else profile.time[0],
-        "entity": proposal.entity,
+        "entity": list(proposal.entity) if len(proposal.entity) > 1 else next(iter(proposal.entity), None),
         "target": proposal.target,
         "label": proposal.label or None,
         "horizon": None if span is None else span.as_written(),

@@ -77,14 +77,17 @@ models:  # scikit-learn pipelines; each point of a grid is one candidate
 
 
 def prepare_text(spec: FeatureSpec, time: list[str]) -> str:
-    def past(column: str) -> str:
-        return f"frame.groupby({spec.entity!r})[{column}]" if spec.entity else f"frame[{column}]"
+    single = len(spec.entity) == 1
+    entity, levels = (spec.entity[0], 0) if single else (list(spec.entity), list(range(len(spec.entity))))
 
-    ungroup = ".droplevel(0)" if spec.entity else ""
+    def past(column: str) -> str:
+        return f"frame.groupby({entity!r})[{column}]" if spec.entity else f"frame[{column}]"
+
+    ungroup = f".droplevel({levels})" if spec.entity else ""
     constants, body = [f"SOURCE = {spec.source!r}", f"WINDOWS = {WINDOWS}"], []
     if spec.stacked:
         constants.append(_listed("SERIES", spec.stacked))
-        body.append(f"frame = frame.melt({time!r}, SERIES, var_name={spec.entity!r}, value_name=SOURCE)")
+        body.append(f"frame = frame.melt({time!r}, SERIES, var_name={entity!r}, value_name=SOURCE)")
     if spec.prices:
         constants.append(_listed("PRICES", spec.prices))
         returns = past('f"{price}_return_1"')

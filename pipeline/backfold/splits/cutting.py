@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from backfold.data.entities import joined_name
 from backfold.data.timeline import Timeline, distinct, run_starts
 from backfold.errors import InputError, suggest
 from backfold.splits.combinations import tested_groups
@@ -70,7 +71,7 @@ def hold_out(scheme: Scheme, timeline: Timeline, seed: int, rows: Rows) -> tuple
     names = {str(timeline.entities[code]): code for code in np.flatnonzero(present)}
     unseen = np.zeros(len(present), bool)
     if isinstance(scheme.unseen, tuple):
-        for name in scheme.unseen:
+        for name in (one if isinstance(one, str) else joined_name(one) for one in scheme.unseen):
             if name not in names:
                 raise InputError(
                     f"`unseen` names {name!r}, which has no labelled rows. {suggest(name, names)}"

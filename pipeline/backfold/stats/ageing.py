@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from backfold.stats.evidence import Trace, estimate_on, weigh
-from backfold.stats.inference import LEVEL, Estimate
+from backfold.stats.evidence import Trace, design_degrees, weigh
+from backfold.stats.inference import LEVEL, Estimate, estimate
 from backfold.stats.paths import Paths
 
 TOLERANCE = 0.05
@@ -38,12 +38,14 @@ def ageing(paths: Paths, name: str) -> Ageing:
     evidence = weigh(paths, name)
     metric, trace = evidence.metric, evidence.trace
     paths, losses = paths.scored_by(metric), Trace(trace.scores[:1], trace.influence[:1]) - trace
+    # A window's rows share their models, and so those models' luck.
+    degrees = min(design_degrees(paths, metric), len(paths.blocks) // 2)
 
     def mean(of: Trace, first: int, last: int) -> Estimate:
         """Undefined if any of these ages is."""
         ages = slice(first, last + 1)
-        own = Trace(of.scores[ages].mean(keepdims=True), of.influence[ages])
-        return replace(estimate_on(paths, metric, own), sides=2)
+        found = estimate(of.scores[ages].mean(), of.influence[ages].mean(axis=0), degrees, paths.wandering)
+        return replace(found, sides=2)
 
     table = pd.DataFrame(
         {

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from backfold.data.entities import with_parts
 from backfold.metrics.metric import Metric
 from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.baselines.comparing import Comparison, Standing, Uncounted
@@ -17,9 +18,24 @@ from backfold.stats.prediction_tables import (
     split_prediction_table,
     unlabelled_table,
 )
+from backfold.store.lazy_tables import LazyTable
 
 Tables = dict[str, Any]
 """DataFrames, and a `LazyTable` for each table of predictions."""
+
+
+def with_entity_parts(tables: Tables, parts: pd.DataFrame | None) -> Tables:
+    """Names that share a table still do."""
+    if parts is None:
+        return tables
+
+    def widened(table: Any) -> Any:
+        if not isinstance(table, LazyTable):
+            return with_parts(table, parts)
+        return LazyTable(table.rows, lambda: (with_parts(piece, parts) for piece in table.pieces()))
+
+    made = {key: widened(table) for key, table in {id(one): one for one in tables.values()}.items()}
+    return {name: made[id(table)] for name, table in tables.items()}
 
 
 def path_tables(name: str, paths: Paths) -> Tables:

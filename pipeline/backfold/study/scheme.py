@@ -54,7 +54,7 @@ class Scheme(Section):
     """Widens each test block on both sides, for features that look back."""
     embargo: SpanField = Span(0)
     """A further gap, on top of the purge."""
-    unseen: int | str | tuple[str, ...] | None = None
+    unseen: int | str | tuple[str | tuple[str, ...], ...] | None = None
     """Entities to test on and never train on: a count, a share such as 25%, or their names."""
     sealed: SpanField | None = None
     """A final period that nothing touches until it is opened."""

@@ -37,7 +37,8 @@ class Data(Section):
     """file.py:function, from DataFrame to DataFrame. It gets the rows in time order."""
     time: str | tuple[str, str]
     """The time column, or a date column and a time-of-day column."""
-    entity: str | None = None
+    entity: str | tuple[str, ...] | None = None
+    """The column that says whose a row is, or several that say so together."""
     target: str
     """The column to predict; with `label`, the name of the column that is made."""
     label: Label | None = None
@@ -55,6 +56,17 @@ class Data(Section):
     """A column, known at its row's time, that marks the rows which may be trained on, scored and traded."""
     cleared: tuple[str, ...] = ()
     """Features that are known in time, however well they give the target."""
+
+    @field_validator("entity")
+    @classmethod
+    def _parts_are_distinct(cls, given: Any) -> Any:
+        if isinstance(given, tuple) and not 0 < len(set(given)) == len(given):
+            raise ValueError("list at least one column, and each only once.")
+        return given[0] if isinstance(given, tuple) and len(given) == 1 else given
+
+    @property
+    def entity_names(self) -> tuple[str, ...]:
+        return self.entity if isinstance(self.entity, tuple) else tuple(filter(None, [self.entity]))
 
     @model_validator(mode="after")
     def _label_interval_is_stated(self) -> Self:

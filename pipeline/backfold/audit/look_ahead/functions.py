@@ -21,6 +21,7 @@ from backfold.audit.look_ahead.outputs import Output
 from backfold.audit.look_ahead.probing import Prober
 from backfold.audit.look_ahead.read_only import native_writer
 from backfold.audit.look_ahead.unshifted import unshifted_label
+from backfold.data.entities import entity_of
 from backfold.data.predictions import Predictions
 from backfold.data.preparing.prepare import Prepared, prepare_rows
 from backfold.data.timeline import Timeline
@@ -90,7 +91,7 @@ def _audit_function(plan: Plan, number: int, thorough: bool) -> list[Finding]:
         times = prepare_rows(
             frame[rows.time_columns], plan.study.data.model_copy(update={"entity": None}), None
         ).times
-        timeline = Timeline.of(times, frame[rows.entity_column] if rows.entity_column else None)
+        timeline = Timeline.of(times, entity_of(frame, rows.entity_columns))
         return Output(timeline, pd.DataFrame(_predictions(plan, number, frame), columns=names))
 
     prober, table = (

@@ -9,6 +9,7 @@ from backfold.audit.look_ahead.cuts import Search
 from backfold.audit.look_ahead.history import History, is_plain
 from backfold.audit.look_ahead.outputs import Output, comparable, row_keys
 from backfold.data.dtypes import holds_numbers
+from backfold.data.entities import entity_of
 from backfold.data.preparing.prepare import Prepared, in_time_order
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
@@ -26,7 +27,7 @@ def price_of(plan: Plan) -> str | None:
 
 def output_of(rows: Prepared, data: Data) -> Output:
     frame = rows.frame.take(rows.order).reset_index(drop=True)
-    timeline = Timeline.of(rows.times, frame[rows.entity_column] if rows.entity_column else None)
+    timeline = Timeline.of(rows.times, entity_of(frame, rows.entity_columns))
     target = all_matches([data.target], frame.columns)
     return Output(
         _with_ends(timeline, frame, data),
@@ -52,8 +53,7 @@ def prepare_search(plan: Plan) -> tuple[Search | None, bool]:
     clock = table.timeline.clock
     if before is None or (before.clock.dated, before.clock.zone) != (clock.dated, clock.zone):
         return _traced_search(plan, source, made), True
-    entity = before.column(before.entity_column) if before.entity_column else None
-    timeline = Timeline.of(before.times, entity)
+    timeline = Timeline.of(before.times, before.entity)
     ticks = clock.ticks(before.times)
     origin = pd.Index(before.order).get_indexer(table.row)
     moved = np.unique(ticks[origin] - table.timeline.time) if (origin >= 0).all() else np.empty(0)
@@ -73,7 +73,7 @@ def prepare_search(plan: Plan) -> tuple[Search | None, bool]:
     stop = len(ticks) if plan.sealed_from is None else ticks.searchsorted(plan.sealed_from)
     fixed = {
         *before.time_columns,
-        before.entity_column or "",
+        *before.entity_columns,
         *all_matches([data.label_end or ""], given.columns),
     }
     kept = np.bincount(origin[origin >= 0], minlength=len(ticks))[:stop] > 0
@@ -109,8 +109,8 @@ def search_by_other_time(plan: Plan) -> Search | None:
     """Where `prepare` makes the time and new rows: by an input column of rising times that span the table."""
     source, data, line = plan.inputs.source, plan.study.data, plan.table.timeline
     assert source is not None
-    entities = all_matches([data.entity or ""], source.columns)
-    entity = source[min(entities)] if entities else None
+    entities = [min(found) for name in data.entity_names if (found := all_matches([name], source.columns))]
+    entity = entity_of(source, entities)
     for name, column in source.items():
         if holds_numbers(column) or name in entities:
             continue
@@ -175,11 +175,11 @@ def function_history(plan: Plan) -> tuple[History, np.ndarray]:
     rows, data = plan.inputs.prepared, plan.study.data
     assert rows is not None
     frame = rows.in_order(plan.sealed_from)
-    entity = frame[rows.entity_column] if rows.entity_column else None
+    entity = entity_of(frame, rows.entity_columns)
     timeline = _with_ends(Timeline.of(rows.times[: len(frame)], entity), frame, data)
     fixed = {
         *rows.time_columns,
-        rows.entity_column or "",
+        *rows.entity_columns,
         *all_matches([data.label_end or ""], frame.columns),
     }
     history = History.of(frame, timeline, np.full(len(frame), True), fixed, ())

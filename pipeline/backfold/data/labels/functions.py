@@ -4,11 +4,13 @@ Each returns the columns `target` and `label_end` on the table's own index, what
 A row whose label cannot be known has a missing target. `when` names a column that marks the rows to label.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from backfold.data.entities import entity_of, find_entity
 from backfold.data.labels.making import make_label
 from backfold.data.timeline import Timeline
 from backfold.data.universe import members
@@ -26,7 +28,7 @@ def forward_return(
     *,
     time: str,
     horizon: Any,
-    entity: str | None = None,
+    entity: str | Sequence[str] | None = None,
     log: bool = False,
     when: str | None = None,
     relative_to: str | None = None,
@@ -49,7 +51,13 @@ def forward_return(
 
 
 def forward_value(
-    frame: Any, column: str, *, time: str, horizon: Any, entity: str | None = None, when: str | None = None
+    frame: Any,
+    column: str,
+    *,
+    time: str,
+    horizon: Any,
+    entity: str | Sequence[str] | None = None,
+    when: str | None = None,
 ) -> pd.DataFrame:
     """The value of `column` at the horizon."""
     return _labelled(frame, time, horizon, entity, kind="forward_value", column=column, when=when)
@@ -61,7 +69,7 @@ def direction(
     *,
     time: str,
     horizon: Any,
-    entity: str | None = None,
+    entity: str | Sequence[str] | None = None,
     threshold: float = 0,
     when: str | None = None,
     side: str | None = None,
@@ -82,7 +90,7 @@ def event_within(
     *,
     time: str,
     horizon: Any,
-    entity: str | None = None,
+    entity: str | Sequence[str] | None = None,
     threshold: float = 0,
     when: str | None = None,
 ) -> pd.DataFrame:
@@ -98,7 +106,7 @@ def triple_barrier(
     *,
     time: str,
     horizon: Any,
-    entity: str | None = None,
+    entity: str | Sequence[str] | None = None,
     upper: float | None = None,
     lower: float | None = None,
     volatility: int | None = None,
@@ -123,7 +131,13 @@ def triple_barrier(
 
 
 def _labelled(
-    table: Any, time: str, horizon: Any, entity: str | None, universe: str | None = None, /, **keys: Any
+    table: Any,
+    time: str,
+    horizon: Any,
+    entity: str | Sequence[str] | None,
+    universe: str | None = None,
+    /,
+    **keys: Any,
 ) -> pd.DataFrame:
     label, frame = Label.checked(keys), as_frame(table)
     if universe and not label.relative_to:
@@ -132,10 +146,10 @@ def _labelled(
         )
     times = parse_times(frame[find_column(frame, time, "time")], ReadOptions())
     check_complete(times, time)
-    entities = None if entity is None else frame[find_column(frame, entity, "entity")]
-    if entities is not None:
-        check_complete(entities, entities.name)
-    timeline = Timeline.of(times, entities)
+    parts = find_entity(frame, [entity] if isinstance(entity, str) else entity or ())
+    for part in parts:
+        check_complete(frame[part], part)
+    timeline = Timeline.of(times, entity_of(frame, parts))
     order = np.argsort(timeline.time, kind="stable")
     columns = {key: frame[find_column(frame, name, key)].take(order) for key, name in label.columns.items()}
     member = members(frame[find_column(frame, universe, "universe")])[order] if universe else None

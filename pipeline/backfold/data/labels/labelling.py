@@ -35,7 +35,7 @@ def label_rows(
 ) -> Labels:
     """`roles` gives the table's name for each column, and `universe` the rows of the cross-sections."""
     data = study.data
-    timeline = Timeline.of(rows.times, rows.column(rows.entity_column) if rows.entity_column else None)
+    timeline = Timeline.of(rows.times, rows.entity)
     priced = [roles.get("price"), roles["label"] if data.label and data.label.is_return else None]
     breaks = [
         found

@@ -13,12 +13,12 @@ _CALENDAR_STEPS = 5
 
 def check_dropped_rows(before: Prepared, after: Prepared, price: str, needed_by: str) -> None:
     """First rows, rows with no price, duplicates, whole time steps and the table's last rows may go."""
-    if not (before.entity_column and after.entity_column) or before.clock != after.clock:
+    if not (before.entity_columns and after.entity_columns) or before.clock != after.clock:
         return
     steps, step = np.unique(before.clock.ticks(before.times), return_inverse=True)
-    entity, names = pd.factorize(np.asarray(before.column(before.entity_column)))
+    entity, names = pd.factorize(np.asarray(before.entity))
     kept_step = pd.Index(steps).get_indexer(after.clock.ticks(after.times))
-    kept_entity = pd.Index(names).get_indexer(np.asarray(after.column(after.entity_column)))
+    kept_entity = pd.Index(names).get_indexer(np.asarray(after.entity))
     if (kept_step < 0).any():
         return
     visits = np.unique((entity * len(steps) + step)[_priced(before, price)])

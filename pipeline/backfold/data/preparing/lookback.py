@@ -73,8 +73,8 @@ class Lookback:
 
 def _row_keys(rows: Prepared, clock: Clock, by_entity: bool, known: list[str] | None = None) -> pd.DataFrame:
     """Each row's `tick` and `entity`."""
-    column = rows.entity_column if by_entity else None
-    entity = as_categories(rows.column(column), known).astype("str") if column else ""
+    column = rows.entity if by_entity else None
+    entity = "" if column is None else as_categories(column, known).astype("str")
     return pd.DataFrame({"tick": clock.ticks(rows.times), "entity": entity})
 
 
@@ -97,12 +97,8 @@ def measure_lookback(
     whole, timed = prepare_rows(source, data, prepare), in_time_order(source, data)[1]
     of_input = timed is not None and timed.clock == whole.clock
     history = timed if timed and of_input else whole
-    by_entity = history.entity_column is not None
-    firsts = (
-        np.flatnonzero(~history.column(history.entity_column).duplicated())
-        if history.entity_column
-        else slice(1)
-    )
+    by_entity = bool(history.entity_columns)
+    firsts = np.flatnonzero(~owners.duplicated()) if (owners := history.entity) is not None else slice(1)
     starts = _row_keys(take_rows(history, firsts), whole.clock, by_entity).groupby("entity")["tick"].min()
     ticks = whole.clock.ticks(whole.times)
     order = timed.order if timed else np.arange(len(source))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.entities import entity_of, find_entity
 from backfold.data.preparing.ordering import time_order
 from backfold.data.preparing.tracing import trace_rows
 from backfold.data.timeline import Clock
@@ -32,11 +33,17 @@ class Prepared:
     row: np.ndarray
     """Each sorted row's position in the input; in prepare's output where that made new rows."""
     time_columns: list[str]
-    entity_column: str | None
+    entity_columns: list[str]
 
     @property
     def clock(self) -> Clock:
         return Clock(self.times.dtype)
+
+    @property
+    def entity(self) -> pd.Series | None:
+        """Sorted."""
+        entity = entity_of(self.frame, self.entity_columns)
+        return None if entity is None else entity.take(self.order).reset_index(drop=True)
 
     def column(self, name: str) -> pd.Series:
         return self.frame[name].take(self.order).reset_index(drop=True)
@@ -87,7 +94,7 @@ def in_time_order(
     """What `prepare` is given. The rows stay as they are where it makes the time column itself."""
     if not all(_has(frame, name) for name in time_names(data)):
         return frame, None
-    has_entity = data.entity is not None and _has(frame, data.entity)
+    has_entity = _has_entity(frame, data)
     before = _sort(frame, data if has_entity else data.model_copy(update={"entity": None}), price, "input")
     return before.in_order(), before
 
@@ -98,7 +105,7 @@ def _run(
     """The output of `prepare`, and each of its rows' position in `given` if that can be told."""
     made = _call(function, given, data)
     after = _sort(as_frame(made), data, price, "table")
-    likely = [*after.time_columns, *filter(None, [after.entity_column])]
+    likely = [*after.time_columns, *after.entity_columns]
     return after, trace_rows(after.frame, made.index, given, likely)
 
 
@@ -121,7 +128,7 @@ def _with_ties_shuffled(
     rows, previous = rows[timed], previous[timed]
     if len(rows) == run[-1]:
         return after, position
-    entity = find_column(frame, data.entity, "entity") if data.entity and _has(frame, data.entity) else None
+    entity = find_entity(frame, data.entity_names) if _has_entity(frame, data) else []
     order = _order(frame.take(rows), times.take(previous), entity, data, price, "input")
     source = np.arange(len(frame))
     source[rows] = rows[order[np.argsort(run[previous][order], kind="stable")]]
@@ -168,22 +175,26 @@ def _has(frame: pd.DataFrame, name: str) -> bool:
     return len(matches(name, frame.columns)) == 1
 
 
+def _has_entity(frame: pd.DataFrame, data: Data) -> bool:
+    return all(_has(frame, name) for name in data.entity_names)
+
+
 def _sort(frame: pd.DataFrame, data: Data, price: str | None, seed: str) -> Prepared:
     if not len(frame):
         raise InputError("The table has no rows. Check the data, and what `prepare` drops.")
     names = [find_column(frame, name, "time") for name in time_names(data)]
     parts = [frame[name] for name in names]
     times = parse_times(parts[0], data.read) if len(parts) == 1 else join_times(parts[0], parts[1], data.read)
-    entity = find_column(frame, data.entity, "entity") if data.entity else None
+    entity = find_entity(frame, data.entity_names)
     check_complete(times.replace([np.inf, -np.inf], np.nan) if times.dtype.kind == "f" else times, names[0])
-    if entity:
-        check_complete(frame[entity], entity)
-    order = _order(frame.drop(columns=set(names) - {entity}), times, entity, data, price, seed)
+    for part in entity:
+        check_complete(frame[part], part)
+    order = _order(frame.drop(columns=set(names) - set(entity)), times, entity, data, price, seed)
     return Prepared(frame, order, times.take(order).reset_index(drop=True), order, names, entity)
 
 
 def _order(
-    frame: pd.DataFrame, times: pd.Series, entity: str | None, data: Data, price: str | None, seed: str
+    frame: pd.DataFrame, times: pd.Series, entity: list[str], data: Data, price: str | None, seed: str
 ) -> np.ndarray:
     """Listed features tell tied rows apart first and outcomes last, so a label alone moves no row."""
     label = data.label.column if data.label else None
@@ -191,16 +202,16 @@ def _order(
         filter(None, [data.target, data.label_end, label, data.weight, price]), frame.columns
     )
     features = all_matches(data.features or (), frame.columns)
-    ranked = sorted(set(frame) - {entity}, key=lambda name: (name in outcomes, name not in features, name))
-    return time_order(times, frame[entity] if entity else None, (frame[name] for name in ranked), seed)
+    ranked = sorted(set(frame) - set(entity), key=lambda name: (name in outcomes, name not in features, name))
+    return time_order(times, entity_of(frame, entity), (frame[name] for name in ranked), seed)
 
 
 def _check_was_in_order(position: np.ndarray, after: Prepared, made_time: bool) -> None:
     as_given = np.argsort(position, kind="stable")
     ticks = pd.Series(after.clock.ticks(after.times)[as_given])
     latest = ticks.cummax()
-    if after.entity_column:
-        latest = ticks.groupby(after.column(after.entity_column).to_numpy()[as_given]).cummax()
+    if (entity := after.entity) is not None:
+        latest = ticks.groupby(entity.to_numpy()[as_given]).cummax()
     if (ticks < latest).any():
         raise InputError(
             f"`prepare` {'makes' if made_time else 'changes'} the time column {after.time_columns[0]!r}, "
