@@ -19,9 +19,12 @@ def plan(
     ] = None,
 ) -> None:
     """Show the folds, the paths, and the fits needed and reusable. Fits nothing."""
+    from backfold.cluster.host import warm_up
     from backfold.study.loading import load_study
 
     spec = load_study(study)
+    if estimate:
+        warm_up()
 
     from rich.console import Console
 
