@@ -43,6 +43,8 @@ class TestSet:
     """The table position at which each period starts."""
     choices: tuple[Rows, ...] = ()
     """For each block, the rows that may choose a candidate for other blocks."""
+    scored: bool = True
+    """If not, only the forecasts are wanted, and each metric is NaN."""
 
     @classmethod
     def in_full(cls, folds: Folds, split: int) -> "TestSet":
@@ -122,6 +124,8 @@ class Scorer:
 
     def score(self, test_set: TestSet, train: Rows, forecasts: np.ndarray) -> np.ndarray:
         """(candidates, scores): each metric; then the first one on each choice, and in each period."""
+        if not test_set.scored:
+            return np.full((len(forecasts), len(self.names)), np.nan)
         timeline = self.table.timeline
         index = test_set.rows.index(timeline)
         outcomes, choices = self.outcomes(index, train), []

@@ -208,4 +208,4 @@ class Decisions:
             sections = self.cross_sections(rows)
             life, rows = self.lifetimes(rows, sections), rows[sections.source]
         closing[rows] = np.minimum(life.closing_step, self.market.prices.steps - 1)
-        return closing
+        return narrow(closing)

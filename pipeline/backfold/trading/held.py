@@ -10,6 +10,8 @@ from backfold.trading.schedule import Schedule
 
 # A schedule takes the memory of so many rows, however few it has.
 _LEAST_ROWS = 1000
+# Positions are held over the gaps between scattered rows, so those take memory too.
+_BARS_A_GAP = 10
 
 
 class _Held:
@@ -30,7 +32,7 @@ class HeldSchedules:
         """That of these rows, which ascend."""
         ends = np.flatnonzero(np.diff(rows) != 1)
         key = np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes()
-        size = max(len(rows), _LEAST_ROWS)
+        size = max(min(len(rows) + _BARS_A_GAP * len(ends), rows[-1] + 1 - rows[0]), _LEAST_ROWS)
         with self._lock:
             if (found := self._held.pop(key, None)) is None:
                 while self._held and self._rows + size > self._most_rows:

@@ -5,12 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from backfold.data.timeline import distinct, run_starts, stable_order
-from backfold.splits.rows import Rows
-from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
+from backfold.data.timeline import run_starts
+from backfold.trading.decisions import CrossSections
 from backfold.trading.market import Market
 from backfold.trading.sums import ROUNDING, Intervals, narrow, summing
 
@@ -64,57 +62,6 @@ class Schedule:
     drift: sparse.csr_array
     """(trades, pairs): what a weight of 1 has become by the next trade; 0 if it is gone by then."""
     early: EarlyExits
-
-    @classmethod
-    def of(cls, decisions: Decisions, rows: np.ndarray) -> "Schedule":
-        market, prices = decisions.market, decisions.market.prices
-        sections = decisions.cross_sections(rows)
-        life = decisions.lifetimes(rows, sections)
-        step = _record(decisions, rows, sections, life)
-        recorded = _Places(step)
-        bar, entry, exit = _bars(life, decisions.entity[rows[sections.source]])
-        bar_step = recorded(prices.step.take(bar))
-        cohorts, orders = _cohorts(sections, life, recorded)
-        carries = market.continues.take(bar)
-        carries[:-1] &= np.diff(bar) == 1
-        carries[-1:] = False
-        events = np.cumsum(np.bincount(orders, None, len(step) + 1)).take(bar_step)
-        trades = np.ones(len(bar) + 1, bool)
-        trades[1:-1] = (events[1:] != events[:-1]) | ~carries[:-1]
-        edges, next_step = narrow(np.flatnonzero(trades)), market.next_step.take(bar)
-        earned_at = np.minimum(recorded(next_step), len(step) - 1)
-        earns = step.take(earned_at) == next_step
-        gain, traded_at = market.next_return.take(bar) * earns, bar_step
-        drift, early = (1 + gain) * carries, life.early
-        early_bar, closed_at = exit[early] - 1, life.exit[early]
-        early_gain = (life.early_price - prices.price[closed_at]) / prices.price[closed_at - 1]
-        last: np.ndarray | slice = slice(None)
-        if not trades.all():
-            growth, last = _growth(prices.price.take(bar), edges), edges[1:] - 1
-            traded_at = np.repeat(bar_step[edges[:-1]], np.diff(edges))
-            gain, drift, early_gain = (
-                gain * growth,
-                drift[last] * growth[last],
-                early_gain * growth[early_bar],
-            )
-            trade = np.cumsum(trades, dtype=edges.dtype) - 1
-            entry, exit = trade.take(entry), trade.take(exit)
-        pair, pairs = _pairs(earned_at, np.where(earns, traded_at, earned_at - 1), len(step))
-        return cls(
-            market=market,
-            sections=sections,
-            step=step,
-            longest=int(np.max(life.closing_step[cohorts.starts] - sections.step[cohorts.section], initial=0))
-            + 1,
-            cohorts=cohorts,
-            bar=narrow(bar),
-            bar_step=bar_step,
-            positions=Intervals.of(entry, exit, len(edges) - 1),
-            pairs=pairs,
-            earnings=summing(pair, pairs.shape[1], gain, edges),
-            drift=summing(pair[last], pairs.shape[1], drift, edges if trades.all() else None).T,
-            early=EarlyExits(early, exit[early] - 1, pair[early_bar], early_gain),
-        )
 
     @property
     def trades(self) -> np.ndarray:
@@ -180,11 +127,11 @@ class Schedule:
     @cached_property
     def growth(self) -> np.ndarray:
         """For each bar, its price over that of the latest trade."""
-        return _growth(self.market.prices.price.take(self.bar), self.earnings.indptr)
+        return price_growth(self.market.prices.price.take(self.bar), self.earnings.indptr)
 
     def held_until(self) -> np.ndarray:
         """The step at which each bar's holding gives way to the next, or is written off."""
-        return _Places(self.step)(self.market.until.take(self.bar))
+        return Places(self.step)(self.market.until.take(self.bar))
 
     @cached_property
     def gaps(self) -> tuple[np.ndarray, np.ndarray]:
@@ -198,7 +145,7 @@ class Schedule:
         return self.market.benchmark(self.step)
 
 
-class _Places:
+class Places:
     """For any time steps, how many of the recorded ones lie before each."""
 
     def __init__(self, step: np.ndarray) -> None:
@@ -209,63 +156,6 @@ class _Places:
         return self._places.take(np.subtract(steps, self._first, dtype=np.intp), mode="clip")
 
 
-def _record(decisions: Decisions, rows: np.ndarray, sections: CrossSections, life: Lifetimes) -> np.ndarray:
-    """Only the steps of other splits' rows, with no position open, are passed over."""
-    timeline, total = decisions.table.timeline, decisions.market.prices.steps
-    steps = distinct(timeline.step[rows])
-    stop, gaps = steps + 1, np.flatnonzero(np.diff(steps) > 1)
-    # Waiting for the next decision is part of the record: without it, ratios a year are too high.
-    waits = gaps[timeline.step[np.searchsorted(timeline.step, steps[gaps], "right")] == steps[gaps + 1]]
-    stop[waits] = steps[waits + 1]
-    closing = np.maximum.reduceat(life.closing_step, sections.starts)
-    first, stop = np.r_[steps, sections.step], np.minimum(np.r_[stop, closing + 1], total)
-    return Rows.union([Rows(np.column_stack([first, stop]))]).index(timeline)
-
-
-def _bars(life: Lifetimes, entity: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The prices from each position's entry to its exit, and the places of those two among them."""
-    # By entity, the entries are in order.
-    order = stable_order(entity)
-    order = order if life.opens.all() else order[life.opens.take(order)]
-    entry, exit = life.entry.take(order), life.exit.take(order)
-    reached = np.maximum.accumulate(exit + life.sells.take(order))
-    passed = np.maximum(entry - np.r_[entry.dtype.type(0), reached][:-1], 0)
-    skipped = np.cumsum(passed, dtype=passed.dtype)
-    places = np.zeros((2, len(entity)), entry.dtype)
-    places[0][order], places[1][order] = entry - skipped, exit - skipped
-    jumps = np.flatnonzero(passed)
-    bar = np.ones(reached[-1] - skipped[-1] if len(order) else 0, np.intp)
-    bar[:1] = 0
-    bar[entry[jumps] - skipped[jumps]] += passed[jumps]
-    return np.cumsum(bar, out=bar), places[0], places[1]
-
-
-def _cohorts(sections: CrossSections, life: Lifetimes, recorded: _Places) -> tuple[Cohorts, np.ndarray]:
-    """Also the steps at which any position opens or closes."""
-    new = np.zeros(len(life.opens), bool)
-    new[sections.starts] = True
-    for one in (life.opens, life.sells, life.opening_step, life.closing_step):
-        new[1:] |= one[1:] != one[:-1]
-    starts = np.flatnonzero(new)
-    opens = life.opens[starts]
-    opening, closing = (recorded(one[starts]) * opens for one in (life.opening_step, life.closing_step))
-    section = np.repeat(np.arange(len(sections.starts)), np.add.reduceat(new, sections.starts))
-    # A write-off is no trade. In a large universe it would undo the drift at nearly every step.
-    orders = np.r_[opening[opens], closing[opens & life.sells[starts]]]
-    share = np.diff(starts, append=len(new)) / sections.size[section]
-    return Cohorts(
-        narrow(starts), narrow(section), share, Intervals.of(opening, closing, recorded.count)
-    ), orders
-
-
-def _growth(price: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def price_growth(price: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Each price over that at the latest edge."""
     return price / np.repeat(price[edges[:-1]], np.diff(edges))
-
-
-def _pairs(earned_at: np.ndarray, traded_at: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first pairs are each step with the one before it."""
-    pair, far = earned_at.copy(), np.flatnonzero(traded_at < earned_at - 1)
-    found, keys = pd.factorize(earned_at[far] * np.int64(steps) + traded_at[far], sort=True)
-    pair[far] = steps + found
-    near = [np.arange(steps), np.maximum(np.arange(steps) - 1, 0)]
-    return pair, np.concatenate([near, np.divmod(keys, steps)], axis=1, dtype=pair.dtype)

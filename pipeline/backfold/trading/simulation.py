@@ -25,6 +25,7 @@ from backfold.trading.market import Market
 from backfold.trading.positions import ranked, sized, users_positions
 from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule
+from backfold.trading.scheduling import make_schedule
 from backfold.usercode.modules import import_function
 
 # Candidates are traded together up to so many bars in all. A few go quicker one at a time.
@@ -73,7 +74,7 @@ class Trader:
         return HeldSchedules(max(len(self.table), _HELD_ROWS))
 
     def schedule(self, rows: np.ndarray) -> Schedule:
-        return self._schedules.keep(rows, lambda: Schedule.of(self.decisions, rows))
+        return self._schedules.keep(rows, lambda: make_schedule(self.decisions, rows))
 
     def own_steps(self, schedule: Schedule, rows: np.ndarray, part: slice) -> slice | None:
         """The steps of the record at which a part of the rows earns just what it would on its own.
