@@ -19,6 +19,7 @@ from backfold.trading.book import Book
 from backfold.trading.calendars import periods_per_year
 from backfold.trading.costs import cost_by_step
 from backfold.trading.decisions import CrossSections, Decisions
+from backfold.trading.hashing import row_hashes, step_hashes
 from backfold.trading.held import HeldSchedules
 from backfold.trading.leverage import leverage, trailing_volatility
 from backfold.trading.market import Market
@@ -201,36 +202,12 @@ class Trader:
 
     @cached_property
     def _price_hashes(self) -> np.ndarray:
-        """Running sums over the time steps, so that any stretch costs one subtraction."""
-        market, prices = self.market, self.market.prices
-        before = np.roll(market.next_return, 1), np.roll(market.continues, 1)
-        own = [prices.entity, prices.step, prices.price, *before, *prices.rates.values()]
-        by_step = np.zeros(prices.steps + 2, np.uint64)
-        np.add.at(by_step, prices.step + 1, _hashes(own))
-        ended = np.flatnonzero(market.until < market.next_step)
-        np.add.at(by_step, market.until[ended] + 1, _hashes([prices.entity[ended], market.until[ended]]))
-        of_steps = [np.arange(prices.steps), market.returns]
-        of_steps += [self._market_volatility[:, 0]] if self.rules.target_volatility else []
-        by_step[1:-1] += _hashes(of_steps)
-        times = self.table.timeline.steps
-        by_step[1 : len(times) + 1] += _hashes([np.arange(len(times)), times])
-        return np.cumsum(by_step)
+        volatility = self._market_volatility if self.rules.target_volatility else None
+        return step_hashes(self.market, self.table.timeline.steps, volatility)
 
     @cached_property
     def _row_hashes(self) -> np.ndarray:
-        frames = [one for one in (self.table.trading_columns, self.table.exits) if one is not None]
-        columns = [np.arange(len(self.table)), self.table.timeline.step, self.decisions.closing_steps]
-        columns += [column for frame in frames for _, column in frame.items()]
-        return np.r_[np.uint64(0), np.cumsum(_hashes(columns))]
-
-
-def _hashes(columns: list[Any]) -> np.ndarray:
-    """Of each row. A few rows at a time stay in cache."""
-    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    parts = (
-        frame.iloc[first : first + _BARS_AT_ONCE] for first in range(0, max(1, len(frame)), _BARS_AT_ONCE)
-    )
-    return np.concatenate([pd.util.hash_pandas_object(part, index=False).to_numpy() for part in parts])
+        return row_hashes(self.table, self.decisions.closing_steps)
 
 
 def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
