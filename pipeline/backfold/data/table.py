@@ -85,10 +85,12 @@ class Features:
     def matrix(self, index: Index) -> np.ndarray:
         return self.numbers[index] if isinstance(index, slice) else self.numbers.take(index, axis=0)
 
-    def frame(self, index: Index) -> pd.DataFrame:
-        """The rows as a DataFrame with the input's column names and types."""
+    def frame(self, index: Index, shared: bool = False) -> pd.DataFrame:
+        """The rows with the input's column names and types. A `shared` frame must only be read."""
         rows = self.take(index)
-        frame = pd.DataFrame(rows.numbers, columns=self.numeric_names, copy=isinstance(index, slice))
+        frame = pd.DataFrame(
+            rows.numbers, columns=self.numeric_names, copy=isinstance(index, slice) and not shared
+        )
         if cast := {name: self.dtypes[name] for name in frame if self.dtypes[name] != self.numbers.dtype}:
             frame = frame.astype(cast)
         return frame if rows.others is None else pd.concat([frame, rows.others], axis=1)[self.names]

@@ -221,7 +221,7 @@ class Timeline:
     def without_unlabelled(self) -> "Timeline":
         if self.labelled is None:
             return self
-        own = self.take(self.labelled)
+        own = self.take(as_slice(np.flatnonzero(self.labelled)))
         return replace(own, testable=None) if own.testable is not None and own.testable.all() else own
 
     def known_before(self, tick: Any) -> np.ndarray:

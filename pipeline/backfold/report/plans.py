@@ -83,6 +83,7 @@ def _print_fits(console: Console, summary: dict[str, Any]) -> None:
     methods = [say.fit_method(FitMethod.model_validate(one)) for one in summary["ways"]]
     rest = len(methods) - _MOST_ROWS
     bullets(console, methods[:_MOST_ROWS] + [f"and {rest:,} more"] * (rest > 0))
+    line(console, f"Memory: about {decimal(summary['peak_bytes'])} at the peak, in the largest process.")
     if estimate := summary.get("estimate"):
         line(
             console,

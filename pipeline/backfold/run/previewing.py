@@ -13,6 +13,7 @@ from backfold.run.state import Run
 from backfold.study.spec import StudySpec
 from backfold.sweep.estimating import estimate
 from backfold.sweep.executor import Executor
+from backfold.sweep.peak_memory import peak_bytes
 from backfold.sweep.plan import Plan
 
 # With fewer separate fits a split, or fewer splits, a race's first round is most of the grid.
@@ -22,7 +23,8 @@ _RACING_FITS, _RACING_SPLITS = 8, 5
 @dataclass(frozen=True, eq=False)
 class Preview:
     summary: dict[str, Any]
-    """`splits`, `paths`, `candidates`, `fits` {`requested`, `reusable`}, `ways`, `data` and `notes`."""
+    """`splits`, `paths`, `candidates`, `fits` {`requested`, `reusable`}, `ways`, `data`, `notes`, and
+    `peak_bytes`: the memory that the run's largest process is expected to take."""
     groups: pd.DataFrame
     splits: pd.DataFrame
     paths: pd.DataFrame
@@ -57,6 +59,7 @@ def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> P
         "paths": len(folds.paths),
         "candidates": len(plan.candidates),
         "fits": {"requested": plan.fits, "reusable": sweep.reused},
+        "peak_bytes": peak_bytes(plan),
         "notes": notes,
         **describe(plan),
     }

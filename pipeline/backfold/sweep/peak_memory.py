@@ -1,0 +1,54 @@
+"""The peak memory of a run's largest process, foretold from the shapes of its table and its study.
+
+docs/memory.md states the formula, and `python -m benchmarks.memory` holds it against measurements.
+"""
+
+from typing import Any
+
+from sklearn.compose import ColumnTransformer
+
+from backfold.data.table import Features
+from backfold.fitting.categories import ENCODER_STEP
+from backfold.fitting.planner import Family
+from backfold.sweep.plan import Plan
+
+_FIXED = 400e6
+_ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 130, 30, 20, 40, 520
+_LINEAR_PATHS = ("moments", "descent", "logistic")
+_COPIES, _SQUARES = 3, 8
+
+
+def peak_bytes(plan: Plan) -> int:
+    """It leaves out the fitted model itself, which for a forest may be larger than all else."""
+    table, data, source = plan.table, plan.study.data, plan.inputs.source
+    row = _ROW + _LABEL_ROW * bool(data.label) + _PREPARE_ROW * bool(data.prepare)
+    row += _TRADED_ROW * bool(plan.study.trading)
+    row += 0 if table.classes is None else _CLASS_ROW * len(table.classes)
+    # A table that loses rows to a sealed period or a missing label is held with them and without.
+    tables = (table, plan.inputs.table, plan.inputs.decisions or table)
+    held = sum({one.features.numbers.ctypes.data: one.features.numbers.nbytes for one in tables}.values())
+    held += 0 if source is None else int(source.memory_usage().sum())
+    fit = max(_fit_bytes(plan, family) for family in plan.context.families)
+    return int(_FIXED + held + fit + row * len(table))
+
+
+def _fit_bytes(plan: Plan, family: Family) -> int:
+    """The copies of the features that a fit makes, and a linear model's matrices of products."""
+    features, first = plan.table.features, plan.candidates[family.members[0]]
+    if first.unfitted:
+        return 0
+    columns, one_hot = len(features.names), _one_hot_columns(features, first.estimator)
+    if one_hot:
+        columns = len(features.numeric_names) + one_hot
+    size = len(plan.table) * columns * (8 if one_hot else features.numbers.itemsize)
+    if family.fast_path.name not in _LINEAR_PATHS:
+        return _COPIES * size
+    return (_COPIES if one_hot else 1) * size + _SQUARES * 8 * columns**2
+
+
+def _one_hot_columns(features: Features, estimator: Any) -> int:
+    encoder = dict(getattr(estimator, "steps", ())).get(ENCODER_STEP)
+    if not isinstance(encoder, ColumnTransformer):
+        return 0
+    limit = encoder.transformers[0][1].max_categories
+    return sum(min(len(levels), limit) for levels in features.categories.values())
