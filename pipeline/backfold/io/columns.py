@@ -39,7 +39,7 @@ def _from_arrow(table: Any) -> pd.DataFrame:
     if not hasattr(table, "__arrow_c_stream__") or isinstance(table, pd.Series):
         raise InputError(f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}.")
     table = table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
-    return to_pandas(table, date_as_object=False)
+    return to_pandas(table)
 
 
 def matches(name: str, columns: Iterable[str]) -> list[str]:

@@ -81,7 +81,9 @@ def _read(
             _parse(text, replace(layout, lines_above=0) if number else layout, names, chosen, options)
             for number, text in enumerate(in_pieces() if in_pieces else [raw])
         ]
-        return tidy(to_pandas(_usual_types(pieces.joined(tables))), options)
+        table = _usual_types(pieces.joined(tables))
+        tables.clear()
+        return tidy(to_pandas(table, owned=True), options)
 
     frame = parse(chosen := to_read(columns, names))
     if not frame.iloc[:, 0].notna().all():

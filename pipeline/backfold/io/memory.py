@@ -10,9 +10,12 @@ import pyarrow as pa
 _MOST_BLOCKS = 50
 
 
-def to_pandas(table: pa.Table, date_as_object: bool = True) -> pd.DataFrame:
-    """Without a copy of the numbers, unless the table is wide."""
-    return table.to_pandas(date_as_object=date_as_object, split_blocks=table.num_columns <= _MOST_BLOCKS)
+def to_pandas(table: pa.Table, *, owned: bool = False) -> pd.DataFrame:
+    """Without a copy of the numbers, unless the table is wide. One that is `owned` is used up."""
+    split = table.num_columns <= _MOST_BLOCKS
+    return table.to_pandas(
+        date_as_object=False, split_blocks=split, self_destruct=owned, use_threads=not (owned and split)
+    )
 
 
 def release_freed_memory() -> None:

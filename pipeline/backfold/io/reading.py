@@ -18,7 +18,7 @@ from backfold.errors import InputError, suggest
 from backfold.io.columns import as_frame, find_column, to_read
 from backfold.io.delimited import read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
-from backfold.io.memory import release_freed_memory
+from backfold.io.memory import release_freed_memory, to_pandas
 from backfold.io.times import with_date
 from backfold.io.values import check_values, tidy
 from backfold.study.reading import ReadOptions
@@ -150,7 +150,7 @@ def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[s
         if kind == "excel":
             with_commas = options.model_copy(update={"separator": ","})
             return read_delimited(partial(io.BytesIO, _sheet(file, options)), with_commas, columns)
-        frame = as_frame(_columnar(file, kind, columns))
+        frame = as_frame(to_pandas(_columnar(file, kind, columns), owned=True))
     return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
 
 
