@@ -71,7 +71,7 @@ def report(folder: RunFolder) -> None:
     from backfold.store.run_folder import REPORT, SUMMARY, locked, read_run, write_files
 
     with locked(folder, create=os.path.isfile(folder / SUMMARY)):
-        run = read_run(folder)
+        run = read_run(folder, predictions=False)
         write_files(folder, {REPORT: render_page(run).encode()})
     print_summary(run, Console())
     print(f"Report: {folder / REPORT}")

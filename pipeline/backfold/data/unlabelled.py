@@ -6,7 +6,7 @@ Nobody could have left them out at the time. Doing so would sell each stock just
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, stable_order
 from backfold.study.spans import Span
 
 # A target that is meant for every row may still have a few gaps.
@@ -59,8 +59,14 @@ def _cut_short(
     base = entity * np.int64(steps + 1)
     known, empty = np.sort((base + step)[priced]), np.sort((base + step)[~priced])
 
+    # Searches are several times quicker in the keys' own order.
+    order = stable_order(entity)
+
     def count(keys: np.ndarray, after: np.ndarray, until: np.ndarray | int) -> np.ndarray:
-        return keys.searchsorted(base + until, "right") - keys.searchsorted(base + after, "right")
+        stop, start = (keys.searchsorted((base + edge)[order], "right") for edge in (until, after))
+        counts = np.empty(len(order), np.intp)
+        counts[order] = stop - start
+        return counts
 
     # A label may count the table's steps and not the entity's own.
     due = end

@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.data.timeline import distinct, run_starts
 from backfold.metrics.metric import Metric
+from backfold.metrics.outcomes import Outcomes
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.evidence import overlap
 from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
@@ -51,15 +52,17 @@ def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.D
     steps = [distinct(step[window][labelled[window]]) for window in windows]
     own_steps = [step[window].searchsorted(own) for window, own in zip(windows, steps, strict=True)]
     parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
-    scores, influence = np.empty((len(paths), len(windows))), [np.zeros(len(starts)) for starts in parts]
+
+    def influences(_: int, outcomes: Outcomes, forecast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [
+            metric.influence(outcomes.take(window), forecast[None, :, window], starts)
+            for window, starts in zip(windows, parts, strict=True)
+        ]
+
     with np.errstate(all="ignore"):
-        for path, (outcomes, forecast) in enumerate(paths):
-            for number, window in enumerate(windows):
-                score, own_influence = metric.influence(
-                    outcomes.take(window), forecast[None, :, window], parts[number]
-                )
-                scores[path, number] = score[0]
-                influence[number] += own_influence[0] / len(paths)
+        by_path = paths.each(influences)
+    scores = np.array([[score[0] for score, _ in own] for own in by_path])
+    influence = [np.mean([one[0] for _, one in own], axis=0) for own in zip(*by_path, strict=True)]
     last_trained = paths.folds.last_trained
     later = sum(paths.by_row(path, last_trained) > timeline.time[paths.index] for path in range(len(paths)))
     records = []

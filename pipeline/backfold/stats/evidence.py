@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -107,14 +108,19 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     starts, first = paths.periods, paths.outcomes(0)
     baselines = like.baselines if like else _constant_forecasts(paths, metric)
     levels = baselines.get("constant")
-    own, trained, linked, hedged = [], [], [], []
-    for path, (outcomes, forecast) in enumerate(paths):
-        own.append(metric.influence(outcomes, forecast[None], starts))
-        if metric.hedged:
-            hedged.append(metric.hedged.influence(outcomes, forecast[None], starts))
-        if levels is not None:
-            trained.append(metric.influence(outcomes, paths.by_row(path, levels)[None], starts))
-            linked.append(CORRELATION.influence(outcomes, forecast[None], starts))
+
+    def influences(path: int, outcomes: Outcomes, forecast: np.ndarray) -> list[Any]:
+        learned = None if levels is None else paths.by_row(path, levels)[None]
+        return [
+            metric.influence(outcomes, forecast[None], starts),
+            metric.hedged and metric.hedged.influence(outcomes, forecast[None], starts),
+            None if learned is None else metric.influence(outcomes, learned, starts),
+            None if learned is None else CORRELATION.influence(outcomes, forecast[None], starts),
+        ]
+
+    own, hedged, trained, linked = (
+        list(filter(None, one)) for one in zip(*paths.each(influences), strict=True)
+    )
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
     if (best := baselines.get("best_constant")) is not None:
         guess = np.broadcast_to(best[None, :, :1], (1, len(best), len(first)))
@@ -138,7 +144,9 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
 def trace_of(paths: Paths, metric: Metric) -> Trace:
     paths = paths.scored_by(metric)
     starts = paths.periods
-    return _joined([metric.influence(outcomes, forecast[None], starts) for outcomes, forecast in paths])
+    return _joined(
+        paths.each(lambda _, outcomes, forecast: metric.influence(outcomes, forecast[None], starts))
+    )
 
 
 def _constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
@@ -209,7 +217,7 @@ def _training_levels(paths: Paths) -> np.ndarray:
     """(fields, splits): what a model that ignores the features would learn."""
     table, levels = paths.scorer.table, []
     for fold in paths.folds.folds:
-        train = fold.train.index(table.timeline)
+        train = fold.train.selector(table.timeline)
         levels.append(_level(table, table.target[train], table.training_weights(train)))
     return np.array(levels).T
 

@@ -1,9 +1,10 @@
 """Stitches the splits' forecasts into backtest paths."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from backfold.metrics.outcomes import (
 )
 from backfold.metrics.registry import metric_named
 from backfold.metrics.scorer import Scorer
+from backfold.metrics.threads import in_threads
 from backfold.splits.folds import Folds
 from backfold.stats.inference import autocorrelation, label_steps
 from backfold.stats.path_rows import PathRows, path_rows
 from backfold.stats.scoreboard import defined_mean
 
+T = TypeVar("T")
 _WANDERING = 0.4
 Picks = Mapping[tuple[int, int], int]
 """The candidate that predicts each (split, block). Blocks that are left out lie on no path."""
@@ -142,7 +145,13 @@ class Paths:
     def score(self, name: str) -> float:
         """The metric on each whole path, averaged over the paths where it is defined."""
         metric = metric_named(name, self.scorer.table.task)
-        return float(defined_mean(np.array([metric.score(outcomes, one[None])[0] for outcomes, one in self])))
+        scores = self.each(lambda _, outcomes, forecast: metric.score(outcomes, forecast[None])[0])
+        return float(defined_mean(np.array(scores)))
+
+    def each(self, function: Callable[[int, Outcomes, np.ndarray], T]) -> list[T]:
+        """Of each path, its outcomes and its forecast. Long paths are ranked and traded in threads."""
+        threads = min(len(self), self.scorer.threads(self.size))
+        return in_threads(lambda own: function(own[0], *own[1]), enumerate(self), threads)
 
     def __iter__(self) -> Iterator[tuple[Outcomes, np.ndarray]]:
         return ((self.outcomes(path), self.forecast(path)) for path in range(len(self)))

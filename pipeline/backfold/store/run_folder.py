@@ -178,7 +178,7 @@ def _remove_abandoned(folder: Path) -> None:
                 shutil.rmtree(staging)
 
 
-def read_run(folder: Path, tables: bool = True) -> SavedRun:
+def read_run(folder: Path, tables: bool = True, predictions: bool = True) -> SavedRun:
     """Reads JSON and Parquet only, so no code from the folder runs."""
     try:
         with locked(folder):
@@ -188,9 +188,8 @@ def read_run(folder: Path, tables: bool = True) -> SavedRun:
                     raise InputError(
                         f"{folder} has format {summary['format']}, from a newer backfold. Upgrade to read it."
                     )
-                found = {
-                    name: pd.read_parquet(folder / table_file(name)) for name in summary["tables"] * tables
-                }
+                names = [one for one in summary["tables"] * tables if predictions or not one.endswith("predictions")]
+                found = {name: pd.read_parquet(folder / table_file(name)) for name in names}
                 # A reader who cannot take the lock must still never mix two runs.
                 if (folder / SUMMARY).read_bytes() == content:
                     return SavedRun(summary, found)

@@ -124,18 +124,20 @@ class NaiveForecasts:
         """The mean label of the training rows in the row's group, or of them all where it has none."""
         assert group is not None
         if (key := (folds, baseline, smooth)) not in self._learned:
-            self._learned[key] = np.stack(
-                [self._means(fold.train.index(folds.timeline), group, smooth) for fold in folds.folds], axis=1
-            )
+            groups = int(group.max()) + 1
+            trains = (fold.train.selector(folds.timeline) for fold in folds.folds)
+            self._learned[key] = np.stack([self._means(one, group, groups, smooth) for one in trains], axis=1)
         means = self._learned[key]
         offsets, flat = np.arange(len(folds)) * means.shape[2], means.reshape(len(means), -1)
         return lambda paths, path: flat.take(paths.by_row(path, offsets) + group[paths.index], axis=1)
 
-    def _means(self, train: np.ndarray, group: np.ndarray, smooth: bool) -> np.ndarray:
+    def _means(self, train: np.ndarray | slice, group: np.ndarray, groups: int, smooth: bool) -> np.ndarray:
         """(values, groups). With `smooth`, each group has one more row of the overall class shares."""
-        table, own, groups = self.table, group[train].astype(np.intp), int(group.max()) + 1
+        table, own = self.table, group[train].astype(np.intp)
         weight, target = table.training_weights(train), table.target[train]
         weight = None if weight is None or not weight.any() else weight / weight.mean()
+        if table.classes is None and groups == 1:
+            return np.full((1, 1), np.average(target, weights=weight))
         if table.classes is None:
             totals = np.bincount(own, target if weight is None else target * weight, groups)[None]
             sizes = np.bincount(own, weight, groups)
