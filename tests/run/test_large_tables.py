@@ -57,7 +57,9 @@ def test_tables_made_in_pieces_are_those_made_whole(kind, tmp_path, monkeypatch)
 
 def test_the_plan_foretells_memory_from_rows_and_from_one_hot_columns():
     def peak(rows, levels):
-        frame = pd.DataFrame({"t": np.arange(rows), "x": np.cos(np.arange(rows)), "y": np.sin(np.arange(rows) ** 2)})
+        frame = pd.DataFrame(
+            {"t": np.arange(rows), "x": np.cos(np.arange(rows)), "y": np.sin(np.arange(rows) ** 2)}
+        )
         frame["kind"] = [f"k{row % levels}" for row in range(rows)]
         study = {
             "data": {"time": "t", "target": "y", "horizon": 0},
@@ -67,6 +69,6 @@ def test_the_plan_foretells_memory_from_rows_and_from_one_hot_columns():
         return bf.Study(study, frame).plan().summary["peak_bytes"]
 
     small, long, many = peak(300, 2), peak(600, 2), peak(300, 100)
-    assert 300 * 50 < long - small < 300 * 500
+    assert 300 * 50 < long - small < 300 * 800
     # The encoder stops at 64 columns, and a fit holds at least one copy of them.
     assert many == peak(300, 150) > small + 300 * 62 * 8

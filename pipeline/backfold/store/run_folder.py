@@ -188,7 +188,11 @@ def read_run(folder: Path, tables: bool = True, predictions: bool = True) -> Sav
                     raise InputError(
                         f"{folder} has format {summary['format']}, from a newer backfold. Upgrade to read it."
                     )
-                names = [one for one in summary["tables"] * tables if predictions or not one.endswith("predictions")]
+                names = [
+                    one
+                    for one in summary["tables"] * tables
+                    if predictions or not one.endswith("predictions")
+                ]
                 found = {name: pd.read_parquet(folder / table_file(name)) for name in names}
                 # A reader who cannot take the lock must still never mix two runs.
                 if (folder / SUMMARY).read_bytes() == content:

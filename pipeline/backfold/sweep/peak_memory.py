@@ -12,8 +12,10 @@ from backfold.fitting.categories import ENCODER_STEP
 from backfold.fitting.planner import Family
 from backfold.sweep.plan import Plan
 
-_FIXED = 400e6
-_ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 130, 30, 20, 40, 520
+_LIBRARIES = 300e6
+# Forecasts and pieces of tables stay in memory up to fixed sizes, which a short table does not reach.
+_BUFFERS, _BUFFER_ROW = 130e6, 250
+_ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 125, 60, 20, 40, 620
 _LINEAR_PATHS = ("moments", "descent", "logistic")
 _COPIES, _SQUARES = 3, 8
 
@@ -29,7 +31,7 @@ def peak_bytes(plan: Plan) -> int:
     held = sum({one.features.numbers.ctypes.data: one.features.numbers.nbytes for one in tables}.values())
     held += 0 if source is None else int(source.memory_usage().sum())
     fit = max(_fit_bytes(plan, family) for family in plan.context.families)
-    return int(_FIXED + held + fit + row * len(table))
+    return int(_LIBRARIES + min(_BUFFERS, _BUFFER_ROW * len(table)) + held + fit + row * len(table))
 
 
 def _fit_bytes(plan: Plan, family: Family) -> int:
