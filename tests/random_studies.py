@@ -54,6 +54,8 @@ class Draw:
         self.random = np.random.default_rng([seed, attempt])
         self.scheme, self.task = SCHEMES[seed % len(SCHEMES)], TASKS[seed % len(TASKS)]
         self.entities, self.horizon = self.pick(1, 1, 3, 5), self.pick(0, 1, 1, 3, 6)
+        if seed % 11 == 6:
+            self.scheme, self.entities = "by_entity", self.pick(5, 9, 14, 45)
         steps = max(40, self.random.integers(130, 540) // self.entities)
         self.times = self.pick(
             pd.bdate_range("2021-01-04", periods=steps),
@@ -62,7 +64,7 @@ class Draw:
         )
         self.weight = self.pick(None, None, None, "weight", "some_zero", "uniqueness")
         self.half_life = self.sometimes(0.15) and 30
-        self.trades = self.sometimes(0.45)
+        self.trades = self.sometimes(0.45) and self.scheme != "by_entity"
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
         self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
@@ -248,6 +250,8 @@ class Draw:
         return models
 
     def splitter(self):
+        if self.scheme == "by_entity":
+            return bf.ByEntity(self.pick(2, 3, 5))
         steps = len(self.times) // (1 + self.tied_times)
         common = {
             "embargo": self.pick(1, 2) if self.scheme == "blocked" else self.pick(None, 2),

@@ -12,6 +12,8 @@ from checker.rows import ticks
 
 
 def check(run, compare):
+    if run.by_entity:
+        return compare.summary("headline", {"periods": 0, "unscored_periods": 0})
     _check_skill(run, compare)
     for name, result in (("chronology", "selected"), ("walk_forward", "walk_forward_winner")):
         if name not in run.tables:

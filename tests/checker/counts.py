@@ -25,6 +25,12 @@ def check(run, compare):
     rows = labelled + summary["data"]["unlabelled"] + summary["data"].get("outside_universe", 0)
     compare.summary("rows", max(rows, summary["rows"]) if "sealed" in summary else rows)
 
+    if run.by_entity:
+        places = selected.groupby("entity")[["split", "period"]].nunique()
+        compare.value("predictions.parquet, splits and periods of an entity", places.max(axis=None), 1)
+        held = tables["held_out"].set_index("entity")["split"]
+        compare.column("held_out.parquet split", selected["entity"].map(held), selected["split"])
+
     beside = set(run.predictions("winner")["row"])
     for name in ("headline_predictions", "shuffled_predictions"):
         if name in tables:

@@ -8,6 +8,7 @@ from checker.inference import Estimate, bounds, long_run_variance
 
 def check(run, compare):
     sources = [run.against_strongest(one) for one in ("selected", "walk_forward_winner") if run.evidence(one)]
+    sources = [] if run.by_entity else sources
     falls = [
         fall
         for model, baseline, lead in sources

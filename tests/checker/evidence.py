@@ -79,6 +79,9 @@ class Evidence:
     @property
     def most_degrees(self):
         first = self.paths[0]
+        if self.run.by_entity:
+            effective = int(1 / np.sum(first.shares**2) + 1e-6) if (first.shares > 0).sum() >= 8 else 1
+            return min(39, effective - 1)
         return most_degrees(
             len(first.shares), len(first.steps), self.run.label_steps(self.result, self.metric)
         )
@@ -86,6 +89,8 @@ class Evidence:
     @cached_property
     def wandering(self):
         """Whether the mean outcomes of periods that share no label are alike."""
+        if self.run.by_entity:
+            return False
         first = self.paths[0]
         means = np.bincount(first.period, first.target) / np.bincount(first.period)
         shared = -(-(self.run.label_steps(self.result) - 1) * len(means) // len(first.steps))

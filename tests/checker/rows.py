@@ -45,7 +45,7 @@ class Rows:
         table = table.sort_values("time", kind="stable")
         common = {
             "time": ticks(table["time"]),
-            "period": pd.factorize(table["period" if "period" in table else "split"])[0],
+            "period": pd.factorize(table["period" if "period" in table else "split"], sort=True)[0],
             "weight": table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table)),
             "weighted": "weight" in table,
         }

@@ -29,7 +29,8 @@ class Run:
         self.metric, self.classes = self.summary["metric"], self.summary["data"]["classes"]
         self.directions = np.array(self.summary["data"]["directions"] or range(len(self.classes or ())))
         self.split = self.summary["study"]["split"]
-        self.two_sided = self.split["scheme"] in ("cpcv", "purged_kfold")
+        self.by_entity = self.split["scheme"] == "by_entity"
+        self.two_sided = self.by_entity or self.split["scheme"] in ("cpcv", "purged_kfold")
         self.per_year = self.summary.get("trading", {}).get("periods_per_year") or 1
         self._made = {}
 

@@ -45,7 +45,11 @@ class Standing:
         due = set(self.named) - {"auto", "constant"}
         if "auto" in self.listed:
             due |= {"last_value", "moving_average"}
-            due |= {"entity_mean"} if self.run.summary["data"]["entities"] > 1 else set()
+            due |= (
+                {"entity_mean"}
+                if self.run.summary["data"]["entities"] > 1 and not self.run.by_entity
+                else set()
+            )
         if self.metric == "net_sharpe":
             lean = sum(np.sign(rows.signal).sum() for rows in self.evidence.paths)
             if (unlabelled := self.run.tables.get("headline_unlabelled_predictions")) is not None:

@@ -14,7 +14,7 @@ from backfold.study.scheme import Scheme
 TIMELINE = timeline_of(np.zeros(240), None, None, 2, None, None)[0]
 
 
-@pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.parametrize("name", [name for name in SCHEMES if name != "by_entity"])
 def test_each_scheme_is_compared_with_the_studys_gaps(name):
     scheme = Scheme.checked(comparable(Scheme(purge=1, embargo=3), TIMELINE)[name])
     folds = cut(scheme, TIMELINE)

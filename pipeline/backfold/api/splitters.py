@@ -27,7 +27,17 @@ from backfold.study.spans import Span
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-__all__ = ["CPCV", "Blocked", "Expanding", "Holdout", "Landmark", "PurgedKFold", "Rolling", "SlidingLandmark"]
+__all__ = [
+    "CPCV",
+    "Blocked",
+    "ByEntity",
+    "Expanding",
+    "Holdout",
+    "Landmark",
+    "PurgedKFold",
+    "Rolling",
+    "SlidingLandmark",
+]
 
 SHARED_KEYS = ("time", "horizon", "label_end", "entity", "seed")
 """What a splitter, its `inner` and the call of `backtest` must agree on."""
@@ -113,12 +123,18 @@ class Splitter:
         """The split map, as a Plotly figure: each row's role in each split, and each block's path."""
         from backfold.report.charts.split_map import split_map
 
+        if self.scheme.by_entity:
+            raise InputError("The split map is drawn over time, which ByEntity does not cut. Use `split`.")
         folds = self.folds(X, y, groups)
         return split_map(role_table(folds), len(folds)).to_plotly()
 
     def _cut(self, X: Any, y: Any, groups: Any) -> tuple[Folds, np.ndarray]:
         entity = groups if self.entity is None else self.entity
-        timeline, order = timeline_of(X, y, self.time, self.horizon, self.label_end, entity)
+        # Nothing is purged between entities, so their labels' ends need not be given.
+        horizon = (
+            0 if self.scheme.by_entity and self.horizon is None and self.label_end is None else self.horizon
+        )
+        timeline, order = timeline_of(X, y, self.time, horizon, self.label_end, entity)
         if self.scheme.sealed:
             timeline, known = timeline.before(seal_start(timeline, self.scheme.sealed))
             order = order[known]
@@ -231,6 +247,24 @@ class SlidingLandmark(Splitter):
     @show_keywords()
     def __init__(self, landmarks: Iterable[Moment], test: Length, **keys: Unpack[SplitKeys]) -> None:
         super().__init__(landmarks=pd.Index(landmarks).tolist(), test=test, **keys)
+
+
+class ByEntity(Splitter):
+    """Holds out whole entities in turn, in `splits` seeded groups, for fleets whose clocks are unrelated.
+
+    It needs no `horizon` to split, and takes no `purge`, `embargo`, `unseen` or `sealed`.
+
+    Examples
+    --------
+    >>> [test.tolist() for _, test in ByEntity(2).split(np.zeros(4), groups=[7, 8, 7, 8])]
+    [[0, 2], [1, 3]]
+    """
+
+    name = "by_entity"
+
+    @show_keywords()
+    def __init__(self, splits: int = 5, **keys: Unpack[SplitKeys]) -> None:
+        super().__init__(splits=splits, **keys)
 
 
 def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: Any = None) -> pd.DataFrame:

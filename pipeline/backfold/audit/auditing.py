@@ -9,6 +9,7 @@ from backfold.audit.duplicates import duplicates, ties
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 from backfold.audit.look_ahead.functions import look_aheads
+from backfold.audit.shared_clock import own_times, shared_clock
 from backfold.audit.table_checks import faulty_labels, leaking_features
 from backfold.audit.time_proxies import time_proxies
 from backfold.data.table import Features
@@ -26,13 +27,19 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     table, data = plan.table, plan.study.data
     OverlapCheck(table.timeline).check(plan.folds, "Split")
     excerpt, cleared = Excerpt(table), cleared_features(plan)
+    if plan.folds.scheme.by_entity:
+        cleared |= own_times(excerpt)
     findings = [
         *leaking_features(excerpt, plan.study, cleared),
         *_leaking_columns(plan, cleared),
         *(() if "causality" in plan.study.checks else look_aheads(plan, cleared)),
         *check_findings,
         *faulty_labels(excerpt, plan.study, plan.folds),
-        *time_proxies(excerpt, cleared, plan.folds),
+        *(
+            shared_clock(table, data.target in data.cleared)
+            if plan.folds.scheme.by_entity
+            else time_proxies(excerpt, cleared, plan.folds)
+        ),
         *_unguarded_models(plan),
         *duplicates(table, plan.folds, data.target in data.cleared),
         *ties(table),

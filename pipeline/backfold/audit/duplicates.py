@@ -93,7 +93,7 @@ def _copied(
             f"{extra:,} rows of the rarer classes are duplicates, so the table was oversampled, and the "
             "tests have the wrong mix of classes. Drop the copies, and set the model's `class_weight`."
         )
-    if folds.scheme.unseen is not None:
+    if folds.scheme.unseen is not None or folds.scheme.by_entity:
         return None
     starts = np.unique([block.first for block in folds.blocks])
     block = starts.searchsorted(table.timeline.time[index], "right")

@@ -44,7 +44,7 @@ def faulty_labels(excerpt: Excerpt, study: StudySpec, folds: Folds) -> Iterator[
     data, trading = study.data, study.trading
     yield from immature_labels(excerpt.table)
     yield from broken_prices(excerpt.table, data.horizon)
-    if data.label_end:
+    if data.label_end and not folds.scheme.by_entity:
         yield from early_outcomes(excerpt, folds)
     if data.target not in data.cleared:
         yield from interpolated_labels(excerpt.stretch)

@@ -48,7 +48,9 @@ class WalkForward(Check):
         super().__init__(plan)
         self.folds: Folds | None = None
         own = plan.folds
-        if own.scheme.forward:
+        if own.scheme.by_entity and "checks" in plan.study.changed():
+            self.obstacle = "Under by_entity the entities share no clock to walk along."
+        if own.scheme.forward or own.scheme.by_entity:
             return
         try:
             starts = _doubling_starts(own) if _is_costly(plan) else []

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from backfold.data.table import Table
+from backfold.data.timeline import run_starts, stable_order
 from backfold.errors import InputError
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
@@ -45,14 +47,15 @@ class TestSet:
     """For each block, the rows that may choose a candidate for other blocks."""
     scored: bool = True
     """If not, only the forecasts are wanted, and each metric is NaN."""
+    period_of: np.ndarray | None = None
+    """As in `Folds`."""
 
     @classmethod
     def in_full(cls, folds: Folds, split: int) -> "TestSet":
         blocks = folds.folds[split].blocks
         periods = np.concatenate([folds.blocks[block].periods for block in blocks])
-        return cls(
-            folds.test_rows(split), periods, tuple(folds.choice_rows(split, block) for block in blocks)
-        )
+        choices = tuple(folds.choice_rows(split, block) for block in blocks)
+        return cls(folds.test_rows(split), periods, choices, period_of=folds.period_of)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +131,8 @@ class Scorer:
             return np.full((len(forecasts), len(self.names)), np.nan)
         timeline = self.table.timeline
         index = test_set.rows.index(timeline)
+        if test_set.period_of is not None:
+            return self._score_by_entity(test_set, index, train, forecasts)
         outcomes, choices = self.outcomes(index, train), []
         for rows in test_set.choices:
             chosen = _positions(index, wanted) if len(wanted := rows.index(timeline)) else None
@@ -138,6 +143,18 @@ class Scorer:
         parts = (forecasts[first : first + at_once] for first in range(0, max(1, len(forecasts)), at_once))
         threads = self.threads(min(at_once, len(forecasts)) * len(index)) if len(forecasts) > at_once else 1
         return np.concatenate(in_threads(partial(self._score, outcomes, choices, starts), parts, threads))
+
+    def _score_by_entity(
+        self, test_set: TestSet, index: np.ndarray, train: Rows, forecasts: np.ndarray
+    ) -> np.ndarray:
+        """With each period's rows brought together. The choices then follow one another."""
+        timeline = self.table.timeline
+        period = np.asarray(test_set.period_of)[np.asarray(timeline.entity)[index]]
+        order = stable_order(period)
+        outcomes = self.outcomes(index, train).take(order)
+        edges = np.cumsum([0, *(rows.count(timeline) for rows in test_set.choices)])
+        choices: list[_Choice | None] = [(outcomes.take(own), own) for own in starmap(slice, pairwise(edges))]
+        return self._score(outcomes, choices, run_starts(period[order]), forecasts.take(order, axis=-1))
 
     def _score(
         self,
@@ -186,6 +203,11 @@ def make_scorer(
     scorer = Scorer(table, study.metrics or (DEFAULT_METRIC[table.task],), trader)
     for metric in scorer.metrics:
         _check_metric(metric, scorer, candidates)
+        if metric.needs_entities and folds.scheme.by_entity:
+            raise InputError(
+                f"The metric {metric.name} ranks entities at each time, and by_entity has no common clock. "
+                "Choose another metric or scheme."
+            )
     scorer = replace(scorer, directions=_directions(study, scorer))
     if trader and callable(trader.rules.position):
         _try_positions(scorer, trader, folds)

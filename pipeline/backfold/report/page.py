@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 from backfold.report import method
+from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.markup import render
@@ -13,7 +14,9 @@ from backfold.store.run_folder import SavedRun
 
 def render_page(run: SavedRun) -> str:
     questions: dict[Heading, str] = {
-        "Time": "Does it hold up through time?",
+        "Time": "What did it have to beat?"
+        if say.is_by_entity(run.facts.scheme)
+        else "Does it hold up through time?",
         "Paths": "What would trading it have earned?" if run.facts.trading else "How did the lead add up?",
         "Factor": "How well does it rank the entities?",
         "Selection": "Which settings should be used?",

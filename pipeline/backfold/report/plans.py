@@ -10,6 +10,7 @@ from backfold.audit.findings import Finding
 from backfold.report import wording as say
 from backfold.report.story import scope_of
 from backfold.report.terminal import bullets, grid, heading, line, text
+from backfold.splits.by_entity import held_out_table
 from backfold.splits.folds import Folds
 from backfold.store.summary import DataFacts, FitMethod
 
@@ -24,9 +25,12 @@ def print_plan(summary: dict[str, Any], folds: Folds, findings: Sequence[Finding
         line(console, f"Left out for want of a label: {say.counted(data.unlabelled, 'row')}.")
     if data.outside_universe:
         line(console, f"Outside the universe: {say.counted(data.outside_universe, 'row')}.")
-    if not folds.scheme.forward:
-        _print_groups(console, folds)
-    _print_splits(console, folds)
+    if folds.scheme.by_entity:
+        _print_held_out(console, folds)
+    else:
+        if not folds.scheme.forward:
+            _print_groups(console, folds)
+        _print_splits(console, folds)
     if len(folds.paths) > 1 and len(folds.path_blocks) <= _MOST_PATH_COLUMNS:
         paths = folds.path_table()
         heading(console, "Paths: the split that gives each group to each path")
@@ -36,6 +40,16 @@ def print_plan(summary: dict[str, Any], folds: Folds, findings: Sequence[Finding
     if notes:
         heading(console, "Notes")
         bullets(console, notes)
+
+
+def _print_held_out(console: Console, folds: Folds) -> None:
+    entities = held_out_table(folds).groupby("split").size()
+    rows = [
+        (split, f"{count:,}", f"{one.train:,}", f"{one.test:,}")
+        for split, (count, one) in enumerate(zip(entities, folds.split_table().itertuples(), strict=True))
+    ]
+    heading(console, "Splits: whole entities are held out")
+    _print_rows(console, ["split", "test entities", "training rows", "test rows"], rows, "splits")
 
 
 def _print_groups(console: Console, folds: Folds) -> None:

@@ -23,10 +23,16 @@ def reasons(
     standing: Standing | None,
     traded: Standing | None,
     trading: TradingFacts | None,
+    by_entity: bool = False,
 ) -> Iterator[str]:
     """`traded` is the headline's Sharpe ratio, with trading."""
     yield from (finding.text for finding in findings if finding.severity == "leak")
-    yield from _about_baselines(standing) if standing and standing.counted else _about_skill(judged.headline)
+    if by_entity and (obstacle := _about_few_entities(judged.headline)):
+        yield obstacle
+    else:
+        yield from (
+            _about_baselines(standing) if standing and standing.counted else _about_skill(judged.headline)
+        )
     yield from about_trials(judged)
     if (p_value := judged.persistence_p_value) is not None:
         yield _about_persistence(judged, p_value)
@@ -63,6 +69,19 @@ def fallback_notes(methods: Sequence[FitMethod], splits: int) -> list[str]:
         for method in methods
         if (causes := method.fallbacks)
     ]
+
+
+def _about_few_entities(evidence: Evidence | None) -> str | None:
+    if evidence is None:
+        return (
+            "No split has a second entity to choose a candidate by. Lower `splits`, or add the nested check."
+        )
+    if np.isfinite(evidence.lead.value) and not np.isfinite(evidence.lead.error):
+        return (
+            "Too few entities were scored to measure chance, so nothing can be shown. "
+            "It takes eight or more, with no one or two of them holding most of the rows."
+        )
+    return None
 
 
 def _about_zero_costs(trading: TradingFacts) -> str:

@@ -129,6 +129,10 @@ def is_forward(scheme: str) -> bool:
     return scheme not in SCHEMES or SCHEMES[scheme].forward
 
 
+def is_by_entity(scheme: str) -> bool:
+    return scheme == "by_entity"
+
+
 def setting(value: Any) -> str:
     """One value of a grid."""
     if isinstance(value, float):

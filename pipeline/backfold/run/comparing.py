@@ -82,5 +82,5 @@ def _shuffled(executor: Executor, candidate: int) -> dict[str, Any]:
 
 def _row(paths: Paths, score: dict[str, float], note: str) -> dict[str, Any]:
     timeline = paths.folds.timeline
-    start, end = timeline.clock.times(timeline.time[paths.labelled.index[[0, -1]]])
+    start, end = timeline.clock.times(timeline.time[[(index := paths.labelled.index).min(), index.max()]])
     return {"splits": len(paths.folds), **score, "note": note, "start": start, "end": end}

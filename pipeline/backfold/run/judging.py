@@ -15,14 +15,17 @@ def forward_selection(run: Run) -> Selection | None:
 
 def judge(run: Run) -> tuple[Judgement, Decay]:
     plan, selection, forward = run.plan, run.selection, forward_selection(run)
+    scheme = plan.folds.scheme
     judged = Judgement(
         headline=selection.headline_evidence,
         leaking=any(finding.severity == "leak" for finding in run.findings),
         further=[result.test for result in run.results.values() if result.test],
-        persistent=[] if plan.folds.scheme.forward else persistent_features(plan.labelled.table),
+        persistent=[] if scheme.forward or scheme.by_entity else persistent_features(plan.labelled.table),
         forward=forward.headline_evidence if forward else None,
         multiple_testing=multiple_testing(run.entry, selection),
     )
+    if scheme.by_entity:
+        return judged, Decay(None)
     return judged, find_decay(
         [one.winner_against(selection.strongest) for one in (selection, forward) if one]
     )

@@ -48,7 +48,11 @@ def preview(study: StudySpec, data: Any = None, workers: int | None = None) -> P
     in_full = replace(plan.inputs, study=study.model_copy(update={"search": "grid"}))
     with Executor(replace(plan, inputs=in_full)) as executor:
         sweep = executor.sweep("Sweep", folds)
-    if plan.study.store and folds.scheme.anchor is None and folds.scheme.scheme != "sliding_landmark":
+    if (
+        plan.study.store
+        and folds.scheme.anchor is None
+        and folds.scheme.scheme not in ("sliding_landmark", "by_entity")
+    ):
         fix = "Set `split.anchor`" if folds.scheme.forward else "Use a forward scheme with an `anchor`"
         notes.append(
             f"Appended rows recut these folds, so a later run will refit them all. {fix} to avoid that."

@@ -13,6 +13,7 @@ from backfold.report.reasons import fallback_notes, no_choice_note, reasons
 from backfold.run.describing import describe
 from backfold.run.judging import forward_selection, judge
 from backfold.run.state import Run
+from backfold.splits.by_entity import held_out_table
 from backfold.splits.roles import role_table
 from backfold.splits.rounds import rounds_of
 from backfold.stats.baselines.comparing import Comparison
@@ -21,6 +22,7 @@ from backfold.stats.evidence import Evidence
 from backfold.stats.factor import factor_tables
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.overfitting import overfit_share
+from backfold.stats.paths import Paths
 from backfold.stats.performance import (
     headline_tables,
     returns_table,
@@ -101,9 +103,11 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "name": plan.study.name,
         "verdict": judged.verdict,
         "p_value": judged.p_value,
-        "reasons": list(reasons(judged, run.findings, decay, standing, traded, trading)),
+        "reasons": list(
+            reasons(judged, run.findings, decay, standing, traded, trading, plan.folds.scheme.by_entity)
+        ),
         "metric": plan.metrics[0],
-        "headline": _headline(selection, tables["chronology"]),
+        "headline": _headline(selection, tables.get("chronology", pd.DataFrame({"value": []}))),
         "winner": _winner(plan, selection),
         "selected": selection.selected,
         "ties": [tie for tie in ranking["candidate"][ranking["tied"]] if tie != selection.selected],
@@ -146,11 +150,9 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         "period_scores": period_score_table(scores, paired_scores(scores)),
         **unlabelled_tables("", winner),
         **split_tables(winner),
-        **chronology_tables("chronology", winner, against),
-        "skill": skill_table(against),
+        **({"held_out": held_out_table(folds)} if folds.scheme.by_entity else _time_tables(winner, against)),
         "splits": folds.split_table(),
         "groups": folds.group_table(),
-        "roles": role_table(folds),
         "drift": drift_table(plan.labelled.table),
         "failures": failure_table(scores),
     }
@@ -168,6 +170,14 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         tables |= _trading_tables(selection)
         tables["candidates"][TRADING_METRIC] = scores.means(scores.metrics.index(TRADING_METRIC))
     return tables
+
+
+def _time_tables(winner: Paths, against: Comparison) -> Tables:
+    return {
+        **chronology_tables("chronology", winner, against),
+        "skill": skill_table(against),
+        "roles": role_table(winner.folds),
+    }
 
 
 def _trading_tables(selection: Selection) -> Tables:

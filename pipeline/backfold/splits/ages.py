@@ -22,6 +22,8 @@ def cut_ages(own: Folds, seed: int) -> Folds:
 
     Each model has as many training rows as the others, for an older one would otherwise have fewer.
     """
+    if own.scheme.by_entity:
+        raise InputError("Under by_entity the entities share no clock for a model to age by.")
     keys = ("purge", "unseen", "embargo") if own.scheme.forward else ("purge", "unseen")
     scheme = Scheme.checked({"scheme": "expanding"} | {key: getattr(own.scheme, key) for key in keys})
     timeline = own.timeline.without_unlabelled()

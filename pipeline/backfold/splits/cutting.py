@@ -8,6 +8,7 @@ import numpy as np
 from backfold.data.entities import joined_name
 from backfold.data.timeline import Timeline, distinct, run_starts
 from backfold.errors import InputError, suggest
+from backfold.splits.by_entity import cut_by_entity
 from backfold.splits.combinations import tested_groups
 from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
@@ -40,10 +41,11 @@ def cut(
     training, testing = hold_out(scheme, timeline, seed, within or Rows.between(0, len(timeline)))
     # Forward windows stay where they are, so that they can train on rows that cannot be tested.
     testing = testing if scheme.forward else _testable(timeline, testing)
+    if not (lay_out := lay_out or SCHEMES[scheme.scheme].lay_out):
+        return cut_by_entity(scheme, timeline, seed, training, testing)
     whole = within is None and testing.entities is None and timeline.testable is None
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
-    layout = (lay_out or SCHEMES[scheme.scheme].lay_out)(scheme, timeline, steps, seed)
-    return fold_up(scheme, timeline, layout, training, testing)
+    return fold_up(scheme, timeline, lay_out(scheme, timeline, steps, seed), training, testing)
 
 
 def _testable(timeline: Timeline, rows: Rows) -> Rows:
@@ -191,8 +193,8 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
     try:
         if not train.count(timeline):
             raise InputError("Every training row's trade is still open in the test rows. Shorten `hold`.")
-        if scheme.inner or scheme.forward:
-            inner = scheme.inner or Scheme(scheme="expanding", splits=3)
+        if scheme.inner or scheme.forward or scheme.by_entity:
+            inner = scheme.inner or Scheme(scheme="by_entity" if scheme.by_entity else "expanding", splits=3)
             return cut(inner.inside(scheme), timeline, seed, train)
         starts = {block.group: block.first for block in reversed(outer.blocks)}
         edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]

@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Test rows that lie together in time: a group, or a part of one."""
+    """Test rows that lie together in time, or some whole entities: a group, or a part of one."""
 
     group: int
     rows: Rows
@@ -64,6 +64,8 @@ class Folds:
     """For each row, the latest time that its score depends on, if that can be later than its label's end."""
     as_cut: "Folds | None" = None
     """Where the blocks also hold unlabelled rows: the folds on the labelled rows alone."""
+    period_of: np.ndarray | None = None
+    """Under by_entity, each entity's period. A period is then some whole entities, not a stretch of time."""
 
     def without_unlabelled(self) -> "Folds":
         return self.as_cut or self
@@ -77,7 +79,21 @@ class Folds:
         return len(self.folds)
 
     def test_rows(self, split: int) -> Rows:
-        return Rows.union([self.blocks[block].rows for block in self.folds[split].blocks])
+        parts = [self.blocks[block].rows for block in self.folds[split].blocks]
+        if self.period_of is None:
+            return Rows.union(parts)
+        return replace(parts[0], entities=np.any([np.asarray(part.entities) for part in parts], axis=0))
+
+    def place_in_test(self, split: int, block: int) -> slice | np.ndarray:
+        """Where a block's rows lie among its split's test rows."""
+        if self.period_of is None:
+            start = sum(self.blocks[other].size for other in self.folds[split].blocks if other < block)
+            return slice(start, start + self.blocks[block].size)
+        return (
+            self.test_rows(split)
+            .index(self.timeline)
+            .searchsorted(self.blocks[block].rows.index(self.timeline))
+        )
 
     def choice_rows(self, split: int, block: int) -> Rows:
         """The rows of a block whose scores may choose a candidate for other blocks.
@@ -85,6 +101,8 @@ class Folds:
         They are purged like training rows: against the split's other blocks, or against whatever follows.
         """
         own, timeline = self.blocks[block], self.scored
+        if self.scheme.by_entity:
+            return own.rows
         # Only trading reads the unlabelled rows, and only its scores have ends of their own.
         rows = replace(own.rows, labelled=self.as_cut is not None and self.score_end is None)
         if not self.scheme.forward:
@@ -147,8 +165,8 @@ class Folds:
                 {
                     "split": split,
                     "groups": sorted({block.group for block in blocks}),
-                    "start": blocks[0].first,
-                    "end": blocks[-1].last,
+                    "start": min(block.first for block in blocks),
+                    "end": max(block.last for block in blocks),
                     "train": fold.size,
                     "test": sum(block.size for block in blocks),
                     "purged": fold.purged,

@@ -29,6 +29,9 @@ class OverlapCheck:
                 self.check(inner[split], f"{name} {split}, inner split")
                 used += [one.train for one in inner[split].folds]
                 used += [block.rows for block in inner[split].blocks]
+            if folds.scheme.by_entity:
+                self._check_entities(used, folds.test_rows(split), f"{name} {split}")
+                continue
             barred = np.concatenate([barred_by_block[block] for block in fold.blocks])
             for rows in used:
                 if (row := self._first_shared(rows, barred)) is not None:
@@ -37,6 +40,15 @@ class OverlapCheck:
                         f"{name} {split} would learn from the row at {when}, whose label overlaps the test "
                         "rows. Nothing was fitted. This is a fault in backfold's purge: please report it."
                     )
+
+    def _check_entities(self, used: Sequence[Rows], test: Rows, name: str) -> None:
+        timeline, entity = self._timeline, np.asarray(self._timeline.entity)
+        tested = np.bincount(entity[test.index(timeline)], minlength=len(timeline.entities)) > 0
+        if any(tested[entity[rows.index(timeline)]].any() for rows in used):
+            raise BackfoldError(
+                f"{name} would learn from an entity that it tests. Nothing was fitted. "
+                "This is a fault in backfold: please report it."
+            )
 
     def _barred(self, test: Rows) -> np.ndarray:
         """(count, 2): ranges of the rows whose labels meet the stretch that the test rows' labels cover."""

@@ -24,7 +24,8 @@ class Definition:
     title: str
     keys: set[str]
     """Its keys of the `split` section, beside those that every scheme takes."""
-    lay_out: LayOut
+    lay_out: LayOut | None
+    """None for by_entity, which does not cut time."""
     forward: bool = True
     """Whether training only ever precedes the test rows."""
     required: tuple[str, ...] = ()
@@ -96,6 +97,14 @@ SCHEMES = {
             combinations.tested_groups(scheme.groups, scheme.test_groups, scheme.paths, seed)
         ),
     ),
+    "by_entity": Definition(
+        title="k-fold by entity",
+        forward=False,
+        keys={"splits"},
+        least={"splits": 2},
+        lay_out=None,
+        count=lambda scheme, seed: scheme.splits or DEFAULT_SPLITS,
+    ),
 }
 
 
@@ -120,7 +129,7 @@ def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, 
 
 
 def comparable(own: Scheme, timeline: Timeline) -> dict[str, dict[str, Any]]:
-    """The keys of the study's own scheme as it is, and of the others with its purge and embargo."""
+    """The keys of the study's own scheme as it is, and of those over time with its purge and embargo."""
     steps = distinct(timeline.time)
     sixth = max(1, len(steps) // 6)
     times = timeline.clock.times(steps[np.minimum(np.arange(6) * sixth, len(steps) - 1)]).tolist()
@@ -128,4 +137,5 @@ def comparable(own: Scheme, timeline: Timeline) -> dict[str, dict[str, Any]]:
     return {
         name: {"scheme": name} | common | definition.compared(sixth, times, own)
         for name, definition in SCHEMES.items()
+        if definition.lay_out
     } | {own.scheme: dict(own)}

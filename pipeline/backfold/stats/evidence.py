@@ -11,7 +11,14 @@ from backfold.metrics.correlation import CORRELATION
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
 from backfold.metrics.registry import metric_named
-from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, label_steps, variance_of_sum
+from backfold.stats.inference import (
+    Estimate,
+    degrees_of_freedom,
+    entity_degrees,
+    estimate,
+    label_steps,
+    variance_of_sum,
+)
 from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
 
@@ -165,6 +172,8 @@ def overlap(paths: Paths, metric: Metric) -> int:
 
 def design_degrees(paths: Paths, metric: Metric) -> int:
     """The degrees of freedom that the rows and their labels allow, whatever the results."""
+    if paths.folds.scheme.by_entity:
+        return entity_degrees(paths.outcomes(0).shares(paths.periods))
     return degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
 
 

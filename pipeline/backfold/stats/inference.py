@@ -10,6 +10,7 @@ from backfold.data.timeline import Timeline
 
 LEVEL = 0.05
 _MOST_DEGREES = 48
+FEWEST_ENTITIES, _MOST_ENTITY_DEGREES = 8, 39
 
 
 def label_steps(timeline: Timeline) -> int:
@@ -23,6 +24,13 @@ def label_steps(timeline: Timeline) -> int:
 def degrees_of_freedom(periods: int, steps: int, overlap: int) -> int:
     """How many slow waves the data holds that are far longer than its labels. Below 2, too few to tell."""
     return min(_MOST_DEGREES, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * overlap))
+
+
+def entity_degrees(shares: np.ndarray) -> int:
+    """From each independent group of entities' share of the weight: Kish's effective number, less one."""
+    if np.count_nonzero(shares > 0) < FEWEST_ENTITIES:
+        return 0
+    return min(_MOST_ENTITY_DEGREES, int(1 / (shares @ shares) + 1e-6) - 1)
 
 
 def autocorrelation(values: np.ndarray, lag: int = 1) -> float:

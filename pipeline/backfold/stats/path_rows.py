@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from backfold.data.timeline import as_slice
+from backfold.data.timeline import as_slice, stable_order
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds
@@ -20,18 +20,21 @@ _lock = threading.RLock()
 
 
 class PathRows:
-    """The rows of some blocks, in the table's order."""
+    """The rows of some blocks, in the table's order; under by_entity, by period first."""
 
     def __init__(self, folds: Folds, blocks: Sequence[int], only: np.ndarray | None) -> None:
         index = np.concatenate([folds.blocks[block].rows.index(folds.timeline) for block in blocks])
         order: np.ndarray | slice = slice(None)
-        if not (index[1:] > index[:-1]).all():
+        if folds.period_of is not None:
+            order = stable_order(folds.period_of[np.asarray(folds.timeline.entity)[index]])
+            order = order if only is None else order[only[index[order]]]
+        elif not (index[1:] > index[:-1]).all():
             place = np.full(len(folds.timeline), -1)
             place[index] = np.arange(len(index))
             order = place[place >= 0 if only is None else only & (place >= 0)]
         elif only is not None:
             order = as_slice(np.flatnonzero(only[index]))
-        self._order = order
+        self._order, self._ascending = order, folds.period_of is None
         self.sizes = [folds.blocks[block].size for block in blocks]
         """Of the whole blocks."""
         self.index: np.ndarray = index[order]
@@ -53,7 +56,7 @@ class PathRows:
     def outcomes(self, scorer: Scorer) -> Outcomes:
         if self._outcomes is None:
             own = scorer.outcomes(self.index)
-            if isinstance(rows := as_slice(self.index), slice):
+            if self._ascending and isinstance(rows := as_slice(self.index), slice):
                 own = replace(own, target=scorer.table.target[rows], step=scorer.table.timeline.step[rows])
             self._outcomes = own
         return self._outcomes

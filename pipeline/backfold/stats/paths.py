@@ -40,7 +40,10 @@ def always(folds: Folds, candidate: int) -> Picks:
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Each path holds the same rows, once each, in time order. With trading, some may lack a label."""
+    """Each path holds the same rows, once each, in time order. With trading, some may lack a label.
+
+    Under by_entity, the rows are in the order of their periods, which are groups of whole entities.
+    """
 
     folds: Folds
     scorer: Scorer
@@ -87,6 +90,8 @@ class Paths:
     @cached_property
     def periods(self) -> np.ndarray:
         """Where each period starts among the rows."""
+        if (period_of := self.folds.period_of) is not None:
+            return run_starts(period_of[np.asarray(self.folds.timeline.entity)[self.index]])
         starts = np.concatenate([self.folds.blocks[block].periods for block in self.blocks])
         return np.setdiff1d(np.searchsorted(self.index, starts), len(self.index))
 
@@ -107,6 +112,8 @@ class Paths:
     @cached_property
     def wandering(self) -> bool:
         """Whether periods have similar outcomes even where they are too far apart to share a label."""
+        if self.folds.scheme.by_entity:
+            return False
         if self.labelled is not self:
             return self.labelled.wandering
         starts = self.periods
@@ -136,10 +143,8 @@ class Paths:
         joined = np.empty((forecast_fields(self.scorer.table), sum(sizes)))
         for block, size in zip(self.blocks, sizes, strict=True):
             split, stop = int(folds.paths[path, block]), stop + size
-            start = sum(folds.blocks[other].size for other in folds.folds[split].blocks if other < block)
-            joined[:, stop - size : stop] = self.forecasts[split, self.picks[split, block]][
-                :, start : start + size
-            ]
+            whole = self.forecasts[split, self.picks[split, block]]
+            joined[:, stop - size : stop] = whole[:, folds.place_in_test(split, block)]
         return self._rows.chosen(joined)
 
     def score(self, name: str) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.table import Table
+from backfold.splits.folds import Folds
 from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.paths import Paths
 from backfold.store import lazy_tables
@@ -99,11 +100,19 @@ def _path_pieces(paths: Paths, whole: Paths) -> Iterator[pd.DataFrame]:
             path=np.repeat(some, len(place)),
             split=split,
             block=np.tile(blocks.take(place), len(some)),
-            period=np.tile(starts.searchsorted(index[rows], "right").astype(np.int32) - 1, len(some)),
+            period=np.tile(_periods(folds, starts, index[rows]).astype(np.int32), len(some)),
             trained_on_later=folds.last_trained.take(split) > folds.timeline.time.take(own),
         )
         made["candidate"] = picked[some].take(place, axis=1).ravel()
         yield pd.DataFrame(made | paths.forecast_columns(forecast), copy=False)
+
+
+def _periods(folds: Folds, starts: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """Those of some rows, from the rows at which the periods start."""
+    if folds.period_of is None:
+        return starts.searchsorted(index, "right") - 1
+    entity = np.asarray(folds.timeline.entity)
+    return folds.period_of[entity[starts]].searchsorted(folds.period_of[entity[index]])
 
 
 def _spans(paths: Paths) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:

@@ -85,6 +85,9 @@ class Keys:
     def scores(self, test_set: TestSet) -> bytes:
         """With the forecast, it decides the scores."""
         periods = None if test_set.periods is None else self._table.timeline.time[test_set.periods].tobytes()
+        if test_set.period_of is not None:
+            timeline = self._table.timeline
+            periods = test_set.period_of[np.asarray(timeline.entity)[test_set.rows.index(timeline)]].tobytes()
         return digest(self._scoring, periods, self._market(test_set.rows), *map(self.rows, test_set.choices))
 
     def _market(self, rows: Rows) -> bytes:

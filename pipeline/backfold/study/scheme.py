@@ -37,7 +37,7 @@ class Scheme(Section):
     paths: int | None = Field(None, ge=1)
     """cpcv: run only a seeded subset of the splits, which makes this many whole paths."""
     splits: int | None = Field(None, ge=1)
-    """The number of test windows."""
+    """The number of test windows; for by_entity, of groups of entities."""
     train: SpanField | None = None
     """The training window; for expanding and landmark, the first one."""
     test: SpanField | None = None
@@ -66,6 +66,11 @@ class Scheme(Section):
         """Whether training only ever precedes the test rows."""
         return _schemes()[self.scheme].forward
 
+    @property
+    def by_entity(self) -> bool:
+        """Whether it holds out whole entities, and not stretches of time."""
+        return self.scheme == "by_entity"
+
     def inside(self, outer: "Scheme") -> "Scheme":
         """With the outer scheme's purge and embargo, where it sets none of its own."""
         gaps = {key: getattr(outer, key) for key in ("purge", "embargo") if key not in self.model_fields_set}
@@ -80,6 +85,12 @@ class Scheme(Section):
                 f"`{idle[0]}` has no effect under {self.scheme}, which takes {', '.join(sorted(own))}. "
                 "Remove it, or change the scheme."
             )
+        if self.by_entity and (idle := sorted(self.changed() & {"purge", "embargo", "unseen", "sealed"})):
+            raise ValueError(
+                f"by_entity holds out whole entities in turn, and takes no `{idle[0]}`. Remove it."
+            )
+        if self.inner and self.inner.by_entity != self.by_entity:
+            raise ValueError("by_entity must be both the scheme and its `inner`, or neither.")
         for key in definition.required:
             if key not in self.changed():
                 raise ValueError(f"{self.scheme} needs `{key}`. Add it; a span must be above 0.")

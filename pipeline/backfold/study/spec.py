@@ -132,7 +132,7 @@ class StudySpec(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        data, trading = self.data, self.trading
+        data, trading, by_entity = self.data, self.trading, self.split.by_entity
         faults = {
             "`split.inner` has no effect without the nested check. Add `nested` to `checks`.": (
                 self.split.inner and "nested" not in self.checks
@@ -152,6 +152,15 @@ class StudySpec(Section):
             "`split.unseen` holds out entities, so it needs `data.entity`.": (
                 self.split.unseen is not None and data.entity is None
             ),
+            "by_entity holds out entities, so it needs `data.entity`.": by_entity and data.entity is None,
+            "`trading` needs one clock for all entities, and by_entity has none. Use a scheme over time.": (
+                by_entity and trading
+            ),
+            "baselines: under by_entity no test entity has training rows. Remove entity_mean.": (
+                by_entity and Baseline("entity_mean") in self.baselines
+            ),
+            "The permutation check moves features in time, which leaves their link with each entity's level. "
+            "Remove it under by_entity.": by_entity and "permutation" in self.checks,
             "`trading.position` ranks entities, so it needs `data.entity`.": (
                 trading and trading.ranks and data.entity is None
             ),

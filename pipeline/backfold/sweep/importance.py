@@ -84,7 +84,9 @@ def _block_importances(context: Context, task: _Task, block: int, model: Any, na
     def score(features: Any) -> float:
         return metric.score(outcomes, forecast_with(model, features, table.classes, timeline)[None])[0]
 
-    intact, random, pool = rows_at(index), np.random.default_rng([task.seed, block]), _pool(table, index)
+    intact, random = rows_at(index), np.random.default_rng([task.seed, block])
+    # A block of one entity has no other value of a feature that is fixed for each.
+    pool = np.arange(len(table)) if context.scheme.by_entity else _pool(table, index)
     scores = np.empty((int(np.clip(_ROWS_TO_REPEAT // len(index), 1, _MOST_REPEATS)), intact.shape[1]))
     for repeat in scores:
         others = rows_at(random.permutation(pool)[: len(index)])

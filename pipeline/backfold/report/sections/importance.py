@@ -20,12 +20,17 @@ def importance_chart(run: SavedRun) -> Chart | None:
     each = each.iloc[kit.evenly(len(each), _MOST_DOTS)]
     tip, lines = "%{hovertext}: %{x:.3g}", shown.index.get_indexer(each["feature"])
     bars = kit.bars("Mean", kit.numbers(shown), list(range(len(shown))), kit.FAINT_BLUE, orientation="h")
-    dots = kit.dots("One period", kit.numbers(each["importance"]), lines, kit.BLUE, 5)
-    traces = [bars | kit.hover(tip, names), dots | kit.hover(tip, kit.periods(each))]
+    by_entity = say.is_by_entity(run.facts.scheme)
+    block, blocks = ("A few entities", "entities") if by_entity else ("One period", "periods")
+    dots = kit.dots(block, kit.numbers(each["importance"]), lines, kit.BLUE, 5)
+    traces = [
+        bars | kit.hover(tip, names),
+        dots | kit.hover(tip, list(each["feature"]) if by_entity else kit.periods(each)),
+    ]
     x = kit.axis(f"Fall in {metric}", showgrid=True, **kit.ZERO_LINE)
     reading = (
         "How far the score on test rows falls when one feature is scrambled. A feature that matters in only "
-        "some periods has scattered dots. Features that carry the same information hide each other."
+        f"some {blocks} has scattered dots. Features that carry the same information hide each other."
     ) + (f" The top {len(shown)} of {len(means):,} are shown." if len(shown) < len(means) else "")
     panel = kit.panel(traces, x, kit.named_axis(names), kit.rows_height(len(names)) + 30)
     return Chart("Feature importance", reading, [panel])

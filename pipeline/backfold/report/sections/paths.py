@@ -18,12 +18,14 @@ _SPREAD = (
 )
 
 
-@sections.chart("paths", "Paths", 10, needs="a score that is defined")
+@sections.chart("paths", "Paths", 10, needs="a score that is defined, and a scheme over time")
 def paths_chart(run: SavedRun) -> Chart | None:
     return _equity_chart(records(run)[0]) if run.facts.trading else _skill_chart(run)
 
 
 def _skill_chart(run: SavedRun) -> Chart | None:
+    if say.is_by_entity(run.facts.scheme):
+        return None
     table, metric = run.tables["skill"], say.metric_label(run.facts.metric)
     finals = table.groupby("path")["skill"].last().dropna()
     if finals.empty:

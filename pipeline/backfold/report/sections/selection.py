@@ -24,6 +24,9 @@ _CHOICES = {
         "the candidate for each test block was chosen by scores on other test blocks, "
         "from models that never saw that block and on rows purged against it"
     ),
+    "by_entity": (
+        "the candidate for each entity was chosen on other held-out entities, by models that never saw it"
+    ),
     "forward": (
         "the candidate for each test window was chosen by scores on earlier windows, "
         "and windows with no earlier score were left out"
@@ -56,6 +59,8 @@ def selection_method(run: SavedRun) -> str:
     if method == "single" or summary.candidates == 1:
         return f"The reported score is {score}."
     how = _CHOICES["forward" if say.is_forward(summary.scheme) and method == "blind" else method]
+    if say.is_by_entity(summary.scheme) and method == "blind":
+        how = _CHOICES["by_entity"]
     return (
         f"We compared {summary.candidates:,} candidates. "
         f"So that the choice among them does not bias the reported score ({score}), {how}."

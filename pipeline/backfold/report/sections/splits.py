@@ -13,17 +13,45 @@ from backfold.store.run_folder import SavedRun
 _MOST_PATHS, _MOST_GROUPS = 40, 40
 
 
-@sections.chart("splits", "Splits", 10, needs="splits")
-def split_chart(run: SavedRun) -> Chart:
-    return split_map(run.tables["roles"], run.facts.splits)
+@sections.chart("splits", "Splits", 10, needs="a scheme over time")
+def split_chart(run: SavedRun) -> Chart | None:
+    return None if say.is_by_entity(run.facts.scheme) else split_map(run.tables["roles"], run.facts.splits)
+
+
+@sections.table("held_out", "Splits", 15)
+def held_out_table(run: SavedRun) -> Table | None:
+    if (table := run.tables.get("held_out")) is None:
+        return None
+    scores, metric = run.tables["scores"], run.facts.metric
+    scores = scores[(scores["candidate"] == run.facts.selected) & (scores["metric"] == metric)]
+    score, tested = scores.set_index("split")["value"], run.tables["splits"]["test"]
+    rows = [
+        [
+            str(split),
+            f"{tested[split]:,}",
+            say.number(score[split]),
+            joined([say.clipped(name, 30) for name in names], 8),
+        ]
+        for split, names in list(table.groupby("split")["entity"])[:_MOST_GROUPS]
+    ]
+    reading = (
+        "Each split tested the selected candidate on entities that it was never trained on. That shows how "
+        "it does on a new entity, and not how it will do at a later time."
+    ) + f" The first {len(rows)} splits are shown." * (len(rows) < run.facts.splits)
+    return Table(
+        "Entities held out",
+        reading,
+        ["Split", "Test rows", say.metric_title(metric), "Entities"],
+        rows,
+        (1, 2),
+    )
 
 
 @sections.table("routes", "Splits", 20)
 def routes_table(run: SavedRun) -> Table | None:
-    roles, paths = run.tables["roles"], run.facts.paths
-    if paths < 2:
+    if (paths := run.facts.paths) < 2:
         return None
-    groups = run.tables["groups"]
+    roles, groups = run.tables["roles"], run.tables["groups"]
     tests = roles[roles["path"].between(0, _MOST_PATHS - 1)]
     tests = tests.assign(group=groups["start"].searchsorted(tests["start"], side="right") - 1)
     routes = tests.groupby(["path", "group"])["split"].first().unstack().iloc[:, :_MOST_GROUPS]
@@ -45,6 +73,8 @@ def scheme_method(run: SavedRun) -> str:
 
 @sections.METHOD.add(30)
 def purge_method(run: SavedRun) -> str:
+    if say.is_by_entity(run.facts.scheme):
+        return "The entities were taken to be independent, so nothing was purged."
     split, splits = run.facts.study["split"], run.tables["splits"]
     widened = f", widened by {say.span(split['purge'])} on each side," if split.get("purge") else ""
     purged, embargoed = _range(splits["purged"]), _range(splits["embargoed"])
@@ -71,6 +101,8 @@ def _design(run: SavedRun) -> str:
             f"and each of {count} tested {tested} of them, "
             f"which gave {say.counted(summary.paths, 'complete backtest path')}"
         )
+    if say.is_by_entity(scheme):
+        return f"cross-validation by entity: whole entities were dealt at random into {summary.splits} folds"
     if scheme == "purged_kfold":
         return f"purged k-fold cross-validation with {summary.splits} contiguous folds"
     kind = "walk-forward validation" if say.is_forward(scheme) else "cross-validation"

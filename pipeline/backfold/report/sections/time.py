@@ -16,8 +16,10 @@ from backfold.store.summary import Score, Summary
 _MOST_FEATURES = 15
 
 
-@sections.chart("time", "Time", 10, needs="a score that is defined")
+@sections.chart("time", "Time", 10, needs="a score that is defined, and a scheme over time")
 def time_chart(run: SavedRun) -> Chart | None:
+    if say.is_by_entity(run.facts.scheme):
+        return None
     table, forward = run.tables["chronology"], run.tables.get("walk_forward")
     defined, baseline = np.isfinite(table["value"].to_numpy()), baseline_of(run.facts)
     if not defined.any():
@@ -54,10 +56,10 @@ def time_chart(run: SavedRun) -> Chart | None:
     return Chart("Score in each period", reading, [kit.panel(traces, x, y, 360)])
 
 
-@sections.chart("drift", "Time", 20, needs="more rows")
+@sections.chart("drift", "Time", 20, needs="more rows, and a scheme over time")
 def drift_chart(run: SavedRun) -> Chart | None:
     table = run.tables["drift"]
-    if table.empty:
+    if table.empty or say.is_by_entity(run.facts.scheme):
         return None
     features = table.groupby("feature", sort=False).agg({"drifted": "any", "distance": "max"})
     shown = features.sort_values(["drifted", "distance"], ascending=False).head(_MOST_FEATURES)
@@ -77,6 +79,8 @@ def drift_chart(run: SavedRun) -> Chart | None:
 @sections.CARDS.add(20)
 def decay_card(summary: Summary) -> Card:
     test = summary.decay_test
+    if say.is_by_entity(summary.scheme):
+        return Card("Decay", "Not tested", "The splits hold out entities, not later times")
     if summary.decay is None:
         return Card("Decay", "Cannot tell", "Too little data to test for it")
     if not summary.decay:

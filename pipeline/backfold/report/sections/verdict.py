@@ -25,6 +25,8 @@ _SEVERITIES = ("leak", "warning", "note")
 @sections.SCORES.add(10)
 def honest_score(summary: Summary) -> ScoreRow:
     meaning = _HONEST[summary.headline.method]
+    if say.is_by_entity(summary.scheme):
+        meaning = meaning.replace("period", "entity")
     if summary.verdict == "leak_suspected":
         meaning = "Not to be trusted until the leak is ruled out"
     return ScoreRow("Honest score", meaning, summary.headline)
@@ -113,9 +115,11 @@ def inference_method(run: SavedRun) -> str:
     headline = run.facts.headline
     if headline.low is None:
         return "The test rows were too few for an interval or a test."
+    variance = "equal-weighted cosine estimate of the long-run variance of the periods' contributions"
+    if say.is_by_entity(run.facts.scheme):
+        variance = "variance between the contributions of whole entities"
     interval = (
-        "Its 95% interval uses the equal-weighted cosine estimate of the long-run variance of the periods' "
-        f"contributions, with Student's t on {headline.degrees} degrees of freedom"
+        f"Its 95% interval uses the {variance}, with Student's t on {headline.degrees} degrees of freedom"
     )
     if not say.is_forward(run.facts.scheme):
         interval += "; the variance was raised, by up to 2.5 times, since groups train each other's models"

@@ -21,7 +21,11 @@ def walk_forward_score(summary: Summary) -> ScoreRow | None:
 
 @sections.METHOD.add(65)
 def persistence_method(run: SavedRun) -> str | None:
-    if say.is_forward(run.facts.scheme) or run.facts.headline.low is None:
+    if (
+        say.is_forward(run.facts.scheme)
+        or say.is_by_entity(run.facts.scheme)
+        or run.facts.headline.low is None
+    ):
         return None
     checked = run.facts.check("walk_forward", WalkForwardFacts)
     how = "in a walk-forward test" if checked else "with the errors doubled"

@@ -48,7 +48,7 @@ def built_in_baselines(study: StudySpec, naive: NaiveForecasts) -> list[PlannedB
         for one in study.baselines
         if one.is_built_in and one.name not in ("auto", "constant")
     ]
-    automatic = _automatic(naive) if Baseline("auto") in study.baselines else ()
+    automatic = _automatic(naive, study.split.by_entity) if Baseline("auto") in study.baselines else ()
     return list({one.baseline: one for one in (*automatic, *named)}.values())
 
 
@@ -72,9 +72,9 @@ def constant_positions(paths: Paths) -> list[PlannedBaseline]:
     return [PlannedBaseline(Baseline(name), "if_strong")] if name else []
 
 
-def _automatic(naive: NaiveForecasts) -> Iterator[PlannedBaseline]:
+def _automatic(naive: NaiveForecasts, by_entity: bool) -> Iterator[PlannedBaseline]:
     timeline = naive.table.timeline.without_unlabelled()
-    if len(timeline.entities) > 1:
+    if len(timeline.entities) > 1 and not by_entity:
         yield PlannedBaseline(Baseline("entity_mean"), "if_strong")
     seasonal = (
         Baseline("seasonal", season=season)
