@@ -1,6 +1,6 @@
 """How often `by_entity` calls noise skill, where entities differ in level and features move slowly.
 
-python -m benchmarks.by_entity --tables 100
+python -m benchmarks.by_entity --tables 150
 """
 
 import argparse
@@ -55,7 +55,7 @@ def shows_skill(seed: int, trees: bool = False, classes: bool = False, **shape: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=100, help="for each case")
+    parser.add_argument("--tables", type=int, default=150, help="for each case")
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
     options = parser.parse_args()
     for name, case in CASES.items():

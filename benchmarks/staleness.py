@@ -1,6 +1,6 @@
 """How often the staleness check finds ageing, on stable processes and on drifting ones.
 
-python -m benchmarks.staleness --tables 200
+python -m benchmarks.staleness --tables 100
 """
 
 import argparse
@@ -69,7 +69,7 @@ def finds_ageing(seed: int, **case: Any) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=200, help="for each case")
+    parser.add_argument("--tables", type=int, default=100, help="for each case")
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
     options = parser.parse_args()
     for name, case in CASES.items():
