@@ -1,6 +1,5 @@
 """What trading the paths would have earned."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -23,18 +22,10 @@ from backfold.trading.performance import (
 )
 
 
-def _each_path(paths: Paths, function: Callable[[int], Any]) -> list[Any]:
-    return in_threads(function, range(len(paths)), min(len(paths), paths.scorer.threads(paths.size)))
-
-
 def returns_table(paths: Paths) -> LazyTable:
     """A row for each path and time step."""
     table = StepTable(paths.folds.timeline, "path")
-
-    def trade(path: int) -> None:
-        table.add((path,), paths.outcomes(path).trade(paths.forecast(path)).by_step())
-
-    _each_path(paths, trade)
+    paths.each(lambda path, outcomes, forecast: table.add((path,), outcomes.trade(forecast).by_step()))
     return table.lazy()
 
 
@@ -44,14 +35,14 @@ def trading_tables(paths: Paths) -> dict[str, Any]:
     assert trader is not None
     returns, holdings = StepTable(timeline, "path"), StepTable(timeline, "path")
 
-    def trade(path: int) -> tuple[dict[str, float], np.ndarray]:
-        book = paths.outcomes(path).trade(paths.forecast(path))
+    def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
+        book = outcomes.trade(forecast)
         returns.add((path,), columns := book.by_step())
         holdings.add((path,), book.holdings())
         figures = performance(pd.DataFrame(columns, copy=False), trader.rules.periods_per_year or 1)
         return {"path": path, **figures}, book.profit_by_entity(len(timeline.entities)) / len(paths)
 
-    figures, profits = zip(*_each_path(paths, trade), strict=True)
+    figures, profits = zip(*paths.each(trade), strict=True)
     tables = {"returns": returns.whole(), "trading": pd.DataFrame(figures), "holdings": holdings.lazy()}
     if timeline.entities:
         tables["entities"] = pd.DataFrame({"entity": pd.Index(timeline.entities), "profit": sum(profits)})
@@ -110,12 +101,11 @@ def window_returns_table(paths: Paths, windows: list[slice]) -> LazyTable:
     """Each window of each path, traded from flat."""
     table = StepTable(paths.folds.timeline, "path", "window")
 
-    def trade(path: int) -> None:
-        outcomes, forecast = paths.outcomes(path), paths.forecast(path)
+    def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> None:
         for window, rows in enumerate(windows):
             table.add((path, window), outcomes.take(rows).trade(forecast[:, rows]).by_step())
 
-    _each_path(paths, trade)
+    paths.each(trade)
     return table.lazy()
 
 
