@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import backfold as bf
 import checker
+import own_metrics
 
 SCHEMES = (
     "cpcv",
@@ -286,7 +287,27 @@ class Draw:
             + ["rank_ic"] * 4 * (self.entities > 1)
             + ["net_sharpe"] * 10 * self.trades
         )
-        return [self.pick(*names) for _ in range(self.pick(1, 2, 3))]
+        chosen = [self.pick(*names) for _ in range(self.pick(1, 2, 3))]
+        further = [{"function": own_metrics.weighed_misses, "columns": ["x1"], "greater_is_better": False}]
+        if self.task == "regression":
+            further += [
+                "mase",
+                {"rmsse": 2},
+                "wape",
+                {"pinball": 0.8},
+                own_metrics.shortage,
+                own_metrics.root_error,
+            ]
+        if self.trades:
+            functions = (own_metrics.utility, own_metrics.profit)
+            further += [
+                "sortino",
+                *({"function": one, "response_method": "net_returns"} for one in functions),
+            ]
+        further += ["pearson_ic"] * (self.entities > 1)
+        # From a generator of their own, so that each seed's other draws stay as they are.
+        random = self.random.spawn(1)[0]
+        return [further[random.integers(len(further))], *chosen] if random.random() < 0.3 else chosen
 
     def trading(self):
         dated = self.times.dtype.kind == "M"

@@ -11,6 +11,7 @@ from catboost import CatBoostRegressor
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss, make_scorer
 from sklearn.preprocessing import MinMaxScaler
 
 from backfold.private_apis import (
@@ -18,6 +19,7 @@ from backfold.private_apis import (
     metadata_requests,
     output_config,
     reduce_class_by_value,
+    scorer_parts,
     set_catboost_params,
     tuple_parameters,
 )
@@ -83,3 +85,9 @@ def test_a_fitted_catboost_takes_parameters_and_stays_fitted():
     set_catboost_params(model, {"eval_fraction": 0.2})
     assert model.get_params()["eval_fraction"] == 0.2
     assert model.tree_count_ == 1
+
+
+def test_a_scorer_gives_back_what_it_was_made_of():
+    scorer = make_scorer(log_loss, greater_is_better=False, response_method="predict_proba", labels=[0, 1])
+    assert scorer_parts(scorer) == (log_loss, -1, {"labels": [0, 1]}, "predict_proba")
+    assert scorer_parts(log_loss) is None

@@ -53,3 +53,10 @@ def metadata_requests(estimator: Any) -> Any:
 def set_catboost_params(booster: Any, params: dict[str, Any]) -> None:
     """Also after the fit, when `set_params` refuses."""
     booster.__setstate__(dict(params))
+
+
+def scorer_parts(scorer: Any) -> tuple[Any, int, dict[str, Any], Any] | None:
+    """What `make_scorer` was given: the function, the sign, the keywords and the response method."""
+    if not hasattr(scorer, "_score_func"):
+        return None
+    return scorer._score_func, scorer._sign, scorer._kwargs, scorer._response_method

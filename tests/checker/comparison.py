@@ -9,7 +9,7 @@ import pandas as pd
 
 TOLERANCE = 1e-9
 NOT_SCORES = {
-    "settings": ["format", "study.*", "trading.periods_per_year", "data.directions.*"],
+    "settings": ["format", "study.*", "trading.periods_per_year", "data.directions.*", "own_metrics.*"],
     "of the work done": ["seconds.*", "fits.reused", "ways.*"],
     "of the input": [
         "data.unlabelled",

@@ -5,20 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from checker.influence import Scored, scored
+from checker.kinds import (
+    has_zero_baseline,
+)
 from checker.metrics import score
-
-
-def is_loss(metric):
-    return metric.startswith("neg_")
-
-
-def rewards_level(metric):
-    return metric in ("r2", "accuracy") or metric.startswith(("neg_", "d2_"))
 
 
 def best_constant(metric, rows):
     """Its score and influence, which are 0 where a constant has no score."""
-    if metric in ("net_sharpe", "rank_ic"):
+    if has_zero_baseline(metric):
         return Scored(np.zeros(1), np.zeros((1, len(rows.shares))))
     best = max(_constants(rows), key=lambda one: np.nan_to_num(score(metric, one), nan=-np.inf))
     found = scored(metric, [best])

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from checker.constants import is_loss, rewards_level
 from checker.inference import Estimate, bounds, long_run_variance
+from checker.kinds import (
+    OWN,
+    is_loss,
+    rewards_level,
+)
 
 
 def check(run, compare):
@@ -30,8 +34,9 @@ def _falls(model, baseline, naive):
     """A weighted regression of the periods' influence on each shape: (p-value, shape, share lost)."""
     metric, shares, lead = model.metric, model.paths[0].shares, model.score.value - baseline.value
     relative = is_loss(metric) or (naive and rewards_level(metric))
-    loss = bounds(metric)[1] - baseline.value if relative else 0
-    ratio = (bounds(metric)[1] - model.score.value) / loss if loss > 0 else naive
+    perfect = 0 if metric in OWN else bounds(metric)[1]
+    loss = perfect - baseline.value if relative else 0
+    ratio = (perfect - model.score.value) / loss if loss > 0 else naive
     influence = model.scored.influence.mean(axis=0) - ratio * baseline.influence.mean(axis=0)
     influence = influence - influence.sum() * shares
     when = (np.arange(len(shares)) + 0.5) / len(shares)

@@ -4,9 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from checker.constants import best_constant, rewards_level
+from checker.constants import best_constant
 from checker.inference import Estimate, autocorrelation, long_run_variance, most_degrees
 from checker.influence import Scored, scored
+from checker.kinds import (
+    OWN,
+    has_zero_baseline,
+    is_scaled,
+    is_searched,
+    is_traded,
+    rewards_level,
+)
 
 
 class Evidence:
@@ -28,7 +36,13 @@ class Evidence:
 
     @cached_property
     def constant(self):
-        return best_constant(self.metric, self.paths[0])
+        """One that had to be searched for is the run's own, which `results` holds against many others."""
+        return self._saved_constant if is_searched(self.metric) else best_constant(self.metric, self.paths[0])
+
+    @cached_property
+    def _saved_constant(self):
+        found, paths = self._saved("best_constant"), slice(None if is_scaled(self.metric) else 1)
+        return Scored(np.nan_to_num(found.scores[paths]), np.nan_to_num(found.influence[paths]))
 
     @cached_property
     def baseline(self):
@@ -48,6 +62,15 @@ class Evidence:
         if not self.by_correlation:
             gap = self.scored - self.baseline
             return self.estimate(gap, test=True)._replace(value=gap.value - gap.bias)
+        return self._correlation
+
+    @property
+    def correlation(self):
+        """The further test of a metric that reads columns."""
+        return self._correlation if OWN.get(self.metric, {}).get("columns") else None
+
+    @cached_property
+    def _correlation(self):
         value, error, degrees, _ = self.estimate(scored("correlation", self.paths), test=True)
         value = np.clip(value, -1 + 1e-12, 1 - 1e-12)
         return Estimate(np.arctanh(value), error / (1 - value**2), degrees)
@@ -55,9 +78,7 @@ class Evidence:
     @cached_property
     def hedged(self):
         return (
-            self.estimate(scored("hedged_sharpe", self.paths), test=True)
-            if self.metric == "net_sharpe"
-            else None
+            self.estimate(scored("hedged_sharpe", self.paths), test=True) if is_traded(self.metric) else None
         )
 
     @property
@@ -66,7 +87,8 @@ class Evidence:
 
     def constant_p_value(self, widened=1):
         ahead = self.lead.value > 0 and self.score.value > self.constant.value
-        return max(self.test.widened(widened).p_value, 0 if ahead else 0.5)
+        tests = (one.widened(widened).p_value for one in (self.test, self.correlation) if one)
+        return max(*tests, 0 if ahead else 0.5)
 
     def p_value(self, widened=1):
         """Against the constant, the market and every other baseline that counts."""
@@ -117,10 +139,9 @@ class BaselineEvidence(Evidence):
 
     @cached_property
     def constant(self):
-        if self.metric in ("net_sharpe", "rank_ic"):
+        if has_zero_baseline(self.metric):
             return best_constant(self.metric, self.paths[0])
-        found = self._saved("best_constant")
-        return Scored(np.nan_to_num(found.scores[:1]), np.nan_to_num(found.influence[:1]))
+        return self._saved_constant
 
 
 def departure(chosen, selected):

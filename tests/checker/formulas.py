@@ -3,7 +3,14 @@
 They say where a metric is undefined, and leave out periods far sooner than scikit-learn would.
 """
 
+from functools import partial
+
 import numpy as np
+
+from checker.kinds import (
+    is_scaled,
+    quantile_of,
+)
 
 
 def _mean(values, weight):
@@ -66,7 +73,32 @@ def auc_influence(rows, weight):
     return np.mean(areas), influence
 
 
+def _scaled_error(name, rows, weight):
+    power, scale = 1 if name.startswith("neg_mase") else 2, rows.columns[f"scale_{name}"]
+    kept, scores, weights = (weight > 0) & (scale > 0), [], []
+    for own in (kept & (rows.entity == one) for one in np.unique(rows.entity[kept])):
+        errors = np.abs(rows.target - rows.prediction)[own] / scale[own]
+        scores.append(_mean(errors**power, weight[own]) ** (1 / power))
+        weights.append(weight[own].mean())
+    return -_mean(np.array(scores), np.array(weights))
+
+
+def _pinball(quantile, rows, weight):
+    under = rows.target > rows.prediction
+    return -_mean(np.abs(rows.target - rows.prediction) * np.where(under, quantile, 1 - quantile), weight)
+
+
+def formula_of(name):
+    """None for a metric that only scikit-learn or the user has."""
+    if quantile := quantile_of(name):
+        return partial(_pinball, quantile)
+    return partial(_scaled_error, name) if is_scaled(name) else FORMULAS.get(name)
+
+
 FORMULAS = {
+    "neg_wape": lambda rows, weight: (
+        -(np.abs(rows.target - rows.prediction) @ weight) / (np.abs(rows.target) @ weight)
+    ),
     "r2": _r2,
     "neg_mean_squared_error": lambda rows, weight: -_squared_error(rows, weight),
     "neg_root_mean_squared_error": lambda rows, weight: -np.sqrt(_squared_error(rows, weight)),

@@ -5,6 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t
 
+from checker.kinds import (
+    OWN,
+    is_traded,
+)
+
 _AT_LEAST_0 = ("accuracy", "roc_auc", "f1", "precision", "recall", "jaccard")
 
 
@@ -69,8 +74,8 @@ class Estimate(NamedTuple):
 
 
 def bounds(metric):
+    if metric in OWN or is_traded(metric) or metric == "positive_likelihood_ratio":
+        return -np.inf, np.inf
     if metric.startswith("neg_"):
         return -np.inf, 0
-    if metric in ("net_sharpe", "positive_likelihood_ratio"):
-        return -np.inf, np.inf
     return 0 if any(word in metric for word in _AT_LEAST_0) else -np.inf, 1

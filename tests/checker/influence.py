@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from checker.formulas import FORMULAS, auc_influence
-from checker.metrics import defined_mean, hedged, rank_correlations, score, sharpe
+from checker.formulas import auc_influence, formula_of
+from checker.kinds import (
+    OWN,
+    is_traded,
+)
+from checker.metrics import defined_mean, hedged, of_returns, score, step_correlations
 
 
 @dataclass(frozen=True)
@@ -36,22 +40,24 @@ def scored(name, paths):
 def _on_path(name, rows):
     if name == "correlation":
         return _correlation(rows)
-    if name in ("net_sharpe", "hedged_sharpe"):
-        return _sharpe(rows, name == "hedged_sharpe")
+    if is_traded(name) or name == "hedged_sharpe":
+        return _traded(name, rows)
     value, shares = score(name, rows), rows.shares
-    if name == "rank_ic":
-        each, weight, period = rank_correlations(rows)[["value", "weight", "period"]].to_numpy().T
+    if name in ("rank_ic", "pearson_ic"):
+        each, weight, period = step_correlations(name, rows)[["value", "weight", "period"]].to_numpy().T
         return value, _jackknife(value, shares, period, lambda kept: each @ (weight * kept) / (weight @ kept))
     if name in ("roc_auc", "roc_auc_ovr"):
         return value, np.nan_to_num(np.bincount(rows.period, auc_influence(rows, rows.weight)[1]))
-    if name in FORMULAS:
-        return value, _jackknife(
-            value, shares, rows.period, lambda kept: FORMULAS[name](rows, rows.weight * kept)
-        )
+    if formula := formula_of(name):
+        return value, _jackknife(value, shares, rows.period, lambda kept: formula(rows, rows.weight * kept))
+    return value, _in_parts(value, shares, rows.period, lambda kept: score(name, rows.take(kept)))
+
+
+def _in_parts(value, shares, period, on):
     part = np.arange(len(shares)) * min(40, len(shares)) // len(shares)
     of_parts = np.bincount(part, shares)
-    influence = _jackknife(value, of_parts, part[rows.period], lambda kept: score(name, rows.take(kept)))
-    return value, influence[part] * np.where(shares == 0, 0, shares / of_parts[part])
+    influence = _jackknife(value, of_parts, part[period], on)
+    return influence[part] * np.where(shares == 0, 0, shares / of_parts[part])
 
 
 def _jackknife(value, shares, period, on):
@@ -59,12 +65,18 @@ def _jackknife(value, shares, period, on):
     return np.where(np.isfinite(without), (value - without) * (1 - shares), 0)
 
 
-def _sharpe(rows, hedge):
+def _traded(name, rows):
     returns = rows.returns
-    net = hedged(returns.net, returns.market)[1] if hedge else returns.net
+    net = hedged(returns.net, returns.market)[1] if name == "hedged_sharpe" else returns.net
     starts = rows.time[np.unique(rows.period, return_index=True)[1]]
-    period, value = np.searchsorted(starts, returns.time, "right") - 1, sharpe(net, returns.per_year)
-    return value, _jackknife(value, rows.shares, period, lambda kept: sharpe(net[kept], returns.per_year))
+    period, value = (
+        np.searchsorted(starts, returns.time, "right") - 1,
+        of_returns(name, net, returns.per_year),
+    )
+    leave_out = _in_parts if name in OWN else _jackknife
+    return value, leave_out(
+        value, rows.shares, period, lambda kept: of_returns(name, net[kept], returns.per_year)
+    )
 
 
 def _correlation(rows):

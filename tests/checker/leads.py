@@ -4,12 +4,18 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from checker.constants import is_loss
 from checker.evidence import BaselineEvidence, Evidence
 from checker.inference import bounds
 from checker.influence import Scored
+from checker.kinds import (
+    has_zero_baseline,
+    is_loss,
+    is_scaled,
+    is_searched,
+    is_traded,
+    quantile_of,
+)
 from checker.metrics import defined_mean, score
 
 _KEYS = ["split", "row", "entity"]
@@ -73,7 +79,7 @@ class Lead:
     def scored(self):
         """The baseline's. Where a constant scores 0, so does a baseline that has no score."""
         found = self.baseline.scored
-        if self.metric in ("net_sharpe", "rank_ic"):
+        if has_zero_baseline(self.metric):
             return Scored(np.nan_to_num(found.scores), np.nan_to_num(found.influence))
         return found
 
@@ -103,24 +109,35 @@ class Lead:
     @cached_property
     def hindsight(self):
         """The better score of the entities' own means and medians on the test rows, where those are many."""
-        if self.key != "entity_mean" or self.metric == "net_sharpe":
+        if self.key != "entity_mean" or is_traded(self.metric):
             return None
-        table, rows = self.baseline.predictions, self.baseline.paths[0]
-        entity = pd.factorize(table[table["path"] == 0].sort_values("time", kind="stable")["entity"])[0]
-        if rows.probability is None:
-            guesses = _levels(rows, entity)
+        rows, share = self.baseline.paths[0], quantile_of(self.metric)
+        if rows.probability is not None:
+            guesses = [_class_shares(rows, rows.entity, self.whole.run.directions)]
+        elif is_searched(self.metric):
+            constant = self.whole.run.baseline(self.whole.result, "best_constant")["prediction"].iloc[0]
+            guesses = _levels(
+                rows, rows.entity, share or np.average(rows.target <= constant, weights=rows.weight)
+            )
         else:
-            guesses = [_class_shares(rows, entity, self.whole.run.directions)]
-        return max(np.nan_to_num(score(self.metric, one), nan=-np.inf) for one in guesses)
+            guesses = _levels(rows, rows.entity, None)
+        # The scales of MASE and RMSSE differ between paths.
+        scales = [one.columns for one in self.baseline.paths] if is_scaled(self.metric) else [rows.columns]
+        scores = ([score(self.metric, replace(one, columns=own)) for own in scales] for one in guesses)
+        return max(np.nan_to_num(defined_mean(each), nan=-np.inf) for each in scores)
 
 
-def _levels(rows, entity):
-    means, medians = rows.prediction.copy(), rows.prediction.copy()
+def _levels(rows, entity, share):
+    means, medians, quantiles = (rows.prediction.copy() for _ in range(3))
     for own in (entity == one for one in np.unique(entity)):
         if np.count_nonzero(rows.weight[own]) >= 20:
-            means[own] = np.average(rows.target[own], weights=rows.weight[own])
-            medians[own] = np.median(rows.target[own])
-    return [replace(rows, prediction=one, signal=one) for one in (means, medians)]
+            target, weight = rows.target[own], rows.weight[own]
+            means[own], medians[own] = np.average(target, weights=weight), np.median(target)
+            quantiles[own] = np.quantile(
+                target, (share or 0) * (1 - 1e-9), weights=weight, method="inverted_cdf"
+            )
+    levels = (means, medians) if share is None else (means, medians, quantiles)
+    return [replace(rows, prediction=one, signal=one) for one in levels]
 
 
 def _class_shares(rows, entity, directions):

@@ -8,7 +8,13 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 
-from checker.formulas import FORMULAS
+from checker.formulas import FORMULAS, formula_of
+from checker.kinds import (
+    OWN,
+    is_scaled,
+    is_traded,
+    quantile_of,
+)
 
 
 def defined_mean(values):
@@ -36,14 +42,66 @@ def rank_correlations(rows):
     return steps.assign(value=steps["both"] / np.sqrt(steps["signal"] * steps["target"]))
 
 
-def score(name, rows):
-    if name == "net_sharpe":
-        return sharpe(rows.returns.net, rows.returns.per_year)
+def step_correlations(name, rows):
+    """As `rank_correlations`, or with Pearson's."""
     if name == "rank_ic":
-        steps = rank_correlations(rows)
+        return rank_correlations(rows)
+    steps = (rows.take(rows.time == time) for time in rows.steps)
+    found = [
+        (np.corrcoef(one.signal, one.outcome)[0, 1], one.weight.mean(), one.period[0])
+        for one in steps
+        if np.ptp(one.signal) and np.ptp(one.outcome)
+    ]
+    return pd.DataFrame(found, columns=["value", "weight", "period"], dtype=float)
+
+
+def of_returns(name, net, per_year):
+    if name in OWN:
+        return _called(OWN[name], len(net), net.copy())
+    if name == "net_sortino":
+        return net.mean() / np.sqrt(np.mean(net.clip(max=0) ** 2) / per_year) if (net < 0).any() else np.nan
+    return sharpe(net, per_year)
+
+
+def _called(own, size, *arrays, **keywords):
+    try:
+        value = own["call"](*arrays, **keywords) / (size if own["total"] else 1) if size else np.nan
+    except (ValueError, ArithmeticError):
+        return np.nan
+    return np.nan if not np.isfinite(value) else value if own["greater_is_better"] else -value
+
+
+def _by_function(own, rows):
+    true, said, classes = rows.target, rows.prediction, own["classes"]
+    if classes is not None:
+        true, said = np.array(classes)[true], np.array(classes)[said]
+    if own["response_method"] != "predict" and len(classes) > 2:
+        said = rows.probability
+    elif own["response_method"] != "predict":
+        greater = rows.probability[:, 1] if own["response_method"] == "predict_proba" else rows.decision
+        said = greater if own["pos_label"] == classes[1] else 1 - greater
+    keywords = {name: rows.columns[f"metric_{name}"].copy() for name in own["columns"]}
+    keywords |= {"sample_weight": rows.weight.copy()} if rows.weighted else {}
+    return _called(own, rows.weight.sum(), true.copy(), said.copy(), **keywords)
+
+
+def score(name, rows):
+    if is_traded(name):
+        return of_returns(name, rows.returns.net, rows.returns.per_year)
+    if name in OWN:
+        return _by_function(OWN[name], rows)
+    if name in ("rank_ic", "pearson_ic"):
+        steps = step_correlations(name, rows)
         return np.dot(steps["value"], steps["weight"]) / steps["weight"].to_numpy().sum()
     if not rows.weight.any():
         return np.nan
+    if quantile := quantile_of(name):
+        return -metrics.mean_pinball_loss(
+            rows.target, rows.prediction, sample_weight=rows.weight, alpha=quantile
+        )
+    if name == "neg_wape" or is_scaled(name):
+        value = formula_of(name)(rows, rows.weight)
+        return value if np.isfinite(value) else np.nan
     if name in FORMULAS:
         # Where the formula divides by 0, scikit-learn would put a number.
         if not np.isfinite(FORMULAS[name](rows, rows.weight)):

@@ -6,6 +6,9 @@ from xml.etree import ElementTree
 
 from checker import reasons, staleness
 from checker.comparison import missing
+from checker.kinds import (
+    is_traded,
+)
 from checker.reasons import p
 from checker.shown import Significant, check_text
 
@@ -66,7 +69,7 @@ def _title(run, figures):
     rival = run.standing().label(key)
     if unbeaten and key != "constant":
         return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
-    rival = "not trading" if key == "constant" and run.metric == "net_sharpe" else rival
+    rival = "not trading" if key == "constant" and is_traded(run.metric) else rival
     return f"{TITLES[verdict]} against {rival}"
 
 

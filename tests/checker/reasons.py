@@ -43,13 +43,14 @@ def phrases(run, figures):
     standing = run.standing()
     known |= _about_trading(run) | _about_baselines(standing)
     return known | {
-        r"Out of sample, .* is #, against # (?:by chance|for always predicting)": [
+        r"Out of sample, .* is #, against # (?:by chance|for always predicting|for the best constant)": [
             Significant(one.value, 3) for one in (headline.score, headline.baseline)
         ],
         r"correlation with the outcomes is #": [Significant(np.tanh(headline.test.value), 2)],
         r"explain \(p = #\)": [p(headline.test.p_value)],
         r"the best scores #": [Significant(headline.constant.value, 3)],
         r"could be chance \(p = #\)": lambda: [p(headline.hedged.p_value)],
+        r"follow the outcomes \(p = #\)": lambda: [p(headline.correlation.p_value)],
         r"its 95% interval": (),
         r"a true \w+ of # with 80% power": [Significant(headline.detectable, 2)],
         **{standing.label(key): () for key in standing.counted},

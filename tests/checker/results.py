@@ -1,8 +1,15 @@
 """The headline, and the scores that stand beside it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from checker.constants import always
+from checker.kinds import (
+    has_zero_baseline,
+    is_searched,
+    quantile_of,
+)
 from checker.metrics import defined_mean, score
 from checker.run import on_rows_of
 
@@ -40,6 +47,7 @@ def _baselines(run, compare, headline):
         "baseline": best,
         "training_baseline": headline.baseline.value if headline.by_correlation else None,
         "lead": headline.lead.value,
+        "correlation_p_value": headline.correlation and headline.correlation.p_value,
         "test": "correlation" if headline.by_correlation else "lead",
         "detectable": headline.detectable,
         "degrees": headline.score.degrees,
@@ -49,12 +57,33 @@ def _baselines(run, compare, headline):
     compare.summary("headline", found)
     if (saved := run.baseline("headline", "best_constant")) is not None:
         compare.value("baseline_predictions.parquet best_constant", np.nan_to_num(_score(run, saved)), best)
-    if run.classes is None and run.metric not in ("net_sharpe", "rank_ic"):
+    if is_searched(run.metric):
+        _searched_constant(run, compare, headline.paths[0], run.paths(saved)[0])
+    elif run.classes is None and not has_zero_baseline(run.metric):
         rows = headline.paths[0]
         others = [
             score(run.metric, always(rows, one)) for one in np.quantile(rows.target, np.linspace(0, 1, 21))
         ]
         compare.value("The best constant, against the target's quantiles", best, np.nanmax([best, *others]))
+
+
+def _searched_constant(run, compare, rows, saved):
+    """A search may miss the very best of a jagged metric, but by no more than a part of the score's error."""
+    if rows.probability is None:
+        others = [always(rows, one) for one in np.quantile(rows.target, np.linspace(0, 1, 21))]
+    else:
+        count = rows.probability.shape[1]
+        levels = np.eye(count) if count > 2 else [(1 - one, one) for one in np.linspace(0, 1, 21)]
+        chances = [np.tile(level, (len(rows.target), 1)) for level in levels]
+        others = [
+            replace(always(rows, one[0].argmax()), probability=one, decision=one[:, 1]) for one in chances
+        ]
+    found, best = score(run.metric, saved), np.nanmax([-np.inf, *(score(run.metric, one) for one in others)])
+    exact = quantile_of(run.metric)
+    if best - found > 1e-9 * abs(best) + (
+        0 if exact else np.nan_to_num(run.evidence("headline").score.error, nan=np.inf) / 4
+    ):
+        compare.fail("The best constant, against others", found, best)
 
 
 def _on_same_rows(run):

@@ -1,6 +1,6 @@
 """The rows of one path or split, as arrays."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,9 @@ class Rows:
     decision: np.ndarray | None = None
     weighted: bool = False
     returns: Returns | None = None
+    entity: np.ndarray | None = None
+    columns: dict = field(default_factory=dict)
+    """What the user's metrics read, and the scales of MASE and RMSSE."""
 
     @classmethod
     def of(cls, table, classes, directions, returns, per_year):
@@ -48,6 +51,10 @@ class Rows:
             "period": pd.factorize(table["period" if "period" in table else "split"], sort=True)[0],
             "weight": table["weight"].to_numpy(float) if "weight" in table else np.ones(len(table)),
             "weighted": "weight" in table,
+            "entity": pd.factorize(table["entity"])[0] if "entity" in table else np.zeros(len(table), int),
+            "columns": {
+                name: table[name].to_numpy() for name in table if name.startswith(("metric_", "scale_"))
+            },
         }
         if returns is not None:
             series = ticks(returns["time"]), returns["net"].to_numpy(), returns["market"].to_numpy()
@@ -69,8 +76,9 @@ class Rows:
         return cls(target=target, prediction=said, decision=decision, **common)
 
     def take(self, kept):
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v[kept] for k, v in columns.items() if isinstance(v, np.ndarray)})
+        own = {one.name: getattr(self, one.name) for one in fields(self)}
+        arrays = {k: v[kept] for k, v in own.items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays, columns={k: v[kept] for k, v in self.columns.items()})
 
     @property
     def shares(self):

@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from checker.evidence import Evidence, departure
+from checker.kinds import (
+    is_traded,
+    read_own_metrics,
+)
 from checker.leads import Lead, laid_along
 from checker.rows import Rows
 from checker.standing import Standing
@@ -22,6 +26,7 @@ class Run:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.summary = json.loads((self.folder / "summary.json").read_bytes())
+        read_own_metrics(self.folder, self.summary)
         files = [*self.folder.glob("*.parquet"), *self.folder.glob("details/*.parquet")]
         self.tables = {
             file.stem: pd.read_parquet(file) for file in files if file.stem in self.summary["tables"]
@@ -56,9 +61,9 @@ class Run:
 
     def baseline(self, result, name, rows=None):
         """A constant's predictions on a result's rows, or on some of them; or None."""
-        table = self.tables.get(
-            f"{result}_baseline_predictions".removeprefix("headline_").removeprefix("winner_")
-        )
+        beside = "" if "headline_predictions" in self.tables else "winner_"
+        prefix = {"headline": "", "winner": beside, "selected": "winner_"}.get(result, f"{result}_")
+        table = self.tables.get(f"{prefix}baseline_predictions")
         if table is None or name not in set(table["baseline"]):
             return None
         return laid_along(
@@ -67,9 +72,7 @@ class Run:
 
     def label_steps(self, result, metric=None):
         return (
-            1
-            if metric == "net_sharpe"
-            else self.summary[result if result == "sealed" else "data"]["label_steps"]
+            1 if is_traded(metric) else self.summary[result if result == "sealed" else "data"]["label_steps"]
         )
 
     def learns(self, predictions):

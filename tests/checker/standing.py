@@ -5,6 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from checker.kinds import (
+    is_traded,
+)
+
 _OF_PAST_LABELS = ("last_value", "moving_average", "seasonal")
 
 
@@ -19,9 +23,12 @@ class Standing:
     @cached_property
     def keys(self):
         """Those that left a table, less the constant."""
-        ending = "returns" if self.metric == "net_sharpe" else "predictions"
+        ending = "returns" if is_traded(self.metric) else "predictions"
         found = (re.fullmatch(rf"baseline_(.+)_{ending}", name) for name in self.run.summary["tables"])
-        return [one[1] for one in found if one]
+        # The Sharpe ratio that stands beside another first metric is held against constant positions alone.
+        return [
+            one[1] for one in found if one and (self.selects or one[1].startswith(("always_", "every_bet")))
+        ]
 
     @cached_property
     def named(self):
@@ -50,7 +57,7 @@ class Standing:
                 if self.run.summary["data"]["entities"] > 1 and not self.run.by_entity
                 else set()
             )
-        if self.metric == "net_sharpe":
+        if is_traded(self.metric):
             lean = sum(np.sign(rows.signal).sum() for rows in self.evidence.paths)
             if (unlabelled := self.run.tables.get("headline_unlabelled_predictions")) is not None:
                 lean += np.sign(unlabelled.get("signal", unlabelled["prediction"])).sum()

@@ -39,6 +39,23 @@ def study(data=None, **keys):
 
 
 CASES = {
+    "metrics": study(
+        {"prepare": "own.py:classes"},
+        models=LOGISTIC,
+        metrics=[
+            {
+                "function": "own.py:cost",
+                "greater_is_better": False,
+                "columns": ["w"],
+                "response_method": "predict_proba",
+                "pos_label": "down",
+                "params": {"power": 2},
+                "total": True,
+                "name": "squares",
+            },
+            "auc",
+        ],
+    ),
     "search": study(
         {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "cleared": ["x0"]},
         name="all keys",
@@ -245,6 +262,8 @@ def folder(tmp_path):
     table.assign(seconds=seconds, known=seconds + 2 * 86_400).to_parquet(tmp_path / "rows.parquet")
     (tmp_path / "own.py").write_text(
         "def prepare(rows):\n    return rows.assign(x1=rows['x1'] * 2)\n"
+        "def classes(rows):\n    return rows.assign(y=(rows['y'] > 0).map({True: 'up', False: 'down'}))\n"
+        "def cost(y_true, y_pred, w, power):\n    return w @ ((y_true == 'down') - y_pred) ** power\n"
         "def rule(rows, size):\n    return size * (rows['x0'] - rows['x1'] / 2)\n"
         "def position(rows):\n    return rows['signal'] * rows['w'] / 4\n"
     )

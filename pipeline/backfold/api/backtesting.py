@@ -55,8 +55,9 @@ def backtest(
         How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
     baselines : list, default=["auto"]
         What skill has to beat: built-in baselines, such as {"seasonal": 7}, and names of models.
-    metrics : list of str
-        Scorer names; the first one selects.
+    metrics : list
+        Names such as "mae", functions of (y_true, y_pred), `make_scorer` objects, or mappings such as
+        {"pinball": 0.9} and {"function": cost, "columns": ["amount"]}. The first one selects.
     store, out : path
         Where to keep finished fits, and where to write the run. Without them nothing is written.
     workers, scheduler : int, str

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Length = int | str | timedelta
 """A span: time steps (5), a duration ("3mo") or a share ("1%")."""
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+Metric = str | Mapping[str, Any] | Callable[..., Any]
 
 
 class SplitKeys(TypedDict, total=False):
@@ -60,7 +61,7 @@ class StudyKeys(TypedDict, total=False):
     split: Mapping[str, Any]
     search: Literal["grid", "race"]
     baselines: str | Sequence[str | Mapping[str, Length]]
-    metrics: str | Sequence[str] | None
+    metrics: Metric | Sequence[Metric] | None
     trading: Mapping[str, Any] | None
     checks: Check | Sequence[Check]
     permutations: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from backfold.splits.ages import FITS, cut_ages
 from backfold.splits.overlap import OverlapCheck
 from backfold.stats.ageing import ageing
 from backfold.stats.paths import always
-from backfold.stats.tables import path_tables
+from backfold.stats.tables import path_tables, searched_constant_tables
 from backfold.store.summary import Facts, Number, TestedScore
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Staleness(Check):
         if not self.plan.learns[selection.selected]:
             raise BackfoldError("The selected candidate learns nothing here, so it cannot be retrained.")
         (paths,) = executor.predict(self.folds, always(self.folds, selection.selected))
+        paths = replace(paths, common_scales=True)
         found, folds = ageing(paths, self.plan.metrics[0]), self.folds.without_unlabelled()
         clock, starts = folds.timeline.clock, np.array([block.first for block in folds.blocks])
         facts = StalenessFacts(
@@ -71,6 +73,7 @@ class Staleness(Check):
             training_rows=folds.folds[0].size,
         )
         tables = {self.name: found.table, f"{self.name}_fits": _fit_table(folds)}
+        tables |= searched_constant_tables(f"{self.name}_", paths, found.evidence)
         return CheckResult(facts, tables | path_tables(self.name, paths))
 
 

@@ -17,6 +17,7 @@ from backfold.stats.tables import (
     forecast_tables,
     path_tables,
     returns_tables,
+    searched_constant_tables,
 )
 from backfold.stats.verdict import tested
 from backfold.store.summary import Number, TestedScore
@@ -81,6 +82,7 @@ class WalkForward(Check):
         tables = {
             **chronology_tables(name, forward.winner, against),
             **forecast_tables(f"{name}_winner_", against.planned, against.paths, against.metric),
+            **searched_constant_tables(f"{name}_winner_", forward.winner, forward.winner_evidence),
             **path_tables(f"{name}_winner", forward.winner),
             f"{name}_period_scores": period_score_table(scores, scores.period_scores()),
         }

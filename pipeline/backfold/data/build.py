@@ -25,6 +25,7 @@ from backfold.usercode.modules import import_function
 
 MAX_CLASSES = 1000
 _MODEL_COLUMN, _TRADING_COLUMN = "column of models.", "trading column "
+_METRIC_COLUMN = "metric column "
 
 
 def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
@@ -103,6 +104,9 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         half_life=data.half_life,
         prices=prices,
         trading_columns=None if further is None else further.iloc[index].reset_index(drop=True).copy(),
+        metric_columns={
+            name: rows.column(roles[_METRIC_COLUMN + name]).to_numpy()[index] for name in study.metric_columns
+        },
         exits=None if labels.exits is None else labels.exits.iloc[index].reset_index(drop=True),
         label_column=None if labels.column is None else labels.column[index].copy(),
         breaks=labels.breaks,
@@ -151,6 +155,7 @@ def _roles(study: StudySpec) -> dict[str, str]:
         "universe": data.universe,
         "weight": None if data.weight == "uniqueness" else data.weight,
         **(study.trading.read_columns if study.trading else {}),
+        **{_METRIC_COLUMN + name: name for name in study.metric_columns},
         **{_MODEL_COLUMN + name: model.column for name, model in study.models.items()},
     }
     return {role: name for role, name in roles.items() if name is not None}
@@ -166,7 +171,12 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
         names = list(dict.fromkeys(find_column(frame, name, "features") for name in data.features))
     else:
         # The hour of a [date, hour] pair is known in time, but it has a role, so it must be asked for.
-        features_too = ("side", _TRADING_COLUMN, *(data.label.feature_roles if data.label else ()))
+        features_too = (
+            "side",
+            _TRADING_COLUMN,
+            _METRIC_COLUMN,
+            *(data.label.feature_roles if data.label else ()),
+        )
         own = (name for role, name in roles.items() if not role.startswith(features_too))
         taken = {*rows.time_columns, *rows.entity_columns, *own}
         names = [name for name in frame if needed and name not in taken]

@@ -120,6 +120,8 @@ class Table:
     prices: Prices | None = None
     trading_columns: pd.DataFrame | None = None
     """The trading rules' `side` and `columns`, by the names that the study gives."""
+    metric_columns: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those that the user's metrics read, by the names that the study gives."""
     exits: pd.DataFrame | None = None
     """For barrier labels that are traded: the `time` at which each ends, as a tick beyond the table's if that
     is not known, and the `price` if it ends within a bar, else NaN."""
@@ -209,6 +211,7 @@ class Table:
             label_column=None if self.label_column is None else self.label_column[index],
             weight=None if self.weight is None else self.weight[index],
             trading_columns=_rows_of(self.trading_columns, index),
+            metric_columns={name: column[index] for name, column in self.metric_columns.items()},
             exits=_rows_of(self.exits, index),
             predictions={number: one.take(index) for number, one in self.predictions.items()},
         )

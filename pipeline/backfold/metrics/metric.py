@@ -60,6 +60,22 @@ class Metric:
     """The steps over which one step's result is tied to the next. Default: a label's length."""
     hedged: Formula | None = None
     """A further test: skill also needs this to be above 0."""
+    opaque: bool = False
+    """Whether the formula calls code that is not ours, so that influence values cost many scores."""
+    searches_constant: bool = False
+    """Whether its best constant forecast may be none of the usual ones."""
+    quantile: float | None = None
+    """The quantile of the outcomes that is its best constant, if one is known to be."""
+    scaled: bool = False
+    """Whether it reads a scale that is learned from the training rows, and so differs between paths."""
+    needs_correlation: bool = False
+    """Whether skill also needs forecasts that correlate with the outcomes. A metric that reads further
+    columns can reward a forecast for following those alone."""
+
+    @property
+    def perfect(self) -> float:
+        """The score from which a loss is measured."""
+        return self.bounds[1] if np.isfinite(self.bounds[1]) else 0
 
     def score(self, outcomes: Outcomes, forecasts: np.ndarray) -> np.ndarray:
         if not self.needs_trading:

@@ -6,7 +6,7 @@ DECISION_SCORE (what ranks the greater of two classes, from 0 to 1) and a probab
 table, NaN if there are none.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import get_ident
@@ -23,6 +23,8 @@ from backfold.trading.simulation import Signals, Trader
 
 T = TypeVar("T")
 VALUE, DECISION_SCORE, PROBABILITIES = 0, 1, slice(2, None)
+COLUMN, SCALE = "metric_", "scale_"
+"""How the names in `Outcomes.columns` begin: before a column's name, and before a metric's."""
 
 
 def forecast_fields(table: Table) -> int:
@@ -58,6 +60,8 @@ class Outcomes:
     """Positions in the table."""
     labelled: np.ndarray | None = None
     """Which rows have a target, if some may not."""
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """What metrics read beside the target, by the names that the prediction tables give it."""
     part_of: "tuple[Outcomes, slice] | None" = None
     """The outcomes that these are a slice of. What those derived from a forecast may serve here too."""
     _own: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -72,6 +76,12 @@ class Outcomes:
         if key not in kept:
             kept[key] = make()
         return kept[key]
+
+    def own(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `keep`, for what depends on the scales, which differ between paths."""
+        if key not in self._own:
+            self._own[key] = make()
+        return self._own[key]
 
     @property
     def step_starts(self) -> np.ndarray:
@@ -144,9 +154,7 @@ class Outcomes:
         trader, rows = self.trader, self.rows
         assert trader is not None
         assert rows is not None
-        if "schedule" not in self._own:
-            self._own["schedule"] = trader.schedule(rows)
-        return self._own["schedule"]
+        return self.own("schedule", lambda: trader.schedule(rows))
 
     def trade(self, forecast: np.ndarray) -> Book:
         assert self.trader is not None
@@ -158,6 +166,12 @@ class Outcomes:
         scaled.__dict__["_kept"] = self.__dict__.setdefault("_kept", {})
         return scaled
 
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Outcomes":
+        """It shares what these have derived, unless that may include their labelled rows' columns."""
+        wider = self.with_scale(self.scale) if self.labelled is None else replace(self, part_of=None)
+        wider.__dict__["columns"] = {**self.columns, **columns}
+        return wider
+
     def take(self, index: np.ndarray | slice) -> "Outcomes":
         return replace(
             self,
@@ -168,6 +182,7 @@ class Outcomes:
             scale=self.scale[index],
             rows=None if self.rows is None else self.rows[index],
             labelled=None if self.labelled is None else self.labelled[index],
+            columns={name: column[index] for name, column in self.columns.items()},
             part_of=(self, slice(*index.indices(len(self))[:2])) if isinstance(index, slice) else None,
         )
 

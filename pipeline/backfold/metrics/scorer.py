@@ -1,32 +1,24 @@
 """Scores forecasts on a fold's test rows, in small parts that the driver can merge."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from itertools import pairwise, starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from backfold.data.table import Table
 from backfold.data.timeline import run_starts, stable_order
-from backfold.errors import InputError
 from backfold.metrics.metric import Metric
-from backfold.metrics.outcomes import Outcomes, constant_forecast
-from backfold.metrics.registry import DEFAULT_METRIC, TRADING_METRIC, metric_named
-from backfold.metrics.sklearn_scorers import SklearnScorer
+from backfold.metrics.outcomes import COLUMN, SCALE, Outcomes
+from backfold.metrics.registry import TRADING_METRIC, metric_named
+from backfold.metrics.scaled_errors import NaiveErrors, ScaledError
 from backfold.metrics.threads import in_threads
+from backfold.metrics.user_function import UserFunction
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
-from backfold.study.spec import StudySpec
-from backfold.trading.positions import check_causal
-from backfold.trading.sides import class_directions
-from backfold.trading.simulation import Trader, make_trader
-
-if TYPE_CHECKING:
-    # The report reaches this module through the checks, and must not wait for scikit-learn's imports.
-    from backfold.study.candidates import Candidate
+from backfold.trading.simulation import Trader
 
 # So many signals are ranked and traded for every metric in turn, while they are in cache.
 _SIGNALS_AT_ONCE = 2**17
@@ -68,6 +60,8 @@ class Scorer:
     trader: Trader | None = None
     directions: tuple[float, ...] | None = None
     """Where classes are traded or ranked: see `class_directions`."""
+    functions: tuple[UserFunction, ...] = ()
+    """The formulas of the user's own metrics."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes to a worker, which has one core."""
@@ -82,7 +76,7 @@ class Scorer:
     def threads(self, rows: int) -> int:
         """For ranking and trading forecasts of so many rows. The user's own code runs in one."""
         users = (self.trader and callable(self.trader.rules.position)) or any(
-            isinstance(metric.formula, SklearnScorer) for metric in self.metrics
+            metric.opaque for metric in self.metrics
         )
         return self._cores if self.uses_signal and not users and rows >= _FEWEST_THREADED_ROWS else 1
 
@@ -96,21 +90,50 @@ class Scorer:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        return [metric_named(name, self.table.task) for name in self.names]
+        return [self.metric(name) for name in self.names]
+
+    def metric(self, name: str) -> Metric:
+        own = next((function for function in self.functions if function.name == name), None)
+        return own.metric() if own else metric_named(name, self.table.task)
 
     def outcomes(self, index: np.ndarray, train: Rows | None = None) -> Outcomes:
         table, timeline = self.table, self.table.timeline
+        entity = np.zeros(len(index), np.int32) if timeline.entity is None else timeline.entity[index]
+        columns = {COLUMN + name: column[index] for name, column in table.metric_columns.items()}
+        columns |= {
+            name: scale[entity] for name, scale in (self.error_scales(train) if train else {}).items()
+        }
         return Outcomes(
             target=table.target[index],
             weight=table.scoring_weights(index),
             step=timeline.step[index],
-            entity=np.zeros(len(index), np.int32) if timeline.entity is None else timeline.entity[index],
+            entity=entity,
             scale=np.broadcast_to(self.scale(train) if train else 1.0, len(index)),
             trader=self.trader,
             directions=None if self.directions is None else np.array(self.directions),
             rows=index,
             labelled=None if timeline.labelled is None else timeline.labelled[index],
+            columns=columns,
         )
+
+    def error_scales(self, train: Rows) -> dict[str, np.ndarray]:
+        """Each entity's, for each metric that has them, by their names in `Outcomes.columns`."""
+        if not self._naive_errors:
+            return {}
+        if train not in self._error_scales:
+            self._error_scales[train] = {name: one.scales(train) for name, one in self._naive_errors.items()}
+        return self._error_scales[train]
+
+    @cached_property
+    def _naive_errors(self) -> dict[str, NaiveErrors]:
+        formulas = (metric.formula for metric in self.metrics)
+        return {
+            SCALE + one.name: NaiveErrors(self.table, one) for one in formulas if isinstance(one, ScaledError)
+        }
+
+    @cached_property
+    def _error_scales(self) -> WeakKeyDictionary[Rows, dict[str, np.ndarray]]:
+        return WeakKeyDictionary()
 
     def scale(self, train: Rows) -> float:
         """The signal at which a proportional position is full: the training target's root mean square."""
@@ -172,7 +195,7 @@ class Scorer:
             score = first.score(outcomes, forecasts)
         else:
             with np.errstate(all="ignore"):
-                if isinstance(first.formula, SklearnScorer):
+                if first.opaque:
                     score = first.score(outcomes, forecasts)
                 else:
                     score, influence = first.influence(outcomes, forecasts, starts)
@@ -190,90 +213,6 @@ class Scorer:
         if self.trader is None or not self.metrics[0].needs_trading:
             return None
         return np.maximum(self.table.timeline.end, self.trader.closing_times())
-
-
-def make_scorer(
-    study: StudySpec, table: Table, folds: Folds, sealed_from: Any, candidates: Sequence["Candidate"]
-) -> Scorer:
-    """Refuses metrics and trading rules that do not fit the table, the folds or the candidates."""
-    if trader := make_trader(study, table, sealed_from):
-        # The rows after a block's last label are the exception, and no fault of the study.
-        blocks = tuple(replace(block, rows=replace(block.rows, labelled=True)) for block in folds.blocks)
-        trader.check_trades_close(replace(folds, blocks=blocks))
-    scorer = Scorer(table, study.metrics or (DEFAULT_METRIC[table.task],), trader)
-    for metric in scorer.metrics:
-        _check_metric(metric, scorer, candidates)
-        if metric.needs_entities and folds.scheme.by_entity:
-            raise InputError(
-                f"The metric {metric.name} ranks entities at each time, and by_entity has no common clock. "
-                "Choose another metric or scheme."
-            )
-    scorer = replace(scorer, directions=_directions(study, scorer))
-    if trader and callable(trader.rules.position):
-        _try_positions(scorer, trader, folds)
-    return scorer
-
-
-def _check_metric(metric: Metric, scorer: Scorer, candidates: Sequence["Candidate"]) -> None:
-    table, name = scorer.table, metric.name
-    if metric.needs_trading and scorer.trader is None:
-        raise InputError(f"The metric {name} needs a `trading` section.")
-    if metric.needs_entities and len(table.timeline.entities) < 2:
-        raise InputError(f"The metric {name} ranks entities at each time, so it needs `data.entity`.")
-    if isinstance(metric.formula, SklearnScorer):
-        try:
-            metric.formula.call(*_probe(table))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The metric {name} cannot score this {table.task} target: {error}") from None
-    for candidate in candidates if table.task in metric.needs_probabilities else ():
-        if not hasattr(candidate.estimator, "predict_proba"):
-            raise InputError(
-                f"The metric {name} needs probabilities, and the model {candidate.model} has no "
-                "predict_proba. Wrap it in CalibratedClassifierCV, or use a metric such as accuracy."
-            )
-
-
-def _probe(table: Table) -> tuple[Outcomes, np.ndarray]:
-    """A few rows that span the target's range, with forecasts that are sometimes right."""
-    if table.classes is None:
-        target = np.linspace(np.nanmin(table.target), np.nanmax(table.target), 4)
-        forecast = target[None, [1, 1, 3, 2]]
-    else:
-        count = len(table.classes)
-        target = np.tile(np.arange(count), 3)
-        predicted = np.r_[target[count:], np.roll(target[:count], 1)]
-        forecast = np.stack(
-            [constant_forecast((np.eye(count)[label] + 1) / (count + 1)) for label in predicted], 1
-        )
-    ones = np.ones(len(target))
-    weight = None if table.weight is None and not table.by_uniqueness else ones
-    return Outcomes(target, weight, np.arange(len(target)), ones, ones), forecast
-
-
-def _directions(study: StudySpec, scorer: Scorer) -> tuple[float, ...] | None:
-    table = scorer.table
-    sides = (study.trading.long_class, study.trading.short_class) if study.trading else (None, None)
-    if table.classes is None and sides != (None, None):
-        raise InputError("`long_class` and `short_class` have no effect on regressors. Remove them.")
-    # A rank correlation with two classes is the same whichever of them is the rise.
-    if table.classes is None or not (study.trading or (scorer.uses_signal and table.task == "multiclass")):
-        return None
-    return tuple(class_directions(table.classes, *sides).tolist())
-
-
-def _try_positions(scorer: Scorer, trader: Trader, folds: Folds) -> None:
-    """Runs the user's position function on made-up forecasts."""
-    table, random = scorer.table, np.random.default_rng(0)
-    index = folds.test_rows(0).index(table.timeline)[:5000]
-    outcomes = scorer.outcomes(index, folds.folds[0].train)
-    if table.classes is None:
-        forecast = (random.normal(size=len(index)) * outcomes.scale)[None]
-    else:
-        chances = random.dirichlet(np.ones(len(table.classes)), len(index))
-        forecast = np.stack([constant_forecast(row) for row in chances], axis=1)
-    sections = trader.decisions.cross_sections(index)
-    if callable(function := trader.rules.position) and len(sections.step):
-        check_causal(function, trader.position_frame(sections, outcomes.signals(forecast[None]), 0))
 
 
 def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:

@@ -1,5 +1,8 @@
 """Metrics of the returns that trading a forecast earns."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from backfold.metrics.metric import CLASSIFICATION, REGRESSION, Metric, Summed, Sums
@@ -7,34 +10,45 @@ from backfold.metrics.outcomes import Outcomes
 from backfold.trading.performance import hedge, sharpe_of_sums
 
 
-def _net_sharpe(hedged: bool) -> Summed:
-    """The net Sharpe ratio, a year where the times tell how long that is."""
+def _sums(
+    outcomes: Outcomes,
+    forecasts: np.ndarray,
+    starts: np.ndarray,
+    hedged: bool = False,
+    downside: bool = False,
+) -> Sums:
+    """Of the returns, their squares, the time steps, and the steps times their number in a year."""
+    assert outcomes.trader is not None
+    step, net = outcomes.net_returns(forecasts)
+    if hedged:
+        net = np.array([hedge(own, outcomes.trader.market.returns[step])[1] for own in net])
+    periods, risk = np.searchsorted(step, outcomes.step[starts]), np.minimum(net, 0) if downside else net
+    totals, squares = (np.add.reduceat(terms, periods, axis=1) for terms in (net, risk**2))
+    counts = np.diff(periods, append=len(step)).astype(float)
+    return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
 
-    def sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
-        assert outcomes.trader is not None
-        step, net = outcomes.net_returns(forecasts)
-        if hedged:
-            net = np.array([hedge(own, outcomes.trader.market.returns[step])[1] for own in net])
-        periods = np.searchsorted(step, outcomes.step[starts])
-        totals, squares = (np.add.reduceat(terms, periods, axis=1) for terms in (net, net**2))
-        counts = np.diff(periods, append=len(step)).astype(float)
-        return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
 
-    return Summed(
-        sums,
-        lambda total, squares, count, years: sharpe_of_sums(total, squares, count) * np.sqrt(years / count),
-    )
+def _sharpe(total: np.ndarray, squares: np.ndarray, count: np.ndarray, years: np.ndarray) -> np.ndarray:
+    return sharpe_of_sums(total, squares, count) * np.sqrt(years / count)
+
+
+def _sortino(total: np.ndarray, squares: np.ndarray, count: np.ndarray, years: np.ndarray) -> np.ndarray:
+    return total / count / np.sqrt(squares / years)
 
 
 NET_SHARPE = Metric(
     "net_sharpe",
-    _net_sharpe(hedged=False),
+    Summed(_sums, _sharpe),
     REGRESSION + CLASSIFICATION,
     "net Sharpe ratio",
     baseline="zero",
     needs_trading=True,
     uses_signal=True,
     overlap=1,
-    hedged=_net_sharpe(hedged=True),
+    hedged=Summed(partial(_sums, hedged=True), _sharpe),
 )
-METRICS = [NET_SHARPE]
+_NET_SORTINO = Summed(partial(_sums, downside=True), _sortino)
+METRICS = [
+    NET_SHARPE,
+    replace(NET_SHARPE, name="net_sortino", formula=_NET_SORTINO, label="net Sortino ratio"),
+]

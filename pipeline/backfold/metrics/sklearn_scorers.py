@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from backfold.metrics.metric import CLASSIFICATION, MULTICLASS, REGRESSION, Metric, jackknife_influence
+from backfold.metrics.metric import CLASSIFICATION, MULTICLASS, REGRESSION, Metric
 from backfold.metrics.outcomes import Outcomes
-
-_JACKKNIFE_PARTS = 40
+from backfold.metrics.resampling import Index, influence_by_calls
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,16 @@ class SklearnScorer:
     def influence(
         self, outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each part that is left out costs a whole score, so neighbouring periods go out together."""
-        score, shares = self.score(outcomes, forecasts), outcomes.shares(starts)
-        part = np.arange(len(starts)) * min(_JACKKNIFE_PARTS, len(starts)) // len(starts)
-        row_part = np.repeat(part, np.diff(starts, append=len(outcomes)))
-        kept = (np.flatnonzero(row_part != number) for number in range(part[-1] + 1))
-        without = np.stack([self.score(outcomes.take(rows), forecasts[..., rows]) for rows in kept], axis=1)
-        part_shares = np.bincount(part, shares)
-        influence = jackknife_influence(score, without, part_shares)
-        return score, influence[:, part] * shares / np.maximum(part_shares[part], 1e-300)
+        def score_on(rows: Index) -> np.ndarray:
+            return self.score(outcomes.take(rows), forecasts[..., rows])
+
+        score, edges = self.score(outcomes, forecasts), np.r_[starts, len(outcomes)]
+        sizes, shares = outcomes.sums(None, starts), outcomes.shares(starts)
+        return score, influence_by_calls(score_on, score, edges, sizes, shares)
 
 
 def _declare(names: str, tasks: tuple[str, ...] = CLASSIFICATION, **properties: Any) -> list[Metric]:
-    return [Metric(name, SklearnScorer(name), tasks, **properties) for name in names.split()]
+    return [Metric(name, SklearnScorer(name), tasks, opaque=True, **properties) for name in names.split()]
 
 
 # scikit-learn has negated its losses already.

@@ -174,6 +174,8 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
     by_chance = not evidence.by_correlation
     rival = "by chance alone" if by_chance else "for always predicting the training rows' average"
+    if by_chance and evidence.metric.searches_constant:
+        rival = "for the best constant forecast"
     score = evidence.score.value
     baseline = evidence.constant.value if evidence.training_baseline is None else evidence.training_baseline
     standing = f"Out of sample, {metric} is {score:.3g}, against {round(baseline, 9):.3g} {rival}"
@@ -198,6 +200,11 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         reasons.append(
             "But a constant forecast does at least as well: "
             f"the best scores {round(evidence.constant.value, 9):.3g}."
+        )
+    elif test.p_value < LEVEL and evidence.correlation and evidence.correlation.p_value >= LEVEL:
+        reasons.append(
+            f"But the forecasts do not clearly follow the outcomes ({p_text(evidence.correlation.p_value)}), "
+            "so the lead may come from the metric's other columns alone."
         )
     elif test.p_value < LEVEL and evidence.hedged and evidence.hedged.p_value >= LEVEL:
         reasons.append(

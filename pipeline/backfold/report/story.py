@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from backfold.metrics.registry import TRADING_METRIC
+from backfold.metrics.registry import metrics_named
 from backfold.report import wording as say
 from backfold.report.sections import CARDS, SCORES, Tone
 from backfold.stats.inference import LEVEL
@@ -38,8 +38,13 @@ def _title(summary: Summary) -> str:
     unbeaten = [one for one in summary.baselines if one.lead is not None and (one.p_value or 0) >= LEVEL]
     if unbeaten and (baseline := unbeaten[0]).key != "constant":
         return f"{'Not clearly' if (baseline.lead or 0) > 0 else 'No'} better than {baseline.label}"
-    traded = baseline.key == "constant" and summary.metric == TRADING_METRIC
+    traded = baseline.key == "constant" and _is_of_returns(summary)
     return f"{title} against {'not trading' if traded else baseline.label}"
+
+
+def _is_of_returns(summary: Summary) -> bool:
+    own = {one.name: one.response_method == "net_returns" for one in summary.own_metrics}
+    return own.get(summary.metric) or any(one.needs_trading for one in metrics_named(summary.metric))
 
 
 def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: int) -> str:

@@ -12,7 +12,7 @@ from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
 from backfold.io.memory import release_freed_memory
-from backfold.metrics.registry import METRICS
+from backfold.metrics.registry import metrics_named
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import is_a, parts
 from backfold.study.secrets import remember_secrets
@@ -60,8 +60,12 @@ def _load(study: StudySpec, data: Any) -> Inputs:
 
 def _asks_for_classes(study: StudySpec) -> bool | None:
     """What the metrics, the trading rules or the label say, for a study that has no estimator to say it."""
-    for name in study.metrics or ():
-        tasks = {task for metric in METRICS if metric.name == name for task in metric.tasks}
+    for entry in study.metrics or ():
+        if not isinstance(entry, str) and entry.response_method in ("predict_proba", "decision_function"):
+            return True
+        tasks = {
+            task for one in (metrics_named(entry) if isinstance(entry, str) else ()) for task in one.tasks
+        }
         if len(kinds := {task != "regression" for task in tasks}) == 1:
             return kinds.pop()
     if study.trading and (study.trading.long_class, study.trading.short_class) != (None, None):

@@ -7,7 +7,7 @@ from backfold.errors import InputError
 from backfold.fitting.fast_paths.precomputed import Precomputed
 from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
-from backfold.metrics.scorer import make_scorer
+from backfold.metrics.planning import make_scorer
 from backfold.run.unfitted import check_probabilities, prediction_notes, with_predictions
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
@@ -34,7 +34,7 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
         raise InputError(" ".join([str(error), *notes])) from None
     _check_weighed(table, folds)
     check_size(len(folds) * len(inputs.candidates))
-    scorer = make_scorer(
+    scorer, about_metrics = make_scorer(
         study, table, folds, sealed_from, [one for one in inputs.candidates if not one.unfitted]
     )
     check_probabilities(table, inputs.candidates, scorer.metrics)
@@ -59,7 +59,7 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
         keys=keys,
         candidate_keys=[digest(fingerprints.of(one), methods[number]) for number, one in enumerate(contents)],
         sealed_from=sealed_from,
-        notes=tuple(notes),
+        notes=(*notes, *about_metrics),
     )
 
 

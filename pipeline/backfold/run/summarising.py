@@ -13,6 +13,7 @@ from backfold.report.reasons import fallback_notes, no_choice_note, reasons
 from backfold.run.describing import describe
 from backfold.run.judging import forward_selection, judge
 from backfold.run.state import Run
+from backfold.run.user_metrics import undefined_notes, user_metric_facts
 from backfold.splits.by_entity import held_out_table
 from backfold.splits.roles import role_table
 from backfold.splits.rounds import rounds_of
@@ -46,6 +47,7 @@ from backfold.stats.tables import (
     chronology_tables,
     forecast_tables,
     prediction_tables,
+    searched_constant_tables,
     split_tables,
     unlabelled_tables,
     with_entity_parts,
@@ -107,6 +109,7 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
             reasons(judged, run.findings, decay, standing, traded, trading, plan.folds.scheme.by_entity)
         ),
         "metric": plan.metrics[0],
+        **user_metric_facts(plan.context.scorer),
         "headline": _headline(selection, tables.get("chronology", pd.DataFrame({"value": []}))),
         "winner": _winner(plan, selection),
         "selected": selection.selected,
@@ -150,6 +153,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         "period_scores": period_score_table(scores, paired_scores(scores)),
         **unlabelled_tables("", winner),
         **split_tables(winner),
+        **searched_constant_tables("winner_", winner, selection.winner_evidence),
         **({"held_out": held_out_table(folds)} if folds.scheme.by_entity else _time_tables(winner, against)),
         "splits": folds.split_table(),
         "groups": folds.group_table(),
@@ -196,6 +200,7 @@ def _notes(run: Run, methods: list[FitMethod]) -> list[str]:
     notes = [
         *([no_choice_note(run.plan.metrics[0])] if undecided else []),
         *run.notes,
+        *undefined_notes(run.plan.context.scorer, run.selection.scores),
         *run.executor.notes(),
         *fallback_notes(methods, len(run.plan.folds)),
     ]
@@ -212,10 +217,12 @@ def _headline(selection: Selection, chronology: pd.DataFrame) -> dict[str, Any]:
     if evidence is None:
         return headline
     scored = np.isfinite(evidence.score.value)
+    rival = "the best constant forecast" if evidence.metric.searches_constant else "chance"
     return headline | {
         "baseline": evidence.constant.value if scored else None,
         "training_baseline": evidence.training_baseline,
-        "tested_against": "the training rows' average" if evidence.by_correlation else "chance",
+        "tested_against": "the training rows' average" if evidence.by_correlation else rival,
+        **({"correlation_p_value": evidence.correlation.p_value} if evidence.correlation else {}),
         "lead": evidence.lead.value,
         "test": "correlation" if evidence.by_correlation else "lead",
         "detectable": evidence.detectable if scored else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from backfold.stats.evidence import Trace, design_degrees, weigh
+from backfold.stats.evidence import Evidence, Trace, design_degrees, weigh
 from backfold.stats.inference import LEVEL, Estimate, estimate
 from backfold.stats.paths import Paths
 
@@ -21,6 +21,7 @@ class Ageing:
     """The mean loss of all ages, which is the one figure that is tested."""
     lead: float
     """Of age 0, over the best constant."""
+    evidence: Evidence
 
     @property
     def found(self) -> bool | None:
@@ -56,7 +57,9 @@ def ageing(paths: Paths, name: str) -> Ageing:
         }
         for age in range(len(paths))
     )
-    return Ageing(table, mean(losses, 0, len(paths) - 1), float(trace.scores[0] - evidence.constant.value))
+    return Ageing(
+        table, mean(losses, 0, len(paths) - 1), float(trace.scores[0] - evidence.constant.value), evidence
+    )
 
 
 def _named(name: str, found: Estimate) -> dict[str, float]:

@@ -149,7 +149,7 @@ def _falls(comparison: Comparison) -> list[tuple[float, str, float | None]]:
     lead, influence = trace.value - baseline.value, trace.influence.mean(axis=0)
     # A loss is judged as a share of its baseline's, so that a noisier time alone is no decay.
     relative = metric.is_loss or (naive and metric.baseline == "training_level")
-    loss = metric.bounds[1] - baseline.value if relative else 0
+    loss = metric.perfect - baseline.value if relative else 0
     if loss > 0 or naive:
         influence = influence - baseline.influence.mean(axis=0) * (1 - lead / loss if loss > 0 else 1)
     influence = influence - influence.sum() * shares

@@ -10,7 +10,7 @@ from backfold.data.table import Table
 from backfold.metrics.correlation import CORRELATION
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes, constant_forecast
-from backfold.metrics.registry import metric_named
+from backfold.stats.best_constant import searched_constant
 from backfold.stats.inference import (
     Estimate,
     degrees_of_freedom,
@@ -70,6 +70,8 @@ class Evidence:
     """For a Sharpe ratio: the same once the market is hedged out."""
     leads: tuple[Estimate, ...] = ()
     """Over each further baseline that counts."""
+    correlation: Estimate | None = None
+    """On Fisher's scale, where the metric needs it beside `test`."""
 
     @property
     def by_correlation(self) -> bool:
@@ -88,7 +90,7 @@ class Evidence:
 
     @property
     def constant_p_value(self) -> float:
-        return max(self.test.p_value, 0 if self.ahead else 0.5)
+        return max(self.test.p_value, (self.correlation or self.test).p_value, 0 if self.ahead else 0.5)
 
     @property
     def p_value(self) -> float:
@@ -98,7 +100,8 @@ class Evidence:
         """With the tests' errors doubled."""
         test, *leads = (replace(one, error=2 * one.error) for one in (self.test, *self.leads))
         hedged = self.hedged and replace(self.hedged, error=2 * self.hedged.error)
-        return replace(self, test=test, hedged=hedged, leads=tuple(leads))
+        correlation = self.correlation and replace(self.correlation, error=2 * self.correlation.error)
+        return replace(self, test=test, hedged=hedged, correlation=correlation, leads=tuple(leads))
 
     def interval(self) -> dict[str, float]:
         return self.score.interval(*self.metric.bounds)
@@ -110,11 +113,12 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     Whole paths, because a score within a short window is biased where labels overlap. With `like`, the
     constant forecasts are that evidence's.
     """
-    metric = metric_named(name, paths.scorer.table.task)
+    metric = paths.scorer.metric(name)
     paths = paths.scored_by(metric)
     starts, first = paths.periods, paths.outcomes(0)
     baselines = like.baselines if like else _constant_forecasts(paths, metric)
     levels = baselines.get("constant")
+    correlates = levels is not None or metric.needs_correlation
 
     def influences(path: int, outcomes: Outcomes, forecast: np.ndarray) -> list[Any]:
         learned = None if levels is None else paths.by_row(path, levels)[None]
@@ -122,7 +126,7 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
             metric.influence(outcomes, forecast[None], starts),
             metric.hedged and metric.hedged.influence(outcomes, forecast[None], starts),
             None if learned is None else metric.influence(outcomes, learned, starts),
-            None if learned is None else CORRELATION.influence(outcomes, forecast[None], starts),
+            CORRELATION.influence(outcomes, forecast[None], starts) if correlates else None,
         ]
 
     own, hedged, trained, linked = (
@@ -131,9 +135,12 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     trace, constant = _joined(own), Trace(np.zeros(1), np.zeros((1, len(starts))))
     if (best := baselines.get("best_constant")) is not None:
         guess = np.broadcast_to(best[None, :, :1], (1, len(best), len(first)))
-        constant = Trace(*map(np.nan_to_num, metric.influence(first, guess, starts)))
+        rows = map(paths.outcomes, range(len(paths))) if metric.scaled else [first]
+        constant = _joined([metric.influence(outcomes, guess, starts) for outcomes in rows])
+        constant = Trace(np.nan_to_num(constant.scores), np.nan_to_num(constant.influence))
     found, tested = partial(estimate_on, paths, metric), partial(estimate_on, paths, metric, test=True)
     lead = trace - (_joined(trained) if trained else constant)
+    correlation = _on_fishers_scale(tested(_joined(linked))) if linked else None
     return Evidence(
         metric=metric,
         trace=trace,
@@ -143,7 +150,8 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
         training_baseline=_joined(trained).value if trained else None,
         lead=found(lead),
         baselines=baselines,
-        test=_on_fishers_scale(tested(_joined(linked))) if linked else tested(lead.unbiased()),
+        test=correlation if correlation and trained else tested(lead.unbiased()),
+        correlation=correlation if metric.needs_correlation else None,
         hedged=tested(_joined(hedged)) if hedged else None,
     )
 
@@ -158,7 +166,14 @@ def trace_of(paths: Paths, metric: Metric) -> Trace:
 
 def _constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
     forecasts = {"constant": _training_levels(paths)} if metric.baseline == "training_level" else {}
-    if metric.baseline != "zero":
+    if metric.searches_constant:
+        first = paths.outcomes(0)
+        search = partial(
+            searched_constant, metric, first, _level(paths.scorer.table, first.target, first.weight)
+        )
+        fields = search() if metric.scaled else first.keep(("best constant", metric.name), search)
+        forecasts["best_constant"] = np.repeat(fields[:, None], len(paths.folds), axis=1)
+    elif metric.baseline != "zero":
         guesses = _constants(paths.scorer.table, first := paths.outcomes(0))
         best = np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf))
         forecasts["best_constant"] = np.repeat(guesses[best, :, :1], len(paths.folds), axis=1)

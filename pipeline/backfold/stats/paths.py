@@ -18,7 +18,6 @@ from backfold.metrics.outcomes import (
     forecast_fields,
     greater_class_probability,
 )
-from backfold.metrics.registry import metric_named
 from backfold.metrics.scorer import Scorer
 from backfold.metrics.threads import in_threads
 from backfold.splits.folds import Folds
@@ -56,6 +55,8 @@ class Paths:
     """For each row of the table, whether it may lie on the paths."""
     learns: bool = True
     """Whether any forecast depends on its training rows."""
+    common_scales: bool = False
+    """Whether MASE and RMSSE take the first path's scales on every path, so that the paths compare."""
 
     def __len__(self) -> int:
         return len(self.folds.paths)
@@ -134,9 +135,21 @@ class Paths:
         return np.array([self.scorer.scale(fold.train) for fold in self.folds.folds])
 
     def outcomes(self, path: int) -> Outcomes:
-        if not self.scorer.trader:
-            return self._outcomes
-        return self._outcomes.with_scale(self.by_row(path, self._scales))
+        outcomes = self._outcomes
+        if self.scorer.trader:
+            outcomes = outcomes.with_scale(self.by_row(path, self._scales))
+        if not self._error_scales:
+            return outcomes
+        split = self.by_row(0 if self.common_scales else path, np.arange(len(self.folds)))
+        return outcomes.with_columns(
+            {name: one[split, outcomes.entity] for name, one in self._error_scales.items()}
+        )
+
+    @cached_property
+    def _error_scales(self) -> dict[str, np.ndarray]:
+        """(splits, entities), for each metric that has them."""
+        each = [self.scorer.error_scales(fold.train) for fold in self.folds.folds]
+        return {name: np.array([one[name] for one in each]) for name in each[0]}
 
     def forecast(self, path: int) -> np.ndarray:
         folds, sizes, stop = self.folds, self._rows.sizes, 0
@@ -149,7 +162,7 @@ class Paths:
 
     def score(self, name: str) -> float:
         """The metric on each whole path, averaged over the paths where it is defined."""
-        metric = metric_named(name, self.scorer.table.task)
+        metric = self.scorer.metric(name)
         scores = self.each(lambda _, outcomes, forecast: metric.score(outcomes, forecast[None])[0])
         return float(defined_mean(np.array(scores)))
 

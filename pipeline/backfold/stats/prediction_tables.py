@@ -48,6 +48,9 @@ def split_prediction_table(paths: Paths, labelled: bool) -> LazyTable:
             made = columns.of(index, weight, split=split) | paths.forecast_columns(
                 np.concatenate(forecasts, axis=1)
             )
+            made |= {
+                name: np.concatenate([one.columns[name] for one in outcomes]) for name in outcomes[0].columns
+            }
             if len(piece := pd.DataFrame(made, copy=False)[chosen[index]]):
                 yield piece if labelled else _without_labels(piece)
 
@@ -85,6 +88,7 @@ def _path_pieces(paths: Paths, whole: Paths) -> Iterator[pd.DataFrame]:
     folds, table, blocks = paths.folds, paths.scorer.table, np.array(paths.blocks, np.int32)
     starts, index, places = whole.index[whole.periods], paths.index, paths.places
     columns, weight = _RowColumns(table, index), table.scoring_weights(index)
+    reads_columns = bool(paths.outcomes(0).columns)
     picked = np.array(
         [
             [paths.picks[split, block] for split, block in zip(own, paths.blocks, strict=True)]
@@ -103,6 +107,9 @@ def _path_pieces(paths: Paths, whole: Paths) -> Iterator[pd.DataFrame]:
             period=np.tile(_periods(folds, starts, index[rows]).astype(np.int32), len(some)),
             trained_on_later=folds.last_trained.take(split) > folds.timeline.time.take(own),
         )
+        if reads_columns:
+            read = [paths.outcomes(path).columns for path in some]
+            made |= {name: np.concatenate([one[name][rows] for one in read]) for name in read[0]}
         made["candidate"] = picked[some].take(place, axis=1).ravel()
         yield pd.DataFrame(made | paths.forecast_columns(forecast), copy=False)
 

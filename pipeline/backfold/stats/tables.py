@@ -10,6 +10,7 @@ from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.baselines.comparing import Comparison, Standing, Uncounted
 from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
+from backfold.stats.evidence import Evidence
 from backfold.stats.paths import Paths
 from backfold.stats.performance import returns_table, split_returns_table, window_returns_table
 from backfold.stats.prediction_tables import (
@@ -81,15 +82,22 @@ def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
     return tables
 
 
-def baseline_tables(prefix: str, standing: Standing) -> Tables:
+def constant_tables(prefix: str, paths: Paths, evidence: Evidence) -> Tables:
     """A constant predicts the same for every row of a split, so a row for each split says all."""
-    paths, tables = standing.constant.model_paths, {}
     parts = [
         pd.DataFrame({"baseline": name, "split": range(len(paths.folds)), **paths.forecast_columns(levels)})
-        for name, levels in standing.evidence.baselines.items()
+        for name, levels in evidence.baselines.items()
     ]
-    if parts:
-        tables[f"{prefix}baseline_predictions"] = pd.concat(parts, ignore_index=True)
+    return {f"{prefix}baseline_predictions": pd.concat(parts, ignore_index=True)} if parts else {}
+
+
+def searched_constant_tables(prefix: str, winner: Paths, evidence: Evidence) -> Tables:
+    """The winner's best constant, where no formula would give it again."""
+    return constant_tables(prefix, winner, evidence) if evidence.metric.searches_constant else {}
+
+
+def baseline_tables(prefix: str, standing: Standing) -> Tables:
+    tables = constant_tables(prefix, standing.constant.model_paths, standing.evidence)
     others: list[Comparison | Uncounted] = [*standing.counted, *standing.uncounted]
     for one in others:
         tables |= forecast_tables(prefix, one.planned, one.paths, standing.evidence.metric)

@@ -56,6 +56,9 @@ class Keys:
         self.whole_fit = digest(self._fitting, self.table)
         """With a candidate's key, it decides a fit on all rows."""
         self._scoring = fingerprints.of(_rules(replace(scorer, requested=scorer.names)))
+        self._read = None
+        if table.metric_columns:
+            self._read = hash_pandas_object(pd.DataFrame(table.metric_columns), index=False).to_numpy()
 
     def rows(self, rows: Rows) -> bytes:
         if rows.entities is None:
@@ -88,7 +91,9 @@ class Keys:
         if test_set.period_of is not None:
             timeline = self._table.timeline
             periods = test_set.period_of[np.asarray(timeline.entity)[test_set.rows.index(timeline)]].tobytes()
-        return digest(self._scoring, periods, self._market(test_set.rows), *map(self.rows, test_set.choices))
+        read = None if self._read is None else self._read[test_set.rows.index(self._table.timeline)].tobytes()
+        market = self._market(test_set.rows)
+        return digest(self._scoring, periods, market, read, *map(self.rows, test_set.choices))
 
     def _market(self, rows: Rows) -> bytes:
         """All that trading these rows reads of the table, beside the rows themselves."""

@@ -44,6 +44,8 @@ class Headline(TestedScore):
     tested_against: str | None = None
     lead: Number = None
     test: Literal["correlation", "lead"] | None = None
+    correlation_p_value: Number = None
+    """Of the further test that a metric with columns must pass."""
     detectable: Number = None
     degrees: int | None = None
     periods: int = 0
@@ -198,6 +200,18 @@ class History(Facts):
     changes: list[str]
 
 
+class UserMetricFacts(Facts):
+    """How a function of the user's was called."""
+
+    name: str
+    function: str
+    greater_is_better: bool
+    total: bool
+    response_method: str
+    columns: list[str]
+    pos_label: Any = None
+
+
 class ModelCard(Facts):
     format: int
     key: str
@@ -223,6 +237,7 @@ class Summary(Facts):
     p_value: Number
     reasons: list[str]
     metric: str
+    own_metrics: list[UserMetricFacts] = []
     headline: Headline
     baseline: BaselineFacts | None = None
     """The strongest of those that count."""

@@ -12,6 +12,7 @@ from backfold.study.base import Section
 from backfold.study.baselines import Baseline, BaselineField, check_baselines
 from backfold.study.cluster import Cluster
 from backfold.study.label import Label
+from backfold.study.metrics import MetricField, UserMetric
 from backfold.study.models import Function, Model
 from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme
@@ -96,8 +97,8 @@ class StudySpec(Section):
     """`race` fits in rounds, and stops fitting the candidates that paired tests show cannot win."""
     baselines: tuple[BaselineField, ...] = (Baseline("auto"),)
     """What skill has to beat: built-in baselines, and names of models. `constant` always counts."""
-    metrics: tuple[str, ...] | None = Field(None, min_length=1)
-    """Scorer names; the first one selects. Default: r2, roc_auc for two classes, accuracy for more."""
+    metrics: tuple[MetricField, ...] | None = Field(None, min_length=1)
+    """Names or functions; the first selects. Default: r2, roc_auc for two classes, accuracy for more."""
     trading: Trading | None = None
     checks: tuple[Check, ...] = ("shuffled", "walk_forward")
     permutations: int = Field(99, ge=20, le=9999)
@@ -120,7 +121,7 @@ class StudySpec(Section):
     def _listed_once(cls, names: Any) -> Any:
         if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
             return tuple(dict.fromkeys(names))
-        return (names,) if isinstance(names, str) else names
+        return (names,) if isinstance(names, str | Mapping) or callable(names) else names
 
     @field_validator("baselines", mode="before")
     @classmethod
@@ -182,6 +183,11 @@ class StudySpec(Section):
     @property
     def has_functions(self) -> bool:
         return any(model.function is not None for model in self.models.values())
+
+    @property
+    def metric_columns(self) -> tuple[str, ...]:
+        own = (metric for metric in self.metrics or () if isinstance(metric, UserMetric))
+        return tuple(dict.fromkeys(name for metric in own for name in metric.columns))
 
     @property
     def baseline_models(self) -> tuple[str, ...]:

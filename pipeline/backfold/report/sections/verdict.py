@@ -3,7 +3,7 @@
 import pandas as pd
 
 from backfold.audit.findings import joined
-from backfold.metrics.registry import metric_named
+from backfold.metrics.registry import metrics_named
 from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
@@ -123,8 +123,17 @@ def inference_method(run: SavedRun) -> str:
     )
     if not say.is_forward(run.facts.scheme):
         interval += "; the variance was raised, by up to 2.5 times, since groups train each other's models"
+    if headline.tested_against == "the best constant forecast":
+        linked = ", and a positive correlation of forecasts and outcomes" * (
+            headline.correlation_p_value is not None
+        )
+        return (
+            f"{interval}. Skill required, by a one-sided test at the 5% level, a score above that of the "
+            f"constant forecast that does best on the test rows{linked}."
+        )
     if headline.tested_against == "chance":
-        hedges = metric_named(run.facts.metric, run.facts.data.task).hedged
+        # Of the user's own metrics, only those of net returns are tested against chance.
+        hedges = all(metric.hedged for metric in metrics_named(run.facts.metric))
         hedged = ", both as traded and with the market hedged out" if hedges else ""
         return f"{interval}. Skill required a score above chance in a one-sided test at the 5% level{hedged}."
     return (

@@ -107,7 +107,7 @@ def compare(
         model = own.model if isinstance(own, NaivePaths) else paths
         if model not in traces:
             traces[model] = trace_of(model, metric)
-        counted.append(_comparison(planned, metric, own, trace, model, traces[model]))
+        counted.append(_comparison(planned, evidence, own, trace, model, traces[model]))
     constant = Comparison(
         CONSTANT,
         metric,
@@ -164,8 +164,9 @@ def _log_ratio_of_losses(model: Trace, baseline: Trace, metric: Metric) -> Trace
 
 
 def _comparison(
-    planned: PlannedBaseline, metric: Metric, own: Paths, trace: Trace, paths: Paths, model: Trace
+    planned: PlannedBaseline, evidence: Evidence, own: Paths, trace: Trace, paths: Paths, model: Trace
 ) -> Comparison:
+    metric = evidence.metric
     # A baseline with no score, such as one that never trades, is no better than the constant.
     if metric.baseline == "zero":
         trace = Trace(np.nan_to_num(trace.scores), np.nan_to_num(trace.influence))
@@ -179,7 +180,7 @@ def _comparison(
     test = replace(estimate_on(both, metric, (tested or gap).unbiased(), test=True), sides=2)
     hindsight = None
     if isinstance(own, NaivePaths) and planned.key == "entity_mean" and not metric.needs_trading:
-        hindsight = own.hindsight_score(metric)
+        hindsight = own.hindsight_score(metric, evidence.baselines.get("best_constant"))
         test = test if model.value > hindsight else replace(test, value=min(test.value, 0))
     score = estimate_on(paths, metric, model)
     return Comparison(planned, metric, own, trace, paths, model, score, lead, test, hindsight)

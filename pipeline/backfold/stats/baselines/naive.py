@@ -35,9 +35,10 @@ class NaiveForecasts:
     def paths(self, baseline: Baseline, like: Paths, metric: Metric) -> NaivePaths:
         """On the rows of `like` that the baseline can forecast. A trader holds nothing on the others."""
         # A score of probabilities would condemn a share of 0 or 1, however good the baseline.
-        smooth = metric.baseline == "training_level" and self.table.task in metric.needs_probabilities
+        rewards_level = metric.baseline == "training_level" or metric.searches_constant
+        smooth = rewards_level and self.table.task in metric.needs_probabilities
         like, only = like.scored_by(metric), None
-        keys: tuple[str, ...] = ("split", "row") if smooth else ("row",)
+        keys: tuple[str, ...] = ("split", "row") if smooth or metric.scaled else ("row",)
         if baseline.name in POSITIONS:
             values, keys = self._constant_position(POSITIONS[baseline.name], like.scorer.directions), ()
         elif baseline.name == "entity_mean":

@@ -9,6 +9,7 @@ import pandas as pd
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes
 from backfold.stats.paths import Paths
+from backfold.stats.scoreboard import defined_mean
 
 LEAST_HINDSIGHT_ROWS = 20
 Values = Callable[[Paths, int], np.ndarray]
@@ -43,11 +44,12 @@ class NaivePaths(Paths):
             return values
         return np.vstack([values.argmax(axis=0), values[-1], values])
 
-    def hindsight_score(self, metric: Metric) -> float:
+    def hindsight_score(self, metric: Metric, constant: np.ndarray | None) -> float:
         """The score of each entity's mean or median over these very rows, whichever is better.
 
         A model that knows only the entities' levels beats their training means by those means' sampling
         error, but it does not beat this. An entity with few rows keeps the first path's forecast.
+        For a metric whose best `constant` had to be found, each entity's own like quantile is tried too.
         """
         outcomes, classes = self.outcomes(0), self.scorer.table.classes
         entity, target, own = outcomes.entity, outcomes.target, self.values(self.model, 0)
@@ -59,13 +61,20 @@ class NaivePaths(Paths):
             levels.append(
                 pd.Series(target).groupby(entity).median().reindex(range(len(sizes))).to_numpy()[None]
             )
+        if classes is None and metric.searches_constant and constant is not None:
+            share = metric.quantile or np.average(
+                target <= constant[0, 0], weights=weight if weight.any() else None
+            )
+            levels.append(_quantiles(target, weight, entity, share)[None])
         rows = np.bincount(entity, weight > 0)
         if classes is not None:
             # Hindsight is worth far too much on a rare class, so the commonest class's rows do not count.
             rows = 2 * (rows - np.max([np.bincount(entity, one & (weight > 0)) for one in labels], axis=0))
         long = (rows >= LEAST_HINDSIGHT_ROWS)[entity]
         forecasts = np.stack([self._as_forecast(np.where(long, level[:, entity], own)) for level in levels])
-        return float(np.nan_to_num(metric.score(outcomes, forecasts), nan=-np.inf).max())
+        each = map(self.outcomes, range(len(self))) if metric.scaled else [outcomes]
+        scores = defined_mean(np.array([metric.score(one, forecasts) for one in each]), axis=0)
+        return float(np.nan_to_num(scores, nan=-np.inf).max())
 
     def first_of_each_entity(self) -> "NaivePaths":
         """In each block, since a path's split changes only from one block to the next."""
@@ -76,3 +85,13 @@ class NaivePaths(Paths):
             index = self.folds.blocks[block].rows.index(timeline)
             first[index[~pd.Index(timeline.entity[index]).duplicated()]] = True
         return self.restricted(first)
+
+
+def _quantiles(target: np.ndarray, weight: np.ndarray, entity: np.ndarray, share: float) -> np.ndarray:
+    """Each entity's least value at or below which that share of its weight lies."""
+    order = np.lexsort((target, entity))
+    running = pd.Series(weight[order]).groupby(entity[order]).cumsum().to_numpy()
+    reached = order[running >= share * (1 - 1e-9) * np.bincount(entity, weight)[entity[order]]]
+    found = np.full(entity.max() + 1, np.inf)
+    np.minimum.at(found, entity[reached], target[reached])
+    return found
