@@ -27,12 +27,14 @@ from backfold.fitting.fast_paths.precomputed import as_forecast
 from backfold.fitting.jobs import Context
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.traits import needs_names
+from backfold.io.memory import release_freed_memory
 from backfold.io.reading import as_frame, read_table
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
 from backfold.run.saved_trading import SavedTrading
 from backfold.run.unfitted import answer_of, unfitted_lookback
 from backfold.splits.schemes import training_start
+from backfold.stats.path_rows import forget_long_rows
 from backfold.stats.paths import prediction_columns
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
@@ -214,6 +216,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
 
 
 def _refitted(executor: Executor, candidate: int, first: int) -> Any:
+    forget_long_rows(executor.plan.context.scorer)
     (fitted,) = call_each(executor.runner(), _refit, [(candidate, first)])
     if isinstance(fitted, str):
         raise BackfoldError(fitted)
@@ -223,6 +226,9 @@ def _refitted(executor: Executor, candidate: int, first: int) -> Any:
 def _refit(context: Context, task: tuple[int, int]) -> Any:
     """A candidate fitted on the labelled rows from a position on, or the cause of the failure."""
     candidate, first = task
+    # The fit needs copies of all rows, and is often the process's peak.
+    context.worker_cache.fold_data = None
+    release_freed_memory()
     try:
         with quiet_single_thread(context):
             labelled = context.table.timeline.labelled

@@ -9,5 +9,6 @@ def digest(*parts: Any) -> bytes:
     hasher = hashlib.blake2b(digest_size=16)
     for part in parts:
         raw = part if isinstance(part, bytes) else repr(part).encode()
-        hasher.update(len(raw).to_bytes(8, "little") + raw)
+        hasher.update(len(raw).to_bytes(8, "little"))
+        hasher.update(raw)
     return hasher.digest()

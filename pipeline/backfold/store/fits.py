@@ -24,7 +24,7 @@ from backfold.store.storage_path import StoragePath, unique_name
 FORMAT = 2
 FLUSH_SECONDS = 2.0
 # Small, because the allocator keeps several times this. Without a store, the disk is a last resort.
-_FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 64 * 2**20
+_FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 16 * 2**20
 _KEY_BYTES = 16
 # Small forecasts are read with their neighbours, since each read has a cost of its own.
 _LEAST_READ = 2**18

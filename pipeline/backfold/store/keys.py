@@ -17,6 +17,7 @@ from backfold.study.scheme import Scheme
 if TYPE_CHECKING:
     from backfold.store.fingerprint import Fingerprints
 
+_SLAB_ROWS = 2**16
 _DISPLAY_SETTINGS = ("display", "print_changed_only")
 
 
@@ -128,16 +129,21 @@ def _row_hashes(table: Table) -> np.ndarray:
 
 def hash_rows(table: Table, columns: list[np.ndarray]) -> np.ndarray:
     """A hash of each row's features, weight and entity, and of its values in `columns`."""
-    timeline, columns = table.timeline, [*columns, _matrix_hashes(table.features.numbers)]
-    if table.weight is not None:
-        columns.append(table.weight)
-    if timeline.entity is not None:
-        columns.append(
-            hash_array(np.array([str(name) for name in timeline.entities], object))[timeline.entity]
-        )
-    if table.features.others is not None:
-        columns.append(hash_pandas_object(table.features.others, index=False).to_numpy())
-    return hash_array(hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy())
+    timeline, features, hashes = table.timeline, table.features, np.empty(len(table), np.uint64)
+    names = hash_array(np.array([str(name) for name in timeline.entities], object))
+    others = None if features.others is None else hash_pandas_object(features.others, index=False).to_numpy()
+    # In slabs, since hashing makes several copies of its columns.
+    for rows in (slice(start, start + _SLAB_ROWS) for start in range(0, len(table), _SLAB_ROWS)):
+        parts = [*(column[rows] for column in columns), _matrix_hashes(features.numbers[rows])]
+        if table.weight is not None:
+            parts.append(table.weight[rows])
+        if timeline.entity is not None:
+            parts.append(names[timeline.entity[rows]])
+        if others is not None:
+            parts.append(others[rows])
+        frame = pd.DataFrame(dict(enumerate(parts)), copy=False)
+        hashes[rows] = hash_array(hash_pandas_object(frame, index=False).to_numpy())
+    return hashes
 
 
 def _matrix_hashes(numbers: np.ndarray) -> np.ndarray:

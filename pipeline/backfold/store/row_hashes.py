@@ -47,9 +47,12 @@ class RowHashStore:
     def keep(self, row_hashes: RowHashes) -> None:
         """In place of the earlier run's."""
         table = pa.table({"time": row_hashes.time, "hashes": row_hashes.hashes})
-        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+        sink, options = (
+            pa.BufferOutputStream(pa.system_memory_pool()),
+            pa.ipc.IpcWriteOptions(compression="zstd"),
+        )
         with pa.ipc.new_file(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
+            writer.write_table(table, max_chunksize=2**17)
         earlier = [name for name in self._folder.sizes() if name.endswith(".arrow")]
         self._folder.write(own := f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
         for name in set(earlier) - {own}:

@@ -11,7 +11,7 @@ from backfold.audit.look_ahead.outputs import Output, comparable, row_keys
 from backfold.data.dtypes import holds_numbers
 from backfold.data.entities import entity_of
 from backfold.data.preparing.prepare import Prepared, in_time_order
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, distinct
 from backfold.errors import InputError
 from backfold.io.columns import all_matches
 from backfold.io.times import parse_times
@@ -48,20 +48,22 @@ def prepare_search(plan: Plan) -> tuple[Search | None, bool]:
     """And whether the input's times had to be traced from the output, which may fail."""
     source, data, table = plan.inputs.source, plan.study.data, plan.table
     assert source is not None
-    made = Output(table.timeline, table.features.frame(slice(None)))
+    made = Output(table.timeline, table.features.frame(slice(None), shared=True))
     given, before = in_time_order(source, data, price_of(plan))
     clock = table.timeline.clock
     if before is None or (before.clock.dated, before.clock.zone) != (clock.dated, clock.zone):
         return _traced_search(plan, source, made), True
     timeline = Timeline.of(before.times, before.entity)
     ticks = clock.ticks(before.times)
-    origin = pd.Index(before.order).get_indexer(table.row)
+    place = np.full(max(len(before.order), table.row.max() + 1), -1)
+    place[before.order] = np.arange(len(before.order))
+    origin = place[table.row]
     moved = np.unique(ticks[origin] - table.timeline.time) if (origin >= 0).all() else np.empty(0)
     # `prepare` may have put the clock back, as for another zone. A rise is a delay, and needs no allowance.
     traced = len(moved) == 1 or (0 < len(moved) <= 3 and moved.min() > 0)
     if traced and moved.max() > 0:
         ticks = ticks - moved.max()
-    timeline = replace(timeline, time=ticks, end=ticks, steps=np.unique(ticks), clock=clock)
+    timeline = replace(timeline, time=ticks, end=ticks, steps=distinct(ticks), clock=clock)
     if not (traced and moved.min() >= 0 and len(moved) == 1):
         origin = _origins(timeline, table.timeline)
     if data.horizon is None:

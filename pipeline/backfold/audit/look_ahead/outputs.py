@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.util import hash_array
 
 from backfold.data.dtypes import as_categories, holds_numbers
-from backfold.data.timeline import Timeline
+from backfold.data.timeline import Timeline, as_slice
 
 # Of a column's spread and of a value. Sums in another order differ by less, in single precision too.
 _SPREAD_TOLERANCE, _VALUE_TOLERANCE = 1e-4, 1e-6
@@ -54,9 +54,9 @@ class Output:
         return values[np.lexsort((values, pd.factorize(self.key)[0]))] if self.tied else values
 
     def take(self, kept: np.ndarray) -> "Output":
-        return Output(
-            self.timeline.take(kept), self.frame[kept], None if self.target is None else self.target[kept]
-        )
+        rows = as_slice(np.flatnonzero(kept))
+        target = None if self.target is None else self.target[rows]
+        return Output(self.timeline.take(rows), self.frame.iloc[rows], target)
 
 
 def row_keys(timeline: Timeline) -> np.ndarray:
