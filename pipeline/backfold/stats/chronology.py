@@ -86,13 +86,18 @@ def window_scores(paths: Paths, metric: Metric, windows: pd.DataFrame) -> np.nda
     """The score of other paths in each window of a chronology, on the rows that they have there."""
     timeline = paths.folds.timeline
     cuts = np.searchsorted(timeline.time[paths.index], timeline.clock.ticks(windows["start"]))
-    scores = np.full((len(paths), len(windows)), np.nan)
+
+    def scores(_: int, outcomes: Outcomes, forecast: np.ndarray) -> list[float]:
+        return [
+            metric.score(outcomes.take(rows), forecast[None, :, rows])[0]
+            if rows.stop > rows.start
+            else np.nan
+            for rows in starmap(slice, pairwise([*cuts, len(outcomes)]))
+        ]
+
     with np.errstate(all="ignore"):
-        for path, (outcomes, forecast) in enumerate(paths):
-            for number, rows in enumerate(starmap(slice, pairwise([*cuts, len(outcomes)]))):
-                if rows.stop > rows.start:
-                    scores[path, number] = metric.score(outcomes.take(rows), forecast[None, :, rows])[0]
-    return defined_mean(scores, axis=0)
+        by_path = np.array(paths.each(scores))
+    return defined_mean(by_path, axis=0)
 
 
 def skill_table(comparison: Comparison) -> pd.DataFrame:

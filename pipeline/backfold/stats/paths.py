@@ -169,7 +169,11 @@ class Paths:
     def each(self, function: Callable[[int, Outcomes, np.ndarray], T]) -> list[T]:
         """Of each path, its outcomes and its forecast. Long paths are ranked and traded in threads."""
         threads = min(len(self), self.scorer.threads(self.size))
-        return in_threads(lambda own: function(own[0], *own[1]), enumerate(self), threads)
+        # Before the threads, so that they share it.
+        self.outcomes(0)
+        return in_threads(
+            lambda path: function(path, self.outcomes(path), self.forecast(path)), range(len(self)), threads
+        )
 
     def __iter__(self) -> Iterator[tuple[Outcomes, np.ndarray]]:
         return ((self.outcomes(path), self.forecast(path)) for path in range(len(self)))
@@ -199,16 +203,15 @@ class Paths:
 
     def beside(self, winner: "Paths") -> "Paths":
         """These paths, with their departure from the winner's."""
-        likeness = []
-        for (outcomes, forecast), (_, winners) in zip(
-            self.labelled, winner.on_blocks_of(self).labelled, strict=True
-        ):
-            own, other = outcomes.signal(forecast), outcomes.signal(winners)
+        both = self.labelled, winner.on_blocks_of(self).labelled
+
+        def correlation(path: int) -> float:
+            own, other = (paths.outcomes(path).signal(paths.forecast(path)) for paths in both)
             with np.errstate(all="ignore"):
                 varies = np.ptp(own) and np.ptp(other)
-                likeness.append(
-                    np.corrcoef(own, other)[0, 1] if varies else float(np.array_equal(own, other))
-                )
+                return np.corrcoef(own, other)[0, 1] if varies else float(np.array_equal(own, other))
+
+        likeness = [correlation(path) for path in range(len(self))]
         return replace(self, departure=1 - float(np.nan_to_num(likeness).mean()))
 
     def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Outcomes, np.ndarray]]:
