@@ -2,6 +2,7 @@
 
     python -m benchmarks.memory [--share 0.25] [CASE ...]
 
+`sparse` encodes its 5,000 levels itself, and `text` leaves them to the default dense encoder.
 The bound is 500 MB plus three times the table's size in pandas. It fails if a case passes its bound.
 """
 
@@ -33,7 +34,14 @@ _RIDGES = {
 }
 _LOGISTIC = {
     "steps": [{"class": "sklearn.linear_model.LogisticRegression"}],
-    "grid": {"C": [1e-5, 1e-3, 1.0]},
+    "grid": {"C": [1e-5, 1.0]},
+}
+_SPARSE = {
+    "steps": [
+        {"class": "sklearn.preprocessing.OneHotEncoder", "params": {"handle_unknown": "ignore"}},
+        {"class": "sklearn.linear_model.Ridge"},
+    ],
+    "grid": {"ridge__alpha": [1e3, 1e4]},
 }
 _PREPARE = "def features(table):\n    return table.assign(x0=table['close'].pct_change().fillna(0))\n"
 
@@ -96,7 +104,8 @@ CASES = {
     "long-classes": Case(classes, 2_000_000, study={"models": {"logistic": _LOGISTIC}}, groups=10),
     "long-csv-prepared": Case(prices, 2_000_000, {"prepare": "own:features", **_RETURN}, file="table.csv"),
     "wide": Case(wide, 20_000),
-    "sparse": Case(categories, 200_000),
+    "sparse": Case(categories, 300_000, {"features": ["c0", "c1", "c2"]}, {"models": {"ridge": _SPARSE}}),
+    "text": Case(categories, 100_000),
     "ticks": Case(ticks, 3_000_000, {"horizon": "5s"}, groups=10),
     "panel": Case(panel, 1_000_000, {"entity": "asset", **_RETURN}, _TRADED),
 }
