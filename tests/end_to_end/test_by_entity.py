@@ -112,6 +112,7 @@ def test_the_audit_names_a_shared_clock():
         ({"baselines": ["entity_mean"]}, "Remove entity_mean"),
         ({"checks": ["permutation"]}, "permutation check"),
         ({"metrics": ["rank_ic"]}, "no common clock"),
+        ({"metrics": ["mase"]}, "a test entity has none"),
         ({"cv": bf.ByEntity(17)}, "17 splits of 16 entities"),
     ],
 )

@@ -48,6 +48,11 @@ def make_scorer(
                 f"The metric {metric.name} ranks entities at each time, and by_entity has no common clock. "
                 "Choose another metric or scheme."
             )
+        if metric.scaled and folds.scheme.by_entity:
+            raise InputError(
+                f"The metric {metric.name} takes each entity's scale from its training rows, and under "
+                "by_entity a test entity has none. Use mae or wape."
+            )
     scorer = replace(scorer, directions=_directions(study, scorer))
     if trader and callable(trader.rules.position):
         _try_positions(scorer, trader, folds)

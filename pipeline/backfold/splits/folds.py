@@ -89,11 +89,28 @@ class Folds:
         if self.period_of is None:
             start = sum(self.blocks[other].size for other in self.folds[split].blocks if other < block)
             return slice(start, start + self.blocks[block].size)
+        return self._places[block]
+
+    def block_index(self, block: int) -> np.ndarray:
+        """The positions of a block's rows in the table."""
         return (
-            self.test_rows(split)
-            .index(self.timeline)
-            .searchsorted(self.blocks[block].rows.index(self.timeline))
+            self.blocks[block].rows.index(self.timeline) if self.period_of is None else self._indexes[block]
         )
+
+    @cached_property
+    def _indexes(self) -> list[np.ndarray]:
+        """Kept, because finding some entities' rows takes a pass over the whole table."""
+        return [block.rows.index(self.timeline) for block in self.blocks]
+
+    @cached_property
+    def _places(self) -> dict[int, np.ndarray]:
+        places = {}
+        for split, fold in enumerate(self.folds):
+            entity = np.asarray(self.timeline.entity)[self.test_rows(split).index(self.timeline)]
+            places |= {
+                at: np.flatnonzero(np.asarray(self.blocks[at].rows.entities)[entity]) for at in fold.blocks
+            }
+        return places
 
     def choice_rows(self, split: int, block: int) -> Rows:
         """The rows of a block whose scores may choose a candidate for other blocks.

@@ -22,7 +22,7 @@ class OverlapCheck:
     def check(self, folds: Folds, name: str, inner: Sequence[Folds] = ()) -> None:
         """Raises if a split trains, or tunes in its `inner` folds, on labels that overlap its test blocks."""
         folds, inner = folds.without_unlabelled(), [one.without_unlabelled() for one in inner]
-        barred_by_block = [self._barred(block.rows) for block in folds.blocks]
+        barred_by_block = [] if folds.scheme.by_entity else [self._barred(one.rows) for one in folds.blocks]
         for split, fold in enumerate(folds.folds):
             used = [fold.train]
             if inner:

@@ -23,7 +23,7 @@ class PathRows:
     """The rows of some blocks, in the table's order; under by_entity, by period first."""
 
     def __init__(self, folds: Folds, blocks: Sequence[int], only: np.ndarray | None) -> None:
-        index = np.concatenate([folds.blocks[block].rows.index(folds.timeline) for block in blocks])
+        index = np.concatenate([folds.block_index(block) for block in blocks])
         order: np.ndarray | slice = slice(None)
         if folds.period_of is not None:
             order = stable_order(folds.period_of[np.asarray(folds.timeline.entity)[index]])
