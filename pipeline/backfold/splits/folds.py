@@ -104,7 +104,7 @@ class Folds:
 
     @cached_property
     def _places(self) -> dict[int, np.ndarray]:
-        places = {}
+        places: dict[int, np.ndarray] = {}
         for split, fold in enumerate(self.folds):
             entity = np.asarray(self.timeline.entity)[self.test_rows(split).index(self.timeline)]
             places |= {
