@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import backfold as bf
 import checker
 import own_metrics
+import checker.diff
 
 SCHEMES = (
     "cpcv",
@@ -339,18 +340,29 @@ def long_only(rows):
     return rows["signal"].clip(0, 1)
 
 
-def run_study(seed, folder):
+def run_study(seed, folder, **changes):
     """Writes the seed's run, and returns how many draws were refused before it."""
     for attempt in count():
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                bf.backtest(**Draw(seed, attempt).arguments(), out=folder, workers=0)
+                bf.backtest(**Draw(seed, attempt).arguments() | changes, out=folder, workers=0)
             return attempt
         except bf.BackfoldError as error:
             refused = isinstance(error, bf.InputError) or " has a failed fit" in str(error)
             if not refused or attempt == 20:
                 raise
+
+
+def check_diff(seed, folder):
+    """Against the same study with fewer features, under CPCV. A pair that is refused has no figures."""
+    try:
+        run_study(seed, folder / "other", features=["x1"], cv=bf.CPCV(5, 2), checks=[], open_sealed=False)
+        bf.diff(folder, folder / "other", out=folder)
+    except bf.InputError as error:
+        print(f"Seed {seed}, no diff: {error}")
+        return []
+    return checker.diff.check(folder)
 
 
 def main():
@@ -363,7 +375,7 @@ def main():
         folder = root / str(seed)
         try:
             refused += run_study(seed, folder)
-            found = checker.check(folder)
+            found = checker.check(folder) + check_diff(seed, folder)
         except Exception:
             found = [traceback.format_exc()]
         if found:

@@ -2,6 +2,8 @@
 
 from backfold.api.audit import audit_splitter as audit_splitter
 from backfold.api.backtesting import backtest as backtest
+from backfold.api.diffing import Diff as Diff
+from backfold.api.diffing import diff as diff
 from backfold.api.result import Result as Result
 from backfold.api.splitters import *  # noqa: F403
 from backfold.api.splitters import out_of_fold_predict as out_of_fold_predict

@@ -24,10 +24,12 @@ def check(run, compare):
     selected = eligible[finished].fillna(-np.inf).idxmax()
     behind = _without_rounding(means).rsub(eligible[selected])
     behind = behind.where(finished, by_split.rsub(by_split[selected], axis=0).mean())
-    tied = _tied(run, behind, selected, selectable.sum() - 1) & selectable & (failed == 0)
+    margin, ranked = _margin(run, behind, selected, selectable.sum() - 1), selectable & (failed == 0)
+    tied, gap = ~(behind - margin > 0) & (behind.notna() | margin.isna()) & ranked, behind.where(ranked)
     rank = eligible.rank(method="first", ascending=False).reindex(means.index)
     spread = by_split.std(ddof=0).where(finished)
     columns = {"mean": means, "spread": spread, "rank": rank, "failed": failed, "tied": tied}
+    columns |= {"gap": gap, "gap_low": gap - margin, "gap_high": gap + margin}
     compare.table("candidates", said, columns)
     compare.summary("selected", selected)
     compare.summary("winner", said.loc[selected, ["model", "params"]].to_dict())
@@ -74,15 +76,14 @@ def _by_period(table):
     return table.pivot(index="period", columns="candidate", values="value")
 
 
-def _tied(run, behind, selected, rivals):
+def _margin(run, behind, selected, rivals):
     local = _by_period(run.tables["period_scores"]).reindex(columns=behind.index)
     gaps = local.rsub(local[selected], axis=0)
     degrees = min(run.evidence("selected").score.degrees, len(gaps) - 1)
     if degrees < 2:
-        return pd.Series(True, behind.index)
+        return pd.Series(np.nan, behind.index)
     variance = long_run_variance((gaps - gaps.mean()).fillna(0).to_numpy().T, degrees) * (1 + run.two_sided)
-    margin = t.isf(0.05 / max(1, rivals), degrees) * np.sqrt(variance) / gaps.count().clip(1)
-    return behind <= margin
+    return t.isf(0.05 / max(1, rivals), degrees) * np.sqrt(variance) / gaps.count().clip(1)
 
 
 def _race(run, compare, behind):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from backfold.cli import init, inspect, run, store
+from backfold.cli import diff, init, inspect, run, store
 from backfold.errors import BackfoldError, InputError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     run.run,
     run.demo,
     inspect.compare,
+    diff.diff,
     inspect.report,
     inspect.predict,
     run.serve,

@@ -1,11 +1,12 @@
 """report.html, and the view of a result in a notebook."""
 
 from importlib.resources import files
+from typing import Any
 
 from backfold.report import method
 from backfold.report import wording as say
 from backfold.report.charts import kit
-from backfold.report.charts.kit import Chart
+from backfold.report.charts.kit import Chart, Spec
 from backfold.report.markup import render
 from backfold.report.sections import Heading, figures
 from backfold.report.story import Story
@@ -40,9 +41,16 @@ def render_page(run: SavedRun) -> str:
         paragraph=method.method_paragraph(run),
         study=method.study_text(run.facts),
         record=method.record(run.facts),
-        drawing={"panels": panels, "template": kit.TEMPLATE, "dark": kit.DARK_COLOURS},
-        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        **drawing(panels),
     )
+
+
+def drawing(panels: list[Spec]) -> dict[str, Any]:
+    """What a page's scripts need to draw these."""
+    return {
+        "drawing": {"panels": panels, "template": kit.TEMPLATE, "dark": kit.DARK_COLOURS},
+        "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+    }
 
 
 def render_card(run: SavedRun) -> str:

@@ -33,6 +33,11 @@ def number(value: Any, places: int | None = None) -> str:
     return f"{value:z,.{places}f}"
 
 
+def signed(value: float, places: int | None) -> str:
+    """Like `number`, but with enough figures to show on which side of 0 the value lies."""
+    return number(value, None if places is None or 0 < abs(value) < 10.0**-places else places)
+
+
 def distinct_numbers(first: float, second: float) -> tuple[str, str]:
     """To three significant figures, or to as many more as tell them apart, up to six."""
     if not known(first, second) or not (first or second):

@@ -205,15 +205,26 @@ def estimate_on(paths: Paths, metric: Metric, trace: Trace, test: bool = False) 
     )
     if scheme.forward or not unadjusted.error > 0:
         return unadjusted
-    inflation = 2.0 if paths.learns else 1.0
-    if paths.learns and len(trace.scores) >= 4:
-        spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), unadjusted.degrees).mean()
-        by_chance = spread * (scheme.groups - scheme.test_groups) / (scheme.test_groups - 1)
-        inflation = 1 + min(1.0, by_chance / unadjusted.error**2)
+    groups = scheme.groups, scheme.test_groups
+    by_chance = training_variance(trace, unadjusted.degrees, *groups) if paths.learns else 0
     # An unstable choice of candidate adds chance that the paths do not show. With several paths, the verdict
     # allows for the choice by testing the winner, and a test that was widened too would allow for it twice.
-    if not (test and len(paths.folds.paths) > 1 and metric.name == paths.scorer.names[0]):
-        inflation += (_SELECTION_INFLATION - inflation) * min(1.0, paths.departure / _FULL_DEPARTURE)
+    allowed_for = test and len(paths.folds.paths) > 1 and metric.name == paths.scorer.names[0]
+    return widened(unadjusted, by_chance, 0 if allowed_for else paths.departure)
+
+
+def training_variance(trace: Trace, degrees: int, groups: int, test_groups: int) -> float:
+    """The variance that is owed to chance in the training rows; infinite with too few paths to tell."""
+    if len(trace.scores) < 4:
+        return np.inf
+    spread = variance_of_sum(trace.influence - trace.influence.mean(axis=0), degrees).mean()
+    return float(spread * (groups - test_groups) / (test_groups - 1))
+
+
+def widened(unadjusted: Estimate, by_chance: float, departure: float) -> Estimate:
+    """With the variance `by_chance` counted twice, and more as the blocks' picks depart from the winner."""
+    inflation = 1 + min(1.0, by_chance / unadjusted.error**2)
+    inflation += (_SELECTION_INFLATION - inflation) * min(1.0, departure / _FULL_DEPARTURE)
     return replace(unadjusted, error=unadjusted.error * np.sqrt(inflation))
 
 

@@ -1,5 +1,6 @@
 """Sampling errors of sums over periods that depend on each other."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from backfold.data.timeline import Timeline
 LEVEL = 0.05
 _MOST_DEGREES = 48
 FEWEST_ENTITIES, _MOST_ENTITY_DEGREES = 8, 39
+_WANDERING = 0.4
 
 
 def label_steps(timeline: Timeline) -> int:
@@ -36,6 +38,13 @@ def entity_degrees(shares: np.ndarray) -> int:
 def autocorrelation(values: np.ndarray, lag: int = 1) -> float:
     centred = values - values.mean()
     return float(centred[lag:] @ centred[:-lag] / (centred @ centred)) if centred @ centred > 0 else 0.0
+
+
+def wanders(target: np.ndarray, starts: np.ndarray, steps: int, overlap: int) -> bool:
+    """Whether periods have similar outcomes even where they are too far apart to share a label."""
+    lag = 1 + math.ceil((overlap - 1) * len(starts) / steps)
+    means = np.add.reduceat(target, starts) / np.diff(starts, append=len(target))
+    return lag < len(starts) and autocorrelation(means, lag) > _WANDERING
 
 
 def _supported(influence: np.ndarray, degrees: int, wandering: bool) -> int:

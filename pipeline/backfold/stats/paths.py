@@ -1,6 +1,5 @@
 """Stitches the splits' forecasts into backtest paths."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,12 +20,11 @@ from backfold.metrics.outcomes import (
 from backfold.metrics.scorer import Scorer
 from backfold.metrics.threads import in_threads
 from backfold.splits.folds import Folds
-from backfold.stats.inference import autocorrelation, label_steps
+from backfold.stats.inference import label_steps, wanders
 from backfold.stats.path_rows import PathRows, path_rows
 from backfold.stats.scoreboard import defined_mean
 
 T = TypeVar("T")
-_WANDERING = 0.4
 Picks = Mapping[tuple[int, int], int]
 """The candidate that predicts each (split, block). Blocks that are left out lie on no path."""
 
@@ -112,15 +110,11 @@ class Paths:
 
     @cached_property
     def wandering(self) -> bool:
-        """Whether periods have similar outcomes even where they are too far apart to share a label."""
         if self.folds.scheme.by_entity:
             return False
         if self.labelled is not self:
             return self.labelled.wandering
-        starts = self.periods
-        lag = 1 + math.ceil((label_steps(self.folds.timeline) - 1) * len(starts) / self.steps)
-        means = np.add.reduceat(self.outcomes(0).target, starts) / np.diff(starts, append=len(self.index))
-        return lag < len(starts) and autocorrelation(means, lag) > _WANDERING
+        return wanders(self.outcomes(0).target, self.periods, self.steps, label_steps(self.folds.timeline))
 
     def by_row(self, path: int, per_split: np.ndarray) -> np.ndarray:
         """Spreads (..., splits) values over the rows that each split gives to the path."""

@@ -1,4 +1,4 @@
-"""The candidates in order, and which of them cannot be told from the winner."""
+"""The candidates in order, how far each is behind the winner, and which cannot be told from it."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees:
     means, eligible = np.where(board.finished(), board.means(), np.nan), board.eligible()
     failed = np.bincount([candidate for _, candidate in board.failures], minlength=len(candidates))
     spread = np.sqrt(defined_mean((board.scores[:, :, 0] - means) ** 2, axis=0))
+    gaps, margins = np.where(eligible, board.gaps(), np.nan), _margins(board, degrees)
     return pd.DataFrame(
         {
             "candidate": np.arange(len(candidates)),
@@ -26,7 +27,10 @@ def candidate_table(board: Scoreboard, candidates: Sequence[Candidate], degrees:
             .rank(method="first", ascending=False)
             .astype("Int64"),
             "failed": failed,
-            "tied": eligible & _like_the_winner(board, degrees),
+            "tied": eligible & (np.isnan(margins) | (gaps <= margins)),
+            "gap": gaps,
+            "gap_low": gaps - margins,
+            "gap_high": gaps + margins,
         }
     )
 
@@ -67,19 +71,22 @@ def failure_table(board: Scoreboard) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["candidate", "split", "cause"])
 
 
-def _like_the_winner(board: Scoreboard, degrees: int) -> np.ndarray:
-    """Paired one-sided tests over the periods, corrected for the winner having been picked among them."""
+def _margins(board: Scoreboard, degrees: int) -> np.ndarray:
+    """The greatest gaps that chance explains; NaN with too little data to tell.
+
+    From paired one-sided tests over the periods, corrected for the winner having been picked among them.
+    """
     assert board.folds is not None
     local = paired_scores(board)
     gaps = local[board.selected()] - local
     degrees = min(degrees, gaps.shape[1] - 1)
     if degrees < 2:
-        return np.ones(len(local), bool)
+        return np.full(len(local), np.nan)
     centred = np.nan_to_num(gaps - defined_mean(gaps, axis=1)[:, None])
     doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
     error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
     rivals = max(1, int(board.selectable.sum()) - 1)
-    return board.gaps() <= t_quantile(degrees, 1 - LEVEL / rivals) * error
+    return t_quantile(degrees, 1 - LEVEL / rivals) * error
 
 
 def _block_scores(board: Scoreboard) -> np.ndarray:

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
@@ -28,7 +29,8 @@ from backfold.store.summary import Summary
 FORMAT = 1
 SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
 _MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing-"
-_COMPARISON = ("compare.html", "compare.parquet")
+DIFF_FILES = ("diff.html", "diff.parquet", "diff.json")
+_COMPARISON = ("compare.html", "compare.parquet", *DIFF_FILES)
 _MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
 _WRITERS = 2
@@ -200,10 +202,31 @@ def read_run(folder: Path, tables: bool = True, predictions: bool = True) -> Sav
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{folder} holds no whole backfold run ({type(error).__name__}: {error}). "
-            "Give the folder that `backfold run --out` wrote."
-        ) from None
+        raise _no_run(folder, error) from None
+
+
+def read_columns(
+    folder: Path, summary: Mapping[str, Any], table: str, columns: Iterable[str], path: int | None = None
+) -> pd.DataFrame:
+    """Those of the columns that a table has, on one path or all. The folder must still hold that run."""
+    try:
+        with locked(folder):
+            names = pq.read_schema(file := folder / table_file(table)).names
+            only = None if path is None else [("path", "==", path)]
+            found = pd.read_parquet(file, columns=[name for name in columns if name in names], filters=only)
+            replaced = read_run(folder, tables=False).summary != summary
+    except (OSError, ValueError) as error:
+        raise _no_run(folder, error) from None
+    if replaced:
+        raise InputError(f"Another run has replaced the one in {folder} since it was loaded. Load it again.")
+    return found
+
+
+def _no_run(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{folder} holds no whole backfold run ({type(error).__name__}: {error}). "
+        "Give the folder that `backfold run --out` wrote."
+    )
 
 
 def as_json(summary: Mapping[str, Any]) -> bytes:

@@ -18,6 +18,7 @@ from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
 _MOST_CANDIDATES, _MOST_CAUSES, _MOST_PANELS, _MOST_DOTS, _MOST_TICKS = 1000, 20, 8, 400, 8
+_INTERVAL = "90% interval"
 _CHOICES = {
     "nested": "each split's candidate was chosen by an inner, purged validation on its training rows alone",
     "blind": (
@@ -75,17 +76,15 @@ def ranking_table(run: SavedRun) -> Table | None:
     metrics = list(summary.winner.split_means)
     if summary.candidates == len(metrics) == 1:
         return None
-    figures = {say.metric_title(metrics[0]): table["mean"]}
+    figures = {say.metric_title(metrics[0]): _cells(table["mean"])} | _gap_columns(table, summary.selected)
     if summary.splits > 1:
-        figures["Spread"] = table["spread"]
+        figures["Spread"] = _cells(table["spread"])
     for metric in metrics[1:]:
         means = scores[scores["metric"] == metric].groupby("candidate")["value"].mean()
-        figures[say.metric_title(metric)] = means.reindex(table["candidate"]).mask(left.to_numpy())
-    if left.any():
-        figures["Behind by"] = table["gap"]
+        figures[say.metric_title(metric)] = _cells(means.reindex(table["candidate"]).mask(left.to_numpy()))
     rows: list[list[Cell | str]] = []
     styles = []
-    for one, mean, *cells in zip(table.itertuples(), *map(_cells, figures.values()), strict=True):
+    for one, mean, *cells in zip(table.itertuples(), *figures.values(), strict=True):
         standing, style = _standing(one, summary.selected, summary.study.get("baselines", []))
         styles.append(style)
         rank = Cell(f"{one.rank:,}", int(one.rank)) if say.known(one.rank) else Cell("")
@@ -96,6 +95,11 @@ def ranking_table(run: SavedRun) -> Table | None:
         + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
         + "A tied candidate cannot be told from the winner at the 5% level, so the simplest of them will do."
     )
+    if _INTERVAL in figures:
+        reading += (
+            " The interval is for how far it is behind, and allows for the number of candidates. "
+            "Each end is a 95% bound, and a candidate is tied unless the lower one is above 0."
+        )
     if left.any():
         reading += " One that left the race has no mean: it is compared with the winner on the splits it has."
     if summary.candidates == 1:
@@ -108,10 +112,24 @@ def ranking_table(run: SavedRun) -> Table | None:
     return Table("Ranking", reading, columns, rows, numeric, len(rows) > 1, styles)
 
 
+def _gap_columns(table: pd.DataFrame, selected: int) -> dict[str, list[Cell]]:
+    """Runs of earlier releases have no intervals, and gaps only for the candidates that left a race."""
+    rivals = table.reindex(columns=["gap", "gap_low", "gap_high"]).mask(table["candidate"] == selected)
+    places = _places(rivals.to_numpy(float))
+    gaps, intervals = [], []
+    for gap, low, high in rivals.itertuples(index=False):
+        gaps.append(Cell(say.signed(gap, places), gap) if say.known(gap) else Cell(""))
+        ends = f"{say.signed(low, places)} to {say.signed(high, places)}"
+        intervals.append(Cell(ends, low) if say.known(low, high) else Cell(""))
+    columns = {"Behind by": gaps, _INTERVAL: intervals}
+    return {name: cells for name, cells in columns.items() if any(cell.text for cell in cells)}
+
+
 def _in_order(run: SavedRun) -> pd.DataFrame:
     """The candidates by rank, and then by how long they lasted in a race."""
     left = run.tables.get("race", pd.DataFrame(columns=["candidate", "round", "gap"], dtype=int))
-    table = run.tables["candidates"].merge(left[["candidate", "round", "gap"]], "left", "candidate")
+    table = run.tables["candidates"]
+    table = table.merge(left[["candidate", "round", *["gap"] * ("gap" not in table)]], "left", "candidate")
     return table.sort_values(["rank", "round", "gap"], ascending=[True, False, True], kind="stable")
 
 
@@ -121,7 +139,8 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
     if candidate.failed:
         return f"{candidate.failed:,} failed", "failed"
     if say.known(candidate.round):
-        return f"Left after round {candidate.round:.0f}" + ", tied" * candidate.tied, "tied" * candidate.tied
+        state = ", ahead until then" if getattr(candidate, "gap_high", 0) < 0 else ", tied" * candidate.tied
+        return f"Left after round {candidate.round:.0f}{state}", "tied" * candidate.tied
     if not say.known(candidate.rank) and candidate.model in baselines:
         return "Baseline", ""
     if not say.known(candidate.rank):
@@ -132,10 +151,14 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
 def _cells(column: pd.Series) -> list[Cell]:
     """With the same decimals all the way down."""
     values = column.to_numpy(float)
+    places = _places(values)
+    return [Cell(say.number(value, places), value if say.known(value) else None) for value in values.tolist()]
+
+
+def _places(values: np.ndarray) -> int:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     size = int(np.floor(np.log10(np.median(sizes)))) if len(sizes) else 0
-    places = max(0, (3 if size > -2 else 2) - size)
-    return [Cell(say.number(value, places), value if say.known(value) else None) for value in values.tolist()]
+    return max(0, (3 if size > -2 else 2) - size)
 
 
 @sections.chart("parameters", "Selection", 20, needs="several candidates")

@@ -1,0 +1,1 @@
+"""The paired difference of two finished runs, from their saved predictions."""

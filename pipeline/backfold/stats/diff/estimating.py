@@ -1,0 +1,102 @@
+"""The difference of two runs' scores on their shared rows, with its error."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from backfold.data.timeline import run_starts
+from backfold.metrics.metric import Metric
+from backfold.metrics.outcomes import Outcomes
+from backfold.stats.evidence import Trace, training_variance, widened
+from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, wanders
+
+_PERIODS, _WINDOWS, _WINDOW_PERIODS = 120, 12, 20
+# A window is at least this many steps and labels long, so that it has an interval.
+_WINDOW_STEPS, _WINDOW_LABELS = 20, 6
+_ROUNDING = 1e-9
+# Forecasts differ in ways that outlast their labels, and so does a fit's luck with its training rows.
+# Found by simulation: at 1, walk-forward runs of equally good models differed 7% to 11% of the time.
+_LEAST_INFLATION = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One run's forecasts, and what its design adds to their error."""
+
+    forecasts: np.ndarray
+    """(paths, fields, its own rows)"""
+    shared: np.ndarray
+    """The shared rows' positions among those."""
+    groups: tuple[int, int] | None
+    """CPCV's groups and test groups; None unless its models learn from each other's test rows."""
+    chose: bool
+
+    def trace(self, metric: Metric, outcomes: Outcomes, rows: slice, starts: np.ndarray) -> Trace:
+        own = self.shared[rows]
+        parts = [metric.influence(outcomes, one.take(own, axis=1)[None], starts) for one in self.forecasts]
+        return Trace(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Difference:
+    a: float
+    b: float
+    estimate: Estimate
+    """Of B's score less A's."""
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided; NaN where there is no interval."""
+        found = self.estimate
+        if not np.isfinite(found.value + found.error):
+            return np.nan
+        return Estimate(abs(found.value), found.error, found.degrees, sides=2).p_value
+
+
+@dataclass(frozen=True, eq=False)
+class PairedRuns:
+    metric: Metric
+    outcomes: Outcomes
+    a: Side
+    b: Side
+    overlap: int
+    """The time steps that a label covers."""
+
+    def windows(self) -> list[slice]:
+        """Stretches of the shared rows with equally many time steps."""
+        steps = run_starts(self.outcomes.step)
+        count = np.clip(len(steps) // max(_WINDOW_STEPS, _WINDOW_LABELS * self.overlap), 1, _WINDOWS)
+        return [slice(*ends) for ends in pairwise([*_evenly(steps, count), len(self.outcomes)])]
+
+    def difference(self, window: slice | None = None) -> Difference:
+        rows, outcomes = window or slice(None), self.outcomes.take(window) if window else self.outcomes
+        steps = run_starts(outcomes.step)
+        starts = _evenly(steps, min(len(steps), _WINDOW_PERIODS if window else _PERIODS))
+        with np.errstate(all="ignore"):
+            a, b = (side.trace(self.metric, outcomes, rows, starts) for side in (self.a, self.b))
+        value, influence = b.value - a.value, b.influence.mean(axis=0) - a.influence.mean(axis=0)
+        # Equal forecasts on different numbers of paths would leave a difference made of rounding.
+        if abs(value) <= _ROUNDING * abs(a.value) and np.ptp(influence) <= _ROUNDING * np.ptp(a.influence):
+            value, influence = 0.0, np.zeros(len(starts))
+        degrees = degrees_of_freedom(len(starts), len(steps), self.overlap)
+        found = estimate(
+            value, influence, degrees, wanders(outcomes.target, starts, len(steps), self.overlap)
+        )
+        if found.error > 0:
+            # The best of several candidates can be the same lucky one in every block, which no path shows.
+            chose = any(side.groups and side.chose for side in (self.a, self.b))
+            least = (_LEAST_INFLATION - 1) * found.error**2
+            found = widened(found, max(least, self._training_variance(a, b, found.degrees)), float(chose))
+        return Difference(a.value, b.value, found)
+
+    def _training_variance(self, a: Trace, b: Trace, degrees: int) -> float:
+        """Paths that are laid out alike are paired, since they share some of that chance."""
+        if self.a.groups and self.a.groups == self.b.groups and len(a.scores) == len(b.scores):
+            return training_variance(b - a, degrees, *self.a.groups)
+        sides = (a, self.a.groups), (b, self.b.groups)
+        return sum(training_variance(trace, degrees, *groups) for trace, groups in sides if groups)
+
+
+def _evenly(steps: np.ndarray, count: int) -> np.ndarray:
+    return steps[np.arange(count) * len(steps) // count]

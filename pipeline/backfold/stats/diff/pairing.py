@@ -1,0 +1,160 @@
+"""Lays two finished runs side by side: on one metric, and on the same rows with the same weights."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from backfold.errors import InputError
+from backfold.metrics.metric import Metric, Summed
+from backfold.metrics.outcomes import VALUE, Outcomes
+from backfold.metrics.registry import DEFAULT_METRIC, METRICS, TRADING_METRIC, metric_named
+from backfold.stats.diff.estimating import PairedRuns, Side
+from backfold.stats.diff.matching import Match, match_predictions, match_returns
+from backfold.stats.diff.reading import ComparedRun, SavedPaths, names_of
+from backfold.trading.performance import sharpe_of_sums
+from backfold.trading.sides import class_directions
+
+Weighting = Literal["none", "same", "averaged", "dropped"]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    paired: PairedRuns
+    times: pd.Series
+    """Of the shared rows, as A has them."""
+    own_rows: tuple[int, int]
+    left_out: int
+    weights: Weighting
+    by_wall_clock: bool
+    """Whether only one run's times have a zone."""
+
+
+def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
+    for run in (a, b):
+        if run.facts.scheme == "by_entity":
+            raise InputError(
+                f"Run {run.label} holds out entities, and a difference takes its interval from time periods. "
+                "List both models in one study, and read their gap in its ranking."
+            )
+    metric = _usable(metric_name, a, b) if metric_name else _default_metric(a, b)
+    weighting: Weighting = "none"
+    if metric.needs_trading:
+        saved = a.returns(), b.returns()
+        match = match_returns(saved[0].rows, saved[1].rows)
+        per_year = min(a.periods_per_year, b.periods_per_year)
+        metric, target, weight = replace(metric, formula=_sharpe_of_returns(per_year)), match.entity, None
+    else:
+        saved = a.predictions(), b.predictions()
+        match = match_predictions(saved[0].rows, saved[1].rows, classes=a.facts.data.classes is not None)
+        target = saved[0].rows["target"].to_numpy()[match.positions[0]]
+        weight, weighting = _weights(a, b, saved, match)
+        _check_rows(metric, a, b, saved, match)
+    ones, directions = np.broadcast_to(1.0, len(target)), _directions(metric, a, b)
+    outcomes = Outcomes(target, weight, match.step, match.entity, ones, directions=directions)
+    runs = list(zip((a, b), saved, match.positions, strict=True))
+    first, second = (
+        Side(own.forecasts, shared, run.groups if run.two_sided and run.learns() else None, run.chose)
+        for run, own, shared in runs
+    )
+    overlap = metric.overlap or max(run.label_steps(own.rows["time"].nunique()) for run, own, _ in runs)
+    zoned = {isinstance(own.rows["time"].dtype, pd.DatetimeTZDtype) for own in saved}
+    return Pairing(
+        PairedRuns(metric, outcomes, first, second, overlap),
+        saved[0].rows["time"].take(match.positions[0]),
+        (len(saved[0].rows), len(saved[1].rows)),
+        match.left_out,
+        weighting,
+        len(zoned) > 1,
+    )
+
+
+def _sharpe_of_returns(per_year: float) -> Summed:
+    """Each row is a time step, and its forecast is the net return."""
+    return Summed(
+        lambda steps, net, starts: [
+            steps.sums(one, starts) for one in (net[:, VALUE], net[:, VALUE] ** 2, None)
+        ],
+        lambda *sums: sharpe_of_sums(*sums) * np.sqrt(per_year),
+    )
+
+
+def is_built_in(name: str) -> bool:
+    return any(metric.name == name for metric in METRICS)
+
+
+def _default_metric(a: ComparedRun, b: ComparedRun) -> Metric:
+    """The first that both runs allow of: those that selected, their other metrics, and the task's default."""
+    for name in (a.facts.metric, b.facts.metric, *a.facts.winner.split_means, *b.facts.winner.split_means):
+        try:
+            return _usable(name, a, b)
+        except InputError:
+            continue
+    return _usable(DEFAULT_METRIC[a.facts.data.task], a, b)
+
+
+def _usable(name: str, a: ComparedRun, b: ComparedRun) -> Metric:
+    if not is_built_in(name) and any(name in run.facts.winner.split_means for run in (a, b)):
+        raise InputError(
+            f"{name} is a study's own metric. A run's folder holds no code for it, so name a built-in one, "
+            f"such as {DEFAULT_METRIC[a.facts.data.task]}."
+        )
+    metric, (first, second) = metric_named(name, a.facts.data.task), (a.facts.data, b.facts.data)
+    if metric.needs_trading:
+        if idle := [run.label for run in (a, b) if not run.facts.trading]:
+            raise InputError(
+                f"The metric {name} needs runs that trade, and {idle[0]} has no `trading` section."
+            )
+        if metric.name != TRADING_METRIC:
+            raise InputError(
+                f"Returns are compared by {TRADING_METRIC} alone. Name that, in place of {name}."
+            )
+    elif names_of(first.classes or []) != names_of(second.classes or []):
+        own, other = (f"the classes {one.classes}" if one.classes else "a number" for one in (first, second))
+        raise InputError(
+            f"The runs predict different targets: A {own}, and B {other}. Their scores cannot be compared. "
+            f"Runs that trade can still be compared by the metric {TRADING_METRIC}."
+        )
+    return metric
+
+
+def _check_rows(
+    metric: Metric, a: ComparedRun, b: ComparedRun, saved: tuple[SavedPaths, SavedPaths], match: Match
+) -> None:
+    if metric.needs_entities and not np.ptp(match.entity):
+        raise InputError(f"The metric {metric.name} needs runs that share several entities. Name another.")
+    for run, own in zip((a, b), saved, strict=True):
+        if run.facts.data.task in metric.needs_probabilities and np.isnan(own.forecasts[:, -1]).any():
+            raise InputError(
+                f"The metric {metric.name} needs probabilities, and run {run.label} has none. "
+                "Name another, such as accuracy."
+            )
+
+
+def _weights(
+    a: ComparedRun, b: ComparedRun, saved: tuple[SavedPaths, SavedPaths], match: Match
+) -> tuple[np.ndarray | None, Weighting]:
+    """Both scores must weigh the rows alike, and neither run's weights have the better claim."""
+    weights = [
+        own.rows["weight"].to_numpy(float)[shared]
+        for own, shared in zip(saved, match.positions, strict=True)
+        if "weight" in own.rows
+    ]
+    if len(weights) < 2 or not all(one.any() for one in weights):
+        return None, "dropped" if weights else "none"
+    first, second = (one / one.mean() for one in weights)
+    if np.allclose(first, second, rtol=1e-6, atol=0):
+        return weights[0], "same"
+    # Uniqueness is taken among a run's own test rows, so it differs where those end.
+    if all(run.facts.study["data"].get("weight") == "uniqueness" for run in (a, b)):
+        return (weights[0] + weights[1]) / 2, "averaged"
+    return None, "dropped"
+
+
+def _directions(metric: Metric, a: ComparedRun, b: ComparedRun) -> np.ndarray | None:
+    data = a.facts.data
+    if metric.needs_trading or not metric.uses_signal or data.task != "multiclass":
+        return None
+    saved = data.directions or b.facts.data.directions
+    return np.array(saved) if saved else class_directions(np.array(data.classes))
