@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import backfold as bf
 import checker
-import own_metrics
 import checker.diff
+import own_metrics
 
 SCHEMES = (
     "cpcv",

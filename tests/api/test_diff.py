@@ -76,8 +76,9 @@ def test_a_run_is_the_same_as_itself(old):
             {"trading": {"price": "price", "cost_bps": 5}, "target": "two", "model": LogisticRegression()},
             "net_sharpe",
         ),
+        ({"cv": bf.CPCV(3, 2), "metrics": ["mase"]}, {"metrics": ["mase"]}, None),
     ],
-    ids=["paired paths", "schemes", "column", "two classes", "three classes", "traded"],
+    ids=["paired paths", "schemes", "column", "two classes", "three classes", "traded", "scaled"],
 )
 def test_the_checker_recomputes_it(first, second, metric, tmp_path):
     a, b = weak(**first, out=tmp_path / "a"), strong(**second, out=tmp_path / "b")
@@ -153,6 +154,7 @@ def test_bad_arguments_are_refused(old, tmp_path):
         ((old, "r3"), "Unknown metric"),
         ((old, "roc_auc"), "does not fit"),
         ((old, "net_sharpe"), "needs runs that trade"),
+        ((old, "mase"), "neither run saved"),
         ((old, r2_score), "name of a built-in"),
     ]:
         with pytest.raises(bf.InputError, match=message):
@@ -165,15 +167,30 @@ def test_a_leak_overrides_the_verdict(old):
     assert "suspects a leak in B" in found._repr_html_()
 
 
-def test_a_metric_whose_code_is_not_at_hand_gives_way_with_a_note(old, new, tmp_path):
-    shutil.copytree(old.folder, tmp_path, dirs_exist_ok=True)
-    loaded = bf.Result.load(tmp_path, tables=False)
-    (tmp_path / "summary.json").write_text(json.dumps(old.summary).replace('"r2"', '"cost"'))
-    found = bf.diff(tmp_path, new)
+def cost(y_true, y_pred):
+    return np.abs(y_true - y_pred).mean()
+
+
+def test_a_metric_whose_code_is_not_at_hand_gives_way_with_a_note(old, new):
+    own = weak(metrics=[{"function": cost, "greater_is_better": False}])
+    found = bf.diff(own, new)
     assert found.difference == bf.diff(old, new).difference
     assert "own metric" in notes(found)
     with pytest.raises(bf.InputError, match="own metric"):
-        bf.diff(tmp_path, new, "cost")
+        bf.diff(own, new, "cost")
+
+
+@pytest.mark.parametrize("metric", ["mase", "sortino"])
+def test_scores_from_saved_scales_and_returns_are_the_headlines(metric):
+    keys = {"cv": bf.CPCV(3, 2), "metrics": [metric], "trading": {"price": "price"}}
+    runs = weak(**keys), strong(**keys)
+    found = bf.diff(*runs).summary
+    assert [found[side]["score"] for side in "ab"] == pytest.approx([one.headline["value"] for one in runs])
+
+
+def test_a_folder_that_another_run_has_replaced_is_refused(old, new, tmp_path):
+    loaded = bf.Result.load(shutil.copytree(old.folder, tmp_path / "run"), tables=False)
+    shutil.copytree(new.folder, tmp_path / "run", dirs_exist_ok=True)
     with pytest.raises(bf.InputError, match="has replaced"):
         bf.diff(loaded, new)
 

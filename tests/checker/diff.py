@@ -12,7 +12,8 @@ import pandas as pd
 from checker.comparison import Comparison, missing
 from checker.inference import Estimate, autocorrelation, long_run_variance, most_degrees
 from checker.influence import Scored, scored
-from checker.metrics import sharpe
+from checker.kinds import is_scaled, is_traded
+from checker.metrics import of_returns
 from checker.reasons import p
 from checker.run import Run
 from checker.shown import check_text
@@ -55,7 +56,7 @@ class Pair:
     """Rows with one time and entity must come from one file."""
 
     def __init__(self, runs, metric):
-        self.runs, self.metric, self.traded = runs, metric, metric == "net_sharpe"
+        self.runs, self.metric, self.traded = runs, metric, is_traded(metric)
         saved = [self._table(run) for run in runs]
         first, second = (table[table["path"] == 0] for table in saved)
         keys = ["time", *["entity"] * ("entity" in first and "entity" in second)]
@@ -71,6 +72,8 @@ class Pair:
         self.tables = [
             table.drop(columns="weight", errors="ignore").merge(shared, on=keys) for table in saved
         ]
+        if is_scaled(metric):
+            self._share_scales(keys, f"scale_{metric}")
         self.own_rows, self.steps = (
             (len(first), len(second)),
             shared["time"].drop_duplicates().sort_values().array,
@@ -80,6 +83,20 @@ class Pair:
     def _table(self, run):
         result = "selected" if run.predictions("headline") is None else "headline"
         return run.returns(result) if self.traded else run.predictions(result)
+
+    def _share_scales(self, keys, name):
+        scales = [
+            table.pivot(index=keys, columns="path", values=name) for table in self.tables if name in table
+        ]
+        alike = len({table["path"].nunique() for table in self.tables}) == 1
+        if alike and np.allclose(scales[0], scales[-1], atol=0, equal_nan=True):
+            shared, keys = scales[0].stack(), [*keys, "path"]
+        else:
+            shared = pd.concat([one.mean(axis=1) for one in scales], axis=1).mean(axis=1)
+        self.tables = [
+            table.drop(columns=name, errors="ignore").join(shared.rename(name), on=keys)
+            for table in self.tables
+        ]
 
     def _weight(self, shared):
         if "weight_b" not in shared:
@@ -123,8 +140,10 @@ class Pair:
         per_year, scores, influence = min(one.per_year for one in self.runs), [], []
         for _, own in table.groupby("path"):
             net, period = own["net"].to_numpy(), own["period"].to_numpy()
-            scores.append(sharpe(net, per_year))
-            without = np.array([sharpe(net[period != one], per_year) for one in np.unique(period)], float)
+            scores.append(of_returns(self.metric, net, per_year))
+            without = np.array(
+                [of_returns(self.metric, net[period != one], per_year) for one in np.unique(period)], float
+            )
             change = (scores[-1] - without) * (1 - np.bincount(period) / len(period))
             influence.append(np.where(np.isfinite(without), change, 0))
         return Scored(np.array(scores, float), np.array(influence))
@@ -171,7 +190,7 @@ def _page(compare, html, whole, periods):
         "is # higher": [abs(whole["value"])],
         "p = #": [p(whole["p_value"])],
         "A could be better by up to #, or B by up to #": [-whole["low"], whole["high"]],
-        "F1": (),
+        r"F1|\(season \w+\)|pinball loss \S+( \S+%)?": (),
     }
     for text in texts(header, "ul[@class='reasons']/li"):
         check_text(compare, "diff.html reasons", text, phrases)

@@ -113,6 +113,11 @@ class Outcomes:
             self._own["returns", get_ident()] = forecasts, found
         return found
 
+    @property
+    def periods_per_year(self) -> float:
+        assert self.trader is not None
+        return self.trader.rules.periods_per_year or 1
+
     def _traded(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.trader is not None
         return self.schedule.step, self.trader.net_returns(self.schedule, self.signals(forecasts)).T

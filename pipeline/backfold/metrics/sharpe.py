@@ -18,14 +18,14 @@ def _sums(
     downside: bool = False,
 ) -> Sums:
     """Of the returns, their squares, the time steps, and the steps times their number in a year."""
-    assert outcomes.trader is not None
     step, net = outcomes.net_returns(forecasts)
     if hedged:
+        assert outcomes.trader is not None
         net = np.array([hedge(own, outcomes.trader.market.returns[step])[1] for own in net])
     periods, risk = np.searchsorted(step, outcomes.step[starts]), np.minimum(net, 0) if downside else net
     totals, squares = (np.add.reduceat(terms, periods, axis=1) for terms in (net, risk**2))
     counts = np.diff(periods, append=len(step)).astype(float)
-    return [totals, squares, counts, counts * (outcomes.trader.rules.periods_per_year or 1)]
+    return [totals, squares, counts, counts * outcomes.periods_per_year]
 
 
 def _sharpe(total: np.ndarray, squares: np.ndarray, count: np.ndarray, years: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from backfold.report.terminal import bullets, grid, heading, line, text
 from backfold.store.diff_summary import DiffSummary
 from backfold.store.summary import Score
 
-_BY_CHANCE = "Short periods are noisy: about one interval in twenty misses 0 by chance alone."
+_BY_CHANCE = "Short periods are noisy: even between equally good runs, about one interval in twenty misses 0."
 
 
 def print_diff(facts: DiffSummary, periods: pd.DataFrame, console: Console) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from backfold.metrics.registry import TRADING_METRIC
+from backfold.metrics.registry import is_built_in, metrics_named
 from backfold.report import wording as say
 from backfold.report.scores import ScoreRow
-from backfold.stats.diff.pairing import Pairing, is_built_in
+from backfold.stats.diff.pairing import Pairing
 from backfold.stats.diff.reading import ComparedRun
 from backfold.store.diff_summary import ComparedFacts, DiffSummary
 
@@ -43,7 +43,8 @@ class DiffStory:
     @property
     def scope(self) -> str:
         facts = self.facts
-        shared = say.counted(facts.rows, "time step" if facts.metric == TRADING_METRIC else "row")
+        traded = any(metric.needs_trading for metric in metrics_named(facts.metric))
+        shared = say.counted(facts.rows, "time step" if traded else "row")
         return f"Compared on the {shared} that both runs tested, from {say.period(facts.start, facts.end)}."
 
     @cached_property
@@ -138,6 +139,8 @@ def _row_notes(a: ComparedRun, b: ComparedRun, pairing: Pairing) -> Iterator[str
         yield f"The runs disagree on the targets of {say.counted(pairing.left_out, 'row')}, left out here."
     if bool(a.facts.data.entities) != bool(b.facts.data.entities):
         yield "Only one run has entities, so rows were matched by time and target."
+    if pairing.rescaled:
+        yield "The runs trained on different rows, so both take the average of the scales that were saved."
     if pairing.weights == "dropped":
         yield "The runs weigh their rows differently, so both are scored without weights here."
     if pairing.weights == "averaged":

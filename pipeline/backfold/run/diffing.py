@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.report import wording as say
 from backfold.report.diff_words import diff_notes
 from backfold.stats.diff.estimating import Difference
 from backfold.stats.diff.pairing import Pairing, pair
@@ -28,8 +27,8 @@ def diff_runs(a: ComparedRun, b: ComparedRun, metric: str | None) -> tuple[DiffS
         "a": _described(a, pairing.own_rows[0], whole.a),
         "b": _described(b, pairing.own_rows[1], whole.b),
         "rows": len(pairing.times),
-        "start": say.moment(pairing.times.iloc[0]),
-        "end": say.moment(pairing.times.iloc[-1]),
+        "start": str(pairing.times.iloc[0]),
+        "end": str(pairing.times.iloc[-1]),
         "left_out": pairing.left_out,
         "weights": pairing.weights,
         "notes": list(diff_notes(a, b, pairing, named=metric is not None)),

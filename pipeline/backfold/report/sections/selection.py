@@ -93,12 +93,13 @@ def ranking_table(run: SavedRun) -> Table | None:
     reading = (
         "Mean scores over the splits; the winner's is selection-biased. "
         + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
-        + "A tied candidate cannot be told from the winner at the 5% level, so the simplest of them will do."
+        + "A tied candidate cannot be told from the winner at the 5% level."
     )
     if _INTERVAL in figures:
         reading += (
             " The interval is for how far it is behind, and allows for the number of candidates. "
-            "Each end is a 95% bound, and a candidate is tied unless the lower one is above 0."
+            "Each end is a 95% bound, and a candidate is tied unless the lower one is above 0. "
+            "A simpler one will do if you can accept the upper one."
         )
     if left.any():
         reading += " One that left the race has no mean: it is compared with the winner on the splits it has."

@@ -7,7 +7,7 @@ import numpy as np
 
 from backfold.data.timeline import run_starts
 from backfold.metrics.metric import Metric
-from backfold.metrics.outcomes import Outcomes
+from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.stats.evidence import Trace, training_variance, widened
 from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, wanders
 
@@ -31,11 +31,6 @@ class Side:
     groups: tuple[int, int] | None
     """CPCV's groups and test groups; None unless its models learn from each other's test rows."""
     chose: bool
-
-    def trace(self, metric: Metric, outcomes: Outcomes, rows: slice, starts: np.ndarray) -> Trace:
-        own = self.shared[rows]
-        parts = [metric.influence(outcomes, one.take(own, axis=1)[None], starts) for one in self.forecasts]
-        return Trace(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,8 @@ class PairedRuns:
     b: Side
     overlap: int
     """The time steps that a label covers."""
+    scales: np.ndarray | None = None
+    """(paths, rows) for a scaled error, or one row for all paths."""
 
     def windows(self) -> list[slice]:
         """Stretches of the shared rows with equally many time steps."""
@@ -74,7 +71,7 @@ class PairedRuns:
         steps = run_starts(outcomes.step)
         starts = _evenly(steps, min(len(steps), _WINDOW_PERIODS if window else _PERIODS))
         with np.errstate(all="ignore"):
-            a, b = (side.trace(self.metric, outcomes, rows, starts) for side in (self.a, self.b))
+            a, b = (self._trace(side, outcomes, rows, starts) for side in (self.a, self.b))
         value, influence = b.value - a.value, b.influence.mean(axis=0) - a.influence.mean(axis=0)
         # Equal forecasts on different numbers of paths would leave a difference made of rounding.
         if abs(value) <= _ROUNDING * abs(a.value) and np.ptp(influence) <= _ROUNDING * np.ptp(a.influence):
@@ -89,6 +86,17 @@ class PairedRuns:
             least = (_LEAST_INFLATION - 1) * found.error**2
             found = widened(found, max(least, self._training_variance(a, b, found.degrees)), float(chose))
         return Difference(a.value, b.value, found)
+
+    def _trace(self, side: Side, outcomes: Outcomes, rows: slice, starts: np.ndarray) -> Trace:
+        parts = []
+        for path, forecast in enumerate(side.forecasts):
+            if self.scales is not None:
+                scale = self.scales[path % len(self.scales), rows]
+                outcomes = outcomes.with_columns({SCALE + self.metric.name: scale})
+            parts.append(
+                self.metric.influence(outcomes, forecast.take(side.shared[rows], axis=1)[None], starts)
+            )
+        return Trace(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _training_variance(self, a: Trace, b: Trace, degrees: int) -> float:
         """Paths that are laid out alike are paired, since they share some of that chance."""

@@ -1,19 +1,19 @@
 """Lays two finished runs side by side: on one metric, and on the same rows with the same weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from backfold.errors import InputError
-from backfold.metrics.metric import Metric, Summed
+from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import VALUE, Outcomes
-from backfold.metrics.registry import DEFAULT_METRIC, METRICS, TRADING_METRIC, metric_named
+from backfold.metrics.registry import DEFAULT_METRIC, TRADING_METRIC, is_built_in, metric_named
 from backfold.stats.diff.estimating import PairedRuns, Side
 from backfold.stats.diff.matching import Match, match_predictions, match_returns
 from backfold.stats.diff.reading import ComparedRun, SavedPaths, names_of
-from backfold.trading.performance import sharpe_of_sums
+from backfold.stats.scoreboard import defined_mean
 from backfold.trading.sides import class_directions
 
 Weighting = Literal["none", "same", "averaged", "dropped"]
@@ -29,6 +29,22 @@ class Pairing:
     weights: Weighting
     by_wall_clock: bool
     """Whether only one run's times have a zone."""
+    rescaled: bool
+    """Whether a scaled error takes other scales than a run's own."""
+
+
+@dataclass(frozen=True, eq=False)
+class _TradedSteps(Outcomes):
+    """Each row is a time step, and its forecast is the net return that a run saved."""
+
+    per_year: float = 1
+
+    @property
+    def periods_per_year(self) -> float:
+        return self.per_year
+
+    def net_returns(self, forecasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.step, forecasts[:, VALUE]
 
 
 def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
@@ -43,16 +59,17 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
     if metric.needs_trading:
         saved = a.returns(), b.returns()
         match = match_returns(saved[0].rows, saved[1].rows)
-        per_year = min(a.periods_per_year, b.periods_per_year)
-        metric, target, weight = replace(metric, formula=_sharpe_of_returns(per_year)), match.entity, None
+        per_year, zeros = min(a.periods_per_year, b.periods_per_year), np.zeros(len(match.step))
+        outcomes: Outcomes = _TradedSteps(zeros, None, match.step, match.entity, zeros, per_year=per_year)
     else:
-        saved = a.predictions(), b.predictions()
+        saved = a.predictions(metric), b.predictions(metric)
         match = match_predictions(saved[0].rows, saved[1].rows, classes=a.facts.data.classes is not None)
+        _check_rows(metric, a, b, saved, match)
         target = saved[0].rows["target"].to_numpy()[match.positions[0]]
         weight, weighting = _weights(a, b, saved, match)
-        _check_rows(metric, a, b, saved, match)
-    ones, directions = np.broadcast_to(1.0, len(target)), _directions(metric, a, b)
-    outcomes = Outcomes(target, weight, match.step, match.entity, ones, directions=directions)
+        ones, directions = np.broadcast_to(1.0, len(target)), _directions(metric, a, b)
+        outcomes = Outcomes(target, weight, match.step, match.entity, ones, directions=directions)
+    scales, rescaled = _scales(saved, match)
     runs = list(zip((a, b), saved, match.positions, strict=True))
     first, second = (
         Side(own.forecasts, shared, run.groups if run.two_sided and run.learns() else None, run.chose)
@@ -61,27 +78,14 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
     overlap = metric.overlap or max(run.label_steps(own.rows["time"].nunique()) for run, own, _ in runs)
     zoned = {isinstance(own.rows["time"].dtype, pd.DatetimeTZDtype) for own in saved}
     return Pairing(
-        PairedRuns(metric, outcomes, first, second, overlap),
+        PairedRuns(metric, outcomes, first, second, overlap, scales),
         saved[0].rows["time"].take(match.positions[0]),
         (len(saved[0].rows), len(saved[1].rows)),
         match.left_out,
         weighting,
         len(zoned) > 1,
+        rescaled,
     )
-
-
-def _sharpe_of_returns(per_year: float) -> Summed:
-    """Each row is a time step, and its forecast is the net return."""
-    return Summed(
-        lambda steps, net, starts: [
-            steps.sums(one, starts) for one in (net[:, VALUE], net[:, VALUE] ** 2, None)
-        ],
-        lambda *sums: sharpe_of_sums(*sums) * np.sqrt(per_year),
-    )
-
-
-def is_built_in(name: str) -> bool:
-    return any(metric.name == name for metric in METRICS)
 
 
 def _default_metric(a: ComparedRun, b: ComparedRun) -> Metric:
@@ -95,7 +99,8 @@ def _default_metric(a: ComparedRun, b: ComparedRun) -> Metric:
 
 
 def _usable(name: str, a: ComparedRun, b: ComparedRun) -> Metric:
-    if not is_built_in(name) and any(name in run.facts.winner.split_means for run in (a, b)):
+    own_names = {one for run in (a, b) for own in run.facts.own_metrics for one in (own.name, own.function)}
+    if name in own_names and not is_built_in(name):
         raise InputError(
             f"{name} is a study's own metric. A run's folder holds no code for it, so name a built-in one, "
             f"such as {DEFAULT_METRIC[a.facts.data.task]}."
@@ -106,10 +111,11 @@ def _usable(name: str, a: ComparedRun, b: ComparedRun) -> Metric:
             raise InputError(
                 f"The metric {name} needs runs that trade, and {idle[0]} has no `trading` section."
             )
-        if metric.name != TRADING_METRIC:
-            raise InputError(
-                f"Returns are compared by {TRADING_METRIC} alone. Name that, in place of {name}."
-            )
+    elif metric.scaled and not any(metric.name in run.facts.winner.split_means for run in (a, b)):
+        raise InputError(
+            f"The metric {name} needs scales from the training rows, and neither run saved them. "
+            "Add it to one study's `metrics`, and run that again."
+        )
     elif names_of(first.classes or []) != names_of(second.classes or []):
         own, other = (f"the classes {one.classes}" if one.classes else "a number" for one in (first, second))
         raise InputError(
@@ -150,6 +156,23 @@ def _weights(
     if all(run.facts.study["data"].get("weight") == "uniqueness" for run in (a, b)):
         return (weights[0] + weights[1]) / 2, "averaged"
     return None, "dropped"
+
+
+def _scales(saved: tuple[SavedPaths, SavedPaths], match: Match) -> tuple[np.ndarray | None, bool]:
+    """(paths, rows). Scales come from training rows, so where the runs' differ, both take their average."""
+    scales = [
+        own.scales[:, shared]
+        for own, shared in zip(saved, match.positions, strict=True)
+        if own.scales is not None
+    ]
+    if not scales:
+        return None, False
+    first, last = scales[0], scales[-1]
+    if len(saved[0].forecasts) == len(saved[1].forecasts) and np.allclose(
+        first, last, atol=0, equal_nan=True
+    ):
+        return first, False
+    return defined_mean(np.array([defined_mean(one, axis=0) for one in scales]), axis=0)[None], True
 
 
 def _directions(metric: Metric, a: ComparedRun, b: ComparedRun) -> np.ndarray | None:

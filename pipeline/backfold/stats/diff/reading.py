@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.errors import InputError
-from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, VALUE
+from backfold.metrics.metric import Metric
+from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, SCALE, VALUE
 from backfold.splits.schemes import SCHEMES
 from backfold.store.run_folder import SavedRun, read_columns
 from backfold.store.summary import Summary
@@ -24,6 +25,8 @@ class SavedPaths:
     """
     forecasts: np.ndarray
     """(paths, fields, rows). Net returns are one field."""
+    scales: np.ndarray | None = None
+    """(paths, rows), for a metric such as MASE, if the run has them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +85,19 @@ class ComparedRun:
         net = self._by_path(table, "net")
         return SavedPaths(table[["time"]].head(net.shape[1]).reset_index(drop=True), net[:, None])
 
-    def predictions(self) -> SavedPaths:
+    def predictions(self, metric: Metric) -> SavedPaths:
         name, classes = (
             "headline_predictions" if self.has_headline else "predictions",
             self.facts.data.classes,
         )
         rows = self._read(name, ["time", "row", "target", "entity", "weight"], path=0).reset_index(drop=True)
         further = ["predicted_class", "decision_score", *(f"probability_{one}" for one in classes or ())]
-        table = self._read(name, ["row", "prediction", *further])
+        table = self._read(name, ["row", "prediction", scale := SCALE + metric.name, *further])
         if not (self._by_path(table, "row") == rows["row"].to_numpy()).all():
             raise self._damaged()
         if classes is None:
-            return SavedPaths(rows, self._by_path(table, "prediction")[:, None])
+            scales = self._by_path(table, scale) if scale in table else None
+            return SavedPaths(rows, self._by_path(table, "prediction")[:, None], scales)
         position = pd.Index(names_of(classes)).get_indexer
 
         def positions(column: pd.Series) -> np.ndarray:
