@@ -32,7 +32,8 @@ def test_a_splitter_shows_exactly_its_schemes_keys(splitter):
 
 def test_backtest_shows_the_studys_keys_with_their_defaults():
     shown = inspect.signature(bf.backtest).parameters
-    of_the_call = {"cv", "grid", "random", "out", "workers", "scheduler", "open_sealed", "refit", "progress"}
+    of_the_call = {"cv", "grid", "random", "out", "open_sealed", "refit", "progress"}
+    of_the_call |= {"workers", "scheduler", "client"}
     assert set(shown) - of_the_call == {*StudySpec.model_fields, *Data.model_fields} - {"path", "folder"}
     assert shown["checks"].default == ("shuffled", "walk_forward")
 

@@ -8,7 +8,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import backfold
 
@@ -70,3 +70,32 @@ def test_times_reach_out_of_fold_predictions():
     cv = backfold.Expanding(3, horizon=1, time="time", entity="entity")
     made = backfold.out_of_fold_predict(Timed(), frame, frame["y"], cv)
     np.testing.assert_array_equal(made["prediction"], frame["y"][made["row"]])
+
+
+def within_date(X, intervals):
+    return X.groupby(intervals["time"]).rank(pct=True)
+
+
+class WithinDate(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None, *, intervals):
+        assert intervals.index.equals(X.index)
+        self.fitted_ = True
+        return self
+
+    def transform(self, X, *, intervals):
+        return within_date(X, intervals)
+
+
+@pytest.mark.parametrize("step", [WithinDate(), FunctionTransformer(within_date)])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_rank_within_the_date_is_exact_and_no_leak(step, nested):
+    frame = table()
+    frame["y"] = frame.groupby("time")["x"].rank(pct=True)
+    first = ColumnTransformer([("ranks", make_pipeline(step), ["x"])]) if nested else step
+    model, keys = make_pipeline(first, LinearRegression()), {"time": "time", "entity": "entity", "horizon": 1}
+    result = backfold.backtest(frame, model, backfold.Expanding(2), target="y", checks=[], workers=0, **keys)
+    assert not {one["kind"] for one in result.summary["audit"]} & {"looks_ahead", "causality"}
+    cv = backfold.Expanding(2, time=frame["time"], horizon=1)
+    alone = backfold.out_of_fold_predict(model, frame[["x"]], frame["y"], cv)
+    for made in result.predictions, result.predict(frame), alone:
+        np.testing.assert_allclose(made["prediction"], frame["y"][made["row"]], atol=1e-6)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from backfold.data.intervals import names_columns
 from backfold.errors import InputError
 from backfold.io.reading import as_frame
 from backfold.study.spec import Data, StudySpec
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @show_keywords(Data, StudySpec)
@@ -33,6 +36,7 @@ def backtest(
     out: str | Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    client: "Client | None" = None,
     open_sealed: bool = False,
     refit: bool = False,
     progress: bool = False,
@@ -62,6 +66,8 @@ def backtest(
         Where to keep finished fits, and where to write the run. Without them nothing is written.
     workers, scheduler : int, str
         The number of local workers (0 fits in this process), or the address of a Dask scheduler.
+    client : distributed.Client
+        A running Dask client, in place of those two. It stays open.
     open_sealed, refit, progress : bool
         Whether to score the sealed period, to discard the stored fits, and to show progress.
     prepare, label, trading, checks, ...
@@ -98,7 +104,7 @@ def backtest(
         **given,
     }
     return Study(study, None if is_file else data).run(
-        out, workers=workers, scheduler=scheduler, open_sealed=open_sealed, refit=refit, progress=progress
+        out, workers=workers, scheduler=scheduler, client=client, open_sealed=open_sealed, refit=refit, progress=progress
     )
 
 

@@ -13,6 +13,7 @@ from backfold.store.run_folder import MODEL, SavedRun, read_run
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+    from backfold.run.deferred_model import DeferredModel
     from backfold.run.deploying import DeployedModel
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,8 @@ class Result(SavedRun):
     folder: Path | None = None
     own: bool = field(default=False, kw_only=True)
     """Whether this process made the run, so that its model can be trusted."""
+    deferred: "DeferredModel | None" = field(default=None, kw_only=True)
+    """The model of a run that wrote no folder."""
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":
@@ -55,9 +58,15 @@ class Result(SavedRun):
         return [*super().__dir__(), *self.tables]
 
     def model(self, trust: bool = False) -> "DeployedModel":
-        """The selected candidate, refitted on the latest rows. A loaded run's needs `trust=True`."""
+        """The selected candidate, refitted on the latest rows. A loaded run's needs `trust=True`.
+
+        After a run without `out`, the first call fits it.
+        """
         from backfold.run.model_file import load_model
 
+        if self.deferred:
+            card, content = self.deferred()
+            return load_model(self.summary | {"model": card}, content)
         if "model" not in self.summary or self.folder is None or not (self.folder / MODEL).is_file():
             raise InputError("This run saved no model. Run it with `out=` or --out, and `deploy` left on.")
         if not (trust or self.own):

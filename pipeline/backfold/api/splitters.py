@@ -21,6 +21,7 @@ from backfold.splits.roles import role_table
 from backfold.splits.schemes import SCHEMES
 from backfold.splits.sealed import seal_start
 from backfold.stats.paths import prediction_columns
+from backfold.study.candidates import set_up
 from backfold.study.scheme import Moment, Scheme
 from backfold.study.spans import Span
 
@@ -271,11 +272,13 @@ def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: An
     """Out-of-sample predictions under any scheme: `row`, `time`, `path`, `split` and `prediction`.
 
     Rows that no split tests are absent; under CPCV each row comes once for each path.
+    As in a study, an estimator without a seed takes the splitter's.
     """
     if not isinstance(cv, Splitter):
         raise InputError("`cv` must be one of backfold's splitters, such as Expanding(5, horizon=1).")
     folds, order = cv._cut(X, y, groups)
     timeline, target, parts = folds.timeline, np.asarray(y)[order], []
+    estimator = set_up(estimator, cv.seed or 0)
     classes = np.unique(target) if is_classifier(estimator) else None
     for split, fold in enumerate(folds.folds):
         train = fold.train.index(timeline)

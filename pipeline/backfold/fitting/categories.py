@@ -13,11 +13,14 @@ from sklearn.preprocessing import OneHotEncoder
 
 from backfold.data.table import Features
 from backfold.fitting.traits import HISTOGRAM_BOOSTERS, LIBRARIES, is_search
-from backfold.study.estimators import children, is_a, parts
+from backfold.study.estimators import children, is_a, is_resampling_pipeline, parts
 
 ENCODER_STEP = "encode_text"
 _MAX_CATEGORIES = 64
-_READ_TEXT = {"ColumnTransformer", "FunctionTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
+_READ_TEXT = {
+    *("ColumnTransformer", "FunctionTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"),
+    *("SMOTEN", "SMOTENC"),
+}
 # Each treats a column by itself, so it loses nothing when the text goes round it.
 _COLUMNWISE = (
     *("SimpleImputer", "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
@@ -102,7 +105,8 @@ def with_encoder(estimator: Any, features: Features) -> Any:
         return estimator
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False)
     encoder = ColumnTransformer([("text", one_hot, text)], remainder="passthrough")
-    return Pipeline([(ENCODER_STEP, encoder), *steps])
+    kind = type(estimator) if is_resampling_pipeline(estimator) else Pipeline
+    return kind([(ENCODER_STEP, encoder), *steps])
 
 
 def _reads_text(part: Any) -> bool:

@@ -18,6 +18,7 @@ from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.row_times import times_given
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import clone_and_fit
+from backfold.study.catboost_params import with_catboost_set_up
 from backfold.study.scheme import Scheme
 
 _WEIGHTINGS = ("uniform", "recency", "performance")
@@ -130,7 +131,8 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
 
     def _fit_windows(self, sample: Sample) -> list[Any]:
         windows = (sample.take(np.arange(start, stop)) for start, stop in self._bounds(sample))
-        return [clone_and_fit(self.estimator, window) for window in windows]
+        estimator = with_catboost_set_up(self.estimator)
+        return [clone_and_fit(estimator, window) for window in windows]
 
     def _weights(self, sample: Sample) -> np.ndarray:
         if self.weights != "performance":

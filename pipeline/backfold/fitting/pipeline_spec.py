@@ -15,7 +15,7 @@ from backfold.private_apis import is_valid
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.study.catboost_params import can_set
-from backfold.study.estimators import is_a, parts, steps_of
+from backfold.study.estimators import fitted_steps, is_a, parts
 
 _UNCHANGING = (type(None), bool, int, float, str, np.number, np.bool_)
 THREAD_COUNTS = ("n_jobs", "nthread", "nthreads", "num_threads", "num_thread", "thread_count")
@@ -37,7 +37,7 @@ class PipelineSpec:
     @classmethod
     def apart(cls, estimator: Any, features: Features, fingerprints: Fingerprints) -> "PipelineSpec":
         named = needs_names(estimator, features)
-        *early, model = steps_of(_single_threaded(estimator))
+        *early, model = fitted_steps(_single_threaded(estimator))
         transformers, key = {}, digest(named)
         for step in early:
             key = digest(key, fingerprints.of(step))

@@ -9,19 +9,24 @@ from typing import Any
 import pandas as pd
 
 from backfold.data.timeline import Timeline
-from backfold.fitting.traits import asks_for_times, timed_methods
+from backfold.fitting.traits import asks_for_times, has_timed_function, timed_methods
 from backfold.study.estimators import estimators_in
 
 # Threads may share a saved model, whose methods are replaced for the length of a call.
 _replacing = threading.RLock()
 
 
-def row_times(timeline: Timeline) -> pd.DataFrame:
-    """Each row's `time` and, if there is one, `entity`. A label's end lies in the row's future."""
+def row_times(timeline: Timeline, features: Any) -> pd.DataFrame:
+    """Each row's `time` and, if there is one, `entity`. A label's end lies in the row's future.
+
+    It has the index of the features, by which pandas would align the two.
+    """
     frame = pd.DataFrame({"time": timeline.clock.times(timeline.time)})
-    if timeline.entity is None:
-        return frame
-    return frame.assign(entity=pd.Index(timeline.entities)[timeline.entity])
+    if timeline.entity is not None:
+        frame["entity"] = pd.Index(timeline.entities)[timeline.entity]
+    if isinstance(features, pd.DataFrame | pd.Series):
+        frame.index = features.index.set_names([None] * features.index.nlevels)
+    return frame
 
 
 def times_given(model: Any, timeline: Timeline, nested: bool = True) -> AbstractContextManager[None]:
@@ -44,10 +49,11 @@ def _fitted_parts(model: Any, found: dict[int, Any]) -> dict[int, Any]:
 
 @contextmanager
 def _replaced(parts: Iterable[Any], timeline: Timeline) -> Iterator[None]:
-    asking = [(part, name) for part in parts for name in timed_methods(part.__class__)]
+    asking = [(part, name) for part in parts for name in timed_methods(part)]
     with _replacing if asking else nullcontext():
         for part, name in asking:
-            vars(part)[name] = _with_times(getattr(part, name), timeline)
+            method = _passing_on(part) if has_timed_function(part) else getattr(part, name)
+            vars(part)[name] = _with_times(method, timeline)
         try:
             yield
         finally:
@@ -55,12 +61,26 @@ def _replaced(parts: Iterable[Any], timeline: Timeline) -> Iterator[None]:
                 vars(part).pop(name, None)
 
 
+def _passing_on(transformer: Any) -> Callable[..., Any]:
+    """A FunctionTransformer's `transform`, which hands its keywords to the function."""
+    transform, own = transformer.transform, transformer.kw_args
+
+    def passing(X: Any, **params: Any) -> Any:
+        transformer.kw_args = (own or {}) | params
+        try:
+            return transform(X)
+        finally:
+            transformer.kw_args = own
+
+    return passing
+
+
 def _with_times(method: Callable[..., Any], timeline: Timeline) -> Callable[..., Any]:
     @wraps(method)
     def timed(X: Any, *args: Any, **params: Any) -> Any:
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if rows == len(timeline) and not args and params.get("intervals") is None:
-            params["intervals"] = row_times(timeline)
+            params["intervals"] = row_times(timeline, X)
         return method(X, *args, **params)
 
     return timed

@@ -25,6 +25,8 @@ class Sample:
     timeline: Timeline
     scheme: Scheme
     """Whose purge and embargo also hold for any split made inside the fit."""
+    timed: bool = True
+    """False for the rows that a sampler has made up, whose timeline only counts them."""
 
     @classmethod
     def of(cls, table: Table, index: np.ndarray, scheme: Scheme, named: bool) -> "Sample":
@@ -41,7 +43,7 @@ class Sample:
 
     def intervals(self) -> pd.DataFrame:
         """Each row's `time`, `label_end` and, if there is one, `entity`, in the input's types."""
-        frame = row_times(self.timeline)
+        frame = row_times(self.timeline, self.features)
         frame.insert(1, "label_end", self.timeline.clock.times(self.timeline.end))
         return frame
 

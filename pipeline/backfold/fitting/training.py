@@ -21,11 +21,13 @@ from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
 from backfold.fitting.predicting import transform_with
+from backfold.fitting.rankers import fit_keywords, with_relevance
 from backfold.fitting.row_times import times_given
 from backfold.fitting.sample import Sample
+from backfold.fitting.samplers import fit_resampled
 from backfold.fitting.traits import needs_guard, own_cv
 from backfold.private_apis import metadata_requests
-from backfold.study.estimators import children, is_a, parts
+from backfold.study.estimators import children, is_a, is_library_pipeline, is_ranker, is_sampler, parts
 
 
 def clone_and_fit(estimator: Any, sample: Sample, *, cloner: Callable[[Any], Any] = clone) -> Any:
@@ -52,12 +54,14 @@ def fit_transformer(step: Any, sample: Sample) -> Any:
 def _fit(estimator: Any, method: str, sample: Sample) -> Any:
     if method == "fit_transform" and not hasattr(estimator, method):
         return transform_with(fit_model(estimator, sample), sample.features, sample.timeline)
+    if not sample.timed:
+        return _fit_untimed(estimator, method, sample.features, sample.target, sample.weight)
     weighted = sample.weight is not None
     # Routing could give a pipeline's weights to its earlier steps too, which a shared step never gets.
     routed_pipeline = weighted and isinstance(estimator, Pipeline) and _routing_is_on()
     if not (routed_pipeline or _needs_help(estimator, len(sample), weighted)):
         return _call(estimator, method, sample.features, sample.target, sample.weight)
-    if type(estimator).fit is Pipeline.fit:
+    if type(estimator).fit is Pipeline.fit or is_library_pipeline(estimator):
         return _fit_steps(estimator, method, sample)
     if traits.takes_sample(estimator):
         return estimator.fit_sample(sample)
@@ -66,6 +70,9 @@ def _fit(estimator: Any, method: str, sample: Sample) -> Any:
     if kind := traits.stopper(estimator, len(sample)):
         fit_stopping_early(estimator, kind, sample)
         return estimator if method == "fit" else estimator.transform(sample.features)
+    if is_ranker(estimator):
+        (sample,) = with_relevance(estimator, sample)
+        return estimator.fit(sample.features, sample.target, **fit_keywords(estimator, sample))
     try:
         return _fit_with_folds(estimator, method, sample)
     except (TypeError, ValueError) as error:
@@ -88,9 +95,14 @@ def _needs_help(estimator: Any, rows: int, weighted: bool) -> bool:
 
 
 def _needs_translation(estimator: Any, weighted: bool) -> bool:
-    """XGBoost needs its labels encoded, and a pipeline inside a meta-estimator needs its weights renamed."""
+    """XGBoost needs its labels encoded, and a pipeline inside a meta-estimator needs its weights renamed.
+
+    After a sampler, the number of rows is not known beforehand.
+    """
     return is_a(estimator, "XGBClassifier") or any(
-        (weighted and isinstance(child, Pipeline)) or _needs_translation(child, weighted)
+        (weighted and isinstance(child, Pipeline))
+        or (isinstance(estimator, Pipeline) and is_sampler(child))
+        or _needs_translation(child, weighted)
         for child in children(estimator)
     )
 
@@ -126,7 +138,13 @@ def _weight_parameter(estimator: Any) -> str:
 
 def _fit_steps(pipeline: Pipeline, method: str, sample: Sample) -> Any:
     *early, last = (step for _, step in pipeline.steps)
-    for step in early:
+    for position, step in enumerate(early):
+        if is_sampler(step):
+            if method == "fit_transform":
+                raise InputError("A pipeline with a sampler cannot be a transformer. End it with the model.")
+            rest = [one for one in early[position:] if one not in (None, "passthrough")]
+            fit_resampled([*rest, last], sample, fit_transformer, fit_model)
+            return pipeline
         sample = replace(sample, features=fit_transformer(step, sample))
     if method == "fit_transform":
         return fit_transformer(last, sample)

@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from backfold.data.table import Features
 from backfold.private_apis import output_config
 from backfold.study.candidates import final_step
-from backfold.study.estimators import children, estimators_in, flattened, is_a, parts
+from backfold.study.estimators import children, estimators_in, flattened, is_a, is_ranker, is_sampler, parts
 from backfold.study.scheme import Scheme
 
 
@@ -33,14 +33,15 @@ _TRAINED_IN_EPOCHS = (*for_both_tasks("MLP", "SGD", "PassiveAggressive"), "Perce
 _RESAMPLERS = (
     *("AdaBoostRegressor", "HalvingGridSearchCV", "HalvingRandomSearchCV", "IterativeImputer"),
     *("OneVsOneClassifier", "RANSACRegressor", "SelfTrainingClassifier"),
+    *("BalancedBaggingClassifier", "EasyEnsembleClassifier", "RUSBoostClassifier"),
 )
 _SHUFFLERS = ("ShuffleSplit", "GroupShuffleSplit", "StratifiedShuffleSplit")
 # Of scikit-learn's `fit(X, y, **params)`, only these and the searches take weights without metadata routing.
 _PASS_WEIGHTS_ON = (*for_both_tasks("Stacking", "Voting"), "RFE", "TransformedTargetRegressor")
 _WEIGHT_BY_DRAWING = (*for_both_tasks("Bagging"), "AdaBoostRegressor")
-LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.")
+LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.", "imblearn.")
 _APPLYING = ("predict", "predict_proba", "decision_function", "transform")
-_READ_NAMES = ("ColumnTransformer", "FunctionTransformer", "CatBoost")
+_READ_NAMES = ("ColumnTransformer", "FunctionTransformer", "CatBoost", "FunctionSampler", "SMOTENC")
 _NAMING_PARAMS = ("categorical_features", "monotonic_cst", "monotone_constraints", "interaction_constraints")
 
 
@@ -73,9 +74,21 @@ def takes_intervals(estimator: Any) -> bool:
     return "intervals" in _fit_parameters(estimator.__class__)
 
 
-@lru_cache(maxsize=512)
-def timed_methods(kind: type) -> tuple[str, ...]:
+def timed_methods(estimator: Any) -> tuple[str, ...]:
     """The methods for new rows that ask for those rows' times."""
+    return ("transform",) if has_timed_function(estimator) else _timed_methods(estimator.__class__)
+
+
+def has_timed_function(estimator: Any) -> bool:
+    """Whether it is a FunctionTransformer whose function asks for them."""
+    if not is_a(estimator, "FunctionTransformer"):
+        return False
+    function = estimator.func
+    return isfunction(getattr(function, "func", function)) and "intervals" in signature(function).parameters
+
+
+@lru_cache(maxsize=512)
+def _timed_methods(kind: type) -> tuple[str, ...]:
     methods = {name: getattr(kind, name, None) for name in _APPLYING}
     return tuple(
         name for name, one in methods.items() if isfunction(one) and "intervals" in signature(one).parameters
@@ -84,7 +97,7 @@ def timed_methods(kind: type) -> tuple[str, ...]:
 
 def asks_for_times(estimator: Any) -> bool:
     """Whether it, or an estimator inside it, has such a method."""
-    return bool(timed_methods(estimator.__class__)) or any(map(asks_for_times, children(estimator)))
+    return bool(timed_methods(estimator)) or any(map(asks_for_times, children(estimator)))
 
 
 def may_mix_rows(estimator: Any) -> bool:
@@ -145,11 +158,18 @@ def resamples(estimator: Any) -> bool:
     return is_a(estimator, *_RESAMPLERS)
 
 
+def selects_rows(sampler: Any) -> bool:
+    """Whether it says which rows it has kept or repeated, so that they keep their times and weights."""
+    tags = get_tags(sampler) if hasattr(sampler, "__sklearn_tags__") else None
+    return getattr(getattr(tags, "sampler_tags", None), "sample_indices", False)
+
+
 def needs_guard(estimator: Any, rows: int) -> bool:
-    """Whether fitting it on so many rows involves time: a split of its own, or the label intervals."""
+    """Whether fitting it on so many rows involves time: a split of its own, groups, or the intervals."""
     return bool(
         takes_intervals(estimator)
-        or timed_methods(estimator.__class__)
+        or timed_methods(estimator)
+        or is_ranker(estimator)
         or takes_sample(estimator)
         or stopper(estimator, rows)
         or own_cv(estimator)
@@ -207,6 +227,7 @@ def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
                 f"{'shuffles the rows' if shuffles else 'knows nothing of the label intervals'}. "
                 "Give a number of folds instead, and they are purged."
             )
+    found += _after_new_rows([step for _, step in getattr(estimator, "steps", ())], rows)
     grids = [getattr(estimator, key, None) for key in ("param_grid", "param_distributions")]
     choices = [list(grid.values()) for grid in flattened(grids) if isinstance(grid, dict)]
     for child in [*children(estimator), *estimators_in(choices)]:
@@ -217,3 +238,15 @@ def unguarded(estimator: Any, rows: int = _AUTO_STOPPING_ROWS + 1) -> list[str]:
             )
         found += unguarded(child, rows)
     return list(dict.fromkeys(found))
+
+
+def _after_new_rows(steps: list[Any], rows: int) -> list[str]:
+    """The last step's early stopping is the one split that is made before the sampler."""
+    return [
+        f"{type(sampler).__name__} makes rows that have no times, so the splits inside "
+        f"{type(later).__name__} are not purged. Put the sampler after it, or inside it."
+        for position, sampler in enumerate(steps)
+        if is_sampler(sampler) and not selects_rows(sampler)
+        for later in steps[position + 1 :]
+        if needs_guard(later, rows) and not (later is steps[-1] and stopper(later, rows))
+    ]

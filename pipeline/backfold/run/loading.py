@@ -13,6 +13,7 @@ from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
 from backfold.io.memory import release_freed_memory
 from backfold.metrics.registry import metrics_named
+from backfold.run.model_checks import check_parts
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import is_a, parts
 from backfold.study.secrets import remember_secrets
@@ -124,10 +125,4 @@ def _check(candidate: Candidate, table: Table) -> None:
         last.check_parameters()
     if table.weighted and not takes_weights(candidate.estimator):
         raise InputError(f"{name} takes no sample weights. Remove the weights from `data`, or this model.")
-    for step in (part for part in parts(candidate.estimator) if hasattr(part, "steps")):
-        for _, early in step.steps[:-1]:
-            if early not in (None, "passthrough") and not hasattr(early, "transform"):
-                raise InputError(
-                    f"models.{candidate.model}: {type(early).__name__} cannot transform, "
-                    "so it can only be the last step."
-                )
+    check_parts(candidate.model, candidate.estimator, table)

@@ -18,7 +18,7 @@ from backfold.errors import InputError, suggest
 from backfold.private_apis import tuple_parameters
 from backfold.study.axes import split_point
 from backfold.study.catboost_params import clonable, complete_catboost
-from backfold.study.estimators import is_a, parts
+from backfold.study.estimators import is_a, is_sampler, parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
@@ -79,6 +79,13 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
     return tuple(candidates)
 
 
+def set_up(estimator: Any, seed: int) -> Any:
+    """A clone that is set up as a study's candidates are."""
+    estimator = clone(clonable(estimator))
+    _complete(estimator, seed)
+    return estimator
+
+
 def final_step(estimator: Any) -> Any:
     return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
@@ -97,7 +104,7 @@ def _template(name: str, model: Model, folder: Path) -> Any:
                     f"models.{name}: {step.path} has no `get_params`, so it cannot be cloned for each fit. "
                     "Let it inherit from sklearn.base.BaseEstimator."
                 )
-        template = make_pipeline(*steps)
+        template = _pipeline(name, steps)
     template = clonable(template)
     try:
         return clone(template)
@@ -105,6 +112,16 @@ def _template(name: str, model: Model, folder: Path) -> Any:
         raise InputError(
             f"models.{name} is not a scikit-learn estimator that can be cloned: {error}"
         ) from error
+
+
+def _pipeline(name: str, steps: list[Any]) -> Pipeline:
+    if not any(map(is_sampler, steps)):
+        return make_pipeline(*steps)
+    try:
+        from imblearn.pipeline import make_pipeline as make_resampling_pipeline
+    except ImportError:
+        raise InputError(f"models.{name} has a sampler, which needs `pip install imbalanced-learn`.") from None
+    return make_resampling_pipeline(*steps)
 
 
 def _build_step(step: Step, folder: Path) -> Any:

@@ -46,6 +46,14 @@ def complete_catboost(booster: Any, seed: int) -> None:
             booster.set_params(**{names[0]: value})
 
 
+def with_catboost_set_up(estimator: Any) -> Any:
+    """For use outside a study. The seed is CatBoost's own default."""
+    estimator = clonable(estimator)
+    for booster in _catboosts(estimator):
+        complete_catboost(booster, 0)
+    return estimator
+
+
 def can_set(booster: Any, name: str) -> bool:
     """Not in a frozen model, nor where a subclass could then not be cloned."""
     known = signature(type(booster)).parameters

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
+from backfold.errors import InputError
 from backfold.study.base import Section
 
 
@@ -112,6 +113,35 @@ class Cluster(Section):
 
 class Unspecified(Cluster):
     """No choice was made, so worker processes start only if the fits turn out to be worth it."""
+
+
+class OfClient(Cluster):
+    """The cluster of the caller's own Dask client, whose connection and security are used."""
+
+    _client: Any = PrivateAttr()
+
+    @classmethod
+    def of(cls, client: Any, section: Cluster) -> Self:
+        """With those settings of `section` that still apply."""
+        from distributed import Client
+
+        if not isinstance(client, Client):
+            raise InputError(
+                f"`client` must be a distributed.Client, not {type(client).__name__}. Give a cluster as "
+                "`client=cluster.get_client()`, and an address as `scheduler=`."
+            )
+        if client.asynchronous:
+            raise InputError("`client` is asynchronous. Give one that was made without `asynchronous=True`.")
+        if client.status != "running":
+            raise InputError(f"`client` is {client.status}. Give a running one.")
+        kept = {key: getattr(section, key) for key in ("worker_timeout", "fit_timeout", "staging")}
+        made = cls.checked({"address": client.scheduler.address, **kept})
+        made._client = client
+        return made
+
+    @property
+    def client(self) -> Any:
+        return self._client
 
 
 _NEEDS = {

@@ -37,12 +37,42 @@ def parts(*estimators: Any) -> Iterator[Any]:
         yield from parts(*part.get_params(deep=False).values())
 
 
+def is_ranker(estimator: Any) -> bool:
+    return is_a(estimator, "LGBMRanker", "XGBRanker", "CatBoostRanker")
+
+
+def is_sampler(step: Any) -> bool:
+    return hasattr(step, "fit_resample") and not hasattr(step, "steps")
+
+
+def is_resampling_pipeline(estimator: Any) -> bool:
+    """Whether it is imbalanced-learn's pipeline, or a subclass."""
+    return isinstance(estimator, Pipeline) and hasattr(type(estimator), "fit_resample")
+
+
+def is_library_pipeline(estimator: Any) -> bool:
+    """A subclass of the user's may do anything, so it is never taken apart."""
+    kind = type(estimator)
+    return kind is Pipeline or (kind.__module__ == "imblearn.pipeline" and kind.__name__ == "Pipeline")
+
+
 def steps_of(estimator: Any) -> list[Any]:
-    """The transformers of a pipeline, and then its model. A subclass may do anything, so it stays whole."""
-    if type(estimator) is not Pipeline or not estimator.steps:
+    """What new rows go through: the transformers of a pipeline, and then its model."""
+    if not is_library_pipeline(estimator) or not estimator.steps:
         return [estimator]
     *early, last = (step for _, step in estimator.steps)
-    return [*(step for step in early if step not in (None, "passthrough")), *steps_of(last)]
+    applied = (step for step in early if step not in (None, "passthrough") and not is_sampler(step))
+    return [*applied, *steps_of(last)]
+
+
+def fitted_steps(estimator: Any) -> list[Any]:
+    """What is fitted in turn. The steps from a sampler on stay one pipeline, since they get other rows."""
+    if not is_library_pipeline(estimator) or not estimator.steps:
+        return [estimator]
+    steps = [step for _, step in estimator.steps]
+    first = next((at for at, step in enumerate(steps[:-1]) if is_sampler(step)), None)
+    early = [step for step in steps[: -1 if first is None else first] if step not in (None, "passthrough")]
+    return [*early, *(fitted_steps(steps[-1]) if first is None else [estimator[first:]])]
 
 
 def children(estimator: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from joblib import cpu_count
 from backfold.cluster.runners.base import InProcess, Runner
 from backfold.errors import InputError
 from backfold.fitting.jobs import Context
-from backfold.study.cluster import Unspecified
+from backfold.study.cluster import OfClient, Unspecified
 from backfold.study.estimators import steps_of
 from backfold.study.spec import StudySpec
 
@@ -38,9 +38,10 @@ def _on_workers(study: StudySpec, context: Context) -> Runner:
         from backfold.cluster.runners.local import LocalRunner
 
         return LocalRunner(study, context)
+    from backfold.cluster.runners.borrowed import ClientRunner
     from backfold.cluster.runners.remote import RemoteRunner
 
-    return RemoteRunner(study, context)
+    return (ClientRunner if isinstance(study.cluster, OfClient) else RemoteRunner)(study, context)
 
 
 def _is_clearly_long(context: Context) -> bool:

@@ -42,6 +42,8 @@ class DaskRunner(Runner):
         self._client: Any = None
         self._payload: Payload
         self._threads_each = 1
+        self._tasks: set[Any] = set()
+        """Dask's futures of the calls under way."""
         self._loss: str | None = None
         self._threads, self._supplied, self._running = 0, False, _SharedLock()
         self._heard = self._had_workers = time.monotonic()
@@ -99,9 +101,12 @@ class DaskRunner(Runner):
 
         # Versions are checked later, and with a clearer message.
         with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
-            self._client = distributed.Client(target, set_as_default=False, **options)
-        self._heard = self._had_workers = time.monotonic()
+            self._use_client(distributed.Client(target, set_as_default=False, **options))
         self._exits.callback(self._close_client)
+
+    def _use_client(self, client: Any) -> None:
+        self._client = client
+        self._heard = self._had_workers = time.monotonic()
 
     def _close_client(self) -> None:
         # A client that is trying to reconnect logs a traceback when it is told to stop.
@@ -118,13 +123,17 @@ class DaskRunner(Runner):
         """Runs a function of `worker_state`. It goes by name, so that the scheduler needs no backfold."""
         from distributed import KilledWorker
 
+        if self._closed:
+            return WORKER_LOST
         function = Task(None, pkgutil.resolve_name, f"backfold.cluster.worker_state:{name}")
         future = self._client.submit(operator.call, function, *args, key=new_key("fits"), **options)
+        self._tasks.add(future)
         try:
             return await future
         except (KilledWorker, CancelledError):
             return WORKER_LOST
         finally:
+            self._tasks.discard(future)
             future.release()
 
     async def _answer(self, call: bytes, alone: bool) -> Any:

@@ -144,6 +144,7 @@ class RemoteRunner(DaskRunner):
             # Not a dependency of every call: Dask drops idle copies of one, and would send it again.
             answer = await self._task(*args)
             while isinstance(answer, worker_state.PayloadMissing):
+                self._require_cluster()
                 staged = self._staged
                 try:
                     answer = await self._task(

@@ -23,9 +23,9 @@ _KINDS = {
     **dict.fromkeys(for_both_tasks("HistGradientBoosting"), "histogram"),
     **dict.fromkeys(for_both_tasks("GradientBoosting"), "stages"),
     **dict.fromkeys(for_both_tasks("RandomForest", "ExtraTrees"), "forest"),
-    **dict.fromkeys(for_both_tasks("LGBM"), "lightgbm"),
-    **dict.fromkeys(for_both_tasks("XGB"), "xgboost"),
-    **dict.fromkeys(for_both_tasks("CatBoost"), "catboost"),
+    **dict.fromkeys((*for_both_tasks("LGBM"), "LGBMRanker"), "lightgbm"),
+    **dict.fromkeys((*for_both_tasks("XGB"), "XGBRanker"), "xgboost"),
+    **dict.fromkeys((*for_both_tasks("CatBoost"), "CatBoostRanker"), "catboost"),
 }
 OTHER_SIZES = (
     *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"),

@@ -16,6 +16,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from backfold.errors import InputError
 from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.inner_cv.overriding import overridden
+from backfold.fitting.rankers import fit_keywords, with_relevance
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import LIGHTGBM_PATIENCE
 from backfold.study.estimators import is_a
@@ -23,10 +24,15 @@ from backfold.study.estimators import is_a
 _DEFAULT_TAIL = 0.1
 
 
-def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
-    """`kind` is what `traits.stopper` says."""
+def fit_stopping_early(
+    estimator: Any,
+    kind: str,
+    sample: Sample,
+    prepare: Callable[..., tuple[Sample, ...]] = lambda *parts: parts,
+) -> None:
+    """`kind` is what `traits.stopper` says. `prepare` gets the rows to train on, and any to validate on."""
     if parts := head_and_tail(estimator, sample):
-        _FITTERS[kind](estimator, *parts)
+        _FITTERS[kind](estimator, *with_relevance(estimator, *prepare(*parts)))
         return
     warnings.warn(
         f"{type(estimator).__name__} was fitted without early stopping, as a purged validation tail would "
@@ -34,7 +40,7 @@ def fit_stopping_early(estimator: Any, kind: str, sample: Sample) -> None:
         stacklevel=1,
     )
     with overridden(estimator, **_switches_off(estimator, kind)):
-        _fit(estimator, sample)
+        _fit(estimator, *with_relevance(estimator, *prepare(sample)))
 
 
 def head_and_tail(estimator: Any, sample: Sample) -> tuple[Sample, Sample] | None:
@@ -65,7 +71,7 @@ def _switches_off(estimator: Any, kind: str) -> dict[str, Any]:
 
 
 def _fit(estimator: Any, sample: Sample, **params: Any) -> None:
-    estimator.fit(sample.features, sample.target, **sample.weighting(), **params)
+    estimator.fit(sample.features, sample.target, **fit_keywords(estimator, sample), **params)
 
 
 def _histogram(estimator: Any, head: Sample, tail: Sample) -> None:
@@ -75,17 +81,21 @@ def _histogram(estimator: Any, head: Sample, tail: Sample) -> None:
 
 
 def _lightgbm(estimator: Any, head: Sample, tail: Sample) -> None:
-    weights = None if tail.weight is None else [tail.weight]
+    params = _for_validation(estimator, tail, sample_weight="eval_sample_weight", group="eval_group")
     with warnings.catch_warnings():
         # Its successor `eval_y` is not encoded like `y` in LightGBM 4.7, and 4.6 lacks it.
         warnings.filterwarnings("ignore", ".*eval_set.*deprecated")
-        _fit(estimator, head, eval_set=[(tail.features, tail.target)], eval_sample_weight=weights)
+        _fit(estimator, head, eval_set=[(tail.features, tail.target)], **params)
 
 
 def _xgboost(estimator: Any, head: Sample, tail: Sample) -> None:
-    weights = None if tail.weight is None else [tail.weight]
-    validation = [(tail.features, tail.target)]
-    _fit(estimator, head, eval_set=validation, sample_weight_eval_set=weights, verbose=False)
+    params = _for_validation(estimator, tail, sample_weight="sample_weight_eval_set", qid="eval_qid")
+    _fit(estimator, head, eval_set=[(tail.features, tail.target)], verbose=False, **params)
+
+
+def _for_validation(estimator: Any, tail: Sample, **names: str) -> dict[str, Any]:
+    """The tail's weights and groups, under the names that they have for validation sets."""
+    return {names[key]: [value] for key, value in fit_keywords(estimator, tail).items() if value is not None}
 
 
 def _catboost(estimator: Any, head: Sample, tail: Sample) -> None:
@@ -98,7 +108,9 @@ def catboost_pool(estimator: Any, sample: Sample) -> Any:
 
     params = estimator.get_params()
     columns = {name: params.get(name) for name in ("cat_features", "text_features", "embedding_features")}
-    return Pool(sample.features, sample.target, weight=sample.weight, thread_count=1, **columns)
+    rows = fit_keywords(estimator, sample)
+    weight = rows.pop("sample_weight", None)
+    return Pool(sample.features, sample.target, weight=weight, thread_count=1, **rows, **columns)
 
 
 def fit_catboost(estimator: Any, train: Any, validation: Any) -> Any:
