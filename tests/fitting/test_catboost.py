@@ -115,3 +115,17 @@ def test_sizes_that_are_not_shared(params):
     for fast_path, reason in fast_paths(planned(shops(), models)):
         assert fast_path == "plain"
         assert ("early stopping" if "od_wait" in params else next(iter(params))) in reason
+
+
+def test_the_python_helpers_set_it_up_too(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    frame = bf.make_regression(120).assign(shop=["a", "b", "c"] * 40)
+    X, model = frame[["x0", "shop"]], CatBoostRegressor(iterations=3, depth=2, cat_features=["shop"])
+    first, second = (
+        bf.out_of_fold_predict(model, X, frame["y"], bf.Expanding(2, horizon=1, seed=seed)) for seed in (0, 1)
+    )
+    assert not first["prediction"].equals(second["prediction"])
+    assert len(bf.TemporalEnsemble(model, windows=2).fit(X, frame["y"]).predict(X)) == len(X)
+    assert not list(tmp_path.iterdir())
+    assert not capfd.readouterr().out
+    assert model.get_params()["cat_features"] == ["shop"]

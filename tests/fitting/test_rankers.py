@@ -67,7 +67,7 @@ def test_shared_sizes_give_the_same_scores(library):
         for sharing in (True, False)
     )
     assert [one["way"] for one in shared.summary["ways"]] == ["sizes"]
-    pd.testing.assert_series_equal(shared.candidates["rank_ic"], plain.candidates["rank_ic"])
+    pd.testing.assert_series_equal(shared.candidates["mean"], plain.candidates["mean"])
 
 
 @pytest.mark.parametrize("library", RANKERS)
@@ -89,3 +89,16 @@ def test_a_ranker_stops_early_on_the_purged_tail(library, monkeypatch):
 def test_a_ranker_needs_several_rows_a_step():
     with pytest.raises(bf.InputError, match="each step has one row"):
         bf.backtest(panel().query("entity == 0"), RANKERS["lightgbm"](), **KEYS)
+
+
+@pytest.mark.parametrize(("position", "noted"), [("long_short", False), ("sign", True)])
+def test_a_ranker_trades_and_a_rule_that_reads_its_level_is_noted(position, noted):
+    frame = panel()
+    frame["close"] = (
+        (1 + 0.01 * frame.groupby("entity")["y"].shift(2, fill_value=0)).groupby(frame["entity"]).cumprod()
+    )
+    trading = {"price": "close", "position": position, "periods_per_year": 252}
+    result = bf.backtest(frame, RANKERS["lightgbm"](), bf.Expanding(2), trading=trading, **KEYS)
+    assert result.trading["sharpe"].iloc[0] > 0
+    assert ("their level matters" in str(result.summary["notes"])) == noted
+    assert result.predict(frame)["weight"].abs().sum() > 0

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import VotingRegressor
+from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -99,3 +100,14 @@ def test_a_rank_within_the_date_is_exact_and_no_leak(step, nested):
     alone = backfold.out_of_fold_predict(model, frame[["x"]], frame["y"], cv)
     for made in result.predictions, result.predict(frame), alone:
         np.testing.assert_allclose(made["prediction"], frame["y"][made["row"]], atol=1e-6)
+
+
+def test_times_reach_the_inner_folds_of_a_search_and_a_stack():
+    frame, timed = table(), make_pipeline(Hours(), LinearRegression())
+    keys = {"time": "time", "entity": "entity", "target": "y", "horizon": 0, "workers": 0, "checks": []}
+    search = GridSearchCV(timed, {"linearregression__fit_intercept": [True, False]}, cv=2)
+    fitted = backfold.backtest(frame, search, backfold.Holdout(), **keys).model().estimator
+    np.testing.assert_allclose(fitted.cv_results_["mean_test_score"], 1)
+    stack = StackingRegressor([("timed", Timed())], LinearRegression(), cv=3)
+    made = backfold.backtest(frame, stack, backfold.Holdout(), **keys).predict(frame)
+    np.testing.assert_allclose(made["prediction"], frame["y"][made["row"]], atol=1e-8)

@@ -38,7 +38,7 @@ def test_predictions_are_the_librarys_own(sampler, sharing):
     tested = result.predictions["row"]
     for made, train in (result.predictions, frame[: tested.min() - 5]), (result.predict(frame), frame):
         expected = model.fit(train[FEATURES], train["y"]).predict_proba(frame[FEATURES])[made["row"], 1]
-        np.testing.assert_allclose(made.filter(like="proba").iloc[:, -1], expected, atol=1e-6)
+        np.testing.assert_allclose(made["prediction"], expected, atol=1e-6)
 
 
 def test_steps_may_hold_a_sampler_which_is_part_of_the_key(tmp_path):
@@ -53,13 +53,15 @@ def test_steps_may_hold_a_sampler_which_is_part_of_the_key(tmp_path):
     run([0.5])
     second = run([0.5, 1.0])
     assert second.summary["fits"]["reused"] == 2
-    assert second.candidates["neg_log_loss"].nunique() == 2
+    assert second.candidates["mean"].nunique() == 2
     assert len(second.predict(frame)) == len(frame)
 
 
 def test_selected_rows_keep_their_weights():
     frame, sampler = table(), RandomOverSampler(random_state=0)
-    result = bf.backtest(frame, make_pipeline(sampler, LogisticRegression()), bf.Holdout(), weight="w", **KEYS)
+    result = bf.backtest(
+        frame, make_pipeline(sampler, LogisticRegression()), bf.Holdout(), weight="w", **KEYS
+    )
     X, y = sampler.fit_resample(frame[FEATURES], frame["y"])
     expected = LogisticRegression().fit(X, y, frame["w"].to_numpy()[sampler.sample_indices_])
     np.testing.assert_allclose(result.model().estimator[-1].coef_, expected.coef_, rtol=1e-6)

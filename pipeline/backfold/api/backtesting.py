@@ -104,7 +104,13 @@ def backtest(
         **given,
     }
     return Study(study, None if is_file else data).run(
-        out, workers=workers, scheduler=scheduler, client=client, open_sealed=open_sealed, refit=refit, progress=progress
+        out,
+        workers=workers,
+        scheduler=scheduler,
+        client=client,
+        open_sealed=open_sealed,
+        refit=refit,
+        progress=progress,
     )
 
 

@@ -63,7 +63,9 @@ class Study:
         deferred = DeferredModel(run) if folder is None and study.deploy else None
         return Result(saved.summary, saved.tables, folder, own=True, deferred=deferred)
 
-    def compare(self, *, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None) -> pd.DataFrame:
+    def compare(
+        self, *, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None
+    ) -> pd.DataFrame:
         """The study's best candidate under every scheme, beside shuffled k-fold."""
         return compare_schemes(self._on(workers, scheduler, client), self._data)
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from backfold.errors import InputError
 from backfold.fitting import traits
 from backfold.fitting.inner_cv.early_stopping import fit_stopping_early
-from backfold.fitting.inner_cv.folds import inner_folds
+from backfold.fitting.inner_cv.folds import Pair, inner_folds
 from backfold.fitting.inner_cv.meta_estimators import intercepted
 from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
@@ -167,8 +168,11 @@ def _fit_with_folds(estimator: Any, method: str, sample: Sample) -> Any:
             # Its default, named so that it is guarded too.
             changes.enter_context(overridden(estimator, final_estimator=RidgeCV()))
         if helped := _parts_to_help(estimator, sample):
-            subsets = _training_sets(estimator, sample)
-            changes.enter_context(intercepted(estimator, helped, sample, subsets, _fit, _fit_untimed))
+            pairs = _inner_pairs(estimator, sample)
+            subsets = [train for train, _ in pairs]
+            timed = traits.asks_for_times(estimator)
+            fitter = partial(_fit_before_validating, changes, sample, pairs) if timed else _fit
+            changes.enter_context(intercepted(estimator, helped, sample, subsets, fitter, _fit_untimed))
         return _call(estimator, method, sample.features, sample.target, sample.weight, **params)
 
 
@@ -184,11 +188,27 @@ def _parts_to_help(parent: Any, sample: Sample) -> list[Any]:
     ]
 
 
-def _training_sets(parent: Any, sample: Sample) -> list[np.ndarray]:
+def _inner_pairs(parent: Any, sample: Sample) -> list[Pair]:
     if traits.resamples(parent) or not own_cv(parent) or parent.cv is None:
         return []
     folds = check_cv(parent.cv, sample.target, classifier=is_classifier(parent))
-    return [np.sort(train) for train, _ in folds.split(sample.features, sample.target)]
+    return [(np.sort(train), test) for train, test in folds.split(sample.features, sample.target)]
+
+
+def _fit_before_validating(
+    changes: ExitStack, whole: Sample, pairs: list[Pair], part: Any, method: str, sample: Sample
+) -> Any:
+    """A part that was fitted on an inner fold gets its test rows' times, until its parent's fit ends."""
+    fitted, timeline = _fit(part, method, sample), whole.timeline
+    tests = [
+        test
+        for train, test in pairs
+        if np.array_equal(timeline.time[train], sample.timeline.time)
+        and (timeline.entity is None or np.array_equal(timeline.entity[train], sample.timeline.entity))
+    ]
+    if len(tests) == 1:
+        changes.enter_context(times_given(part, timeline.take(tests[0])))
+    return fitted
 
 
 def _fit_untimed(part: Any, method: str, X: Any, y: Any, weight: Any, **params: Any) -> Any:

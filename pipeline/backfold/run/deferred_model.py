@@ -18,7 +18,7 @@ class DeferredModel:
     """Holds the run's table until the first call. It fits in this process, and touches no store."""
 
     def __init__(self, run: Run) -> None:
-        plan, study = run.plan, run.study
+        plan, study = run.plan, run.plan.study
         # Imported now, since its file may be edited before the call.
         prepare = study.data.prepare and import_function(study.data.prepare, study.folder)
         data = study.data.model_copy(update={"prepare": prepare})

@@ -13,7 +13,7 @@ from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
 from backfold.io.memory import release_freed_memory
 from backfold.metrics.registry import metrics_named
-from backfold.run.model_checks import check_parts
+from backfold.run.model_checks import check_parts, with_ranking_metric
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import is_a, parts
 from backfold.study.secrets import remember_secrets
@@ -33,6 +33,7 @@ def _load(study: StudySpec, data: Any) -> Inputs:
     remember_secrets(study)
     forget_user_modules()
     candidates = build_candidates(study)
+    study = with_ranking_metric(study, candidates)
     fitted = tuple(one for one in candidates if not one.unfitted)
     classify = _are_classifiers(fitted) if fitted else _asks_for_classes(study)
     source = read_input(study, data)

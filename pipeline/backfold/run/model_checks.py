@@ -1,11 +1,18 @@
-"""Refuses, before any fit, the samplers and rankers that could not be fitted on a table."""
+"""What samplers and rankers ask of a study, settled before any fit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting import traits
-from backfold.study.estimators import is_ranker, is_resampling_pipeline, is_sampler, parts
+from backfold.metrics.correlation import RANK_IC
+from backfold.metrics.metric import Metric
+from backfold.metrics.registry import METRICS
+from backfold.study.candidates import Candidate
+from backfold.study.estimators import children, is_ranker, is_resampling_pipeline, is_sampler, parts
+from backfold.study.spec import StudySpec
+from backfold.study.trading import POSITIONS
 
 
 def check_parts(model: str, estimator: Any, table: Table) -> None:
@@ -45,3 +52,35 @@ def _check_steps(where: str, pipeline: Any, table: Table) -> None:
                     f"{name} makes new rows, which have no times, and {type(later).__name__} needs them. "
                     "Put the sampler after it, or inside it."
                 )
+
+
+def with_ranking_metric(study: StudySpec, candidates: Sequence[Candidate]) -> StudySpec:
+    """A study with a ranker selects by rank IC, unless it names its metrics."""
+    if study.metrics or not _rankers(candidates):
+        return study
+    return study.model_copy(update={"metrics": (RANK_IC.name,)})
+
+
+def ranker_notes(study: StudySpec, candidates: Sequence[Candidate], metrics: Sequence[Metric]) -> list[str]:
+    """Says what reads the level of a ranker's scores."""
+    readers = [
+        f"the metric {one.name}"
+        for one in metrics
+        if one in METRICS and not (one.uses_signal or one.needs_trading)
+    ]
+    if study.trading and study.trading.position in POSITIONS and not study.trading.ranks:
+        readers.append(f"the position rule {study.trading.position}")
+    if not (readers and (rankers := _rankers(candidates))):
+        return []
+    return [
+        f"The scores of the ranker {rankers[0]} only order the rows of a time step, but their level matters "
+        f"to {' and '.join(readers)}. Score it by rank_ic, and trade it by long_short or by top and bottom."
+    ]
+
+
+def _rankers(candidates: Sequence[Candidate]) -> list[str]:
+    return [one.model for one in candidates if _holds_ranker(one.estimator)]
+
+
+def _holds_ranker(estimator: Any) -> bool:
+    return is_ranker(estimator) or any(map(_holds_ranker, children(estimator)))

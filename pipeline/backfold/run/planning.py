@@ -8,6 +8,7 @@ from backfold.fitting.fast_paths.precomputed import Precomputed
 from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.planning import make_scorer
+from backfold.run.model_checks import ranker_notes
 from backfold.run.unfitted import check_probabilities, prediction_notes, with_predictions
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Folds
@@ -38,6 +39,7 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
         study, table, folds, sealed_from, [one for one in inputs.candidates if not one.unfitted]
     )
     check_probabilities(table, inputs.candidates, scorer.metrics)
+    notes += ranker_notes(study, inputs.candidates, scorer.metrics)
     if (score_end := scorer.score_end()) is not None:
         folds = replace(folds, score_end=score_end)
     estimators = tuple(

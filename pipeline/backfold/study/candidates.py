@@ -120,7 +120,9 @@ def _pipeline(name: str, steps: list[Any]) -> Pipeline:
     try:
         from imblearn.pipeline import make_pipeline as make_resampling_pipeline
     except ImportError:
-        raise InputError(f"models.{name} has a sampler, which needs `pip install imbalanced-learn`.") from None
+        raise InputError(
+            f"models.{name} has a sampler, which needs `pip install imbalanced-learn`."
+        ) from None
     return make_resampling_pipeline(*steps)
 
 

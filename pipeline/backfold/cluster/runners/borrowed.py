@@ -12,7 +12,9 @@ class ClientRunner(RemoteRunner):
         section = self._study.cluster
         assert isinstance(section, OfClient)
         if section.client.status != "running":
-            raise ClusterLost("The Dask client is no longer running. Open a new one, and run the study again.")
+            raise ClusterLost(
+                "The Dask client is no longer running. Open a new one, and run the study again."
+            )
         self._use_client(section.client)
 
     def _release_workers(self) -> None:
