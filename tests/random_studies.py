@@ -11,6 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline
+from lightgbm import LGBMRanker
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -70,6 +73,7 @@ class Draw:
         self.tied_times = not self.trades and self.entities == 1 and self.sometimes(0.3)
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
         self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
+        self.other_libraries = seed % 11 in (2, 3, 9)
         self.search = "race" if seed % 5 == 4 else "grid"
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
@@ -242,6 +246,10 @@ class Draw:
         # The last kind takes no weights. With many neighbours, it fails on the small training sets alone.
         chosen = self.random.choice(4 if self.weight or self.half_life else 5, self.pick(1, 2, 2, 3), False)
         models = {f"model{number}": kinds[number] for number in chosen}
+        if self.other_libraries and self.task != "regression":
+            models["resampled"] = make_pipeline(RandomOverSampler(), LogisticRegression())
+        elif self.other_libraries and self.entities > 1:
+            models["ranker"] = (LGBMRanker(verbose=-1), {"n_estimators": [2, 4]})
         unfitted = {"column": {"column": "made"}, "function": (earlier, {"rows": [0, self.pick(1, 4)]})}
         if self.sometimes(0.35):
             names = self.pick(["column"], ["function"], unfitted)

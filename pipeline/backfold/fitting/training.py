@@ -23,7 +23,7 @@ from backfold.fitting.inner_cv.overriding import overridden
 from backfold.fitting.inner_cv.relabelling import accept_labels
 from backfold.fitting.predicting import transform_with
 from backfold.fitting.rankers import fit_keywords, with_relevance
-from backfold.fitting.row_times import times_given
+from backfold.fitting.row_times import row_times, times_given
 from backfold.fitting.sample import Sample
 from backfold.fitting.samplers import fit_resampled
 from backfold.fitting.traits import needs_guard, own_cv
@@ -199,13 +199,8 @@ def _fit_before_validating(
     changes: ExitStack, whole: Sample, pairs: list[Pair], part: Any, method: str, sample: Sample
 ) -> Any:
     """A part that was fitted on an inner fold gets its test rows' times, until its parent's fit ends."""
-    fitted, timeline = _fit(part, method, sample), whole.timeline
-    tests = [
-        test
-        for train, test in pairs
-        if np.array_equal(timeline.time[train], sample.timeline.time)
-        and (timeline.entity is None or np.array_equal(timeline.entity[train], sample.timeline.entity))
-    ]
+    fitted, timeline, own = _fit(part, method, sample), whole.timeline, row_times(sample.timeline, None)
+    tests = [test for train, test in pairs if row_times(timeline.take(train), None).equals(own)]
     if len(tests) == 1:
         changes.enter_context(times_given(part, timeline.take(tests[0])))
     return fitted
