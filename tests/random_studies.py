@@ -75,6 +75,7 @@ class Draw:
         self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
         self.other_libraries = seed % 11 in (2, 3, 9)
         self.search = "race" if seed % 5 == 4 else "grid"
+        self.segments = [[], ["entity"], ["side"], ["event", "weekday"], [], ["made"], []][seed % 7]
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
 
     def pick(self, *options):
@@ -105,6 +106,7 @@ class Draw:
             "open_sealed": keys["cv"].scheme.sealed is not None and self.sometimes(0.7),
             "trading": self.trades and self.trading(),
             "label": self.label,
+            "segments": [name for name in self.segments if name != "weekday" or self.times.dtype.kind == "M"],
             "universe": self.entities > 1 and self.sometimes(0.25) and "member",
         }
         features = ["x0", "x1", "x2"] + ["level"] * self.sometimes(0.25) + ["past"] * self.sometimes(0.4)

@@ -11,8 +11,10 @@ from checker import (
     chronology,
     counts,
     decay,
+    errors,
     page,
     results,
+    segments,
     staleness,
     trading,
     verdict,
@@ -21,7 +23,10 @@ from checker.comparison import Comparison
 from checker.run import Run
 
 # The page comes last, since it is held against what the others recomputed.
-PARTS = (counts, candidates, results, baselines, chronology, decay, staleness, trading, verdict, page)
+PARTS = (
+    *(counts, candidates, results, baselines, chronology, decay),
+    *(staleness, trading, segments, errors, verdict, page),
+)
 
 
 def check(folder):

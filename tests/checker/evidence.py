@@ -118,10 +118,11 @@ class Evidence:
         shared = -(-(self.run.label_steps(self.result) - 1) * len(means) // len(first.steps))
         return shared + 1 < len(means) and autocorrelation(means, shared + 1) > 0.4
 
-    def estimate(self, found, learns=False, test=False):
+    def estimate(self, found, learns=False, test=False, degrees=None):
         """`learns` says that what the score is compared with does."""
         influence = found.influence.mean(axis=0)
-        plain = Estimate.of(found.value, influence, self.most_degrees, self.wandering)
+        degrees = self.most_degrees if degrees is None else degrees
+        plain = Estimate.of(found.value, influence, degrees, self.wandering)
         if not (self.run.two_sided and self.result in ("headline", "winner", "selected") and plain.error > 0):
             return plain
         factor = 2 if learns or self.learns else 1

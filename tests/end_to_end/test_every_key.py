@@ -86,6 +86,7 @@ CASES = {
         baselines=["auto", "entity_mean", {"moving_average": 3}, {"seasonal": "1W"}, "drawn"],
         metrics=["neg_mean_absolute_error", "r2"],
         checks=["shuffled", "walk_forward", "nested", "permutation", "importance", "causality"],
+        segments=["e", "weekday", "price"],
         permutations=20,
         store="elsewhere",
         store_limit="2GB",

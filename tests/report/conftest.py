@@ -29,7 +29,8 @@ def trading():
         grid={"alpha": [1e5, 1, 300, 20]},
         metrics=["r2", "rank_ic"],
         trading={"price": "price", "cost_bps": 2},
-        checks=["shuffled", "walk_forward", "nested", "permutation", "importance"],
+        checks=["shuffled", "walk_forward", "nested", "permutation", "importance", "staleness"],
+        segments="entity",
         permutations=20,
         open_sealed=True,
     )

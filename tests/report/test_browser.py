@@ -51,7 +51,7 @@ def test_a_full_report_draws_in_order_and_follows_theme_and_paper(visit, runs):
     page = visit(render_page(runs["trading"]))
     assert_every_chart_is_drawn(page, runs["trading"])
     sections = page.eval_on_selector_all("main > [id]", "all => all.map(one => one.id)")
-    assert sections == ["verdict", "time", "paths", "selection", "splits", "features", "method"]
+    assert sections == ["verdict", "time", "paths", "errors", "selection", "splits", "features", "method"]
     assert page.locator("#verdict .forest").bounding_box()["y"] < 400
     assert "not a confidence interval" in page.inner_text("#figure-paths figcaption")
 

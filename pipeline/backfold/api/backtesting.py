@@ -62,6 +62,8 @@ def backtest(
     metrics : list
         Names such as "mae", functions of (y_true, y_pred), `make_scorer` objects, or mappings such as
         {"pinball": 0.9} and {"function": cost, "columns": ["amount"]}. The first one selects.
+    segments : list of str
+        Columns, or calendar parts such as "weekday", for `result.segments`: the lead in each of their values.
     store, out : path
         Where to keep finished fits, and where to write the run. Without them nothing is written.
     workers, scheduler : int, str

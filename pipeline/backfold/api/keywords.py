@@ -62,6 +62,7 @@ class StudyKeys(TypedDict, total=False):
     search: Literal["grid", "race"]
     baselines: str | Sequence[str | Mapping[str, Length]]
     metrics: Metric | Sequence[Metric] | None
+    segments: str | Sequence[str]
     trading: Mapping[str, Any] | None
     checks: Check | Sequence[Check]
     permutations: int

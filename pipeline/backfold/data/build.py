@@ -14,11 +14,13 @@ from backfold.data.numbers import as_numbers
 from backfold.data.preparing.dropped_rows import check_dropped_rows
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, time_names
 from backfold.data.prices import Prices
+from backfold.data.segments import CALENDAR_PARTS
 from backfold.data.table import Features, Table
 from backfold.data.timeline import Timeline, as_slice
 from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError
+from backfold.io.columns import IfPresent
 from backfold.io.reading import as_frame, check_values, find_column, read_table
 from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
@@ -38,6 +40,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
     needed = None
     if data.features and not data.prepare and not study.has_functions:
         needed = [*time_names(data), *data.entity_names, *_roles(study).values(), *data.features]
+        needed += [IfPresent(name) if name in CALENDAR_PARTS else name for name in study.segments]
     return read_table(study.locate(data.path), data.read, needed)
 
 

@@ -74,9 +74,14 @@ def check_complete(values: pd.Series, name: str) -> None:
         )
 
 
+class IfPresent(str):
+    """A name for `to_read` that need not be a column's."""
+
+
 def to_read(wanted: Iterable[str] | None, columns: list[str]) -> list[str] | None:
     """The columns that `wanted` names, in file order, or None for all of them if one is unknown."""
-    found = [matches(name, columns) for name in wanted or ()]
+    pairs = ((name, matches(name, columns)) for name in wanted or ())
+    found = [group for name, group in pairs if group or not isinstance(name, IfPresent)]
     if not found or not all(found):
         return None
     chosen = {column for group in found for column in group}

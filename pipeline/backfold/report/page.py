@@ -20,6 +20,7 @@ def render_page(run: SavedRun) -> str:
         else "Does it hold up through time?",
         "Paths": "What would trading it have earned?" if run.facts.trading else "How did the lead add up?",
         "Factor": "How well does it rank the entities?",
+        "Errors": "Where does it fail?",
         "Selection": "Which settings should be used?",
         "Splits": "What was trained on, and what was tested?",
         "Features": "What does it rely on, and could that leak?",

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from backfold.data.build import build_table, prepare_input, read_input
+from backfold.data.segments import Segments
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
@@ -57,6 +58,7 @@ def _load(study: StudySpec, data: Any) -> Inputs:
         source if reruns else None,
         prepared,
         None if decisions is table else decisions,
+        segments=Segments.of(study.segments, rows) if study.segments else None,
     )
 
 

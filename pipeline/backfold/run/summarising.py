@@ -19,6 +19,8 @@ from backfold.splits.roles import role_table
 from backfold.splits.rounds import rounds_of
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import skill_table
+from backfold.stats.diagnostics.segments import segment_tables
+from backfold.stats.diagnostics.tables import error_tables
 from backfold.stats.evidence import Evidence
 from backfold.stats.factor import factor_tables
 from backfold.stats.multiple_testing import MultipleTesting
@@ -61,6 +63,7 @@ from backfold.sweep.plan import Plan
 from backfold.sweep.selection import Selection
 
 _OVERFIT_BLOCKS = 10
+_NO_SEGMENTS = "The segments were left out, since there is no honest score to divide among them."
 _WINNER_MEANS = [
     *("sharpe", "sortino", "hedged_sharpe", "total_return", "max_drawdown"),
     *("turnover", "hit_rate", "break_even_bps", "beta"),
@@ -168,6 +171,9 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
             tables["headline_predictions"] = tables["predictions"]
         tables |= baseline_tables("", selection.standing)
         tables |= factor_tables(selection.headline, plan.study.data.horizon)
+        tables |= error_tables(selection.headline, winner)
+        if plan.inputs.segments:
+            tables |= segment_tables(selection.standing, plan.inputs.segments)
         if not same_rows:
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
@@ -199,6 +205,7 @@ def _notes(run: Run, methods: list[FitMethod]) -> list[str]:
     undecided = run.selection.method == "single" and run.selection.scores.eligible().sum() > 1
     notes = [
         *([no_choice_note(run.plan.metrics[0])] if undecided else []),
+        *([_NO_SEGMENTS] if run.study.segments and not run.selection.headline else []),
         *run.notes,
         *undefined_notes(run.plan.context.scorer, run.selection.scores),
         *run.executor.notes(),

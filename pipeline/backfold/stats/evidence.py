@@ -192,13 +192,16 @@ def design_degrees(paths: Paths, metric: Metric) -> int:
     return degrees_of_freedom(len(paths.periods), paths.steps, overlap(paths, metric))
 
 
-def estimate_on(paths: Paths, metric: Metric, trace: Trace, test: bool = False) -> Estimate:
+def estimate_on(
+    paths: Paths, metric: Metric, trace: Trace, test: bool = False, degrees: int | None = None
+) -> Estimate:
     """Widens the error where group A trains B's model and B trains A's, so that chance counts twice.
 
     Only the part of the variance that comes from chance in the training rows does. A jackknife over the
-    paths measures that part; with few paths, all of it is taken to.
+    paths measures that part; with few paths, all of it is taken to. A trace on some of the paths' rows
+    comes with its own `degrees`.
     """
-    degrees = design_degrees(paths, metric)
+    degrees = design_degrees(paths, metric) if degrees is None else degrees
     unadjusted, scheme = (
         estimate(trace.value, trace.influence.mean(axis=0), degrees, paths.wandering),
         paths.folds.scheme,

@@ -99,6 +99,8 @@ class StudySpec(Section):
     """What skill has to beat: built-in baselines, and names of models. `constant` always counts."""
     metrics: tuple[MetricField, ...] | None = Field(None, min_length=1)
     """Names or functions; the first selects. Default: r2, roc_auc for two classes, accuracy for more."""
+    segments: tuple[str, ...] = ()
+    """Columns, or calendar parts such as `weekday`, in whose values the headline is scored apart."""
     trading: Trading | None = None
     checks: tuple[Check, ...] = ("shuffled", "walk_forward")
     permutations: int = Field(99, ge=20, le=9999)
@@ -116,7 +118,7 @@ class StudySpec(Section):
     folder: SkipJsonSchema[Path] = Field(default_factory=Path.cwd, exclude=True)
     """Where relative paths and the user's modules are looked up."""
 
-    @field_validator("metrics", "checks", mode="before")
+    @field_validator("metrics", "segments", "checks", mode="before")
     @classmethod
     def _listed_once(cls, names: Any) -> Any:
         if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.preparing.prepare import Prepared
+from backfold.data.segments import Segments
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.fitting.jobs import Context
@@ -34,6 +35,7 @@ class Inputs:
     """Every prepared row, sealed ones too, kept where there are `column` or `function` models."""
     decisions: Table | None = None
     """`table` with the unlabelled rows that are traded too, if there are any."""
+    segments: Segments | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from backfold.report.scores import ScoreRow
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
-Heading = Literal["Verdict", "Time", "Paths", "Factor", "Selection", "Splits", "Features"]
+Heading = Literal["Verdict", "Time", "Paths", "Factor", "Errors", "Selection", "Splits", "Features"]
 Tone = Literal["good", "bad", "warn", "neutral"]
 In = TypeVar("In")
 Out = TypeVar("Out")

@@ -1,0 +1,1 @@
+"""Where the headline's predictions fail: by segment, by the size of the forecast, and by threshold."""
