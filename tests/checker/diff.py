@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from checker.comparison import Comparison, missing
-from checker.inference import Estimate, autocorrelation, long_run_variance, most_degrees
+from checker.inference import Estimate, autocorrelation, entity_degrees, long_run_variance, most_degrees
 from checker.influence import Scored, scored
 from checker.kinds import is_scaled, is_traded
 from checker.metrics import of_returns
@@ -28,6 +28,7 @@ def check(folder):
         pair = Pair(runs, said["metric"])
         whole, step = pair.difference(pair.steps, 120), pair.label_steps
         windows = _cut(pair.steps, min(12, max(1, len(pair.steps) // max(20, 6 * step))))
+        windows = [] if runs[0].by_entity else windows
         periods = pd.DataFrame([pair.difference(one, 20) for one in windows] if windows[1:] else [whole])
     for side, run, rows in zip("ab", runs, pair.own_rows, strict=True):
         compare.summary(side, {"score": whole[side], "rows": rows, "candidates": run.summary["candidates"]})
@@ -107,17 +108,23 @@ class Pair:
         return {"weight": shared["weight"]} if np.allclose(first, second, atol=0) else {}
 
     def difference(self, steps, most_periods):
-        parts = _cut(steps, min(most_periods, len(steps)))
-        period = pd.DataFrame({"time": steps, "period": np.repeat(range(len(parts)), list(map(len, parts)))})
+        by_entity, key, units = self.runs[0].by_entity, "time", steps
+        if by_entity:
+            key, units, most_periods = "entity", np.array(sorted(set(self.tables[0]["entity"]), key=str)), 40
+        parts = _cut(units, min(most_periods, len(units)))
+        period = pd.DataFrame({key: units, "period": np.repeat(range(len(parts)), list(map(len, parts)))})
         tables = [
-            table.drop(columns="period", errors="ignore").merge(period, on="time") for table in self.tables
+            table.drop(columns="period", errors="ignore").merge(period, on=key) for table in self.tables
         ]
         a, b = (self._scored(run, table) for run, table in zip(self.runs, tables, strict=True))
         value, influence = b.value - a.value, b.influence.mean(axis=0) - a.influence.mean(axis=0)
         if abs(value) < 1e-12 and abs(influence).max() < 1e-12:
             value, influence = 0, 0 * influence
         degrees = most_degrees(len(parts), len(steps), self.label_steps)
-        found = Estimate.of(value, influence, degrees, self._wandering(tables[0], len(steps)))
+        degrees = entity_degrees(self.runs[0].paths(tables[0])[0].shares) if by_entity else degrees
+        found = Estimate.of(
+            value, influence, degrees, not by_entity and self._wandering(tables[0], len(steps))
+        )
         if found.error > 0:
             found = found.widened(np.sqrt(self._factor(a, b, found)))
         known = np.isfinite(value + found.error)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from checker.constants import best_constant
-from checker.inference import Estimate, autocorrelation, long_run_variance, most_degrees
+from checker.inference import Estimate, autocorrelation, entity_degrees, long_run_variance, most_degrees
 from checker.influence import Scored, scored
 from checker.kinds import (
     OWN,
@@ -102,8 +102,7 @@ class Evidence:
     def most_degrees(self):
         first = self.paths[0]
         if self.run.by_entity:
-            effective = int(1 / np.sum(first.shares**2) + 1e-6) if (first.shares > 0).sum() >= 8 else 1
-            return min(39, effective - 1)
+            return entity_degrees(first.shares)
         return most_degrees(
             len(first.shares), len(first.steps), self.run.label_steps(self.result, self.metric)
         )

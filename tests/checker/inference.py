@@ -26,6 +26,10 @@ def most_degrees(periods, steps, label_steps):
     return min(48, periods // 2, int(0.4 * steps ** (2 / 3)), steps // (2 * label_steps))
 
 
+def entity_degrees(shares):
+    return min(39, int(1 / np.sum(shares**2) + 1e-6) - 1) if (shares > 0).sum() >= 8 else 0
+
+
 def autocorrelation(values, lag=1):
     centred = values - values.mean()
     return np.nan_to_num(centred[lag:] @ centred[:-lag] / (centred @ centred))

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
 import backfold as bf
-import checker
+import checker.diff
 from tables import run
 
 MSE = ["neg_mean_squared_error"]
@@ -83,6 +83,16 @@ def test_the_checker_agrees(keys, tmp_path):
     assert result.summary["decay"] is None
     assert "Entities held out" in (tmp_path / "report.html").read_text()
     assert not checker.check(tmp_path)
+
+
+def test_two_runs_are_compared_entity_by_entity(tmp_path):
+    table = fleet(45)
+    a = held_out(table, features=["x1"], out=tmp_path / "a")
+    held_out(table, cv=bf.ByEntity(3, seed=1), out=tmp_path / "b")
+    assert bf.diff(tmp_path / "a", tmp_path / "b", out=tmp_path / "diff").verdict == "b_better"
+    assert not checker.diff.check(tmp_path / "diff")
+    with pytest.raises(bf.InputError, match="both under by_entity"):
+        bf.diff(a, held_out(table, cv=bf.Holdout()))
 
 
 def test_few_entities_get_no_interval_and_checks_over_time_say_why_they_are_left_out():

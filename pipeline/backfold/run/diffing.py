@@ -27,8 +27,8 @@ def diff_runs(a: ComparedRun, b: ComparedRun, metric: str | None) -> tuple[DiffS
         "a": _described(a, pairing.own_rows[0], whole.a),
         "b": _described(b, pairing.own_rows[1], whole.b),
         "rows": len(pairing.times),
-        "start": str(pairing.times.iloc[0]),
-        "end": str(pairing.times.iloc[-1]),
+        "start": str(pairing.times.min()),
+        "end": str(pairing.times.max()),
         "left_out": pairing.left_out,
         "weights": pairing.weights,
         "notes": list(diff_notes(a, b, pairing, named=metric is not None)),
@@ -65,6 +65,6 @@ def _period_table(pairing: Pairing, whole: Difference) -> pd.DataFrame:
     windows, records = pairing.paired.windows(), []
     for window in windows:
         found, times = pairing.paired.difference(window) if windows[1:] else whole, pairing.times.iloc[window]
-        span = {"start": times.iloc[0], "end": times.iloc[-1], "rows": len(times)}
+        span = {"start": times.min(), "end": times.max(), "rows": len(times)}
         records.append(span | {"a": found.a, "b": found.b} | found.estimate.interval())
     return pd.DataFrame(records)

@@ -9,11 +9,12 @@ from backfold.data.timeline import run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.stats.evidence import Trace, training_variance, widened
-from backfold.stats.inference import Estimate, degrees_of_freedom, estimate, wanders
+from backfold.stats.inference import Estimate, degrees_of_freedom, entity_degrees, estimate, wanders
 
 _PERIODS, _WINDOWS, _WINDOW_PERIODS = 120, 12, 20
 # A window is at least this many steps and labels long, so that it has an interval.
 _WINDOW_STEPS, _WINDOW_LABELS = 20, 6
+_ENTITY_PERIODS = 40
 _ROUNDING = 1e-9
 # Forecasts differ in ways that outlast their labels, and so does a fit's luck with its training rows.
 # Found by simulation: at 1, walk-forward runs of equally good models differed 7% to 11% of the time.
@@ -59,33 +60,44 @@ class PairedRuns:
     """The time steps that a label covers."""
     scales: np.ndarray | None = None
     """(paths, rows) for a scaled error, or one row for all paths."""
+    by_entity: bool = False
+    """Whether the entities are the independent units. Each one's rows then lie together."""
 
     def windows(self) -> list[slice]:
         """Stretches of the shared rows with equally many time steps."""
+        if self.by_entity:
+            return [slice(None)]
         steps = run_starts(self.outcomes.step)
         count = np.clip(len(steps) // max(_WINDOW_STEPS, _WINDOW_LABELS * self.overlap), 1, _WINDOWS)
         return [slice(*ends) for ends in pairwise([*_evenly(steps, count), len(self.outcomes)])]
 
     def difference(self, window: slice | None = None) -> Difference:
         rows, outcomes = window or slice(None), self.outcomes.take(window) if window else self.outcomes
-        steps = run_starts(outcomes.step)
-        starts = _evenly(steps, min(len(steps), _WINDOW_PERIODS if window else _PERIODS))
+        starts, degrees, wandering = self._periods(outcomes, _WINDOW_PERIODS if window else _PERIODS)
         with np.errstate(all="ignore"):
             a, b = (self._trace(side, outcomes, rows, starts) for side in (self.a, self.b))
         value, influence = b.value - a.value, b.influence.mean(axis=0) - a.influence.mean(axis=0)
         # Equal forecasts on different numbers of paths would leave a difference made of rounding.
         if abs(value) <= _ROUNDING * abs(a.value) and np.ptp(influence) <= _ROUNDING * np.ptp(a.influence):
             value, influence = 0.0, np.zeros(len(starts))
-        degrees = degrees_of_freedom(len(starts), len(steps), self.overlap)
-        found = estimate(
-            value, influence, degrees, wanders(outcomes.target, starts, len(steps), self.overlap)
-        )
+        found = estimate(value, influence, degrees, wandering)
         if found.error > 0:
             # The best of several candidates can be the same lucky one in every block, which no path shows.
             chose = any(side.groups and side.chose for side in (self.a, self.b))
             least = (_LEAST_INFLATION - 1) * found.error**2
             found = widened(found, max(least, self._training_variance(a, b, found.degrees)), float(chose))
         return Difference(a.value, b.value, found)
+
+    def _periods(self, outcomes: Outcomes, most: int) -> tuple[np.ndarray, int, bool]:
+        """Where they start, their degrees of freedom, and whether the target wanders."""
+        if self.by_entity:
+            entities = run_starts(outcomes.entity)
+            starts = _evenly(entities, min(len(entities), _ENTITY_PERIODS))
+            return starts, entity_degrees(outcomes.shares(starts)), False
+        steps = run_starts(outcomes.step)
+        starts = _evenly(steps, min(len(steps), most))
+        degrees = degrees_of_freedom(len(starts), len(steps), self.overlap)
+        return starts, degrees, wanders(outcomes.target, starts, len(steps), self.overlap)
 
     def _trace(self, side: Side, outcomes: Outcomes, rows: slice, starts: np.ndarray) -> Trace:
         parts = []

@@ -25,6 +25,12 @@ class Match:
     left_out: int
     """Rows whose targets differ or that cannot be paired. Of returns, the steps that one run lacks."""
 
+    def by_entity(self) -> "Match":
+        """With each entity's rows together."""
+        order = np.argsort(self.entity, kind="stable")
+        first, second = (own[order] for own in self.positions)
+        return Match((first, second), self.step[order], self.entity[order], self.left_out)
+
 
 def match_predictions(a: pd.DataFrame, b: pd.DataFrame, classes: bool) -> Match:
     steps, entities = _steps(a, b), _entities(a, b)

@@ -48,12 +48,11 @@ class _TradedSteps(Outcomes):
 
 
 def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
-    for run in (a, b):
-        if run.facts.scheme == "by_entity":
-            raise InputError(
-                f"Run {run.label} holds out entities, and a difference takes its interval from time periods. "
-                "List both models in one study, and read their gap in its ranking."
-            )
+    if (by_entity := a.facts.scheme == "by_entity") != (b.facts.scheme == "by_entity"):
+        raise InputError(
+            "One run holds out entities and the other holds out time, so they answer different questions. "
+            "Run both under by_entity, or neither."
+        )
     metric = _usable(metric_name, a, b) if metric_name else _default_metric(a, b)
     weighting: Weighting = "none"
     if metric.needs_trading:
@@ -64,6 +63,7 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
     else:
         saved = a.predictions(metric), b.predictions(metric)
         match = match_predictions(saved[0].rows, saved[1].rows, classes=a.facts.data.classes is not None)
+        match = match.by_entity() if by_entity else match
         _check_rows(metric, a, b, saved, match)
         target = saved[0].rows["target"].to_numpy()[match.positions[0]]
         weight, weighting = _weights(a, b, saved, match)
@@ -78,7 +78,7 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
     overlap = metric.overlap or max(run.label_steps(own.rows["time"].nunique()) for run, own, _ in runs)
     zoned = {isinstance(own.rows["time"].dtype, pd.DatetimeTZDtype) for own in saved}
     return Pairing(
-        PairedRuns(metric, outcomes, first, second, overlap, scales),
+        PairedRuns(metric, outcomes, first, second, overlap, scales, by_entity),
         saved[0].rows["time"].take(match.positions[0]),
         (len(saved[0].rows), len(saved[1].rows)),
         match.left_out,
@@ -128,6 +128,10 @@ def _usable(name: str, a: ComparedRun, b: ComparedRun) -> Metric:
 def _check_rows(
     metric: Metric, a: ComparedRun, b: ComparedRun, saved: tuple[SavedPaths, SavedPaths], match: Match
 ) -> None:
+    if metric.needs_entities and a.facts.scheme == "by_entity":
+        raise InputError(
+            f"The metric {metric.name} needs a common clock, and by_entity has none. Name another."
+        )
     if metric.needs_entities and not np.ptp(match.entity):
         raise InputError(f"The metric {metric.name} needs runs that share several entities. Name another.")
     for run, own in zip((a, b), saved, strict=True):
