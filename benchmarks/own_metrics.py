@@ -84,7 +84,7 @@ def finds_skill(seed: int, signal: float, metric: Any, model: dict[str, Any]) ->
     plan = make_plan(load_inputs(StudySpec.checked(study), make_table(seed, signal, "columns" in metric)))
     with Executor(plan) as executor:
         scores = executor.sweep("Sweep", plan.folds).run()
-        evidence = executor.select(scores).headline_evidence
+        evidence = executor.select(scores, scores.selected()).headline_evidence
     assert evidence is not None
     return evidence.test.p_value < LEVEL, evidence.p_value < LEVEL
 

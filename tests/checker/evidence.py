@@ -62,15 +62,15 @@ class Evidence:
         if not self.by_correlation:
             gap = self.scored - self.baseline
             return self.estimate(gap, test=True)._replace(value=gap.value - gap.bias)
-        return self._correlation
+        return self.correlation_test
 
     @property
     def correlation(self):
         """The further test of a metric that reads columns."""
-        return self._correlation if OWN.get(self.metric, {}).get("columns") else None
+        return self.correlation_test if OWN.get(self.metric, {}).get("columns") else None
 
     @cached_property
-    def _correlation(self):
+    def correlation_test(self):
         value, error, degrees, _ = self.estimate(scored("correlation", self.paths), test=True)
         value = np.clip(value, -1 + 1e-12, 1 - 1e-12)
         return Estimate(np.arctanh(value), error / (1 - value**2), degrees)

@@ -55,6 +55,9 @@ class Lead:
     @property
     def is_strong(self):
         """Whether the baseline clearly beats the constant. The 5% level needs a further reason."""
+        uneven = is_searched(self.metric) and not is_scaled(self.metric) and self.whole.run.classes is None
+        if uneven and self.key == "entity_mean" and self.baseline.correlation_test.p_value < 1e-4:
+            return True
         if not self.value > self.whole.constant.value:
             return False
         p_value = self.baseline.constant_p_value()

@@ -75,6 +75,21 @@ def test_the_pinball_baseline_is_the_quantile():
     assert result.headline["baseline"] == pytest.approx(-mean_pinball_loss(target, best, alpha=0.9))
 
 
+def test_knowing_each_entitys_quantile_is_no_skill(tmp_path):
+    data = panel(200)
+    data = data.assign(y=data["x"] + 0.7 * data["unique_id"], level=1.28 + 0.7 * data["unique_id"])
+    keys = KEYS | {"metrics": {"pinball": 0.9}, "checks": [], "out": tmp_path}
+    result = bf.backtest(data, {"levels": {"column": "level"}}, bf.PurgedKFold(3), **keys)
+    constant, means = result.summary["baselines"][:2]
+    assert (constant["p_value"] < 0.05, means["key"], means["value"] < constant["value"]) == (
+        True,
+        "entity_mean",
+        True,
+    )
+    assert result.verdict == "no_evidence"
+    assert checker.check(tmp_path) == []
+
+
 def test_the_net_sortino_ratio_is_that_of_the_saved_returns(tmp_path):
     data = panel(entities=1).assign(y=lambda rows: rows["y"] - 3, price=lambda rows: 100 + rows["x"].cumsum())
     keys = KEYS | {"trading": {"price": "price", "hold": 1}, "checks": [], "out": tmp_path}

@@ -122,6 +122,10 @@ def _about_baselines(standing: Standing) -> list[str]:
     if unbeaten := [one for one in others if one.test.p_value >= LEVEL]:
         rivals = [f"{label_of(standing, one.planned)} ({number(one.trace.value)})" for one in unbeaten]
         sentences.append(f"It is not clearly better than {', or than '.join(rivals)}.")
+    if any(
+        one.hindsight is not None and one.trace.value < one.score.value <= one.hindsight for one in unbeaten
+    ):
+        sentences.append("Knowing each entity's level, and no more, would score as well.")
     if not strongest.paths or evidence.constant_p_value >= LEVEL:
         sentences += _about_skill(evidence)
     elif evidence.hedged and evidence.hedged.p_value >= LEVEL:

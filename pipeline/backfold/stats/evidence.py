@@ -164,6 +164,12 @@ def trace_of(paths: Paths, metric: Metric) -> Trace:
     )
 
 
+def correlation_test(paths: Paths, metric: Metric) -> Estimate:
+    """Of the forecasts with the outcomes, on Fisher's scale."""
+    trace = trace_of(paths, replace(metric, formula=CORRELATION, greater_is_better=True))
+    return _on_fishers_scale(estimate_on(paths, metric, trace, test=True))
+
+
 def _constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
     forecasts = {"constant": _training_levels(paths)} if metric.baseline == "training_level" else {}
     if metric.searches_constant:

@@ -11,7 +11,15 @@ from backfold.metrics.outcomes import PROBABILITIES
 from backfold.stats.baselines.choosing import CONSTANT, PlannedBaseline
 from backfold.stats.baselines.naive import POSITIONS
 from backfold.stats.baselines.naive_paths import NaivePaths
-from backfold.stats.evidence import Evidence, Trace, design_degrees, estimate_on, trace_of, weigh
+from backfold.stats.evidence import (
+    Evidence,
+    Trace,
+    correlation_test,
+    design_degrees,
+    estimate_on,
+    trace_of,
+    weigh,
+)
 from backfold.stats.inference import LEVEL, Estimate
 from backfold.stats.paths import Paths
 
@@ -91,7 +99,7 @@ def compare(
         own = paths_of(planned, paths, metric).scored_by(metric)
         if not len(own.index):
             continue
-        if planned.counts == "always":
+        if planned.counts == "always" or _shows_levels(planned, own, metric):
             trace = trace_of(own, metric)
         else:
             value, at_hand = own.score(metric.name), planned.counts != "never"
@@ -120,6 +128,12 @@ def compare(
         evidence.test,
     )
     return Standing(replace(evidence, leads=tuple(one.test for one in counted)), constant, counted, uncounted)
+
+
+def _shows_levels(planned: PlannedBaseline, paths: Paths, metric: Metric) -> bool:
+    """An uneven loss can put the entities' means below a constant, though their levels clearly differ."""
+    uneven = metric.searches_constant and not metric.scaled and paths.scorer.table.classes is None
+    return uneven and planned.key == "entity_mean" and correlation_test(paths, metric).p_value < STRICT_LEVEL
 
 
 def _is_strong(planned: PlannedBaseline, paths: Paths, evidence: Evidence) -> bool:
