@@ -1,11 +1,9 @@
 """Calls a user's metric as scikit-learn would, on forecasts that are already made."""
 
-import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +13,8 @@ from backfold.metrics.metric import CLASSIFICATION, REGRESSION, Metric
 from backfold.metrics.outcomes import COLUMN, DECISION_SCORE, PROBABILITIES, VALUE, Outcomes
 from backfold.metrics.resampling import Index, influence_by_calls
 from backfold.metrics.sharpe import NET_SHARPE
+from backfold.study.failures import failure_text
 from backfold.study.metrics import ResponseMethod
-from backfold.study.secrets import hide_in_text
-from backfold.usercode.modules import public_name
 
 Arguments = tuple[tuple[np.ndarray, ...], dict[str, np.ndarray]]
 
@@ -124,7 +121,7 @@ class UserFunction:
                     raise
                 value = self._with(np.array, arrays, keywords)
         except (Exception, SystemExit) as error:
-            raise InputError(f"The metric {self.name} failed{self._explained(error)}") from error
+            raise InputError(f"The metric {self.name} {failure_text(self.function, error)}") from error
         if (
             np.ndim(value) == 0
             if isinstance(value, np.ndarray)
@@ -145,12 +142,6 @@ class UserFunction:
     ) -> Any:
         guarded = {name: guard(column) for name, column in keywords.items()}
         return self.function(*map(guard, arrays), **guarded, **self.params)
-
-    def _explained(self, error: BaseException) -> str:
-        file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
-        lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
-        location = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
-        return f"{location}: {hide_in_text(public_name(f'{type(error).__name__}: {error}'))}"
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

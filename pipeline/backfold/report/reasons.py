@@ -166,6 +166,11 @@ def _about_persistence(judged: Judgement, p_value: float) -> str:
     return f"{cause} With the error doubled, skill {outcome} ({p_text(p_value)}). {advice}"
 
 
+def _digits(value: float, count: int) -> str:
+    """So many significant ones, with 120 in place of 1.2e+02."""
+    return f"{float(f'{value:.{count}g}'):g}"
+
+
 def _about_skill(evidence: Evidence | None) -> list[str]:
     if evidence is None:
         return [
@@ -182,7 +187,9 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         rival = "for the best constant forecast"
     score = evidence.score.value
     baseline = evidence.constant.value if evidence.training_baseline is None else evidence.training_baseline
-    standing = f"Out of sample, {metric} is {score:.3g}, against {round(baseline, 9):.3g} {rival}"
+    standing = (
+        f"Out of sample, {metric} is {_digits(score, 3)}, against {_digits(round(baseline, 9), 3)} {rival}"
+    )
     meaning = "luck does not explain" if test.p_value < LEVEL else "luck could explain"
     if not np.isfinite(test.value):
         return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
@@ -219,5 +226,5 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
     effect = "lead" if by_chance else "correlation"
     return [
         *reasons,
-        f"This much data would show a true {effect} of {evidence.detectable:.2g} with 80% power.",
+        f"This much data would show a true {effect} of {_digits(evidence.detectable, 2)} with 80% power.",
     ]

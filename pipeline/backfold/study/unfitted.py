@@ -1,9 +1,7 @@
 """`column` and `function` models: their predictions need no fit."""
 
-import traceback
 from collections.abc import Callable
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from backfold.errors import InputError
-from backfold.study.secrets import hide_in_text
+from backfold.study.failures import failure_text
 
 
 class UnfittedModel(BaseEstimator):
@@ -33,11 +31,7 @@ class UnfittedModel(BaseEstimator):
         try:
             made = self.function(table.reset_index(drop=True).copy(), **deepcopy(self.params or {}))
         except (Exception, SystemExit) as error:
-            file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
-            lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
-            location = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
-            cause = hide_in_text(f"{type(error).__name__}: {error}")
-            raise InputError(f"the function failed{location}: {cause}") from error
+            raise InputError(f"the function {failure_text(self.function, error)}") from error
         return _aligned(made, len(table))
 
 
