@@ -1,4 +1,4 @@
-"""Keeps down the memory that reading a table leaves behind."""
+"""Keeps down the memory that reading and analysing a table leave behind."""
 
 import ctypes
 import sys
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 # Past 100 blocks, pandas warns whoever adds a column.
 _MOST_BLOCKS = 50
+_MANY_ROWS = 1_500_000
 
 
 def to_pandas(table: pa.Table, *, owned: bool = False) -> pd.DataFrame:
@@ -16,6 +17,12 @@ def to_pandas(table: pa.Table, *, owned: bool = False) -> pd.DataFrame:
     return table.to_pandas(
         date_as_object=False, split_blocks=split, self_destruct=owned, use_threads=not (owned and split)
     )
+
+
+def make_room(rows: int) -> None:
+    """Before work on so many rows. For few, taking the memory back would cost more than it is worth."""
+    if rows > _MANY_ROWS:
+        release_freed_memory()
 
 
 def release_freed_memory() -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.splits.folds import Folds
+from backfold.io.memory import make_room
 from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.paths import Paths
 from backfold.store import lazy_tables
@@ -125,6 +126,7 @@ def _periods(folds: Folds, starts: np.ndarray, index: np.ndarray) -> np.ndarray:
 def _spans(paths: Paths) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
     """Each piece's paths, rows and forecasts: several whole paths, or a part of one."""
     most, size = lazy_tables.PIECE_ROWS, max(1, paths.size)
+    make_room(size)
     together = max(1, most // size)
     for some in np.split(np.arange(len(paths)), range(together, len(paths), together)):
         forecasts = [paths.forecast(path) for path in some.tolist()]

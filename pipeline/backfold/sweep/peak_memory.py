@@ -15,7 +15,7 @@ from backfold.sweep.plan import Plan
 _LIBRARIES = 320e6
 # Forecasts and pieces of tables stay in memory up to fixed sizes, which a short table does not reach.
 _BUFFERS, _BUFFER_ROW = 130e6, 250
-_ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 125, 60, 20, 40, 520
+_ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 130, 60, 20, 40, 520
 _LINEAR_PATHS = ("moments", "descent", "logistic")
 _COPIES, _SQUARES = 3, 8
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
+from backfold.io.memory import make_room
 from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
 from backfold.stats.baselines.naive_paths import NaivePaths, Values
@@ -34,6 +35,7 @@ class NaiveForecasts:
 
     def paths(self, baseline: Baseline, like: Paths, metric: Metric) -> NaivePaths:
         """On the rows of `like` that the baseline can forecast. A trader holds nothing on the others."""
+        make_room(len(self.table))
         # A score of probabilities would condemn a share of 0 or 1, however good the baseline.
         rewards_level = metric.baseline == "training_level" or metric.searches_constant
         smooth = rewards_level and self.table.task in metric.needs_probabilities

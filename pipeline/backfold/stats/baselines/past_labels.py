@@ -11,6 +11,7 @@ from scipy import fft
 from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
 from backfold.data.timeline import run_starts, stable_order
+from backfold.io.memory import make_room
 from backfold.study.spans import Span
 from backfold.study.spec import Data
 
@@ -109,11 +110,18 @@ class PastLabels:
     def within_phase(self, phases: np.ndarray) -> Ended:
         """Among the entity's rows whose time steps have the row's own code."""
         order, entity, step, known = self._by_entity
-        group = narrowed(entity * (phases.max() + np.int64(1)) + phases.take(step))
+        group = phases.take(step)
+        if self.table.timeline.entity is not None:
+            group = narrowed(entity * (phases.max() + np.int64(1)) + group)
         # Rows move only within their entity, which keeps the reads close together.
         moved = stable_order(group)
-        order, group, step, known = (values.take(moved) for values in (order, group, step, known))
-        del moved
+        # One after another, so that each is freed before the next is copied.
+        group = group.take(moved)
+        order = order.take(moved)
+        step = step.take(moved)
+        known = known.take(moved)
+        del moved, entity
+        make_room(len(order))
         return _ended(order, group, step, known)
 
 
