@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import backfold as bf
 from backfold.data import spilling
 from backfold.stats import path_rows
+from backfold.stats.baselines import past_labels
 from backfold.store import lazy_tables
 from backfold.store.lazy_tables import LazyTable
 
@@ -53,6 +54,17 @@ def test_tables_made_in_pieces_are_those_made_whole(kind, tmp_path, monkeypatch)
         for other in (pieced, read, copied):
             pd.testing.assert_frame_equal(other.tables[name], whole.tables[name], check_exact=True)
     assert pieced.predictions is pieced.predictions
+
+
+@pytest.mark.parametrize("slab", [3, 7, 100])
+def test_moving_averages_are_the_same_in_any_slabs(slab, monkeypatch):
+    monkeypatch.setattr(past_labels, "SLAB_ROWS", slab)
+    values, starts = np.random.default_rng(0).normal(size=(2, 30)), np.repeat([0, 11, 13], [11, 2, 17])
+    latest = np.arange(30)[::-1]
+    means, counts = past_labels.Ended(np.arange(30), starts, latest).recent(values, 5)
+    windows = [values[:, max(starts[at], at - 4) : at + 1] for at in latest]
+    np.testing.assert_allclose(means.T, [window.mean(axis=1) for window in windows])
+    assert counts.tolist() == [window.shape[1] for window in windows]
 
 
 def test_the_plan_foretells_memory_from_rows_and_from_one_hot_columns():

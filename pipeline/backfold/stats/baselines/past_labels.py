@@ -18,6 +18,7 @@ from backfold.study.spec import Data
 _ROWS, _ENTITIES, _LONGEST_LAG = 4000, 50, 1000
 # Of changes, since any slow feature is near a slow label. Below 1, so that a logarithm still repeats it.
 _REPEATS = 0.9
+SLAB_ROWS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +37,20 @@ class Ended:
 
     def recent(self, values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's mean of `values` (columns, places in `order`) over the last labels; and their count."""
-        stop = np.arange(1, len(self.order) + 1)
-        start = np.maximum(stop - window, self.group_start)
-        means, windows = np.empty(values.shape), _Windows(start=start, stop=stop)
-        for own, column in zip(means, values, strict=True):
-            own[:] = pd.Series(column, copy=False).rolling(windows, 1).mean().to_numpy().take(self.latest)
-        return means, narrowed(stop - start).take(self.latest)
+        means, counts = np.empty(values.shape), np.empty(len(self.order), np.int32)
+        for first in range(0, len(counts), SLAB_ROWS):
+            # Each slab begins with the labels that its first windows reach back to.
+            lead, last = min(first, window), min(first + SLAB_ROWS, len(counts))
+            rows, stop = slice(first - lead, last), np.arange(1, last - first + lead + 1)
+            start = np.maximum(stop - window, self.group_start[rows] - rows.start).clip(0)
+            rolling = pd.DataFrame(values[:, rows].T).rolling(_Windows(start=start, stop=stop), 1)
+            means[:, first:last], counts[first:last] = (
+                rolling.mean().to_numpy().T[:, lead:],
+                (stop - start)[lead:],
+            )
+        for own in means:
+            own[:] = own[self.latest]
+        return means, counts[self.latest]
 
 
 class _Windows(BaseIndexer):
