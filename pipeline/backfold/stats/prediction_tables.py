@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.table import Table
-from backfold.splits.folds import Folds
 from backfold.io.memory import make_room
+from backfold.splits.folds import Folds
 from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.paths import Paths
 from backfold.store import lazy_tables
