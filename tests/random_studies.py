@@ -350,13 +350,13 @@ def long_only(rows):
     return rows["signal"].clip(0, 1)
 
 
-def run_study(seed, folder, **changes):
+def run_study(seed, folder):
     """Writes the seed's run, and returns how many draws were refused before it."""
     for attempt in count():
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                bf.backtest(**Draw(seed, attempt).arguments() | changes, out=folder, workers=0)
+                bf.backtest(**Draw(seed, attempt).arguments(), out=folder, workers=0)
             return attempt
         except bf.BackfoldError as error:
             refused = isinstance(error, bf.InputError) or " has a failed fit" in str(error)
@@ -364,12 +364,17 @@ def run_study(seed, folder, **changes):
                 raise
 
 
-def check_diff(seed, folder):
-    """Against the same study with fewer features, under CPCV. A pair that is refused has no figures."""
+def check_diff(seed, attempt, folder):
+    """Against the same study with fewer features, and under CPCV unless it trades."""
+    keys = Draw(seed, attempt).arguments() | {"features": ["x1"], "checks": [], "open_sealed": False}
+    keys.pop("permutations", None)
+    if "trading" not in keys:
+        keys["cv"] = bf.CPCV(5, 2)
     try:
-        run_study(seed, folder / "other", features=["x1"], cv=bf.CPCV(5, 2), checks=[], open_sealed=False)
-        bf.diff(folder, folder / "other", out=folder)
-    except bf.InputError as error:
+        with warnings.catch_warnings(action="ignore"):
+            other = bf.backtest(**keys, out=folder / "other", workers=0)
+        bf.diff(folder, other, out=folder)
+    except bf.BackfoldError as error:
         print(f"Seed {seed}, no diff: {error}")
         return []
     return checker.diff.check(folder)
@@ -384,8 +389,8 @@ def main():
     for seed in range(given.first, given.first + given.count):
         folder = root / str(seed)
         try:
-            refused += run_study(seed, folder)
-            found = checker.check(folder) + check_diff(seed, folder)
+            refused += (attempt := run_study(seed, folder))
+            found = checker.check(folder) + check_diff(seed, attempt, folder)
         except Exception:
             found = [traceback.format_exc()]
         if found:

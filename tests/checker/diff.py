@@ -197,7 +197,8 @@ def _page(compare, html, whole, periods):
         "is # higher": [abs(whole["value"])],
         "p = #": [p(whole["p_value"])],
         "A could be better by up to #, or B by up to #": [-whole["low"], whole["high"]],
-        r"F1|\(season \w+\)|pinball loss \S+( \S+%)?": (),
+        # A metric's name may hold numbers.
+        r"(?:[AB]'s|The|Their) .*? (?= |is |of )": (),
     }
     for text in texts(header, "ul[@class='reasons']/li"):
         check_text(compare, "diff.html reasons", text, phrases)
