@@ -32,10 +32,10 @@ def held(client):
 
 
 @pytest.mark.parametrize(
-    "kind", [{"processes": False}, {"processes": True, "security": True, "host": "127.0.0.1"}]
+    "kind", [{"processes": False, "protocol": "tcp://"}, {"processes": True, "security": True}]
 )
 def test_a_client_is_used_and_left_as_it_was(kind):
-    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(**options, **kind, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
         Client(cluster, set_as_default=False) as client,
