@@ -106,7 +106,6 @@ SETTINGS = [
     Setting(1, 5, "net_sharpe", "CPCV(6,2)", "24 subsets", 0.14, search="race"),
     Setting(1, 5, "r2", "purged 5-fold", "24 subsets", 0.17, search="race"),
     Setting(1, 5, "r2", "walk-forward", "24 subsets", 0.17, search="race"),
-    Setting(1, 20, "roc_auc", "CPCV(10,2)", "24 ridge classifiers", 0.17, search="race"),
 ]
 
 

@@ -128,7 +128,7 @@ CASES = [
 
 
 # No candidate has skill, so an unbiased headline is 0 on average.
-NOISE_CASES = [("noise", "subsets", scheme, "net_sharpe") for scheme in ("CPCV(6,2)", "10-fold", "expanding")]
+NOISE_CASES = [("noise", "subsets", scheme, "net_sharpe") for scheme in ("CPCV(6,2)", "CPCV(10,2)", "10-fold")]
 
 
 def searched(case, seed, search, store):

@@ -77,7 +77,7 @@ def _search_advice(plan: Plan) -> str | None:
     fits = sum(any(plan.selectable[list(family.members)]) for family in families)
     pays = fits >= _RACING_FITS and splits >= _RACING_SPLITS
     if plan.study.search == "grid" and pays:
-        share = "a quarter" if len(plan.folds.paths) > 1 else "half"
+        share = "a third" if len(plan.folds.paths) > 1 else "two thirds"
         return (
             f"Each split takes {fits:,} separate fits. If they are slow, `search: race` would pay: "
             f"it typically makes about {share} of them."

@@ -75,7 +75,7 @@ class Race:
             self._screen(rounds, done)
         else:
             local = self._board.period_means(done, self._running)
-            self._leave(rounds, self._beaten(self._running, done, local, all_rows=True))
+            self._leave(rounds, self._beaten(self._running, local, _PATH_LEVEL, self._share_left(done), done))
             if self._picks:
                 for block, scores in choice_scores(self._board, done).items():
                     self._contenders[block] = _best_share(scores, self._contenders[block])
@@ -88,51 +88,68 @@ class Race:
             known = done[self._known_at[done] < folds.blocks[block].zone.first]
             if len(known):
                 local = self._board.period_means(known, self._running)
-                self._leave(rounds, self._beaten(self._running, known, local))
+                self._leave(rounds, self._beaten(self._running, local, _SCREENING_LEVEL, self._share_left(known)))
         elif (scores := choice_scores(self._board, done).get(block)) is not None:
             self._running = _best_share(scores, self._running)
         self._contenders[block:] = self._running
 
     def _screen(self, rounds: int, done: np.ndarray) -> None:
-        """A block's candidates are tested without its own scores. One leaves when no block keeps it."""
-        local, blocks = self._board.period_means(done, self._running), np.arange(len(self._folds.blocks))
-        tested = np.isin(self._folds.paths, done).any(axis=0)
-        parts = np.array_split(blocks[tested], min(tested.sum(), _MOST_PARTS))
-        for part in (*parts, blocks[~tested]):
+        """While some rows are untested. A candidate leaves if it is beaten whichever block is left out."""
+        board, folds = self._board, self._folds
+        tested = np.isin(folds.paths, done).any(axis=0)
+        local, beaten = board.period_means(done, self._running), self._running.copy()
+        for part in np.array_split(np.flatnonzero(tested), min(tested.sum(), _MOST_PARTS)):
             others = np.where(np.isin(self._block_of, part), np.nan, local)
-            for contenders in np.unique(self._contenders[part], axis=0):
-                same = part[(self._contenders[part] == contenders).all(axis=1)]
-                self._contenders[np.ix_(same, self._beaten(contenders, done, others))] = False
-        self._leave(rounds, np.flatnonzero(self._running & ~self._contenders.any(axis=0)))
+            beaten &= self._beaten(self._running, others, _SCREENING_LEVEL, self._share_left(done))
+        self._leave(rounds, beaten)
+        if not self._picks:
+            return
+        # These models trained on the untested blocks, so luck must hardly ever pass: the error does not
+        # shrink, and a chance agreement counts twice once splits train on each other's test rows.
+        waiting = self._contenders[~tested][0]
+        local = board.period_means(done, waiting)
+        self._contenders[~tested] &= ~self._beaten(waiting, local, _SCREENING_LEVEL, min(2, len(done)))
+        for block in np.flatnonzero(tested) if len(folds.paths) > 1 else ():
+            own = self._contenders[block]
+            local = board.period_means(np.intersect1d(folds.paths[:, block], done), own)
+            own &= ~self._beaten(own, np.where(self._block_of == block, np.nan, local), _SCREENING_LEVEL, 1)
+
+    def _share_left(self, splits: np.ndarray) -> float:
+        """The error shrinks to 0 as the splits run out, since they decide who wins."""
+        return 1 - len(splits) / len(self._folds)
 
     def _beaten(
-        self, among: np.ndarray, splits: np.ndarray, local: np.ndarray, all_rows: bool = False
+        self,
+        among: np.ndarray,
+        local: np.ndarray,
+        level: float,
+        variance_factor: float,
+        splits: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Those that a paired test on the periods puts behind their leader.
+        """Which candidates a paired test on the periods' scores puts behind their leader.
 
-        The error shrinks to 0 as the splits run out, since they decide who wins. Until `all_rows` are
-        tested, the periods' scores also give the means.
+        With `splits` that test every row, their scores give the means.
         """
-        candidates, level = np.flatnonzero(among), _PATH_LEVEL if all_rows else _SCREENING_LEVEL
+        candidates, beaten = np.flatnonzero(among), np.zeros(len(among), bool)
         scored = ~np.isnan(local[candidates]).all(axis=0)
         local, steps = local[np.ix_(candidates, scored)], self._block_steps[np.unique(self._block_of[scored])]
         if (degrees := degrees_of_freedom(local.shape[1], int(steps.sum()), self._overlap)) < 2:
-            return candidates[:0]
-        scores = self._board.scores[splits][:, candidates, 0].T if all_rows else local
+            return beaten
+        scores = local if splits is None else self._board.scores[splits][:, candidates, 0].T
         means = merge_ties(defined_mean(scores, axis=1))
         leader = best(means, np.ones(len(means), bool))
         differences, gaps = local[leader] - local, means[leader] - means
         centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
-        variance = variance_of_sum(centred, degrees) * (1 - len(splits) / len(self._folds))
+        variance = variance_of_sum(centred, degrees) * variance_factor
         error = np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
-        beaten = gaps > t_quantile(degrees, 1 - level) * error
         # A copy of the leader on every row could only tie with it, and ties go to the first.
-        copies = all_rows & (gaps == 0) & (error == 0) & (np.arange(len(gaps)) > leader)
-        return candidates[beaten | copies]
+        copies = (splits is not None) & (gaps == 0) & (error == 0) & (np.arange(len(gaps)) > leader)
+        beaten[candidates] = copies | (gaps > t_quantile(degrees, 1 - level) * error)
+        return beaten
 
     def _leave(self, rounds: int, beaten: np.ndarray) -> None:
         self._running[beaten] = False
-        self._board.exits |= dict.fromkeys(beaten.tolist(), rounds)
+        self._board.exits |= dict.fromkeys(np.flatnonzero(beaten).tolist(), rounds)
 
 
 def _best_share(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
