@@ -72,6 +72,8 @@ class Setting:
         )
 
 
+# The settings after so many are slow searches, and get half the tables.
+_IN_FULL = 24
 SETTINGS = [
     Setting(1, 1, "r2", "CPCV(6,2)", "ridge", 0.15),
     Setting(1, 5, "r2", "CPCV(6,2)", "shrunk ridge", 0.12),
@@ -199,7 +201,7 @@ def calibrate(setting, noise_tables, signal_tables, spread=map):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--noise", type=int, default=400, help="noise tables a setting; half for the boosted one"
+        "--noise", type=int, default=400, help="noise tables a setting; half for the slow ones"
     )
     parser.add_argument("--signal", type=int, default=200)
     parser.add_argument("--only", default="", help="only the settings whose names hold this text")
@@ -207,7 +209,7 @@ def main():
     given = parser.parse_args()
     with ProcessPoolExecutor(given.jobs) as pool:
         for number, setting in enumerate(one for one in SETTINGS if given.only in str(one)):
-            share = 2 if setting.model == "boosted" else 1
+            share = 2 if setting.model == "boosted" or SETTINGS.index(setting) >= _IN_FULL else 1
             rates = calibrate(
                 setting, given.noise // share, given.signal // share, partial(pool.map, chunksize=10)
             )

@@ -1,6 +1,6 @@
 """What a race saves, and what its winner and headline lose, against the full grid on varied tables.
 
-python -m benchmarks.racing [--seed 0] [--only TEXT] [--noise 200] [--jobs 2]
+python -m benchmarks.racing [--seed 0] [--only TEXT] [--noise 100] [--jobs 2]
 """
 
 import argparse
@@ -128,7 +128,9 @@ CASES = [
 
 
 # No candidate has skill, so an unbiased headline is 0 on average.
-NOISE_CASES = [("noise", "subsets", scheme, "net_sharpe") for scheme in ("CPCV(6,2)", "CPCV(10,2)", "10-fold")]
+NOISE_CASES = [
+    ("noise", "subsets", scheme, "net_sharpe") for scheme in ("CPCV(6,2)", "CPCV(10,2)", "10-fold")
+]
 
 
 def searched(case, seed, search, store):
@@ -181,7 +183,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="only the cases whose names hold this text")
-    parser.add_argument("--noise", type=int, default=200, help="tables for the headline's bias")
+    parser.add_argument("--noise", type=int, default=100, help="tables for the headline's bias")
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
     cases = {", ".join(case): case for case in CASES if given.only in ", ".join(case)}

@@ -88,7 +88,9 @@ class Race:
             known = done[self._known_at[done] < folds.blocks[block].zone.first]
             if len(known):
                 local = self._board.period_means(known, self._running)
-                self._leave(rounds, self._beaten(self._running, local, _SCREENING_LEVEL, self._share_left(known)))
+                self._leave(
+                    rounds, self._beaten(self._running, local, _SCREENING_LEVEL, self._share_left(known))
+                )
         elif (scores := choice_scores(self._board, done).get(block)) is not None:
             self._running = _best_share(scores, self._running)
         self._contenders[block:] = self._running
