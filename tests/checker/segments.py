@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from checker.inference import most_degrees
+from checker.inference import long_run_variance, most_degrees
 from checker.influence import Scored, scored
 from checker.kinds import has_zero_baseline, is_traded
 from checker.metrics import score
@@ -69,6 +69,10 @@ def _value(run, metric, model, lead, rival, members, tested):
     if chance and np.isfinite(own.value):
         other = Scored(np.nan_to_num(other.scores), np.nan_to_num(other.influence))
     gap = model.estimate(own - other, bool(lead and lead.baseline.learns), degrees=degrees)
+    if run.classes and gap.error > 0:
+        moved = (own - other).influence.mean(axis=0)
+        independent = len(moved) * moved.var(ddof=1)
+        gap = gap.widened(np.sqrt(max(1, independent / long_run_variance(moved, gap.degrees))))
     found = {"rows": len(period), "score": own.value, "baseline": other.value, "lead": gap.value}
     if not (np.isfinite(gap.value) and gap.error > 1e-9 * max(abs(own.value), abs(other.value))):
         return found | dict.fromkeys(["low", "high", "p_value"], np.nan)

@@ -16,7 +16,7 @@ from backfold.metrics.outcomes import Outcomes
 from backfold.stats.baselines.choosing import CONSTANT
 from backfold.stats.baselines.comparing import Standing
 from backfold.stats.evidence import Trace, estimate_on, overlap
-from backfold.stats.inference import LEVEL, degrees_of_freedom, entity_degrees
+from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, entity_degrees, variance_of_sum
 from backfold.stats.paths import Paths
 
 MOST_VALUES = 5000
@@ -116,12 +116,20 @@ def _figures(contest: _Contest, rows: list[np.ndarray]) -> Iterator[dict[str, An
             baseline = Trace(np.nan_to_num(baseline.scores), np.nan_to_num(baseline.influence))
         gap, low, high, p_value = model - baseline, np.nan, np.nan, np.nan
         lead = estimate_on(paths, metric, gap, degrees=value.degrees)
+        if paths.scorer.table.classes is not None and lead.error > 0:
+            lead = _at_least_independent(lead, gap.influence.mean(axis=0))
         # No spread, as where every row is right, says that the rows are too few and not that all is known.
         if np.isfinite(lead.value) and lead.error > _ROUNDING * max(abs(model.value), abs(baseline.value)):
             _, low, high = lead.interval().values()
             p_value = replace(lead, value=abs(lead.value), sides=2).p_value
         scores = {"score": model.value, "baseline": baseline.value, "lead": lead.value}
         yield {"rows": len(value.rows), **scores, "low": low, "high": high, "p_value": p_value}
+
+
+def _at_least_independent(lead: Estimate, influence: np.ndarray) -> Estimate:
+    """No surer than independent parts would be. Otherwise a rare class gives too many alarms."""
+    ratio = variance_of_sum(influence, len(influence) - 1) / variance_of_sum(influence, lead.degrees)
+    return replace(lead, error=lead.error * float(np.sqrt(max(1.0, float(ratio)))))
 
 
 def _in_parts(contest: _Contest, outcomes: Outcomes, rows: np.ndarray) -> _Value:
