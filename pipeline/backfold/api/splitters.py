@@ -22,7 +22,7 @@ from backfold.splits.schemes import SCHEMES
 from backfold.splits.sealed import seal_start
 from backfold.stats.paths import prediction_columns
 from backfold.study.candidates import set_up
-from backfold.study.scheme import Moment, Scheme
+from backfold.study.scheme import Moment, Scheme, VariedWindow
 from backfold.study.spans import Span
 
 if TYPE_CHECKING:
@@ -98,7 +98,8 @@ class Splitter:
     def __init__(self, **keys: Any) -> None:
         shared, inner = {key: keys.pop(key, None) for key in SHARED_KEYS}, keys.pop("inner", None)
         given = {key: value for key, value in keys.items() if value is not None}
-        self.scheme: Scheme = Scheme.checked(
+        kind = VariedWindow if isinstance(self, Rolling) and "train" not in given else Scheme
+        self.scheme: Scheme = kind.checked(
             {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
         )
         self.time, self.horizon, self.label_end, self.entity, self.seed = (
@@ -215,12 +216,17 @@ class Expanding(Splitter):
 
 
 class Rolling(Splitter):
-    """Trains on the span `train` before each test window, which lies as it does in `Expanding`."""
+    """Trains on the span `train` before each test window, which lies as it does in `Expanding`.
+
+    For `backtest`, `train` may be left to the key `split.train` of a grid.
+    """
 
     name = "rolling"
 
     @show_keywords()
-    def __init__(self, train: Length, test: Length | None = None, **keys: Unpack[RollingKeys]) -> None:
+    def __init__(
+        self, train: Length | None = None, test: Length | None = None, **keys: Unpack[RollingKeys]
+    ) -> None:
         super().__init__(train=train, test=test, **keys)
 
 

@@ -46,11 +46,13 @@ class Staleness(Check):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         try:
-            self.folds = cut_ages(plan.folds, plan.study.seed)
+            self._cut(plan.folds)
         except InputError as error:
             self.obstacle = str(error)
-        else:
-            OverlapCheck(plan.folds.timeline).check(self.folds, "Staleness split")
+
+    def _cut(self, own: Folds) -> None:
+        self.folds = cut_ages(own, self.plan.study.seed)
+        OverlapCheck(own.timeline).check(self.folds, "Staleness split")
 
     def fits(self) -> int:
         return FITS
@@ -58,6 +60,9 @@ class Staleness(Check):
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         if not self.plan.learns[selection.selected]:
             raise BackfoldError("The selected candidate learns nothing here, so it cannot be retrained.")
+        if window := self.plan.candidates[selection.selected].view.window:
+            own = self.plan.folds
+            self._cut(replace(own, scheme=own.scheme.with_window(window)))
         (paths,) = executor.predict(self.folds, always(self.folds, selection.selected))
         paths = replace(paths, common_scales=True)
         found, folds = ageing(paths, self.plan.metrics[0]), self.folds.without_unlabelled()

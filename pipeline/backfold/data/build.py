@@ -57,7 +57,7 @@ def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
 def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Table:
     """Where `classify` is None, the target's values say whether they are classes."""
     data, frame = study.data, rows.frame
-    roles = {role: find_column(frame, name, role) for role, name in _roles(study).items()}
+    roles = _role_columns(study, rows)
     if roles.get("target") in (*rows.time_columns, *rows.entity_columns) and "target" in roles:
         raise InputError(f"The target {data.target!r} is also the time or the entity. Name another column.")
     if both := set(rows.entity_columns) & set(rows.time_columns):
@@ -162,6 +162,15 @@ def _roles(study: StudySpec) -> dict[str, str]:
         **{_MODEL_COLUMN + name: model.column for name, model in study.models.items()},
     }
     return {role: name for role, name in roles.items() if name is not None}
+
+
+def feature_names(study: StudySpec, rows: Prepared) -> list[str]:
+    """The columns that an estimator gets."""
+    return _feature_names(study.data, rows, _role_columns(study, rows), needed=True)
+
+
+def _role_columns(study: StudySpec, rows: Prepared) -> dict[str, str]:
+    return {role: find_column(rows.frame, name, role) for role, name in _roles(study).items()}
 
 
 def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bool) -> list[str]:

@@ -62,6 +62,20 @@ class Features:
         return [name for name in self.dtypes if self.others is None or name not in self.others]
 
     @property
+    def width(self) -> int:
+        """How many features are numeric."""
+        return self.numbers.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.numbers.dtype
+
+    @property
+    def source(self) -> np.ndarray:
+        """The matrix that its numbers lie in, perhaps among other columns."""
+        return self.numbers
+
+    @property
     def categories(self) -> dict[str, list[str]]:
         others = () if self.others is None else self.others.items()
         return {name: list(column.cat.categories) for name, column in others}
@@ -80,7 +94,7 @@ class Features:
 
     def take(self, index: Index) -> "Features":
         others = None if self.others is None else self.others.iloc[index].reset_index(drop=True)
-        return replace(self, numbers=self.matrix(index), others=others)
+        return Features(self.dtypes, self.matrix(index), others)
 
     def matrix(self, index: Index) -> np.ndarray:
         return self.numbers[index] if isinstance(index, slice) else self.numbers.take(index, axis=0)
@@ -91,7 +105,7 @@ class Features:
         frame = pd.DataFrame(
             rows.numbers, columns=self.numeric_names, copy=isinstance(index, slice) and not shared
         )
-        if cast := {name: self.dtypes[name] for name in frame if self.dtypes[name] != self.numbers.dtype}:
+        if cast := {name: self.dtypes[name] for name in frame if self.dtypes[name] != self.dtype}:
             frame = frame.astype(cast)
         return frame if rows.others is None else pd.concat([frame, rows.others], axis=1)[self.names]
 

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 from sklearn import config_context
 
+from backfold.data.views import viewed
 from backfold.fitting.fast_paths.clone_and_fit import fit_and_predict
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.jobs import Batch, BatchResult, Context, Job, JobResult, Task
@@ -19,6 +20,7 @@ from backfold.metrics.outcomes import forecast_fields
 from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fits import Notes, warning_notes
+from backfold.study.training_axes import View
 
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.
 BATCH_SECONDS = 1.5
@@ -90,8 +92,8 @@ def _run_job(
     context: Context, job: Job, tasks: list[Task], deadline: float, batch_result: BatchResult
 ) -> None:
     tests = [test_set.rows.index(context.table.timeline) for test_set in job.test_sets]
-    fold_data = _fold_data(context, job, np.concatenate(tests))
-    forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(fold_data.test_index))
+    test_index, view, fold_data = np.concatenate(tests), None, None
+    forecast_bytes = 8 * forecast_fields(context.table) * max(1, len(test_index))
     at_once = max(
         1, min(_FEWEST_MEMBERS, _MOST_PART_BYTES // forecast_bytes), _UNSCORED_BYTES // forecast_bytes
     )
@@ -107,6 +109,8 @@ def _run_job(
         if announce := getattr(context.worker_cache, "announce", None):
             announce((job.number, task.members))
         family, began = context.families[task.family], time.perf_counter()
+        if fold_data is None or family.view != view:
+            view, fold_data = family.view, _fold_data(context, job, family.view, test_index)
         for first in range(0, len(task.members), at_once):
             members, part_began = task.members[first : first + at_once], time.perf_counter()
             made = fit_and_predict(family.fast_path, [family.specs[member] for member in members], fold_data)
@@ -127,17 +131,19 @@ def _run_job(
     score()
 
 
-def _fold_data(context: Context, job: Job, test_index: np.ndarray) -> FoldData:
-    """The last job's fold data, if this job has the same rows."""
+def _fold_data(context: Context, job: Job, view: View, test_index: np.ndarray) -> FoldData:
+    """The last task's fold data, if this one has the same rows and view."""
     kept = context.worker_cache
     if getattr(kept, "shift", None) != job.shift:
         kept.fold_data = kept.table = None
         kept.table = context.table.shifted(job.shift) if job.shift else context.table
         kept.shift, kept.table_cache = job.shift, {}
-    same = kept.fold_data and kept.fold_data.train.identity() == job.train.identity()
+    train = job.train if view.window is None else job.windows.get(view.window, job.train)
+    same = kept.fold_data and kept.view == view and kept.fold_data.train.identity() == train.identity()
     if not (same and np.array_equal(kept.fold_data.test_index, test_index)):
+        kept.view = view
         kept.fold_data = FoldData(
-            kept.table, context.scheme, job.train, test_index, kept.table_cache, context.forks
+            viewed(kept.table, view), context.scheme, train, test_index, kept.table_cache, context.forks
         )
     return kept.fold_data
 

@@ -121,7 +121,7 @@ class FoldData:
             test = (features.frame if named else features.matrix)(self.test_index)
             return TransformedData(Sample.of(self.table, self.train_index, self.scheme, named), test)
 
-        if self.table.features.numbers.nbytes > _SPARE_BYTES:
+        if self.table.features.source.nbytes > _SPARE_BYTES:
             return slice_rows()
         return self.keep(("rows", named), slice_rows).copy()
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
 from backfold.data.table import Table
+from backfold.data.views import viewed
 from backfold.fitting.in_place import without_copies
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.planner import Family, forks
@@ -21,6 +22,8 @@ from backfold.splits.rows import Rows
 from backfold.store.fits import Notes
 from backfold.store.keys import fit_config
 from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
+from backfold.study.training_axes import View
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +51,19 @@ class Context:
         """What a worker's thread keeps between batches."""
         return threading.local()
 
+    @cached_property
+    def _views(self) -> dict[int, View]:
+        return {member: family.view for family in self.families for member in family.members}
+
+    def table_of(self, candidate: int) -> Table:
+        """With the candidate's own features and half-life."""
+        return viewed(self.table, self._views[candidate])
+
     def fit(self, candidate: int, index: np.ndarray) -> Any:
         """A candidate fitted on these rows of the table, with one thread as in the sweep."""
-        spec = PipelineSpec.whole(self.estimators[candidate], self.table.features)
-        model, sample = clone(spec.model), Sample.of(self.table, index, self.scheme, spec.named)
+        table = self.table_of(candidate)
+        spec = PipelineSpec.whole(self.estimators[candidate], table.features)
+        model, sample = clone(spec.model), Sample.of(table, index, self.scheme, spec.named)
         with without_copies(model):
             return clone_and_fit(model, sample, cloner=lambda own: own)
 
@@ -71,6 +83,8 @@ class Job:
     """For the permutation check: the share by which the features are rotated."""
     keep_above: float = np.inf
     """Forecasts come back if they cost at least so many seconds a byte."""
+    windows: dict[Span, Rows] = field(default_factory=dict)
+    """The part of `train` that each shorter training window holds."""
 
 
 @dataclass(frozen=True)

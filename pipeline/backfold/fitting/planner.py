@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from backfold.data.table import Table
+from backfold.data.views import viewed
 from backfold.fitting.fast_paths.bins import BinsPath
 from backfold.fitting.fast_paths.catboost_bins import CatBoostPath
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
@@ -20,6 +21,7 @@ from backfold.fitting.fast_paths.trees import TreesPath
 from backfold.fitting.fast_paths.xgboost_bins import XGBoostPath
 from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.store.fingerprint import Fingerprints
+from backfold.study.training_axes import WHOLE, View
 
 FAST_PATHS: tuple[FastPath, ...] = (
     *(RidgePath(), ElasticNetPath(), LogisticPath()),
@@ -29,12 +31,13 @@ FAST_PATHS: tuple[FastPath, ...] = (
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Candidates with the same transformers that one call fits."""
+    """Candidates with the same view and transformers that one call fits."""
 
     fast_path: FastPath
     specs: dict[int, PipelineSpec]
     """By candidate."""
     reason: str
+    view: View = WHOLE
 
     @property
     def members(self) -> tuple[int, ...]:
@@ -50,15 +53,25 @@ class Family:
         return next(iter(self.specs.values())).keys
 
 
-def plan_families(estimators: Sequence[Any], table: Table, sharing: bool) -> tuple[Family, ...]:
-    """The families, in the order in which to fit them: those with equal transformers side by side."""
+def plan_families(
+    estimators: Sequence[Any], table: Table, sharing: bool, views: Sequence[View]
+) -> tuple[Family, ...]:
+    """The families, in the order in which to fit them: equal views and transformers side by side."""
     made = {
         number: PipelineSpec({}, one, False)
         for number, one in enumerate(estimators)
         if isinstance(one, Precomputed)
     }
-    fitted = {number: one for number, one in enumerate(estimators) if number not in made}
-    families = _fitted_families(fitted, table, sharing)
+    fitted: dict[View, dict[int, Any]] = {}
+    for number, one in enumerate(estimators):
+        if number not in made:
+            fitted.setdefault(views[number], {})[number] = one
+    # Feature sets with the same rows and weights follow each other, since they share their sums.
+    families = tuple(
+        replace(family, view=view)
+        for view in sorted(fitted, key=lambda view: (str(view.window), str(view.half_life)))
+        for family in _fitted_families(fitted[view], viewed(table, view), sharing)
+    )
     return (*families, Family(PRECOMPUTED, made, PRECOMPUTED.reason)) if made else families
 
 
@@ -104,13 +117,13 @@ def _by_binning(families: list[Family]) -> list[Family]:
 
 def forks(families: Sequence[Family]) -> frozenset[bytes]:
     """The keys of the transformers whose output goes on to more than one step."""
-    chains = [family.keys for family in families]
-    uses = Counter(key for keys in chains for key in keys)
+    chains = [(family.view, family.keys) for family in families]
+    uses = Counter((view, key) for view, keys in chains for key in keys)
     return frozenset(
         key
-        for keys in chains
+        for view, keys in chains
         for depth, key in enumerate(keys, 1)
-        if uses[key] > (uses[keys[depth]] if depth < len(keys) else 1)
+        if uses[view, key] > (uses[view, keys[depth]] if depth < len(keys) else 1)
     )
 
 

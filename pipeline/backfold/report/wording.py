@@ -10,6 +10,7 @@ import pandas as pd
 from backfold.metrics.registry import metric_label
 from backfold.splits.schemes import SCHEMES
 from backfold.store.summary import FitMethod, Score
+from backfold.study.training_axes import FEATURES
 
 MISSING = "n/a"
 # Control characters could drive a terminal, and direction marks could reorder the text around a name.
@@ -148,6 +149,10 @@ def setting(value: Any) -> str:
 def settings(params: str) -> str:
     """A grid point, without the names of pipeline steps where they tell nothing apart."""
     point = json.loads(params)
+    if FEATURES in point:
+        # Last, so that clipping a long list hides no other setting.
+        names = point.pop(FEATURES)
+        point[FEATURES] = " + ".join(map(str, names)) if isinstance(names, list) else names
     short = [key.rpartition("__")[2] for key in point]
     names = short if len(set(short)) == len(short) else list(point)
     return ", ".join(f"{name}={setting(value)}" for name, value in zip(names, point.values(), strict=True))

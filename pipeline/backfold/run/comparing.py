@@ -57,7 +57,12 @@ def compare_schemes(study: StudySpec, data: Any = None, progress: Progress | Non
 
 def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[str, Any]:
     planned = executor.plan
-    folds = cut(Scheme.checked(keys), planned.table.timeline, planned.study.seed)
+    own = planned.folds.scheme
+    folds = cut(
+        own if keys["scheme"] == own.scheme else Scheme.checked(keys),
+        planned.table.timeline,
+        planned.study.seed,
+    )
     if trader := planned.context.scorer.trader:
         trader.check_trades_close(folds)
     (paths,) = executor.predict(folds, always(folds, candidate))

@@ -21,6 +21,7 @@ from backfold.data.preparing.new_rows import features_like, in_universe, prepare
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
 from backfold.data.table import Features
 from backfold.data.timeline import Timeline
+from backfold.data.views import viewed
 from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fast_paths.precomputed import as_forecast
@@ -153,15 +154,18 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
     study, table, timeline = plan.study, plan.labelled.table, plan.labelled.table.timeline
     chosen, source = plan.candidates[candidate], plan.inputs.source
     unfitted = chosen.estimator if chosen.unfitted else None
-    features = Features({}, np.empty((0, 0))) if unfitted else table.features
+    features = Features({}, np.empty((0, 0))) if unfitted else viewed(table, chosen.view).features
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight", "universe"}
     data = study.data.model_dump(include=roles, exclude_defaults=True)
     data |= {"horizon": data.get("horizon"), "read": read}
     price = study.trading.price if study.trading else None
-    first = training_start(study.split, timeline, plan.sealed_from)
-    trading = SavedTrading.of(replace(plan.context.scorer, table=table), study.data, first)
+    scheme = plan.context.scheme
+    first = training_start(scheme.with_window(chosen.view.window), timeline, plan.sealed_from)
+    # As in the backtest, a proportional position takes its scale from the longest window.
+    longest = training_start(scheme, timeline, plan.sealed_from) if chosen.view.window else first
+    trading = SavedTrading.of(replace(plan.context.scorer, table=table), study.data, longest)
     inputs, lookback = None, None
     if source is not None and (prepare or (unfitted and unfitted.column is None)):
         inputs = value_dtypes(in_time_order(source, study.data)[0])

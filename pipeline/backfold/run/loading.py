@@ -1,6 +1,7 @@
 """From a study to its candidates and its table."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from sklearn.utils import get_tags
 from backfold.data.build import build_table, prepare_input, read_input
 from backfold.data.segments import Segments
 from backfold.data.table import Table
+from backfold.data.views import viewed
 from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
 from backfold.io.memory import release_freed_memory
 from backfold.metrics.registry import metrics_named
+from backfold.run.candidate_views import FeatureSets, with_views
 from backfold.run.model_checks import check_parts, with_ranking_metric
 from backfold.study.candidates import Candidate, build_candidates, final_step
 from backfold.study.estimators import is_a, parts
@@ -37,14 +40,17 @@ def _load(study: StudySpec, data: Any) -> Inputs:
     study = with_ranking_metric(study, candidates)
     fitted = tuple(one for one in candidates if not one.unfitted)
     classify = _are_classifiers(fitted) if fitted else _asks_for_classes(study)
-    source = read_input(study, data)
+    sets = FeatureSets(study, fitted)
+    source = read_input(sets.for_reading(), data)
     rows = prepare_input(study, source)
-    decisions = build_table(study, rows, classify)
+    decisions = build_table(sets.for_building(rows), rows, classify)
     table = decisions.without_unlabelled()
-    for candidate in fitted:
-        _check(candidate, table)
+    candidates, seen = with_views(study, candidates, sets, table), cache(partial(viewed, table))
+    for candidate in candidates:
+        if not candidate.unfitted:
+            _check(candidate, seen(candidate.view))
     candidates = tuple(
-        one if one.unfitted else replace(one, estimator=with_encoder(one.estimator, table.features))
+        one if one.unfitted else replace(one, estimator=with_encoder(one.estimator, seen(one.view).features))
         for one in candidates
     )
     if fitted:
@@ -93,7 +99,11 @@ def _check_missing(candidates: tuple[Candidate, ...], table: Table) -> None:
     """Refuses missing feature values where no candidate could be fitted on them."""
     features = table.features
     incomplete = np.flatnonzero(np.isnan(features.numbers.sum(axis=0)))
-    if len(incomplete) and all(_refuses_missing(candidate.estimator) for candidate in candidates):
+    names = {features.numeric_names[column] for column in incomplete}
+    if names and all(
+        names.intersection(one.view.features or names) and _refuses_missing(one.estimator)
+        for one in candidates
+    ):
         rows = np.flatnonzero(np.isnan(features.numbers[:, incomplete[0]]))
         raise InputError(
             f"The feature {features.numeric_names[incomplete[0]]!r} is missing or infinite in {len(rows):,} "

@@ -8,6 +8,7 @@ from backfold.fitting.fast_paths.precomputed import Precomputed
 from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.planning import make_scorer
+from backfold.run.candidate_views import scheme_for
 from backfold.run.model_checks import ranker_notes
 from backfold.run.unfitted import check_probabilities, prediction_notes, with_predictions
 from backfold.splits.cutting import cut
@@ -21,7 +22,8 @@ from backfold.sweep.plan import Inputs, Plan, check_size
 
 def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
     """With `opening`, the plan of the one fold that tests the sealed period."""
-    study, table, scheme = inputs.study, inputs.decisions or inputs.table, inputs.study.split
+    study, table = inputs.study, inputs.decisions or inputs.table
+    scheme, views = scheme_for(study, inputs.candidates), [one.view for one in inputs.candidates]
     sealed_from = seal_start(inputs.table.timeline, scheme.sealed) if scheme.sealed else None
     closed_from = None if opening else sealed_from
     table = with_predictions(inputs, table if closed_from is None else table.before(closed_from), closed_from)
@@ -45,7 +47,7 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
     estimators = tuple(
         Precomputed(number) if one.unfitted else one.estimator for number, one in enumerate(inputs.candidates)
     )
-    families = plan_families(estimators, table, study.sharing)
+    families = plan_families(estimators, table, study.sharing, views)
     fingerprints = Fingerprints()
     keys = Keys(scorer, scheme, fingerprints)
     contents = [
@@ -59,7 +61,10 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
         folds=folds,
         metrics=scorer.requested,
         keys=keys,
-        candidate_keys=[digest(fingerprints.of(one), methods[number]) for number, one in enumerate(contents)],
+        candidate_keys=[
+            digest(fingerprints.of(one), methods[number], *views[number].identity(len(table.timeline.steps)))
+            for number, one in enumerate(contents)
+        ],
         sealed_from=sealed_from,
         notes=(*notes, *about_metrics),
     )
@@ -69,7 +74,8 @@ def _check_weighed(table: Table, folds: Folds) -> None:
     if table.weight is None or table.weight.all():
         return
     for split, fold in enumerate(folds.folds):
-        if not table.weight[fold.train.selector(table.timeline)].any():
+        trains = [fold.train, *folds.windows(split).values()]
+        if not all(table.weight[train.selector(table.timeline)].any() for train in trains):
             raise InputError(
                 f"Every training row of split {split} has a weight of 0. Drop those rows in `prepare`, "
                 "or choose a scheme that trains on others."

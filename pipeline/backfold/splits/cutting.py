@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from backfold.splits.combinations import tested_groups
 from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
-from backfold.splits.schemes import SCHEMES, LayOut
+from backfold.splits.schemes import SCHEMES, LayOut, window_starts
 from backfold.splits.unlabelled import on_all_rows, with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -60,7 +61,8 @@ def _with_tests(layout: Layout, timeline: Timeline, testing: Rows) -> Layout:
     if len(kept) == len(layout.groups):
         return layout
     groups, reach = ([spans[number] for number in kept] for spans in (layout.groups, layout.reach))
-    return Layout(groups, [(number,) for number in range(len(kept))], reach)
+    starts = layout.window_starts and [layout.window_starts[number] for number in kept]
+    return Layout(groups, [(number,) for number in range(len(kept))], reach, starts)
 
 
 def hold_out(scheme: Scheme, timeline: Timeline, seed: int, rows: Rows) -> tuple[Rows, Rows]:
@@ -140,7 +142,22 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
             tested_by[block].append(split)
     paths = np.array(tested_by).T
     paths[:, off_path] = -1
-    return Folds(scheme, timeline, tuple(blocks), folds, paths)
+    made = Folds(scheme, timeline, tuple(blocks), folds, paths)
+    starts = layout.window_starts or []
+    return _with_windows(made, starts) if any(starts) else made
+
+
+def _with_windows(folds: Folds, starts: list[dict[Span, Any]]) -> Folds:
+    pairs = zip(folds.folds, starts, strict=True)
+    folds = replace(folds, folds=tuple(replace(fold, window_starts=own) for fold, own in pairs))
+    for split in range(len(folds)):
+        for window, rows in folds.windows(split).items():
+            if not rows.count(folds.timeline):
+                raise InputError(
+                    f"split.train: the purge leaves the window {window} no training rows in split {split}. "
+                    "Lengthen it, or shorten the horizon, `purge` or `embargo`."
+                )
+    return folds
 
 
 def _even_cuts(timeline: Timeline, index: np.ndarray, count: int) -> np.ndarray:
@@ -195,7 +212,13 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
             raise InputError("Every training row's trade is still open in the test rows. Shorten `hold`.")
         if scheme.inner or scheme.forward or scheme.by_entity:
             inner = scheme.inner or Scheme(scheme="by_entity" if scheme.by_entity else "expanding", splits=3)
-            return cut(inner.inside(scheme), timeline, seed, train)
+            if scheme.shorter and not inner.forward:
+                raise InputError(f"{inner.scheme} has no training window, so it cannot choose one.")
+            folds = cut(inner.inside(scheme), timeline, seed, train)
+            if not scheme.shorter:
+                return folds
+            tests = (folds.blocks[fold.blocks[0]] for fold in folds.folds)
+            return _with_windows(folds, [window_starts(scheme, timeline, test.first) for test in tests])
         starts = {block.group: block.first for block in reversed(outer.blocks)}
         edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]
         tested = {outer.blocks[block].group for block in outer.folds[split].blocks}

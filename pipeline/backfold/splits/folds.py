@@ -1,6 +1,6 @@
 """The folds and paths of a scheme, as values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from backfold.data.timeline import Timeline
 from backfold.splits.purge import Zone, touching
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
 
 
 class Layout(NamedTuple):
@@ -21,6 +22,8 @@ class Layout(NamedTuple):
     """Each split's groups."""
     reach: list[tuple[int, int]]
     """Where each split may train."""
+    window_starts: list[dict[Span, Any]] | None = None
+    """For each split, as in `Fold`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,8 @@ class Fold:
     """Training rows."""
     purged: int = 0
     embargoed: int = 0
+    window_starts: dict[Span, Any] = field(default_factory=dict)
+    """The tick at which each shorter training window begins, where a grid varies the window."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,18 @@ class Folds:
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    def windows(self, split: int) -> dict[Span, Rows]:
+        """The training rows of each shorter window: the latest of the split's own, and so purged alike."""
+        fold, time = self.folds[split], self.timeline.time
+        return {
+            window: fold.train.clip(int(time.searchsorted(start)), len(time))
+            for window, start in fold.window_starts.items()
+        }
+
+    def train_rows(self, split: int, window: Span | None) -> Rows:
+        own = self.folds[split].train
+        return own if window is None else self.windows(split).get(window, own)
 
     def test_rows(self, split: int) -> Rows:
         parts = [self.blocks[block].rows for block in self.folds[split].blocks]

@@ -128,6 +128,14 @@ def training_start(scheme: Scheme, timeline: Timeline, sealed_from: Any = None, 
     return int(np.searchsorted(time, steps[max(end - window.count(len(studied)), 0)]))
 
 
+def window_starts(scheme: Scheme, timeline: Timeline, stop: Any, sealed_from: Any = None) -> dict[Span, Any]:
+    """The tick at which each of the scheme's `shorter` windows begins, if it ends before `stop`."""
+    return {
+        span: timeline.time[training_start(scheme.with_window(span), timeline, sealed_from, stop)]
+        for span in scheme.shorter
+    }
+
+
 def comparable(own: Scheme, timeline: Timeline) -> dict[str, dict[str, Any]]:
     """The keys of the study's own scheme as it is, and of those over time with its purge and embargo."""
     steps = distinct(timeline.time)

@@ -9,7 +9,7 @@ from backfold.errors import InputError
 from backfold.splits.cutting import fold_up, hold_out
 from backfold.splits.folds import Folds, Layout
 from backfold.splits.rows import Rows
-from backfold.splits.schemes import training_start
+from backfold.splits.schemes import training_start, window_starts
 from backfold.splits.unlabelled import with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -41,4 +41,7 @@ def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Fol
     if not testing.clip(start, len(timeline)).count(timeline):
         raise InputError("The sealed period holds no rows of the unseen entities. Lengthen `sealed`.")
     reach = training_start(scheme, timeline, first, stop=first), start
-    return fold_up(holdout, timeline, Layout([(start, len(timeline))], [(0,)], [reach]), training, testing)
+    layout = Layout(
+        [(start, len(timeline))], [(0,)], [reach], [window_starts(scheme, timeline, first, first)]
+    )
+    return fold_up(holdout, timeline, layout, training, testing)

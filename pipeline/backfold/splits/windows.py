@@ -78,7 +78,22 @@ def holdout(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) ->
 
 
 def rolling(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
-    return lay_out(timeline, _walk(scheme, _Axis(steps, timeline.clock)))
+    if scheme.train is None:
+        raise InputError(f"{scheme.scheme} needs `train`. Add it; a span must be above 0.")
+    axis = _Axis(steps, timeline.clock)
+    windows = _walk(scheme, axis)
+    starts = [{span: _shorter_reach(scheme, axis, one, span) for span in scheme.shorter} for one in windows]
+    return lay_out(timeline, windows)._replace(window_starts=starts)
+
+
+def _shorter_reach(scheme: Scheme, axis: _Axis, window: Window, span: Span) -> Any:
+    reach = axis.move(window.start, span, -1)
+    if reach is None or axis.position(reach) < axis.position(window.reach):
+        raise InputError(
+            f"split.train: {span} is shorter than {scheme.train} in some splits, and longer in others. "
+            "Give both in one unit."
+        )
+    return reach
 
 
 def expanding(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:

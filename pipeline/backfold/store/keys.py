@@ -13,6 +13,7 @@ from backfold.splits.rows import Rows
 from backfold.store.digest import digest
 from backfold.study.base import Section
 from backfold.study.scheme import Scheme
+from backfold.study.spans import Span
 
 if TYPE_CHECKING:
     from backfold.store.fingerprint import Fingerprints
@@ -80,10 +81,17 @@ class Keys:
         tested = None if testable is None else testable.tobytes()
         return digest(self._every_row, made.kind, made.numbers.tobytes(), tested)
 
-    def forecast(self, train: Rows, test_set: TestSet, shift: float) -> bytes:
+    def forecast(
+        self, train: Rows, test_set: TestSet, shift: float, windows: dict[Span, Rows] | None = None
+    ) -> bytes:
         """With a candidate's key, it decides the forecast."""
+        shorter = [(span.amount, span.unit, self.rows(rows)) for span, rows in (windows or {}).items()]
         return digest(
-            self._fitting, self.rows(train), self.rows(test_set.rows), shift and (shift, self._every_row)
+            self._fitting,
+            self.rows(train),
+            self.rows(test_set.rows),
+            shift and (shift, self._every_row),
+            *shorter,
         )
 
     def scores(self, test_set: TestSet) -> bytes:

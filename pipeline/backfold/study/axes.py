@@ -4,8 +4,9 @@ from typing import Any
 
 from backfold.errors import InputError, suggest
 from backfold.study.spec import StudySpec
+from backfold.study.training_axes import TRAINING_AXES, check_training_axes
 
-AXES: tuple[str, ...] = ()
+AXES: tuple[str, ...] = (*TRAINING_AXES,)
 """The keys that may vary. None of them changes which rows are tested, or what they are held against."""
 
 
@@ -16,6 +17,7 @@ def split_point(study: StudySpec, model: str, point: dict[str, Any]) -> tuple[di
         if key not in AXES:
             raise InputError(f"models.{model}: {key} cannot vary in a grid. {suggest(key, AXES)}")
     try:
+        check_training_axes(study.split, study.models[model], given)
         varied = with_settings(study, given)
     except InputError as error:
         raise InputError(f"models.{model}: {error}") from None

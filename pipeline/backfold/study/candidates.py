@@ -22,6 +22,7 @@ from backfold.study.estimators import is_a, is_sampler, parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
+from backfold.study.training_axes import WHOLE, View, as_written
 from backfold.study.unfitted import UnfittedModel
 from backfold.usercode.modules import import_function, import_object, public_name
 
@@ -39,6 +40,8 @@ class Candidate:
     """Unfitted, with the grid point and the seed set. An `UnfittedModel` for a column or a function."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The study keys that its grid point sets, such as `trading.hold`."""
+    view: View = WHOLE
+    """Set once the table is built."""
 
     @property
     def unfitted(self) -> bool:
@@ -74,7 +77,7 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
                 _set_params(name, estimator, clone(values, safe=False))
                 estimator = clonable(estimator)
                 _complete(estimator, study.seed)
-            shown = public_point(json.dumps(point, default=_jsonable))
+            shown = public_point(json.dumps(point | as_written(settings), default=_jsonable))
             candidates.append(Candidate(name, shown, estimator, settings))
     return tuple(candidates)
 

@@ -1,9 +1,9 @@
 """The `split` section."""
 
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, GetPydanticSchema, model_validator
+from pydantic import Field, GetPydanticSchema, PrivateAttr, model_validator
 
 from backfold.study.base import Section
 from backfold.study.spans import Span, SpanField
@@ -71,6 +71,23 @@ class Scheme(Section):
         """Whether it holds out whole entities, and not stretches of time."""
         return self.scheme == "by_entity"
 
+    @property
+    def rolls(self) -> bool:
+        """Whether `train` is the length of every training window."""
+        return "train" in _schemes()[self.scheme].required
+
+    @property
+    def shorter(self) -> tuple[Span, ...]:
+        """The other training windows, where a grid varies them. `train` is then the longest."""
+        return ()
+
+    def takes(self, key: str) -> bool:
+        return key in _schemes()[self.scheme].keys
+
+    def with_window(self, window: Span | None) -> "Scheme":
+        """As a candidate with one of the `shorter` windows has it."""
+        return self if window is None else VariedWindow.of(self, window, ())
+
     def inside(self, outer: "Scheme") -> "Scheme":
         """With the outer scheme's purge and embargo, where it sets none of its own."""
         gaps = {key: getattr(outer, key) for key in ("purge", "embargo") if key not in self.model_fields_set}
@@ -92,7 +109,7 @@ class Scheme(Section):
         if self.inner and self.inner.by_entity != self.by_entity:
             raise ValueError("by_entity must be both the scheme and its `inner`, or neither.")
         for key in definition.required:
-            if key not in self.changed():
+            if key not in self.changed() and not (key == "train" and isinstance(self, VariedWindow)):
                 raise ValueError(f"{self.scheme} needs `{key}`. Add it; a span must be above 0.")
         for key in ("train", "test", "step", "sealed"):
             if getattr(self, key) == Span(0):
@@ -112,3 +129,28 @@ class Scheme(Section):
         if self.inner and (self.inner.inner or self.inner.sealed):
             raise ValueError("`inner` takes neither `inner` nor `sealed`. Remove it there.")
         return self
+
+
+class VariedWindow(Scheme):
+    """A scheme that may leave `train` to the models' grids."""
+
+    _shorter: tuple[Span, ...] = PrivateAttr(())
+
+    @classmethod
+    def if_lacking(cls, given: Any) -> Any:
+        """A `split` section, validated as this class if it lacks a `train` that its scheme needs."""
+        definition = _schemes().get(str(given.get("scheme"))) if isinstance(given, dict) else None
+        lacking = definition and "train" in definition.required and given.get("train") is None
+        return cls.model_validate(given) if lacking else given
+
+    @classmethod
+    def of(cls, scheme: Scheme, longest: Span, shorter: tuple[Span, ...]) -> Self:
+        made = cls.checked(
+            {key: getattr(scheme, key) for key in scheme.model_fields_set} | {"train": longest}
+        )
+        made._shorter = shorter
+        return made
+
+    @property
+    def shorter(self) -> tuple[Span, ...]:
+        return self._shorter

@@ -15,9 +15,10 @@ from backfold.study.label import Label
 from backfold.study.metrics import MetricField, UserMetric
 from backfold.study.models import Function, Model
 from backfold.study.reading import ReadOptions
-from backfold.study.scheme import Scheme
+from backfold.study.scheme import Scheme, VariedWindow
 from backfold.study.spans import SpanField
 from backfold.study.trading import Trading
+from backfold.study.training_axes import FEATURES, WINDOW, varies
 
 # A check is named by its module, which is not imported until a run needs it.
 CHECKS = tuple(
@@ -125,6 +126,11 @@ class StudySpec(Section):
             return tuple(dict.fromkeys(names))
         return (names,) if isinstance(names, str | Mapping) or callable(names) else names
 
+    @field_validator("split", mode="before")
+    @classmethod
+    def _window_may_be_in_a_grid(cls, given: Any) -> Any:
+        return VariedWindow.if_lacking(given)
+
     @field_validator("baselines", mode="before")
     @classmethod
     def _baselines_listed_once(cls, given: Any) -> Any:
@@ -137,6 +143,11 @@ class StudySpec(Section):
     def _sections_agree(self) -> Self:
         data, trading, by_entity = self.data, self.trading, self.split.by_entity
         faults = {
+            f"split: {self.split.scheme} needs `train`. Add it, or put {WINDOW} in a model's grid.": (
+                self.split.train is None
+                and isinstance(self.split, VariedWindow)
+                and not any(varies(model, WINDOW) for model in self.models.values())
+            ),
             "`split.inner` has no effect without the nested check. Add `nested` to `checks`.": (
                 self.split.inner and "nested" not in self.checks
             ),
@@ -150,7 +161,8 @@ class StudySpec(Section):
                 "causality" in self.checks and data.prepare is None and not self.has_functions
             ),
             "data.features: an estimator needs at least 1 feature. List some, or leave the key out.": (
-                data.features == () and self.has_estimators
+                data.features == ()
+                and not all(one.unfitted or varies(one, FEATURES) for one in self.models.values())
             ),
             "`split.unseen` holds out entities, so it needs `data.entity`.": (
                 self.split.unseen is not None and data.entity is None

@@ -6,7 +6,7 @@ A cell is one candidate on one evaluation.
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,7 @@ from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
 from backfold.store.fits import Note, Notes
 from backfold.study.secrets import hide_in_text
+from backfold.study.spans import Span
 
 if TYPE_CHECKING:
     from backfold.sweep.executor import Executor
@@ -31,12 +32,17 @@ class Evaluation:
     train: Rows
     test_set: TestSet
     shift: float = 0
+    windows: dict[Span, Rows] = field(default_factory=dict)
+    """The training rows of the candidates that have a shorter window."""
 
 
 def evaluations_of(folds: Folds, in_full: bool = False, shift: float = 0) -> list[Evaluation]:
     return [
         Evaluation(
-            fold.train, TestSet.in_full(folds, split) if in_full else TestSet(folds.test_rows(split)), shift
+            fold.train,
+            TestSet.in_full(folds, split) if in_full else TestSet(folds.test_rows(split)),
+            shift,
+            folds.windows(split),
         )
         for split, fold in enumerate(folds.folds)
     ]
@@ -52,7 +58,7 @@ class Sweep(ABC):
         """(evaluations, candidates): the cells that are still to be fitted."""
         keys = self.plan.keys
         self._keys = [
-            (keys.forecast(one.train, one.test_set, one.shift), keys.scores(one.test_set))
+            (keys.forecast(one.train, one.test_set, one.shift, one.windows), keys.scores(one.test_set))
             for one in evaluations
         ]
         self._keep_above, self._lock = keep_above, threading.Lock()
@@ -87,7 +93,8 @@ class Sweep(ABC):
         for number in evaluations:
             if self.pending[number].any():
                 one = self.evaluations[number]
-                key = (one.shift, one.train.identity()) if self.plan.study.sharing else number
+                trains = (rows.identity() for rows in (one.train, *one.windows.values()))
+                key = (one.shift, *trains) if self.plan.study.sharing else number
                 together.setdefault(key, []).append(number)
         everything = [
             Task(number, family.members) for number, family in enumerate(self.plan.context.families)
@@ -107,7 +114,9 @@ class Sweep(ABC):
                 self.evaluations[members[0]],
                 tuple(self.evaluations[m].test_set for m in members),
             )
-            work.append((Job(number, first.train, test_sets, first.shift, self._keep_above), tasks))
+            work.append(
+                (Job(number, first.train, test_sets, first.shift, self._keep_above, first.windows), tasks)
+            )
         return work
 
     def _receive(self, batch_result: BatchResult) -> None:

@@ -27,6 +27,9 @@ _FEWEST_STEPS = 20
 class _Task:
     candidate: int
     train: Rows
+    """The split's, which the metric's scales come from."""
+    window: Rows
+    """Those of them that the candidate is fitted on."""
     blocks: dict[int, Rows]
     seed: int
 
@@ -36,13 +39,16 @@ def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
     plan = executor.plan
     if (winner := plan.candidates[candidate]).unfitted:
         raise BackfoldError(f"The selected model, {winner.model}, is not fitted on features.")
-    folds, names = plan.folds, plan.table.features.names
+    folds, names = plan.folds, plan.context.table_of(candidate).features.names
     by_split: dict[int, dict[int, Rows]] = {}
     for block in folds.path_blocks.tolist():
         rows = replace(folds.blocks[block].rows, labelled=not plan.context.scorer.metrics[0].needs_trading)
         by_split.setdefault(folds.paths[0, block], {})[block] = rows
     seed = plan.study.seed
-    tasks = [_Task(candidate, folds.folds[split].train, blocks, seed) for split, blocks in by_split.items()]
+    tasks = [
+        _Task(candidate, folds.folds[split].train, folds.train_rows(split, winner.view.window), blocks, seed)
+        for split, blocks in by_split.items()
+    ]
     by_block: dict[int, np.ndarray] = {}
     for result in call_each(executor.runner(), _importances, tasks):
         if isinstance(result, str):
@@ -61,8 +67,8 @@ def importance_table(executor: Executor, candidate: int) -> pd.DataFrame:
 
 def _importances(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
     """For each block, each feature's importance; or the cause of a failure."""
-    table, estimator = context.table, context.estimators[task.candidate]
-    named, train = needs_names(estimator, table.features), task.train.index(table.timeline)
+    table, estimator = context.table_of(task.candidate), context.estimators[task.candidate]
+    named, train = needs_names(estimator, table.features), task.window.index(table.timeline)
     if has_one_class(table, train):
         # The sweep predicts the one class there, whatever the features.
         return {block: np.zeros(len(table.features.dtypes)) for block in task.blocks}
@@ -75,7 +81,7 @@ def _importances(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
 
 
 def _block_importances(context: Context, task: _Task, block: int, model: Any, named: bool) -> np.ndarray:
-    table = context.table
+    table = context.table_of(task.candidate)
     index = task.blocks[block].index(table.timeline)
     outcomes, metric = context.scorer.outcomes(index, task.train), context.scorer.metrics[0]
     timeline = table.timeline.take(index)

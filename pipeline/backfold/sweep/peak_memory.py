@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.compose import ColumnTransformer
 
 from backfold.data.table import Features
+from backfold.data.views import viewed
 from backfold.fitting.categories import ENCODER_STEP
 from backfold.fitting.planner import Family
 from backfold.sweep.plan import Plan
@@ -36,13 +37,13 @@ def peak_bytes(plan: Plan) -> int:
 
 def _fit_bytes(plan: Plan, family: Family) -> int:
     """The copies of the features that a fit makes, and a linear model's matrices of products."""
-    features, first = plan.table.features, plan.candidates[family.members[0]]
+    features, first = viewed(plan.table, family.view).features, plan.candidates[family.members[0]]
     if first.unfitted:
         return 0
     columns, one_hot = len(features.names), _one_hot_columns(features, first.estimator)
     if one_hot:
         columns = len(features.numeric_names) + one_hot
-    size = len(plan.table) * columns * (8 if one_hot else features.numbers.itemsize)
+    size = len(plan.table) * columns * (8 if one_hot else features.dtype.itemsize)
     if family.fast_path.name not in _LINEAR_PATHS:
         return _COPIES * size
     return (_COPIES if one_hot else 1) * size + _SQUARES * 8 * columns**2

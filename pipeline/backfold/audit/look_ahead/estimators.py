@@ -83,7 +83,8 @@ def _outcomes(executor: Executor, selection: Selection) -> Iterator[tuple[int, O
             split = max(
                 at for at in range(len(plan.folds)) if (at, candidate) not in selection.scores.failures
             )
-            task = candidate, plan.folds.folds[split].train, plan.folds.test_rows(split)
+            train = plan.folds.train_rows(split, plan.candidates[candidate].view.window)
+            task = candidate, train, plan.folds.test_rows(split)
             try:
                 (known[own],) = call_each(executor.runner(), _examine, [task])
             except ClusterLost:
@@ -129,7 +130,7 @@ def _sample(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _test(context: Context, candidate: int, train: np.ndarray, test: np.ndarray) -> Outcome:
-    table, model = context.table, context.fit(candidate, train)
+    table, model = context.table_of(candidate), context.fit(candidate, train)
     named = needs_names(context.estimators[candidate], table.features)
     whole, starts = _answers(model, table, test, named), run_starts(table.timeline.time[test])
     if _first_change(whole, _answers(model, table, test, named)):

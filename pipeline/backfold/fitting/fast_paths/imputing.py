@@ -119,20 +119,24 @@ class Imputation:
 
 def statistics(imputer: SimpleImputer, observed: Observed, fold_data: FoldData, centred: bool) -> np.ndarray:
     """What fills each feature. `centred` says that a scaler comes first, so that the mean loses no digits."""
-    numbers, strategy = fold_data.table.features.numbers, imputer.strategy
+    features, strategy = fold_data.table.features, imputer.strategy
     if strategy == "constant":
-        return np.full(numbers.shape[1], imputer.fill_value or 0, numbers.dtype).astype(float)
-    if strategy == "mean" and (centred or not observed.rounding_shows(numbers.dtype)):
+        return np.full(features.width, imputer.fill_value or 0, features.dtype).astype(float)
+    if strategy == "mean" and (centred or not observed.rounding_shows(features.dtype)):
         return observed.mean
+    names = tuple(features.names)
 
     def measure() -> np.ndarray:
+        numbers = features.numbers
         train = Matrix(numbers, fold_data.train_index)
         if strategy == "mean":
             return Observed.from_rows(train).mean
-        gaps = fold_data.keep_for_table("gaps", lambda: np.flatnonzero(np.isnan(numbers.min(axis=0))))
+        gaps = fold_data.keep_for_table(
+            ("gaps", names), lambda: np.flatnonzero(np.isnan(numbers.min(axis=0)))
+        )
         return _by_column(_median if strategy == "median" else _mode, train, gaps[observed.count[gaps] > 0])
 
-    return fold_data.keep_for_table((strategy, digest(fold_data.train.identity())), measure)
+    return fold_data.keep_for_table((strategy, names, digest(fold_data.train.identity())), measure)
 
 
 def _by_column(statistic: Callable[[np.ndarray], float], train: Matrix, columns: np.ndarray) -> np.ndarray:

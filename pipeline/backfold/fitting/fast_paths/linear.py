@@ -21,7 +21,7 @@ _MOST_ROUNDING = 1e-5
 
 def linear_family(spec: PipelineSpec, table: Table) -> Hashable:
     """Equal for linear models that solve the same problem but for its penalty."""
-    width = table.features.numbers.shape[1]
+    width = table.features.width
     steps = Steps.of(spec, width)
     if steps.imputer:
         check_params(steps.imputer, UNDERSTOOD)

@@ -35,8 +35,15 @@ class MomentCache:
         self._chunk = max(4, len(self._positions) // (self._block * _MOST_CHUNKS // 2))
         self._room = max(_CACHE_BYTES, numbers.nbytes // 4)
         self._known: OrderedDict[tuple[int, int], _Part] = OrderedDict()
+        self._latest: tuple[bytes, Moments] | None = None
 
     def of(self, rows: Rows) -> Moments:
+        """The latest answer is kept, since each feature set asks for it in turn."""
+        if self._latest is None or self._latest[0] != rows.identity():
+            self._latest = rows.identity(), self._sum(rows)
+        return self._latest[1]
+
+    def _sum(self, rows: Rows) -> Moments:
         starts, stops = self._positions.searchsorted(rows.ranges).T
         first, last = -(-starts // self._block), stops // self._block
         long = last - first > 1

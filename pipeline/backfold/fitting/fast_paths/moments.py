@@ -108,6 +108,14 @@ class Moments:
         scatter = self.scatter.take(columns, axis=0).take(columns, axis=1)
         return Moments(self.weight, self.anchor[columns], self.offset[columns], scatter)
 
+    def of_features(self, columns: np.ndarray, width: int) -> "Moments":
+        """Of some of its `width` features in this order, with the targets and those features' indicators."""
+        gaps = np.flatnonzero(np.isin(columns, self.gaps)) if len(self.gaps) else self.gaps
+        indicators = self._own + self.gaps.searchsorted(columns[gaps])
+        return replace(
+            self.take(np.concatenate([columns, np.arange(width, self._own), indicators])), gaps=gaps
+        )
+
     def reweighted(self, factor: float) -> "Moments":
         return replace(self, weight=self.weight * factor, scatter=self.scatter * factor)
 
@@ -131,11 +139,14 @@ class Matrix:
     values: np.ndarray
     index: np.ndarray
     impute: Callable[[np.ndarray], np.ndarray] | None = None
+    select: Callable[[np.ndarray], np.ndarray] | None = None
+    """Takes its own columns from some rows, where the array has others too."""
 
     def slabs(self, centre: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Where each lies in `index`, and its values."""
         for span, rows in self._slabs:
-            values = self.impute(self.values[rows]) if self.impute else self.values[rows]
+            values = self.select(self.values[rows]) if self.select else self.values[rows]
+            values = self.impute(values) if self.impute else values
             yield span, values if centre is None else values - centre
 
     @cached_property

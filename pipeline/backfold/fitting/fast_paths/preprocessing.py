@@ -1,5 +1,6 @@
 """A linear model's columns: the moments of a training set after an imputer and a scaler that never run."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import pandas as pd
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
+from backfold.data.feature_subset import FeatureSubset
 from backfold.fitting.fast_paths.imputing import Imputation, Observed, is_simple, statistics
 from backfold.fitting.fast_paths.interface import Declined
 from backfold.fitting.fast_paths.moment_cache import MomentCache
@@ -48,15 +50,19 @@ class Columns:
 
     def __init__(self, spec: PipelineSpec, fold_data: FoldData) -> None:
         self._fold_data, table = fold_data, fold_data.table
-        steps = Steps.of(spec, table.features.numbers.shape[1])
-        self._values, self._test_values = table.features.numbers, table.features.numbers
+        features = table.features
+        steps = Steps.of(spec, features.width)
+        self._values, self._test_values = features.source, features.source
         self._on_table = not steps.earlier
+        self._subset = features if self._on_table and isinstance(features, FeatureSubset) else None
+        self.dtype, self.width = features.dtype, features.width
         if steps.earlier:
             data = fold_data.transformed(steps.earlier, spec.named, read_only=True)
             self._values, self._test_values = _dense(data.sample.features), _dense(data.test)
-        self.dtype, self.width = self._values.dtype, self._values.shape[1]
+            self.dtype, self.width = self._values.dtype, self._values.shape[1]
         self._imputation: Imputation | None = None
-        self._shared = self._on_table and not (steps.imputer and self.width > _MOST_INDICATED)
+        most_shared = _MOST_INDICATED if steps.imputer else MOST_FEATURES
+        self._shared = self._on_table and self._values.shape[1] <= most_shared
         self._check_width()
         self.centre, self.scale = np.zeros(self.width), np.ones(self.width)
         if steps.imputer:
@@ -85,7 +91,7 @@ class Columns:
         if weight is None and not table.weighted:
             return self._unweighted
         if weight is None and self._shared and not table.by_uniqueness:
-            return self._imputed(self._cache(weighted=True).of(self._fold_data.train))
+            return self._imputed(self._summed(weighted=True))
         return self._direct(self._fold_data.weight if weight is None else weight)
 
     @cached_property
@@ -94,13 +100,24 @@ class Columns:
 
     @cached_property
     def _with_gaps(self) -> Moments:
-        fold_data = self._fold_data
-        return fold_data.keep("moments", lambda: self._cache(weighted=False).of(fold_data.train))
+        return self._fold_data.keep("moments", lambda: self._summed(weighted=False))
 
-    def _cache(self, weighted: bool) -> MomentCache:
-        table, entities = self._fold_data.table, self._fold_data.train.entities
-        key = ("moments", weighted, None if entities is None else entities.tobytes())
-        return self._fold_data.keep_for_table(key, lambda: MomentCache(table, weighted, entities))
+    def _summed(self, weighted: bool) -> Moments:
+        """A feature set's moments are a part of those of all the table's features."""
+        fold_data, subset = self._fold_data, self._subset
+        table, entities = fold_data.table, fold_data.train.entities
+        key = (
+            "moments",
+            weighted,
+            weighted and table.half_life,
+            None if entities is None else entities.tobytes(),
+        )
+
+        def cache() -> MomentCache:
+            return MomentCache(replace(table, features=subset.whole) if subset else table, weighted, entities)
+
+        moments = fold_data.keep_for_table(key, cache).of(fold_data.train)
+        return moments.of_features(subset.columns, subset.whole.width) if subset else moments
 
     def _direct(self, weight: np.ndarray | None) -> Moments:
         classes = self._fold_data.table.classes
@@ -111,7 +128,8 @@ class Columns:
 
     def _matrix(self, values: np.ndarray, index: np.ndarray) -> Matrix:
         impute = self._imputation.apply if self._imputation else None
-        return Matrix(values, index if self._on_table else np.arange(len(index)), impute)
+        select = self._subset.own_columns if self._subset else None
+        return Matrix(values, index if self._on_table else np.arange(len(index)), impute, select)
 
     def _check_width(self) -> None:
         fold_data = self._fold_data
@@ -122,7 +140,9 @@ class Columns:
         if self._shared:
             observed = Observed.from_moments(self._with_gaps, self.width)
         else:
-            observed = Observed.from_rows(Matrix(self._values, self._fold_data.train_index))
+            observed = Observed.from_rows(
+                Matrix(self._fold_data.table.features.numbers, self._fold_data.train_index)
+            )
         fill = statistics(imputer, observed, self._fold_data, centred=earlier_scaler is not None)
         if earlier_scaler:
             if observed.variance is None or not observed.count.all():

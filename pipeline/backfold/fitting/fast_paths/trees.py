@@ -10,7 +10,7 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from backfold.data.table import Table
+from backfold.data.table import Features, Table
 from backfold.fitting.fast_paths.interface import Declined, check_params, is_exactly
 from backfold.fitting.fast_paths.moments import slabs
 from backfold.fitting.fold_data import FoldData
@@ -64,14 +64,14 @@ class TreesPath:
 def _rows(fold_data: FoldData) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray] | None:
     """None if a value is missing, which a tree learns of only through its checks."""
     table, index = fold_data.table, fold_data.train_index
-    train, test = (_single(table.features.numbers, rows) for rows in (index, fold_data.test_index))
+    train, test = (_single(table.features, rows) for rows in (index, fold_data.test_index))
     if not np.isfinite(train.sum(dtype=float) + test.sum(dtype=float)):
         return None
     return train, table.labels(index), table.training_weights(index), test
 
 
-def _single(numbers: np.ndarray, index: np.ndarray) -> np.ndarray:
-    rows = np.empty((len(index), numbers.shape[1]), np.float32)
-    for span, part in slabs(index, numbers.shape[1]):
-        rows[span] = numbers[part]
+def _single(features: Features, index: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(index), features.width), np.float32)
+    for span, part in slabs(index, features.width):
+        rows[span] = features.matrix(part)
     return rows

@@ -12,6 +12,7 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
+from backfold.report.feature_sets import with_named_sets
 from backfold.report.scores import ScoreRow
 from backfold.report.sections import Card, Cell, Table
 from backfold.store.run_folder import SavedRun
@@ -129,7 +130,7 @@ def _gap_columns(table: pd.DataFrame, selected: int) -> dict[str, list[Cell]]:
 def _in_order(run: SavedRun) -> pd.DataFrame:
     """The candidates by rank, and then by how long they lasted in a race."""
     left = run.tables.get("race", pd.DataFrame(columns=["candidate", "round", "gap"], dtype=int))
-    table = run.tables["candidates"]
+    table = with_named_sets(run.tables["candidates"], run.facts.data.features)
     table = table.merge(left[["candidate", "round", *["gap"] * ("gap" not in table)]], "left", "candidate")
     return table.sort_values(["rank", "round", "gap"], ascending=[True, False, True], kind="stable")
 

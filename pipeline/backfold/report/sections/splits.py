@@ -9,6 +9,7 @@ from backfold.report.charts.kit import Chart
 from backfold.report.charts.split_map import split_map
 from backfold.report.sections import Table
 from backfold.store.run_folder import SavedRun
+from backfold.study.training_axes import WINDOW
 
 _MOST_PATHS, _MOST_GROUPS = 40, 40
 
@@ -68,7 +69,16 @@ def routes_table(run: SavedRun) -> Table | None:
 @sections.METHOD.add(20)
 def scheme_method(run: SavedRun) -> str:
     train, test = (_range(run.tables["splits"][role]) for role in ("train", "test"))
+    if _varies_window(run):
+        return (
+            f"We used {_design(run)}. Each candidate trained on its own window, and all were tested on the "
+            f"same rows. With the longest window, a split trained on {train} rows and tested {test}."
+        )
     return f"We used {_design(run)}. A split trained on {train} rows and tested {test}."
+
+
+def _varies_window(run: SavedRun) -> bool:
+    return bool(run.tables["candidates"]["params"].str.contains(f'"{WINDOW}"', regex=False).any())
 
 
 @sections.METHOD.add(30)
@@ -110,6 +120,8 @@ def _design(run: SavedRun) -> str:
     design = "one chronological holdout" if scheme == "holdout" else general
     train = "a first training window" if scheme in ("expanding", "landmark") else "a training window"
     spans = {"train": train, "test": "test windows", "step": "a step"}
+    if _varies_window(run):
+        del spans["train"]
     times = {"start": "training from", "anchor": "windows counted from"}
     windows = [f"{words} of {say.span(split[key])}" for key, words in spans.items() if key in split]
     windows += [f"{words} {split[key]}" for key, words in times.items() if key in split]

@@ -21,9 +21,10 @@ def candidate_list(plan: Plan) -> dict[str, list[str]]:
     """As the ledger stores it, with an entry for every candidate that is no baseline, in order."""
     names, keys = Fingerprints(code=False), TrialKeys()
     tried = list(compress(plan.candidates, plan.selectable))
+    contents = [[one.estimator, one.settings] if one.settings else one.estimator for one in tried]
     return {
-        "keys": [names.of(one.estimator).hex() for one in tried],
-        "trials": [keys.of(one.estimator) for one in tried],
+        "keys": [names.of(one).hex() for one in contents],
+        "trials": [keys.of(one) for one in contents],
         "models": [one.model for one in tried],
         "params": [one.params for one in tried],
     }
