@@ -28,7 +28,7 @@ class FeatureSubset(Features):
         )
 
     @cached_property
-    def numbers(self) -> np.ndarray:  # type: ignore[override]
+    def numbers(self) -> np.ndarray:
         return self.matrix(slice(None))
 
     @cached_property

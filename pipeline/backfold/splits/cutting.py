@@ -217,8 +217,8 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
             folds = cut(inner.inside(scheme), timeline, seed, train)
             if not scheme.shorter:
                 return folds
-            tests = (folds.blocks[fold.blocks[0]] for fold in folds.folds)
-            return _with_windows(folds, [window_starts(scheme, timeline, test.first) for test in tests])
+            firsts = (folds.blocks[fold.blocks[0]].first for fold in folds.folds)
+            return _with_windows(folds, [window_starts(scheme, timeline, first) for first in firsts])
         starts = {block.group: block.first for block in reversed(outer.blocks)}
         edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]
         tested = {outer.blocks[block].group for block in outer.folds[split].blocks}
