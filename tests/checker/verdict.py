@@ -17,12 +17,13 @@ def second_test(run):
 
 def lead_variance(run):
     """The least variance of the winner's leads in the periods, over the baselines that count."""
-    leads = [
-        (one.model.scored - one.scored).influence.mean(axis=0) / one.model.paths[0].shares
-        for one in run.leads("winner")
-    ]
-    variances = [np.var(lead[np.isfinite(lead)]) for lead in leads]
-    return min((one for one in variances if one > 0), default=None)
+    variances = []
+    for one in run.leads("winner"):
+        own = one.model.scored.influence.mean(axis=0) / one.model.paths[0].shares
+        lead = (one.model.scored - one.scored).influence.mean(axis=0) / one.model.paths[0].shares
+        own, lead = own[np.isfinite(lead)], lead[np.isfinite(lead)]
+        variances += [np.var(lead)] * bool(np.var(lead) > 1e-20 * np.var(own))
+    return min(variances, default=None)
 
 
 def effective_candidates(run):

@@ -61,10 +61,16 @@ class MultipleTesting:
 
 def lead_variance(winner: Standing) -> float | None:
     """The least, over the further baselines that count, of the variance of the periods' leads over one."""
-    with np.errstate(all="ignore"):
-        leads = [(one.model - one.trace).influence.mean(axis=0) / one.shares for one in winner.counted]
-    variances = [float(np.var(lead[np.isfinite(lead)])) for lead in leads if np.isfinite(lead).any()]
-    return min(filter(None, variances), default=None)
+    variances = []
+    for one in winner.counted:
+        with np.errstate(all="ignore"):
+            lead, own = (
+                part.influence.mean(axis=0) / one.shares for part in (one.model - one.trace, one.model)
+            )
+        # A baseline that scores as the model does leaves only rounding.
+        if (known := np.isfinite(lead)).any() and np.var(lead[known]) > 1e-20 * np.var(own[known]):
+            variances.append(float(np.var(lead[known])))
+    return min(variances, default=None)
 
 
 def effective_candidates(board: Scoreboard, winner: Evidence, variance: float | None) -> float:
