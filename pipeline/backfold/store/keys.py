@@ -96,6 +96,8 @@ class Keys:
 
     def scores(self, test_set: TestSet) -> bytes:
         """With the forecast, it decides the scores."""
+        if not test_set.scored:
+            return digest("unscored")
         periods = None if test_set.periods is None else self._table.timeline.time[test_set.periods].tobytes()
         if test_set.period_of is not None:
             timeline = self._table.timeline

@@ -1,6 +1,7 @@
 """Gets the forecasts of chosen cells: stored ones, or else by fitting them again."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,10 @@ class PredictSweep(Sweep):
         """`cells` are pairs of a split and a candidate."""
         pending = np.zeros((len(folds), len(executor.plan.candidates)), bool)
         pending[tuple(zip(*cells, strict=True))] = True
-        super().__init__(executor, evaluations_of(folds), pending, keep_above=0)
+        evaluations = [
+            replace(one, test_set=replace(one.test_set, scored=False)) for one in evaluations_of(folds)
+        ]
+        super().__init__(executor, evaluations, pending, keep_above=0)
         self._cells = cells
         self._forecasts: SpilledArrays[tuple[int, int]] = SpilledArrays()
         self._failures: dict[tuple[int, int], str] = {}
@@ -58,6 +62,6 @@ class PredictSweep(Sweep):
         self.pending[evaluation, candidates] = False
         for candidate, forecast, own in zip(candidates.tolist(), forecasts, notes, strict=True):
             self._forecasts[evaluation, candidate] = forecast
-            # These cells are scored only in passing, so a metric's warning would be lost on a rerun.
+            # A stored forecast may carry the warnings of its scores, which are not asked for here.
             self.executor.warnings.update(note.text for note in own if note.kind == "fit warning")
         return new
