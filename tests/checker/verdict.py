@@ -19,10 +19,9 @@ def lead_variance(run):
     """The least variance of the winner's leads in the periods, over the baselines that count."""
     variances = []
     for one in run.leads("winner"):
-        own = one.model.scored.influence.mean(axis=0) / one.model.paths[0].shares
         lead = (one.model.scored - one.scored).influence.mean(axis=0) / one.model.paths[0].shares
-        own, lead = own[np.isfinite(lead)], lead[np.isfinite(lead)]
-        variances += [np.var(lead)] * bool(np.var(lead) > 1e-20 * np.var(own))
+        lead = lead[np.isfinite(lead)]
+        variances += [np.var(lead)] * bool(np.std(lead) > 1e-12 * abs(one.model.scored.value))
     return min(variances, default=None)
 
 

@@ -64,12 +64,10 @@ def lead_variance(winner: Standing) -> float | None:
     variances = []
     for one in winner.counted:
         with np.errstate(all="ignore"):
-            lead, own = (
-                part.influence.mean(axis=0) / one.shares for part in (one.model - one.trace, one.model)
-            )
+            lead = (one.model - one.trace).influence.mean(axis=0) / one.shares
         # A baseline that scores as the model does leaves only rounding.
-        if (known := np.isfinite(lead)).any() and np.var(lead[known]) > 1e-20 * np.var(own[known]):
-            variances.append(float(np.var(lead[known])))
+        if len(lead := lead[np.isfinite(lead)]) and np.std(lead) > 1e-12 * abs(one.model.value):
+            variances.append(float(np.var(lead)))
     return min(variances, default=None)
 
 
