@@ -31,6 +31,14 @@ MODELS = {
     "shrunk ridge, no intercept": {"estimator": Ridge(alpha=1e4, fit_intercept=False)},
     "24 ridges": {"estimator": Ridge(), "grid": {"alpha": ALPHAS}},
     "24 subsets": {"estimator": SubsetRidge(), "grid": {"columns": SUBSETS}},
+    "24 feature sets": {
+        "estimator": Ridge(),
+        "grid": {"data.features": [[FEATURES[column] for column in columns] for columns in SUBSETS]},
+    },
+    "12 windows and half-lives": {
+        "estimator": Ridge(),
+        "grid": {"split.train": [60, 125, 250, 500], "data.half_life": [None, 30, 120]},
+    },
     "logistic": {"estimator": LogisticRegression()},
     "24 ridge classifiers": {"estimator": RidgeClassifier(), "grid": {"alpha": ALPHAS}},
     "boosted": {"estimator": HistGradientBoostingRegressor(max_iter=15, max_depth=3, max_bins=32)},
@@ -39,6 +47,7 @@ SCHEMES = {
     "CPCV(6,2)": {"scheme": "cpcv", "groups": 6},
     "CPCV(10,2)": {"scheme": "cpcv", "groups": 10},
     "walk-forward": {"scheme": "expanding", "splits": 5},
+    "rolling": {"scheme": "rolling", "train": 500, "splits": 10},
     "purged 5-fold": {"scheme": "purged_kfold", "splits": 5},
 }
 
@@ -108,6 +117,8 @@ SETTINGS = [
     Setting(1, 5, "net_sharpe", "CPCV(6,2)", "24 subsets", 0.14, search="race"),
     Setting(1, 5, "r2", "purged 5-fold", "24 subsets", 0.17, search="race"),
     Setting(1, 5, "r2", "walk-forward", "24 subsets", 0.17, search="race"),
+    Setting(1, 5, "r2", "CPCV(6,2)", "24 feature sets", 0.17),
+    Setting(1, 5, "net_sharpe", "rolling", "12 windows and half-lives", 0.25),
 ]
 
 

@@ -19,6 +19,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, Ri
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestCentroid
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.validation import has_fit_parameter
 
 import backfold as bf
 import checker
@@ -74,6 +75,7 @@ class Draw:
         self.pattern = self.pick(None, None, "persistent", "seasonal", "levels")
         self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
         self.other_libraries = seed % 11 in (2, 3, 9)
+        self.axes = seed % 3 == 2 or seed % 16 in (3, 5)
         self.search = "race" if seed % 5 == 4 else "grid"
         self.segments = [[], ["entity"], ["side"], ["event", "weekday"], [], ["made"], []][seed % 7]
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
@@ -112,9 +114,22 @@ class Draw:
         features = ["x0", "x1", "x2"] + ["level"] * self.sometimes(0.25) + ["past"] * self.sometimes(0.4)
         keys |= {"time": "time", "target": "y", "features": features}
         keys |= {"label_end": "end"} if not self.trades and self.sometimes(0.2) else {"horizon": self.horizon}
+        if self.axes:
+            self.add_axes(keys["models"], features)
         return (
             keys | {key: value for key, value in optional.items() if value} | {"deploy": self.sometimes(0.2)}
         )
+
+    def add_axes(self, models, features):
+        axes = {"data.features": [features[::-1], ["x0"]]}
+        if self.scheme in ("rolling", "blocked"):
+            axes["split.train"] = [len(self.times) // (share + share * self.tied_times) for share in (6, 3)]
+        for name, model in models.items():
+            if name.startswith("model"):
+                estimator, grid = model if isinstance(model, tuple) else (model, {})
+                weighs = has_fit_parameter(estimator, "sample_weight")
+                models[name] = estimator, grid | axes | ({"data.half_life": [None, 20]} if weighs else {})
+                axes = {}
 
     def table(self):
         table = pd.concat([self.series(f"e{number}") for number in range(self.entities)], ignore_index=True)
