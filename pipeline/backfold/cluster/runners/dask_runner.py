@@ -19,6 +19,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import cloudpickle
+import dask
 from dask.task_spec import Task
 
 from backfold.cluster.failures import WORKER_LOST
@@ -119,6 +120,11 @@ class DaskRunner(Runner):
     def _on_loop(self, coroutine: Any) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
 
+    def _client_submit(self, *args: Any, **options: Any) -> Any:
+        """Dask's warning of a large graph advises on how to call Dask, which is not up to the user."""
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return self._client.submit(*args, **options)
+
     async def _task(self, name: str, *args: Any, **options: Any) -> Any:
         """Runs a function of `worker_state`. It goes by name, so that the scheduler needs no backfold."""
         from distributed import KilledWorker
@@ -126,7 +132,7 @@ class DaskRunner(Runner):
         if self._closed:
             return WORKER_LOST
         function = Task(None, pkgutil.resolve_name, f"backfold.cluster.worker_state:{name}")
-        future = self._client.submit(operator.call, function, *args, key=new_key("fits"), **options)
+        future = self._client_submit(operator.call, function, *args, key=new_key("fits"), **options)
         self._tasks.add(future)
         try:
             return await future

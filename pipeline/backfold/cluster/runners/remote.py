@@ -8,7 +8,6 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-import dask
 import distributed
 
 from backfold.cluster import worker_state
@@ -134,8 +133,7 @@ class RemoteRunner(DaskRunner):
         if self._remote_payload is None or self._remote_payload.status == "error":
             arrays = self._staged or [array.tobytes() for array in self._payload.arrays]
             content = pickle.dumps(RemotePayload(self._versions, self._payload.head.content, arrays))
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-                self._remote_payload = self._client.submit(bytes, content, key=new_key("payload"))
+            self._remote_payload = self._client_submit(bytes, content, key=new_key("payload"))
         return self._remote_payload
 
     async def _call(self, call: bytes) -> Any:
