@@ -6,13 +6,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from backfold.checks.base import Check, CheckResult
+from backfold.io.memory import MANY_ROWS
 from backfold.metrics.registry import TRADING_METRIC
 from backfold.splits.cutting import cut_shuffled
 from backfold.stats.paths import Paths, always
-from backfold.stats.tables import path_tables
+from backfold.stats.tables import prediction_tables, scored_returns_tables
 from backfold.store.summary import Facts, Number
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from backfold.sweep.executor import Executor
     from backfold.sweep.selection import Selection
 
@@ -33,18 +36,22 @@ class Shuffled(Check):
         return SPLITS
 
     def begin(self, executor: Executor, selection: Selection) -> bool:
-        self._paths = executor.begin(partial(shuffled_paths, executor, selection.selected))
-        return True
+        self._paths: Callable[[], Paths] = partial(shuffled_paths, executor, selection.selected)
+        # Cutting many rows takes much memory, which would add to that of the work in the foreground.
+        if begins := len(self.plan.table) <= MANY_ROWS:
+            self._paths = executor.begin(self._paths)
+        return begins
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
-        paths = self._paths().within(selection.winner_on_headline_rows)
-        value = paths.score(self.plan.metrics[0])
+        paths, metric = self._paths().within(selection.winner_on_headline_rows), self.plan.metrics[0]
+        traded = {"sharpe": TRADING_METRIC} if paths.scorer.trader else {}
+        returns, scores = scored_returns_tables(self.name, paths, metric, *traded.values())
         facts = ShuffledFacts(
-            value=value,
-            inflation=value - selection.winner_on_headline_rows.score(self.plan.metrics[0]),
-            **({"sharpe": paths.score(TRADING_METRIC)} if paths.scorer.trader else {}),
+            value=scores[metric],
+            inflation=scores[metric] - selection.evidence_beside_headline.trace.value,
+            **{key: scores[name] for key, name in traded.items()},
         )
-        return CheckResult(facts, path_tables(self.name, paths))
+        return CheckResult(facts, prediction_tables(f"{self.name}_", paths) | returns)
 
 
 def shuffled_paths(executor: Executor, candidate: int) -> Paths:

@@ -16,7 +16,7 @@ from backfold.stats.tables import (
     chronology_tables,
     forecast_tables,
     path_tables,
-    returns_tables,
+    scored_returns_tables,
     searched_constant_tables,
 )
 from backfold.stats.verdict import tested
@@ -91,8 +91,8 @@ class WalkForward(Check):
             timeline, same_rows = self.folds.timeline, None
             shared = selection.headline.within(paths) if selection.headline else None
             if shared and len(shared.labelled.index) == len(paths.labelled.index):
-                same_rows = shared.score(self.plan.metrics[0])
-                tables |= returns_tables("headline_same_rows", shared)
+                returns, found = scored_returns_tables("headline_same_rows", shared, self.plan.metrics[0])
+                tables, same_rows = tables | returns, found[self.plan.metrics[0]]
             start = timeline.describe(timeline.time[paths.labelled.index[0]])
             facts = facts.updated(start=start, headline_on_same_rows=same_rows)
         return CheckResult(facts, tables, forward=forward)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 # Past 100 blocks, pandas warns whoever adds a column.
 _MOST_BLOCKS = 50
-_MANY_ROWS = 1_500_000
+MANY_ROWS = 1_500_000
 
 
 def to_pandas(table: pa.Table, *, owned: bool = False) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def to_pandas(table: pa.Table, *, owned: bool = False) -> pd.DataFrame:
 
 def make_room(rows: int) -> None:
     """Before work on so many rows. For few, taking the memory back would cost more than it is worth."""
-    if rows > _MANY_ROWS:
+    if rows > MANY_ROWS:
         release_freed_memory()
 
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts
+from backfold.data.timeline import as_slice, run_starts
 from backfold.trading.book import Book
 from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule
@@ -162,8 +162,11 @@ class Outcomes:
         return self.own("schedule", lambda: trader.schedule(rows))
 
     def trade(self, forecast: np.ndarray) -> Book:
+        """Metrics that then score this forecast take its returns."""
         assert self.trader is not None
-        return self.trader.book(self.schedule, self.signals(forecast[None]))
+        book = self.trader.book(self.schedule, self.signals(forecasts := forecast[None]))
+        self._own["returns", get_ident()] = forecasts, (book.step, book.net[None])
+        return book
 
     def with_scale(self, scale: np.ndarray) -> "Outcomes":
         """It shares what these have derived."""
@@ -199,7 +202,12 @@ class Outcomes:
             return self, forecasts, starts
         index = self.keep("labelled rows", partial(np.flatnonzero, self.labelled))
         own = self.keep("labelled", lambda: replace(self.take(index), labelled=None))
-        return own, forecasts.take(index, axis=-1), index.searchsorted(starts)
+        if not isinstance(rows := as_slice(index), slice):
+            return own, forecasts.take(index, axis=-1), index.searchsorted(starts)
+        # A copy, since what these keep must not refer back to them.
+        own = own.with_scale(own.scale)
+        own.__dict__["part_of"] = self, rows
+        return own, forecasts[..., rows], index.searchsorted(starts)
 
     def sums(self, terms: np.ndarray | None, starts: np.ndarray) -> np.ndarray:
         """Each period's weighted sum of `terms` (..., rows); of the weights alone for None."""

@@ -240,7 +240,7 @@ def _headline(selection: Selection, chronology: pd.DataFrame) -> dict[str, Any]:
 def _winner(plan: Plan, selection: Selection) -> dict[str, Any]:
     candidate, scores = plan.candidates[selection.selected], selection.scores
     means = {name: scores.means(number)[selection.selected] for number, name in enumerate(plan.metrics)}
-    score = selection.evidence(selection.winner_on_headline_rows).interval()
+    score = selection.evidence_beside_headline.interval()
     return {"model": candidate.model, "params": candidate.params, **score, "split_means": means}
 
 

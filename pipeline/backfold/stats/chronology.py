@@ -14,6 +14,7 @@ from backfold.stats.evidence import overlap
 from backfold.stats.inference import LEVEL, Estimate, degrees_of_freedom, estimate, variance_of_sum
 from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
+from backfold.stats.step_tables import StepTable
 
 _WINDOWS, _PARTS = 12, 20
 LEAST_DROP = 0.15
@@ -45,19 +46,25 @@ def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
     return steps[np.arange(count) * len(steps) // count]
 
 
-def chronology_table(paths: Paths, metric: Metric, windows: list[slice]) -> pd.DataFrame:
-    """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`."""
+def chronology_table(paths: Paths, metric: Metric, windows: list[slice], returns: StepTable | None) -> pd.DataFrame:
+    """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`.
+
+    It adds to `returns` what each window of each path earns from flat, so that it is traded once.
+    """
     timeline, step, reach = paths.folds.timeline, paths.outcomes(0).step, overlap(paths, metric)
     labelled = np.isin(paths.index, paths.labelled.index, assume_unique=True, kind="table")
     steps = [distinct(step[window][labelled[window]]) for window in windows]
     own_steps = [step[window].searchsorted(own) for window, own in zip(windows, steps, strict=True)]
     parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
 
-    def influences(_: int, outcomes: Outcomes, forecast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [
-            metric.influence(outcomes.take(window), forecast[None, :, window], starts)
-            for window, starts in zip(windows, parts, strict=True)
-        ]
+    def influences(path: int, outcomes: Outcomes, forecast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        found = []
+        for number, window in enumerate(windows):
+            own, predicted = outcomes.take(window), forecast[:, window]
+            if returns:
+                returns.add((path, number), own.trade(predicted).by_step())
+            found.append(metric.influence(own, predicted[None], parts[number]))
+        return found
 
     with np.errstate(all="ignore"):
         by_path = paths.each(influences)

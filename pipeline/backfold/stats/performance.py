@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.threads import in_threads
 from backfold.stats.multiple_testing import MultipleTesting
 from backfold.stats.paths import Paths
+from backfold.stats.scoreboard import defined_mean
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
 from backfold.stats.step_tables import StepTable
 from backfold.store.lazy_tables import LazyTable
@@ -24,9 +26,19 @@ from backfold.trading.performance import (
 
 def returns_table(paths: Paths) -> LazyTable:
     """A row for each path and time step."""
+    return scored_returns(paths)[0]
+
+
+def scored_returns(paths: Paths, *metrics: Metric) -> tuple[LazyTable, list[float]]:
+    """The `returns_table`, and some trading metrics' scores, from trading each path once."""
     table = StepTable(paths.folds.timeline, "path")
-    paths.each(lambda path, outcomes, forecast: table.add((path,), outcomes.trade(forecast).by_step()))
-    return table.lazy()
+
+    def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> list[float]:
+        table.add((path,), outcomes.trade(forecast).by_step())
+        return [metric.score(outcomes, forecast[None])[0] for metric in metrics]
+
+    scores = np.array(paths.each(trade))
+    return table.lazy(), [float(defined_mean(own)) for own in scores.T]
 
 
 def trading_tables(paths: Paths) -> dict[str, Any]:
@@ -97,9 +109,14 @@ def split_returns_table(paths: Paths) -> LazyTable:
     return table.lazy()
 
 
+def window_returns(paths: Paths) -> StepTable:
+    """Empty."""
+    return StepTable(paths.folds.timeline, "path", "window")
+
+
 def window_returns_table(paths: Paths, windows: list[slice]) -> LazyTable:
     """Each window of each path, traded from flat."""
-    table = StepTable(paths.folds.timeline, "path", "window")
+    table = window_returns(paths)
 
     def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> None:
         for window, rows in enumerate(windows):

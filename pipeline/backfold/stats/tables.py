@@ -12,7 +12,7 @@ from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
 from backfold.stats.evidence import Evidence
 from backfold.stats.paths import Paths
-from backfold.stats.performance import returns_table, split_returns_table, window_returns_table
+from backfold.stats.performance import returns_table, scored_returns, split_returns_table, window_returns, window_returns_table
 from backfold.stats.prediction_tables import (
     keyed_table,
     prediction_table,
@@ -57,6 +57,16 @@ def returns_tables(name: str, paths: Paths) -> Tables:
     return {f"{name}_returns": returns_table(paths)} if paths.scorer.trader else {}
 
 
+def scored_returns_tables(name: str, paths: Paths, *metrics: str) -> tuple[Tables, dict[str, float]]:
+    """With the paths' scores by these metrics."""
+    traded = {one: metric for one in metrics if (metric := paths.scorer.metric(one)).needs_trading}
+    scores = {one: paths.score(one) for one in metrics if one not in traded}
+    if not paths.scorer.trader:
+        return {}, scores
+    table, found = scored_returns(paths, *traded.values())
+    return {f"{name}_returns": table}, scores | dict(zip(traded, found, strict=True))
+
+
 def split_tables(winner: Paths) -> Tables:
     """What lies behind the selected candidate's score on each split, where its paths do not hold that."""
     tables: Tables = {"split_returns": split_returns_table(winner)} if winner.scorer.trader else {}
@@ -72,11 +82,12 @@ def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
     metric = against.metric
     paths = paths.scored_by(metric)
     windows = chronology_windows(paths, metric)
-    tables = {name: chronology_table(paths, metric, windows)}
+    returns = window_returns(paths) if metric.needs_trading else None
+    tables = {name: chronology_table(paths, metric, windows, returns)}
     if against.paths:
         tables[name]["baseline"] = window_scores(against.paths, metric, tables[name])
-    if metric.needs_trading:
-        tables[f"{name}_window_returns"] = window_returns_table(paths, windows)
+    if returns:
+        tables[f"{name}_window_returns"] = returns.lazy()
         if against.paths:
             tables[f"{name}_baseline_window_returns"] = window_returns_table(against.paths, windows)
     return tables

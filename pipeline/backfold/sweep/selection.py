@@ -35,6 +35,11 @@ class Selection:
         return weigh(self.winner, self.scores.metrics[0])
 
     @cached_property
+    def evidence_beside_headline(self) -> Evidence:
+        """The winner's, on the headline's rows."""
+        return self.evidence(self.winner_on_headline_rows)
+
+    @cached_property
     def standing(self) -> Standing | None:
         """The headline against every baseline."""
         if not self.headline:
