@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+import dask
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
@@ -34,7 +35,7 @@ def held(client):
 @pytest.mark.parametrize(
     "kind", [{"processes": False, "protocol": "tcp://"}, {"processes": True, "security": True}]
 )
-def test_a_client_is_used_and_left_as_it_was(kind):
+def test_a_client_is_used_and_left_as_it_was(kind, recwarn):
     options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(**options, **kind, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
@@ -42,7 +43,9 @@ def test_a_client_is_used_and_left_as_it_was(kind):
     ):
         own = client.submit(sum, [1, 2])
         own.result()
-        before, result = held(client), run(client=client)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1B"}):
+            before, result = held(client), run(client=client)
+        assert not [one for one in recwarn if "large graph" in str(one.message)]
         deadline = time.monotonic() + 10
         while held(client) != before and time.monotonic() < deadline:
             time.sleep(0.05)

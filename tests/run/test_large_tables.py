@@ -9,10 +9,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
 from backfold.data import spilling
+from backfold.report.records import records
 from backfold.stats import path_rows
 from backfold.stats.baselines import past_labels
 from backfold.store import lazy_tables
 from backfold.store.lazy_tables import LazyTable
+from backfold.store.run_folder import SavedRun
+from backfold.trading import simulation
 
 
 def run(kind, out=None):
@@ -42,15 +45,24 @@ def test_tables_made_in_pieces_are_those_made_whole(kind, tmp_path, monkeypatch)
     monkeypatch.setattr(lazy_tables, "_SMALL_BYTES", 0)
     monkeypatch.setattr(spilling, "HELD_BYTES", 0)
     monkeypatch.setattr(path_rows, "HELD_ROWS", 0)
+    monkeypatch.setattr(simulation, "_HELD_ROWS", 0)
     pieced = run(kind, tmp_path)
     lazy = pieced.tables.data["predictions"]
     assert isinstance(lazy, LazyTable)
     assert "whole" not in vars(lazy)
     assert lazy.rows == len(whole.predictions)
     assert pieced.headline == whole.headline
+    if kind == "traded":
+        assert not any("whole" in vars(pieced.tables.data[name]) for name in ("returns", "headline_returns"))
+        assert pieced.summary["trading"] == whole.summary["trading"]
+        for own, other in zip(
+            *(records(SavedRun(one.summary, one.tables)) for one in (pieced, whole)), strict=True
+        ):
+            pd.testing.assert_series_equal(own.sharpe, other.sharpe, check_exact=True)
+            pd.testing.assert_frame_equal(own.rows, other.rows.reset_index(drop=True), check_exact=True)
     read, copied = bf.Result.load(tmp_path), pickle.loads(pickle.dumps(pieced))
     assert list(pieced.tables) == list(whole.tables)
-    for name in (name for name in whole.tables if "predictions" in name):
+    for name in (name for name in whole.tables if "predictions" in name or "returns" in name):
         for other in (pieced, read, copied):
             pd.testing.assert_frame_equal(other.tables[name], whole.tables[name], check_exact=True)
     assert pieced.predictions is pieced.predictions

@@ -43,6 +43,8 @@ class Shuffled(Check):
         return begins
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
+        if trader := self.plan.context.scorer.trader:
+            trader.make_room()
         paths, metric = self._paths().within(selection.winner_on_headline_rows), self.plan.metrics[0]
         traded = {"sharpe": TRADING_METRIC} if paths.scorer.trader else {}
         returns, scores = scored_returns_tables(self.name, paths, metric, *traded.values())

@@ -1,12 +1,14 @@
 """The returns that the tear sheet shows: the headline's first, and then the best candidate's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from backfold.report import wording as say
+from backfold.store.lazy_tables import LazyTable, as_they_are, rows_of
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 from backfold.trading.performance import median_path, performance, sharpe_ratio
@@ -17,7 +19,7 @@ class Record:
     """Figures come from the table of returns, so the runs of earlier releases get them too."""
 
     summary: Summary
-    table: pd.DataFrame
+    table: pd.DataFrame | LazyTable
     selection_biased: bool
 
     @property
@@ -28,9 +30,12 @@ class Record:
     @cached_property
     def sharpe(self) -> pd.Series:
         """Of each path."""
-        paths = self.table["path"].iloc[-1] + 1
-        nets = (rows_of(self.table, path)["net"].to_numpy() for path in range(paths))
+        nets = (net.to_numpy() for net in self.nets())
         return pd.Series([sharpe_ratio(net) * (self.per_year or 1) ** 0.5 for net in nets])
+
+    def nets(self) -> Iterator[pd.Series]:
+        """Each path's net returns in turn, since a long series' paths are too large to hold together."""
+        return (rows_of(self.table, path, ["net"])["net"] for path in range(self.summary.paths))
 
     @cached_property
     def path(self) -> int:
@@ -86,16 +91,12 @@ class Record:
 
 def records(run: SavedRun) -> list[Record]:
     """None without trading. The best candidate is left out where its returns are the headline's."""
-    facts, tables = run.facts, run.tables
+    facts, tables = run.facts, as_they_are(run.tables)
     if not facts.trading:
         return []
     winner = tables.get("winner_returns", tables["returns"])
     if (headline := tables.get("headline_returns")) is None:
         return [Record(facts, winner, facts.headline.method != "single")]
-    same = headline["net"].equals(winner["net"])
-    return [Record(facts, headline, False), *[Record(facts, winner, True)] * (not same)]
-
-
-def rows_of(table: pd.DataFrame, path: int) -> pd.DataFrame:
-    start, stop = np.searchsorted(table["path"].to_numpy(), [path, path + 1])
-    return table.iloc[start:stop]
+    honest, best = Record(facts, headline, False), Record(facts, winner, True)
+    same = all(map(partial(np.array_equal, equal_nan=True), honest.nets(), best.nets()))
+    return [honest] if same else [honest, best]

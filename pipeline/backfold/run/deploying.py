@@ -232,6 +232,8 @@ def _refit(context: Context, task: tuple[int, int]) -> Any:
     candidate, first = task
     # The fit needs copies of all rows, and is often the process's peak.
     context.worker_cache.fold_data = None
+    if trader := context.scorer.trader:
+        trader.make_room()
     release_freed_memory()
     try:
         with quiet_single_thread(context):

@@ -149,6 +149,8 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
 
 def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
     scores, winner, folds = selection.scores, selection.winner, plan.folds
+    # First, so that the schedule of the paths' rows can give way to it and is not made again.
+    factors = factor_tables(selection.headline, plan.study.data.horizon) if selection.headline else {}
     tables = {
         "candidates": candidate_table(scores, plan.candidates, selection.winner_evidence.score.degrees),
         "scores": score_table(scores, plan.metrics),
@@ -170,7 +172,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         if selection.headline is winner:
             tables["headline_predictions"] = tables["predictions"]
         tables |= baseline_tables("", selection.standing)
-        tables |= factor_tables(selection.headline, plan.study.data.horizon)
+        tables |= factors
         tables |= error_tables(selection.headline, winner)
         if plan.inputs.segments:
             tables |= segment_tables(selection.standing, plan.inputs.segments)

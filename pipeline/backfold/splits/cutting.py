@@ -245,7 +245,7 @@ def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:
         drawn[timeline.labelled | (False if timeline.testable is None else ~timeline.testable)] = -1
         for split, own in enumerate(dealt.blocks):
             drawn[np.flatnonzero(timeline.labelled)[own.rows.index(dealt.timeline)]] = split
-        parts = ((split, Rows.where(drawn == split)) for split in range(len(dealt)))
+        parts = ((split, Rows.where(drawn == split).narrowed()) for split in range(len(dealt)))
         widened = (_block(dealt.scheme, timeline, at, rows, rows.index(timeline), 1) for at, rows in parts)
         return on_all_rows(dealt, timeline, tuple(widened))
     scheme, member = Scheme(), np.full(len(timeline), -1)
@@ -255,7 +255,7 @@ def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:
     blocks, folds = [], []
     for split in range(splits):
         tested = member == split
-        block = _block(scheme, timeline, split, Rows.where(tested), np.flatnonzero(tested), 1)
+        block = _block(scheme, timeline, split, Rows.where(tested).narrowed(), np.flatnonzero(tested), 1)
         blocks.append(block)
-        folds.append(Fold(Rows.where(~tested), (split,), len(timeline) - block.size))
+        folds.append(Fold(Rows.where(~tested).narrowed(), (split,), len(timeline) - block.size))
     return Folds(scheme, timeline, tuple(blocks), tuple(folds), np.arange(splits)[None, :])

@@ -35,6 +35,10 @@ class Rows:
         """The rows in any of `parts`, which share their masks."""
         return parts[0]._at(_joined(np.concatenate([part.ranges for part in parts], dtype=np.int64)))
 
+    def narrowed(self) -> "Rows":
+        """In half the memory, which counts where the rows are scattered."""
+        return self._at(self.ranges.astype(np.int32)) if self.ranges.max(initial=0) < 2**30 else self
+
     def _at(self, ranges: np.ndarray) -> "Rows":
         """With the same masks. `dataclasses.replace` would take as long as the rest of a small operation."""
         return Rows(ranges, self.entities, self.labelled)
@@ -86,7 +90,7 @@ class Rows:
     def identity(self) -> bytes:
         """Equal for equal sets of one table."""
         entities = b"" if self.entities is None else b"/" + self.entities.tobytes()
-        return self.ranges.tobytes() + entities + b"/labelled" * self.labelled
+        return self.ranges.astype(np.int64, copy=False).tobytes() + entities + b"/labelled" * self.labelled
 
 
 def _joined(ranges: np.ndarray) -> np.ndarray:

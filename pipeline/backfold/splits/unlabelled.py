@@ -40,8 +40,9 @@ def on_all_rows(folds: Folds, timeline: Timeline, blocks: tuple[Block, ...]) -> 
     """With these blocks, and the same training rows in as many ranges."""
     assert timeline.labelled is not None
     position, last = np.flatnonzero(timeline.labelled), np.array([0, 1])
-    moved = tuple(
-        replace(fold, train=Rows(position[fold.train.ranges - last] + last, fold.train.entities, True))
-        for fold in folds.folds
-    )
-    return replace(folds, timeline=timeline, blocks=blocks, folds=moved, as_cut=folds)
+
+    def moved(rows: Rows) -> Rows:
+        return Rows((position[rows.ranges - last] + last).astype(rows.ranges.dtype), rows.entities, True)
+
+    own = tuple(replace(fold, train=moved(fold.train)) for fold in folds.folds)
+    return replace(folds, timeline=timeline, blocks=blocks, folds=own, as_cut=folds)

@@ -46,7 +46,9 @@ def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
     return steps[np.arange(count) * len(steps) // count]
 
 
-def chronology_table(paths: Paths, metric: Metric, windows: list[slice], returns: StepTable | None) -> pd.DataFrame:
+def chronology_table(
+    paths: Paths, metric: Metric, windows: list[slice], returns: StepTable | None
+) -> pd.DataFrame:
     """Each window's own score with a 95% interval: `start`, `end`, `rows`, `value`, `low`, `high`.
 
     It adds to `returns` what each window of each path earns from flat, so that it is traded once.
@@ -57,7 +59,9 @@ def chronology_table(paths: Paths, metric: Metric, windows: list[slice], returns
     own_steps = [step[window].searchsorted(own) for window, own in zip(windows, steps, strict=True)]
     parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
 
-    def influences(path: int, outcomes: Outcomes, forecast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def influences(
+        path: int, outcomes: Outcomes, forecast: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         found = []
         for number, window in enumerate(windows):
             own, predicted = outcomes.take(window), forecast[:, window]

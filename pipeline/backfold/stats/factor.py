@@ -12,6 +12,7 @@ from backfold.stats.paths import Paths
 from backfold.study.spans import Span
 from backfold.trading.market import Market
 from backfold.trading.ranks import rank
+from backfold.trading.sums import narrow
 
 QUANTILES = 5
 _HORIZONS = (1, 5, 10, 20)
@@ -22,12 +23,15 @@ def factor_tables(paths: Paths, horizon: Span | None) -> dict[str, pd.DataFrame]
     timeline, trader = paths.folds.timeline, paths.scorer.trader
     if len(timeline.entities) < QUANTILES or not (trader or "rank_ic" in paths.scorer.names):
         return {}
+    if trader:
+        trader.make_room()
     outcomes = paths.outcomes(0)
     signal = outcomes.signal(paths.forecast(0))
     if not (ranked := _can_be_ranked(signal, outcomes.step)).any():
         return {}
-    outcomes = outcomes if ranked.all() else outcomes.take(ranked)
-    factor = _Factor(signal[ranked], outcomes.step)
+    if not ranked.all():
+        outcomes, signal = outcomes.take(ranked), signal[ranked]
+    factor = _Factor(signal, outcomes.step)
     times = timeline.clock.times(timeline.steps[outcomes.step[factor.starts]])
     in_steps = horizon and not horizon.is_duration
     own = horizon.count(len(timeline.steps)) if horizon and in_steps else int(label_steps(timeline))
@@ -82,6 +86,20 @@ def _forward_returns(
     paths: Paths, market: Market, outcomes: Outcomes, by_entity: np.ndarray, horizons: list[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
     """From each row's price, over its entity's own steps. NaN without one, or if it ends past its limit."""
+    first, last, reach = _reach(paths, market, outcomes, by_entity)
+    price = market.prices.price
+    for steps in horizons:
+        returns = np.empty(len(first))
+        returns[by_entity] = np.where(
+            steps <= reach,
+            price.take(first + np.minimum(min(steps, len(price)), last - first)) / price.take(first) - 1,
+            np.nan,
+        )
+        yield steps, returns
+
+
+def _reach(paths: Paths, market: Market, outcomes: Outcomes, by_entity: np.ndarray) -> list[np.ndarray]:
+    """For the rows by entity: the places of their first and last prices, and the longest horizon."""
     # In the prices' own order the searches stay in cache.
     prices, step, entity = market.prices, outcomes.step[by_entity], outcomes.entity[by_entity]
     assert outcomes.rows is not None
@@ -90,12 +108,7 @@ def _forward_returns(
     priced = (prices.entity[first] == entity) & (prices.step[first] == step)
     room = limit - step
     reach = np.where(market.until[last] <= limit, room, np.minimum(room, last - first)) * priced
-    paid = prices.price[first]
-    for steps in horizons:
-        returns = np.empty(len(step))
-        ends = prices.price[np.minimum(first + steps, last)]
-        returns[by_entity] = np.where(steps <= reach, ends / paid - 1, np.nan)
-        yield steps, returns
+    return [narrow(first), narrow(last), narrow(reach)]
 
 
 def _limits(paths: Paths) -> np.ndarray:

@@ -14,7 +14,7 @@ from backfold.stats.paths import Paths
 from backfold.stats.scoreboard import defined_mean
 from backfold.stats.sharpe import TrackRecord, expected_maximum, minimum_backtest_years
 from backfold.stats.step_tables import StepTable
-from backfold.store.lazy_tables import LazyTable
+from backfold.store.lazy_tables import LazyTable, rows_of
 from backfold.trading.performance import (
     median_path,
     monthly_returns,
@@ -45,6 +45,7 @@ def trading_tables(paths: Paths) -> dict[str, Any]:
     """`returns` by path and step, `trading` by path, `entities` by entity, and `holdings` by all three."""
     trader, timeline = paths.scorer.trader, paths.scorer.table.timeline
     assert trader is not None
+    trader.make_room(keep_schedules=True)
     returns, holdings = StepTable(timeline, "path"), StepTable(timeline, "path")
 
     def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
@@ -55,22 +56,21 @@ def trading_tables(paths: Paths) -> dict[str, Any]:
         return {"path": path, **figures}, book.profit_by_entity(len(timeline.entities)) / len(paths)
 
     figures, profits = zip(*paths.each(trade), strict=True)
-    tables = {"returns": returns.whole(), "trading": pd.DataFrame(figures), "holdings": holdings.lazy()}
+    tables = {"returns": returns.lazy(), "trading": pd.DataFrame(figures), "holdings": holdings.lazy()}
     if timeline.entities:
         tables["entities"] = pd.DataFrame({"entity": pd.Index(timeline.entities), "profit": sum(profits)})
     return tables
 
 
-def headline_tables(
-    headline: Paths, winner: Paths, winners: dict[str, pd.DataFrame]
-) -> dict[str, pd.DataFrame]:
+def headline_tables(headline: Paths, winner: Paths, winners: dict[str, Any]) -> dict[str, Any]:
     """Its trading tables, `drawdowns` and `months`. Where it picks as the winner does, `winners` serve."""
     if headline.picks == winner.picks:
         tables = {name: table for name, table in winners.items() if name != "holdings"}
     else:
         tables = trading_tables(headline)
     falls, months, series = [], [], ["net", "benchmark"]
-    for path, rows in tables["returns"].groupby("path"):
+    for path in range(len(headline)):
+        rows = rows_of(tables["returns"], path, ["time", *series])
         for name in series:
             falls.append(_keyed(worst_drawdowns(rows["time"], rows[name].to_numpy()), path=path, series=name))
         if headline.folds.timeline.clock.dated:
@@ -84,11 +84,11 @@ def _keyed(table: pd.DataFrame, **keys: Any) -> pd.DataFrame:
     return table.assign(**keys)[[*keys, *table]]
 
 
-def tear_sheet(tables: dict[str, pd.DataFrame], per_year: float) -> dict[str, Any]:
+def tear_sheet(tables: dict[str, Any], per_year: float) -> dict[str, Any]:
     """The figures of the headline's median path, and of the benchmark over the same steps."""
     figures, returns = tables["headline_trading"].set_index("path"), tables["headline_returns"]
     path = median_path(figures["sharpe"])
-    benchmark = returns.loc[returns["path"] == path, "benchmark"].to_numpy()
+    benchmark = rows_of(returns, path, ["benchmark"])["benchmark"].to_numpy()
     return {
         "path": path,
         "strategy": figures.loc[path].to_dict(),
@@ -127,11 +127,11 @@ def window_returns_table(paths: Paths, windows: list[slice]) -> LazyTable:
 
 
 def sharpe_tests(
-    tables: dict[str, pd.DataFrame], per_year: float, rivals: np.ndarray, tried: MultipleTesting
+    tables: dict[str, Any], per_year: float, rivals: np.ndarray, tried: MultipleTesting
 ) -> dict[str, Any]:
     """The tests on the median path, with their inputs. `rivals` are this run's candidates' Sharpe ratios."""
     path, returns = median_path(tables["trading"].set_index("path")["sharpe"]), tables["returns"]
-    net = returns.loc[returns["path"] == path, "net"].to_numpy()
+    net = rows_of(returns, path, ["net"])["net"].to_numpy()
     if len(net) < 2:
         return {}
     record, trials = TrackRecord.from_returns(net, periods_per_year=per_year), tried.trials

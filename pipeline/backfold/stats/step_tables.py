@@ -30,11 +30,15 @@ class StepTable:
             self._columns[key, name] = column
         self._names, self._sizes[key] = list(columns), len(columns["step"])
 
-    def whole(self) -> pd.DataFrame:
-        return self._frame([(key, slice(0, size)) for key, size in sorted(self._sizes.items())])
-
     def lazy(self) -> LazyTable:
-        return LazyTable(sum(self._sizes.values()), self._pieces)
+        of_path = self._of_path if self._keys == ("path",) else None
+        return LazyTable(sum(self._sizes.values()), self._pieces, of_path)
+
+    def _of_path(self, path: int, columns: Sequence[str] | None) -> pd.DataFrame:
+        spans: list[tuple[Key, slice]] = [((path,), slice(0, self._sizes[path,]))]
+        if columns is None:
+            return self._frame(spans)
+        return self._frame(spans, [name for name in self._names if name in ("step", *columns)])[list(columns)]
 
     def _pieces(self) -> Iterator[pd.DataFrame]:
         most, spans, rows = lazy_tables.PIECE_ROWS, list[tuple[Key, slice]](), 0
@@ -47,12 +51,12 @@ class StepTable:
                 rows += min(most, size - start)
         yield self._frame(spans)
 
-    def _frame(self, spans: list[tuple[Key, slice]]) -> pd.DataFrame:
+    def _frame(self, spans: list[tuple[Key, slice]], names: Sequence[str] = ()) -> pd.DataFrame:
         sizes = [rows.stop - rows.start for _, rows in spans]
         # Copies, since a column that is read from disk holds a file open.
         own: dict[str, Any] = {
             name: np.concatenate([self._columns[key, name][rows].copy() for key, rows in spans])
-            for name in self._names
+            for name in names or self._names
         }
         if "entity" in own:
             own["entity"] = self._entities.take(own["entity"])

@@ -1,5 +1,6 @@
 """The tables from which a run's scores can be recomputed, by the names that they are saved under."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,13 @@ from backfold.stats.baselines.naive_paths import NaivePaths
 from backfold.stats.chronology import chronology_table, chronology_windows, window_scores
 from backfold.stats.evidence import Evidence
 from backfold.stats.paths import Paths
-from backfold.stats.performance import returns_table, scored_returns, split_returns_table, window_returns, window_returns_table
+from backfold.stats.performance import (
+    returns_table,
+    scored_returns,
+    split_returns_table,
+    window_returns,
+    window_returns_table,
+)
 from backfold.stats.prediction_tables import (
     keyed_table,
     prediction_table,
@@ -33,7 +40,7 @@ def with_entity_parts(tables: Tables, parts: pd.DataFrame | None) -> Tables:
     def widened(table: Any) -> Any:
         if not isinstance(table, LazyTable):
             return with_parts(table, parts)
-        return LazyTable(table.rows, lambda: (with_parts(piece, parts) for piece in table.pieces()))
+        return replace(table, pieces=lambda: (with_parts(piece, parts) for piece in table.pieces()))
 
     made = {key: widened(table) for key, table in {id(one): one for one in tables.values()}.items()}
     return {name: made[id(table)] for name, table in tables.items()}

@@ -1,11 +1,12 @@
 """Tables that may be too long to hold: written a piece at a time, and made whole when first asked for."""
 
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 PIECE_ROWS = 2**17
@@ -18,6 +19,8 @@ class LazyTable:
     rows: int
     pieces: Callable[[], Iterator[pd.DataFrame]]
     """At least one. They all have the same columns and types."""
+    of_path: Callable[[int, Sequence[str] | None], pd.DataFrame] | None = None
+    """Makes one path's rows, with some columns or all."""
 
     @cached_property
     def whole(self) -> pd.DataFrame:
@@ -25,6 +28,15 @@ class LazyTable:
 
     def __reduce__(self) -> Any:
         return pd.DataFrame, (self.whole,)
+
+
+def rows_of(table: pd.DataFrame | LazyTable, path: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """One path's, in a table that is in the order of its paths."""
+    if isinstance(table, LazyTable):
+        return table.of_path(path, columns) if table.of_path else rows_of(table.whole, path, columns)
+    start, stop = np.searchsorted(table["path"].to_numpy(), [path, path + 1])
+    rows = table.iloc[start:stop]
+    return rows if columns is None else rows[list(columns)]
 
 
 class SavedTables(UserDict[str, pd.DataFrame]):

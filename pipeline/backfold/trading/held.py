@@ -28,6 +28,10 @@ class HeldSchedules:
     def __reduce__(self) -> Any:
         return HeldSchedules, (self._most_rows,)
 
+    def clear(self) -> None:
+        with self._lock:
+            self._held, self._rows = {}, 0
+
     def keep(self, rows: np.ndarray, make: Callable[[], Schedule]) -> Schedule:
         """That of these rows, which ascend."""
         ends = np.flatnonzero(np.diff(rows) != 1)

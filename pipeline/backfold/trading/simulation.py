@@ -10,6 +10,7 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.errors import InputError
+from backfold.io.memory import release_freed_memory
 from backfold.splits.folds import Folds
 from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
@@ -76,6 +77,13 @@ class Trader:
 
     def schedule(self, rows: np.ndarray) -> Schedule:
         return self._schedules.keep(rows, lambda: make_schedule(self.decisions, rows))
+
+    def make_room(self, keep_schedules: bool = False) -> None:
+        """Before work on all rows of a long table, gives back the memory that earlier trading has left."""
+        if len(self.table) > _HELD_ROWS:
+            if not keep_schedules:
+                self._schedules.clear()
+            release_freed_memory()
 
     def own_steps(self, schedule: Schedule, rows: np.ndarray, part: slice) -> slice | None:
         """The steps of the record at which a part of the rows earns just what it would on its own.

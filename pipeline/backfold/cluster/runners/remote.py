@@ -92,7 +92,7 @@ class RemoteRunner(DaskRunner):
 
     def _wait_for_a_worker(self) -> None:
         # A task, because it wakes an adaptive cluster and holds off the idle timeout.
-        probe, began, said = self._client.submit(int, key=new_key("probe")), time.monotonic(), False
+        probe, began, said = self._client_submit(int, key=new_key("probe")), time.monotonic(), False
         while not probe.done():
             time.sleep(0.02)
             self._heard = time.monotonic()

@@ -7,7 +7,8 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.report.records import Record, records, rows_of
+from backfold.report.records import Record, records
+from backfold.store.lazy_tables import rows_of
 from backfold.store.run_folder import SavedRun
 from backfold.trading.performance import drawdowns, equity, median_path
 
@@ -55,7 +56,7 @@ def _equity_chart(record: Record) -> Chart:
     name, tip = record.benchmark_name, kit.hover(f"{record.benchmark_name}: %{{y:.3f}}<br>%{{x}}")
     traces = [_thinned(name, moments, equity(record.benchmark), kit.GREY, 1.2, _POINTS) | tip]
     for path in shown:
-        rows = rows_of(record.table, path)
+        rows = rows_of(record.table, path, ["time", "net"])
         net = rows["net"].to_numpy()
         own = moments if len(rows) == len(moments) else kit.wall_times(rows["time"])
         traces.append(_path_line(own, equity(net), path, shown, ".3f"))

@@ -11,8 +11,9 @@ import pandas as pd
 from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
-from backfold.report.records import Record, records, rows_of
+from backfold.report.records import Record, records
 from backfold.report.sections import Table
+from backfold.store.lazy_tables import rows_of
 from backfold.store.run_folder import SavedRun
 from backfold.trading.performance import TAIL, equity, monthly_returns, return_figures, worst_drawdowns
 
@@ -156,7 +157,7 @@ def path_table(run: SavedRun) -> Table | None:
     record, rows = records(run)[0], []
     ranked, (per, rate) = record.sharpe.sort_values(kind="stable").index, _rate(record)
     for path in ranked[kit.evenly(len(ranked), _MOST_PATHS)]:
-        own = rows_of(record.table, path)
+        own = rows_of(record.table, path, ["time", "net"])
         figures = return_figures(net := own["net"].to_numpy(), record.per_year or 1)
         (deepest,) = _drawdown_rows(worst_drawdowns(own["time"], net, 1)) or [[say.percent(0), *[""] * 4]]
         sharpe = say.number(figures["sharpe"], say.places_for(trading.headline))
