@@ -20,6 +20,7 @@ from backfold.store.summary import Summary
 
 _MOST_CANDIDATES, _MOST_CAUSES, _MOST_PANELS, _MOST_DOTS, _MOST_TICKS = 1000, 20, 8, 400, 8
 _INTERVAL = "90% interval"
+_LEVEL_CHARACTERS = 36
 _CHOICES = {
     "nested": "each split's candidate was chosen by an inner, purged validation on its training rows alone",
     "blind": (
@@ -239,7 +240,10 @@ def _positions(values: list[Any]) -> tuple[list[Any], Spec]:
             return values, {"type": "log" if wide else "linear", "tickformat": "~g", **ticks}
     names = [say.setting(value) for value in values]
     positions = {name: index for index, name in enumerate(dict.fromkeys(names))}
-    ticks = {"tickvals": list(positions.values()), "ticktext": [kit.label(name, 18) for name in positions]}
+    ticks = {"tickvals": list(positions.values()), "ticktext": [kit.label(name, 24) for name in positions]}
+    # Plotly's own slant runs the last long name off the panel, which then hides it.
+    if max(map(len, positions)) * len(positions) > _LEVEL_CHARACTERS:
+        ticks |= {"tickangle": -30, "ticklabeloverflow": "allow"}
     return [positions[name] for name in names], {"range": [-0.5, len(positions) - 0.5], **ticks}
 
 
