@@ -27,14 +27,16 @@ class SpilledArrays(Mapping[Key, np.ndarray]):
     An array that is read from the file is read-only, and takes memory only while the caller holds it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, share: float = 1) -> None:
+        """Only that share of `HELD_BYTES` stays in memory."""
+        self._most = share * HELD_BYTES
         self._arrays: dict[Key, np.ndarray | _Place] = {}
         self._held, self._lock = 0, threading.Lock()
         self._file: IO[bytes] | None = None
 
     def __setitem__(self, key: Key, array: np.ndarray) -> None:
         with self._lock:
-            if array.nbytes and self._held + array.nbytes > HELD_BYTES:
+            if array.nbytes and self._held + array.nbytes > self._most:
                 # A full disk costs memory, never the run.
                 with suppress(OSError):
                     self._arrays[key] = self._written(array)

@@ -141,6 +141,8 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
         "tables": list(tables),
         **({"model": model_card | {"verdict": judged.verdict}} if model_card else {}),
     }
+    if plan.context.scorer.trader:
+        plan.context.scorer.trader.make_room()
     saved = SavedTables.of(
         with_entity_parts(tables, plan.table.entity_parts), plan.table.features.numbers.nbytes
     )

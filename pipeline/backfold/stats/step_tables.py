@@ -18,11 +18,12 @@ class StepTable:
     """Its columns are `time`, the keys, and those of the parts. It is in the order of the keys."""
 
     def __init__(self, timeline: Timeline, *keys: str) -> None:
-        self._times, self._keys = timeline.clock.times(timeline.steps), keys
+        self._clock, self._steps, self._keys = timeline.clock, timeline.steps, keys
         self._entities = pd.Index(timeline.entities or pd.array([None], "str"))
         self._names: Sequence[str] = ()
         self._sizes: dict[Key, int] = {}
-        self._columns: SpilledArrays[tuple[Key, str]] = SpilledArrays()
+        # A traded run has more than a dozen such tables.
+        self._columns: SpilledArrays[tuple[Key, str]] = SpilledArrays(share=0.25)
 
     def add(self, key: Key, columns: Mapping[str, np.ndarray]) -> None:
         """`step` and `entity` are codes."""
@@ -51,6 +52,11 @@ class StepTable:
                 rows += min(most, size - start)
         yield self._frame(spans)
 
+    def _times(self, step: np.ndarray) -> pd.Index:
+        """Each step is converted once, however many rows it has."""
+        first, last = (step.min(), step.max()) if len(step) else (0, 0)
+        return self._clock.times(self._steps[first : last + 1]).take(step - first)
+
     def _frame(self, spans: list[tuple[Key, slice]], names: Sequence[str] = ()) -> pd.DataFrame:
         sizes = [rows.stop - rows.start for _, rows in spans]
         # Copies, since a column that is read from disk holds a file open.
@@ -61,5 +67,5 @@ class StepTable:
         if "entity" in own:
             own["entity"] = self._entities.take(own["entity"])
         keys = np.repeat(np.array([key for key, _ in spans]).T, sizes, axis=1)
-        time = self._times.take(own.pop("step"))
+        time = self._times(own.pop("step"))
         return pd.DataFrame({"time": time, **dict(zip(self._keys, keys, strict=True)), **own}, copy=False)
