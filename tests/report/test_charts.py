@@ -31,7 +31,7 @@ def test_a_crash_of_one_step_survives_in_a_long_curve(runs):
     net[31_234:31_236] = -0.5, 1.0
     returns = pd.DataFrame({"time": np.arange(steps), "path": 0, "net": net, "market": 0.0})
     tables = {"returns": returns, "trading": run.trading.head(1)}
-    chart = chart_named(SavedRun(run.summary, tables), "paths")
+    chart = chart_named(SavedRun(run.summary | {"paths": 1}, tables), "paths")
     _, equity, drawdown = chart.panels[0]["data"]
     assert len(equity["y"]) < 2000
     assert (min(equity["y"]), min(drawdown["y"])) == (0.5, -0.5)
