@@ -39,6 +39,14 @@ MODELS = {
         "estimator": Ridge(),
         "grid": {"split.train": [60, 125, 250, 500], "data.half_life": [None, 30, 120]},
     },
+    "12 trading rules": {
+        "estimator": Ridge(),
+        "grid": {
+            "trading.hold": [1, 3, 5],
+            "trading.position": ["sign", "proportional"],
+            "trading.lag": [0, 1],
+        },
+    },
     "logistic": {"estimator": LogisticRegression()},
     "24 ridge classifiers": {"estimator": RidgeClassifier(), "grid": {"alpha": ALPHAS}},
     "boosted": {"estimator": HistGradientBoostingRegressor(max_iter=15, max_depth=3, max_bins=32)},
@@ -119,6 +127,7 @@ SETTINGS = [
     Setting(1, 5, "r2", "walk-forward", "24 subsets", 0.17, search="race"),
     Setting(1, 5, "r2", "CPCV(6,2)", "24 feature sets", 0.17),
     Setting(1, 5, "net_sharpe", "rolling", "12 windows and half-lives", 0.25),
+    Setting(1, 5, "net_sharpe", "CPCV(6,2)", "12 trading rules", 0.14),
 ]
 
 

@@ -33,6 +33,7 @@ class Position:
     row: dict
     to_open: int
     """Own steps left."""
+    rules: dict
     to_close: int | None = None
     opened: object = None
 
@@ -116,17 +117,18 @@ class Simulation:
 
     `untested` has the times that belong to other splits, whose decisions are the rows with a label `y`.
     Barrier exits are given by `label_end`, and `exit_price` where a high or low touched the barrier.
+    `switches` has the rules that take over at some times.
     """
 
-    def __init__(self, table, rules, untested=()):
-        self.rules = {"position": "sign", "lag": 1, "cost_bps": 0, "borrow_bps": 0, "max_leverage": 5} | rules
+    def __init__(self, table, rules, untested=(), switches=None):
         self.untested, self.recorded = set(untested), []
         self.per_year = rules["periods_per_year"]
         by_time = defaultdict(list)
         for row in table.to_dict("records"):
             by_time[row["time"]].append(row)
         self.times = sorted(by_time)
-        self.rebalancing = "rebalance" in rules and rebalancing_steps(self.times, rules["rebalance"])
+        self.rules = self.completed(rules)
+        self.scaling = [(0, self.rules)]
         self.entities, self.positions = defaultdict(Entity), []
         self.account, self.unscaled, self.bought = Account(), Account(), None
         self.market, self.unscaled_returns, self.has_held = [], [], False
@@ -135,6 +137,9 @@ class Simulation:
         rows, holdings, profits = [], [], []
         for step, time in enumerate(self.times):
             self.step, self.time = step, time
+            if time in (switches or {}):
+                self.rules = self.completed(switches[time])
+                self.scaling.append((step + self.rules["lag"], self.rules))
             row, profit = self.advance(by_time[time])
             rows.append(row)
             profits.append(profit)
@@ -144,6 +149,12 @@ class Simulation:
             pd.DataFrame(one, self.times, sorted(self.entities), float).fillna(0)
             for one in (holdings, profits)
         )
+
+    def completed(self, rules):
+        defaults = {"position": "sign", "lag": 1, "cost_bps": 0, "borrow_bps": 0, "max_leverage": 5}
+        rebalancing = "rebalance" in rules and rebalancing_steps(self.times, rules["rebalance"])
+        at_barriers = not (rules.get("hold") or rules.get("rebalance"))
+        return defaults | rules | {"rebalancing": rebalancing, "at_barriers": at_barriers}
 
     def prices(self):
         return {name: entity.price for name, entity in self.entities.items()}
@@ -235,17 +246,16 @@ class Simulation:
         return decisions
 
     def open_positions(self, decisions, trading):
-        lag = self.rules["lag"]
-
-        def wait(name):
+        def wait(name, rules):
             """Counted down at each own step, this one included."""
-            return lag + 1 if name in trading else max(lag, 1)
+            return rules["lag"] + 1 if name in trading else max(rules["lag"], 1)
 
-        if self.rebalancing is not False:
-            if self.step not in self.rebalancing:
-                return
-            for position in self.positions:
-                position.to_close = position.to_close or wait(position.entity)
+        for position in self.positions:
+            if self.step in (position.rules["rebalancing"] or ()):
+                position.to_close = position.to_close or wait(position.entity, position.rules)
+        rebalancing = self.rules["rebalancing"]
+        if rebalancing is not False and self.step not in rebalancing:
+            return
         carried = [
             one.decision
             for name, one in self.entities.items()
@@ -262,23 +272,24 @@ class Simulation:
         for row, size in zip(section, found, strict=True):
             name = row["entity"]
             listed = self.entities[name].priced_at >= 0 and not self.entities[name].written_off
-            if listed and (row["step"] == self.step or self.rebalancing):
+            if listed and (row["step"] == self.step or rebalancing):
                 counts = abs(size) / gross if gross > 1e-12 else 1 / len(section)
-                self.positions.append(Position(name, size, counts, row, wait(name)))
+                self.positions.append(Position(name, size, counts, row, wait(name, self.rules), self.rules))
 
     def touched(self, position):
         row = position.row
-        return not math.isnan(row.get("exit_price", math.nan)) and row["label_end"] == self.time
+        within_bar = position.rules["at_barriers"] and not math.isnan(row.get("exit_price", math.nan))
+        return within_bar and row["label_end"] == self.time
 
     def move_positions(self, trading, lost):
         """Whether any opened or closed."""
-        changed, left, hold = False, [], self.rules.get("hold")
+        changed, left = False, []
         for position in self.positions:
-            was_open = position.opened is not None
+            was_open, hold = position.opened is not None, position.rules.get("hold")
             closes = position.entity in lost or self.touched(position)
             if position.entity in trading and not closes:
-                if position.row.get("label_end") == self.time:
-                    position.to_close = self.rules["lag"] + 1
+                if position.rules["at_barriers"] and position.row.get("label_end") == self.time:
+                    position.to_close = position.rules["lag"] + 1
                 if position.to_close:
                     position.to_close -= 1
                     closes = position.to_close == 0
@@ -296,10 +307,11 @@ class Simulation:
         return changed
 
     def leverage(self):
-        if not (target := self.rules.get("target_volatility")):
+        rules = [rules for start, rules in self.scaling if start <= self.step][-1]
+        if not (target := rules.get("target_volatility")):
             return 1
-        known, most = self.step - self.rules["lag"], self.rules["max_leverage"]
-        sample = self.unscaled_returns[: -self.rules["lag"] or None][-60:]
+        known, most = self.step - rules["lag"], rules["max_leverage"]
+        sample = self.unscaled_returns[: -rules["lag"] or None][-60:]
         if len(sample) < 20:
             sample, most = self.market[1 : max(known + 1, 0)][-60:], min(most, 1)
         if len(sample) < 20:

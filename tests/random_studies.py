@@ -76,6 +76,7 @@ class Draw:
         self.ages, self.compound = seed % 7 == 3, seed % 7 in (1, 5)
         self.other_libraries = seed % 11 in (2, 3, 9)
         self.axes = seed % 3 == 2 or seed % 16 in (3, 5)
+        self.rules_vary = seed % 4 != 1
         self.search = "race" if seed % 5 == 4 else "grid"
         self.segments = [[], ["entity"], ["side"], ["event", "weekday"], [], ["made"], []][seed % 7]
         self.label = self.made_label() if self.trades and self.sometimes(0.4) else None
@@ -116,6 +117,8 @@ class Draw:
         keys |= {"label_end": "end"} if not self.trades and self.sometimes(0.2) else {"horizon": self.horizon}
         if self.axes:
             self.add_axes(keys["models"], features)
+        if self.trades and self.rules_vary and keys["metrics"][0] in ("net_sharpe", "sortino"):
+            self.add_rules(keys["models"])
         return (
             keys | {key: value for key, value in optional.items() if value} | {"deploy": self.sometimes(0.2)}
         )
@@ -130,6 +133,14 @@ class Draw:
                 weighs = has_fit_parameter(estimator, "sample_weight")
                 models[name] = estimator, grid | axes | ({"data.half_life": [None, 20]} if weighs else {})
                 axes = {}
+
+    def add_rules(self, models):
+        ranking = [{"top": 1, "bottom": "50%"}] * (self.entities > 1)
+        axes = {"trading.position": ["sign", "long_only", *ranking], "trading.lag": [0, 1]}
+        for name, model in models.items():
+            if name.startswith("model"):
+                estimator, grid = model if isinstance(model, tuple) else (model, {})
+                models[name], axes = (estimator, grid | axes), {}
 
     def table(self):
         table = pd.concat([self.series(f"e{number}") for number in range(self.entities)], ignore_index=True)

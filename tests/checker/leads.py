@@ -33,13 +33,15 @@ class Lead:
         """`whole` is the result's evidence. A constant position has `returns` and no `forecasts`."""
         run, rows = whole.run, whole.predictions
         self.key, self.whole, self.metric = key, whole, whole.metric
+        # Each path has its own returns where the paths' trading rules differ.
+        alike = rows if returns is not None and returns["path"].any() else rows[rows["path"] == 0]
         if forecasts is None:
-            own, learns = rows[rows["path"] == 0], False
+            own, learns = alike, False
         elif "candidate" in forecasts:
             own, learns = forecasts, run.learns(forecasts)
         else:
             learns = "split" in forecasts
-            own = laid_along(rows if learns else rows[rows["path"] == 0], forecasts)
+            own = laid_along(rows if learns else alike, forecasts)
         self.baseline = BaselineEvidence(run, whole.result, whole.metric, own, returns, learns)
         self.rows, self.model = own["row"].nunique(), whole
         if self.rows < rows["row"].nunique():

@@ -86,7 +86,29 @@ class Run:
         if (rows := self.predictions(result)) is None:
             return None
         apart = result == "headline" and departure(self.paths(rows), self.paths(self.predictions("winner")))
+        if result == "headline" and self.traded_by(rows) != [self.rules(self.summary["selected"])]:
+            apart = 1
         return Evidence(self, result, metric, rows, self.returns(result), self.learns(rows), apart)
+
+    def rules(self, candidate):
+        """A candidate's trading rules, with the defaults of those that can vary."""
+        study = self.summary["study"]
+        point = json.loads(self.tables["candidates"].set_index("candidate")["params"][candidate])
+        own = {key.removeprefix("trading."): point[key] for key in point if key.startswith("trading.")}
+        rules = {"hold": None, "rebalance": None, "lag": 1, "position": "sign", "target_volatility": None}
+        rules |= study.get("trading", {})
+        if own.get("hold") or own.get("rebalance"):
+            rules |= {"hold": None, "rebalance": None}
+        rules |= own
+        at_barriers = (study["data"].get("label") or {}).get("kind") == "triple_barrier"
+        if not (rules["hold"] or rules["rebalance"] or at_barriers):
+            rules["hold"] = study["data"].get("horizon")
+        return rules
+
+    def traded_by(self, predictions):
+        """The distinct rules of the candidates that made them."""
+        each = [self.rules(candidate) for candidate in predictions["candidate"].unique()]
+        return [rules for number, rules in enumerate(each) if rules not in each[:number]]
 
     def standing(self, metric=None):
         return self._once(Standing, self, metric or self.metric)
@@ -97,9 +119,13 @@ class Run:
 
     def _lead(self, result, key, metric):
         prefix = "" if result in ("headline", "winner") else f"{result}_"
+        by_own_rules = self.tables.get(f"winner_rules_baseline_{key}_returns")
         if result == "selected":
-            prefix = "winner_" * (len(self.predictions("winner")) < len(self.predictions("selected")))
+            fewer = len(self.predictions("winner")) < len(self.predictions("selected"))
+            prefix = "winner_" * (fewer or by_own_rules is not None)
         saved = [self.tables.get(f"{prefix}baseline_{key}_{kind}") for kind in ("predictions", "returns")]
+        if result == "winner" and by_own_rules is not None:
+            saved[1] = by_own_rules
         return None if all(one is None for one in saved) else Lead(self.evidence(result, metric), key, *saved)
 
     def leads(self, result, metric=None):

@@ -12,6 +12,15 @@ from checker.kinds import (
 _OF_PAST_LABELS = ("last_value", "moving_average", "seasonal")
 
 
+def _side(rule):
+    """The one side that a position rule holds, 0 for both alike, or else what shows its usual side."""
+    if isinstance(rule, dict):
+        return bool(rule.get("top")) - bool(rule.get("bottom"))
+    return {"long_short": 0, "long_only": 1, "sign": "signals", "proportional": "signals"}.get(
+        rule, "exposure"
+    )
+
+
 class Standing:
     """The headline's, by one metric."""
 
@@ -61,15 +70,13 @@ class Standing:
             lean = sum(np.sign(rows.signal).sum() for rows in self.evidence.paths)
             if (unlabelled := self.run.tables.get("headline_unlabelled_predictions")) is not None:
                 lean += np.sign(unlabelled.get("signal", unlabelled["prediction"])).sum()
-            rules = self.run.summary["study"]["trading"]
-            rule = rules.get("position")
-            if isinstance(rule, dict):
-                lean = bool(rule.get("top")) - bool(rule.get("bottom")) or None
-            elif rule == "long_short":
-                lean = None
-            elif rule not in (None, "sign", "proportional"):
+            used = self.run.traded_by(self.run.predictions("headline"))
+            sides = {_side(rules["position"]) for rules in used} - {0}
+            if len(sides) > 1 or sides == {"exposure"}:
                 lean = self.run.tables["headline_returns"].query("path == 0")["net_exposure"].sum()
-            if rules.get("side"):
+            elif sides != {"signals"}:
+                lean = next(iter(sides), None)
+            if used[0].get("side"):
                 due.add("every_bet")
             elif lean is not None:
                 due.add("always_long" if lean >= 0 else "always_short")

@@ -16,7 +16,7 @@ def check(run, compare):
         return
     study, trials = run.summary["study"], run.summary["trials"]
     tried = run.summary["multiple_testing"]
-    rules = _rules(study)
+    rules = _rules(run)
     compare.summary("trading", rules)
     for name, table in run.tables.items():
         if name.endswith("returns"):
@@ -43,13 +43,19 @@ def check(run, compare):
         compare.summary("trading", _sharpe_tests(net, run.per_year, rivals, trials, tried))
 
 
-def _rules(study):
-    rules = {"hold": None, "rebalance": None, "lag": 1, "cost_bps": 0, "borrow_bps": 0}
-    rules |= {key: value for key, value in study["trading"].items() if key in rules}
-    at_barriers = (study["data"].get("label") or {}).get("kind") == "triple_barrier"
-    if not (rules["hold"] or rules["rebalance"] or at_barriers):
-        rules["hold"] = study["data"]["horizon"]
-    return rules
+def _rules(run):
+    own = {"cost_bps": 0, "borrow_bps": 0} | run.rules(run.summary["selected"])
+    rules = {key: own[key] for key in ("hold", "rebalance", "lag", "cost_bps", "borrow_bps")}
+    if not run.summary["trading"].get("varied"):
+        return rules
+    position = own["position"]
+    if isinstance(position, dict):
+        position = {side: _share(size) for side, size in position.items()}
+    return rules | {"position": position, "target_volatility": _share(own["target_volatility"])}
+
+
+def _share(given):
+    return float(given[:-1]) / 100 if isinstance(given, str) else given
 
 
 def _identities(table, rules, per_year):

@@ -37,7 +37,7 @@ def key_and_score(context, scorer):
     step = scorer.table.timeline.step
     test_set = TestSet(Rows(np.searchsorted(step, [[20, 30], [37, 45]])))
     forecast = np.ones((1, 1, len(test_set.rows.index(scorer.table.timeline))))
-    key = Keys(scorer, context.scheme, Fingerprints()).scores(test_set)
+    key = Keys([scorer], context.scheme, Fingerprints()).scores(test_set)[0]
     return key, scorer.score(test_set, Rows.between(0, 10), forecast)[0, 0]
 
 
@@ -56,7 +56,9 @@ def test_every_field_of_the_rules_is_in_the_key_even_a_new_one(context):
     )
     changed = [replace(scorer, trader=replace(scorer.trader, rules=one)) for one in rules]
     scorers = [scorer, replace(scorer), replace(scorer, requested=("r2",)), *changed]
-    keys = [Keys(one, context.scheme, Fingerprints()).scores(TestSet(Rows.between(0, 9))) for one in scorers]
+    keys = [
+        Keys([one], context.scheme, Fingerprints()).scores(TestSet(Rows.between(0, 9)))[0] for one in scorers
+    ]
     assert keys[0] == keys[1]
     assert len(set(keys)) == len(keys) - 1
 
@@ -80,7 +82,7 @@ def test_a_row_that_is_only_traded_is_in_the_key_of_test_rows_alone(context):
     table = replace(table, timeline=replace(table.timeline, labelled=np.arange(len(table)) != 20))
     numbers = table.features.numbers + (np.arange(len(table)) == 20)[:, None]
     first, second = (
-        Keys(trading(context, prices(), one), context.scheme, Fingerprints())
+        Keys([trading(context, prices(), one)], context.scheme, Fingerprints())
         for one in (table, replace(table, features=replace(table.features, numbers=numbers)))
     )
     assert first.rows(rows) != second.rows(rows)

@@ -34,7 +34,9 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
         *_leaking_columns(plan, cleared),
         *(() if "causality" in plan.study.checks else look_aheads(plan, cleared)),
         *check_findings,
-        *faulty_labels(excerpt, plan.study, plan.folds),
+        *faulty_labels(
+            excerpt, plan.study, plan.folds, not all(one.rules.lag for one in plan.context.traders)
+        ),
         *(
             shared_clock(table, data.target in data.cleared)
             if plan.folds.scheme.by_entity
@@ -62,7 +64,11 @@ def cleared_features(plan: Plan) -> set[str]:
 def _leaking_columns(plan: Plan, cleared: set[str]) -> Iterator[Finding]:
     """A column of predictions may have been filled in afterwards, as a feature may."""
     for number, made in plan.table.predictions.items():
-        if (column := plan.candidates[number].estimator.column) and plan.selectable[number]:
+        if (
+            (column := plan.candidates[number].estimator.column)
+            and plan.selectable[number]
+            and plan.candidates[number].shares_fit is None
+        ):
             table = replace(plan.table, features=Features({column: made.numbers.dtype}, made.numbers))
             yield from leaking_features(Excerpt(table), plan.study, cleared)
 

@@ -39,8 +39,8 @@ def leaking_features(excerpt: Excerpt, study: StudySpec, cleared: Collection[str
     return findings
 
 
-def faulty_labels(excerpt: Excerpt, study: StudySpec, folds: Folds) -> Iterator[Finding]:
-    """Faults of the labels, and of the prices that stand in for them in trading."""
+def faulty_labels(excerpt: Excerpt, study: StudySpec, folds: Folds, unlagged: bool) -> Iterator[Finding]:
+    """Faults of the labels, and of the prices that stand in for them where a trade has no lag."""
     data, trading = study.data, study.trading
     yield from immature_labels(excerpt.table)
     yield from broken_prices(excerpt.table, data.horizon)
@@ -52,5 +52,5 @@ def faulty_labels(excerpt: Excerpt, study: StudySpec, folds: Folds) -> Iterator[
         if not data.label:
             market = find_market(excerpt.stretch, None)
             yield from long_labels(excerpt, market.steps if market else None)
-    if trading and not trading.lag and trading.price not in data.cleared:
+    if trading and unlagged and trading.price not in data.cleared:
         yield from untradable_price(excerpt.stretch, trading.price)

@@ -102,7 +102,9 @@ def _is_costly(plan: Plan) -> bool:
     """By the study alone, so that neither timings nor `sharing` can change a figure."""
     from backfold.study.estimators import steps_of
 
-    fitted = [steps_of(one.estimator)[-1] for one in plan.candidates if not one.unfitted]
+    fitted = [
+        steps_of(one.estimator)[-1] for one in plan.candidates if not one.unfitted and one.shares_fit is None
+    ]
     costly = sum(not type(model).__module__.startswith("sklearn.linear_model") for model in fitted)
     return costly * len(plan.inputs.table) * len(plan.table.features.names) >= _COSTLY
 

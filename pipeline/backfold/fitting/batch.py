@@ -17,7 +17,7 @@ from backfold.fitting.fast_paths.clone_and_fit import fit_and_predict
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.jobs import Batch, BatchResult, Context, Job, JobResult, Task
 from backfold.metrics.outcomes import forecast_fields
-from backfold.metrics.scorer import TestSet
+from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
 from backfold.store.fits import Notes, warning_notes
 from backfold.study.training_axes import View
@@ -101,7 +101,7 @@ def _run_job(
 
     def score() -> None:
         if unscored:
-            batch_result.results.append(_score(context, job, [len(test) for test in tests], unscored))
+            batch_result.results.extend(_score(context, job, [len(test) for test in tests], unscored))
             unscored.clear()
 
     for task in tasks:
@@ -163,22 +163,37 @@ def _stacked(forecasts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def score_forecasts(
-    context: Context, test_set: TestSet, train: Rows, forecasts: np.ndarray
+    scorer: Scorer, test_set: TestSet, train: Rows, forecasts: np.ndarray
 ) -> tuple[np.ndarray, Notes]:
     """The scores, and what the metrics warned of."""
     with warnings.catch_warnings(record=True) as caught:
-        scores = context.scorer.score(test_set, train, forecasts)
+        scores = scorer.score(test_set, train, forecasts)
     return scores, warning_notes("score warning", caught)
 
 
-def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> JobResult:
-    candidates, made, costs, notes = zip(*unscored, strict=True)
+def _score(context: Context, job: Job, sizes: list[int], unscored: list[_Fit]) -> Iterator[JobResult]:
+    """Under each set of trading rules in turn. A forecast comes back once at most."""
+    by_rules: dict[int, list[tuple[_Fit, bool]]] = {}
+    for fit in unscored:
+        wanted = [one for one in context.served_by(fit.candidate) if one not in job.unwanted]
+        for candidate in wanted:
+            own = fit._replace(candidate=candidate), candidate == wanted[0]
+            by_rules.setdefault(context.scorer_numbers[candidate], []).append(own)
+    for number, pairs in by_rules.items():
+        fits, first = zip(*pairs, strict=True)
+        yield _result(context.scorers[number], job, sizes, fits, np.array(first))
+
+
+def _result(
+    scorer: Scorer, job: Job, sizes: list[int], fits: Sequence[_Fit], may_keep: np.ndarray
+) -> JobResult:
+    candidates, made, costs, notes = zip(*fits, strict=True)
     seconds, stacked = np.array(costs), _stacked(made)
     by_test_set = [stacked[..., start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
     pairs = zip(job.test_sets, by_test_set, strict=True)
-    scored = [score_forecasts(context, test_set, job.train, part) for test_set, part in pairs]
+    scored = [score_forecasts(scorer, test_set, job.train, part) for test_set, part in pairs]
     warned = {note for _, own in scored for note in own}
-    kept = seconds / made[0].nbytes >= job.keep_above
+    kept = may_keep & (seconds / made[0].nbytes >= job.keep_above)
     return JobResult(
         job.number,
         np.array(candidates),

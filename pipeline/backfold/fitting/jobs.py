@@ -24,6 +24,7 @@ from backfold.store.keys import fit_config
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 from backfold.study.training_axes import View
+from backfold.trading.simulation import Trader
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,39 @@ class Context:
     scheme: Scheme
     config: dict[str, Any] = field(default_factory=fit_config)
     """scikit-learn's, which other threads and processes do not inherit."""
+    traders: tuple[Trader, ...] = ()
+    """By candidate, where the study trades."""
+    shared_fits: dict[int, int] = field(default_factory=dict)
+    """For each candidate that lies in no family, the one whose fit it trades by its own rules."""
+
+    @cached_property
+    def scorers(self) -> list[Scorer]:
+        """One for each set of trading rules."""
+        return [self.scorer.under(trader) for trader in dict.fromkeys(self.traders)] or [self.scorer]
+
+    @cached_property
+    def scorer_numbers(self) -> list[int]:
+        """For each candidate, its place in `scorers`."""
+        numbers = {scorer.trader: number for number, scorer in enumerate(self.scorers)}
+        return [numbers[trader] for trader in self.traders] or [0] * len(self.estimators)
+
+    def scorer_of(self, candidate: int) -> Scorer:
+        return self.scorers[self.scorer_numbers[candidate]]
+
+    def fit_of(self, candidate: int) -> int:
+        """The member of a family that is fitted for it."""
+        return self.shared_fits.get(candidate, candidate)
+
+    def served_by(self, member: int) -> list[int]:
+        """The candidates that have this member's fit, itself included."""
+        return [member, *self._sharers.get(member, ())]
+
+    @cached_property
+    def _sharers(self) -> dict[int, list[int]]:
+        sharers: dict[int, list[int]] = {}
+        for candidate, member in self.shared_fits.items():
+            sharers.setdefault(member, []).append(candidate)
+        return sharers
 
     @cached_property
     def threads(self) -> ThreadpoolController:
@@ -57,7 +91,7 @@ class Context:
 
     def table_of(self, candidate: int) -> Table:
         """With the candidate's own features and half-life."""
-        return viewed(self.table, self._views[candidate])
+        return viewed(self.table, self._views[self.fit_of(candidate)])
 
     def fit(self, candidate: int, index: np.ndarray) -> Any:
         """A candidate fitted on these rows of the table, with one thread as in the sweep."""
@@ -69,7 +103,8 @@ class Context:
 
     def __reduce__(self) -> tuple[Any, ...]:
         scorer = replace(self.scorer)
-        return Context, (self.table, self.estimators, self.families, scorer, self.scheme, self.config)
+        fitting = self.table, self.estimators, self.families
+        return Context, (*fitting, scorer, self.scheme, self.config, self.traders, self.shared_fits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +120,8 @@ class Job:
     """Forecasts come back if they cost at least so many seconds a byte."""
     windows: dict[Span, Rows] = field(default_factory=dict)
     """The part of `train` that each shorter training window holds."""
+    unwanted: frozenset[int] = frozenset()
+    """The candidates that need no scores, though they share a fit with one that does."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +137,7 @@ Batch = list[tuple[Job, list[Task]]]
 
 @dataclass(frozen=True, eq=False)
 class JobResult:
-    """Some candidates' results on one job."""
+    """Some candidates' results on one job. They have the same trading rules."""
 
     job: int
     candidates: np.ndarray

@@ -1,7 +1,7 @@
 """Chooses a fast path for each candidate, and gathers the candidates that are fitted together."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,17 +54,21 @@ class Family:
 
 
 def plan_families(
-    estimators: Sequence[Any], table: Table, sharing: bool, views: Sequence[View]
+    estimators: Sequence[Any],
+    table: Table,
+    sharing: bool,
+    views: Sequence[View],
+    omitted: Container[int] = (),
 ) -> tuple[Family, ...]:
     """The families, in the order in which to fit them: equal views and transformers side by side."""
     made = {
         number: PipelineSpec({}, one, False)
         for number, one in enumerate(estimators)
-        if isinstance(one, Precomputed)
+        if isinstance(one, Precomputed) and number not in omitted
     }
     fitted: dict[View, dict[int, Any]] = {}
     for number, one in enumerate(estimators):
-        if number not in made:
+        if number not in made and number not in omitted:
             fitted.setdefault(views[number], {})[number] = one
     # Feature sets with the same rows and weights follow each other, since they share their sums.
     families = tuple(

@@ -168,9 +168,9 @@ class Outcomes:
         self._own["returns", get_ident()] = forecasts, (book.step, book.net[None])
         return book
 
-    def with_scale(self, scale: np.ndarray) -> "Outcomes":
+    def with_scale(self, scale: np.ndarray, trader: Trader | None = None) -> "Outcomes":
         """It shares what these have derived."""
-        scaled = replace(self, scale=scale, part_of=None)
+        scaled = replace(self, scale=scale, trader=trader or self.trader, part_of=None)
         scaled.__dict__["_kept"] = self.__dict__.setdefault("_kept", {})
         return scaled
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,17 +19,13 @@ from backfold.study.candidates import Candidate
 from backfold.study.spec import StudySpec
 from backfold.trading.positions import check_causal
 from backfold.trading.sides import class_directions
-from backfold.trading.simulation import Trader, make_trader
+from backfold.trading.simulation import Trader
 
 
 def make_scorer(
-    study: StudySpec, table: Table, folds: Folds, sealed_from: Any, candidates: Sequence[Candidate]
+    study: StudySpec, table: Table, folds: Folds, traders: Sequence[Trader], candidates: Sequence[Candidate]
 ) -> tuple[Scorer, list[str]]:
     """With what the summary should say of its metrics."""
-    if trader := make_trader(study, table, sealed_from):
-        # The rows after a block's last label are the exception, and no fault of the study.
-        blocks = tuple(replace(block, rows=replace(block.rows, labelled=True)) for block in folds.blocks)
-        trader.check_trades_close(replace(folds, blocks=blocks))
     names: list[str] = []
     functions: list[UserFunction] = []
     notes: list[str] = []
@@ -40,7 +35,7 @@ def make_scorer(
         else:
             function, said = user_function(entry, table, study.folder, not names, names)
             names, functions, notes = [*names, function.name], [*functions, function], notes + said
-    scorer = Scorer(table, tuple(dict.fromkeys(names)), trader, functions=tuple(functions))
+    scorer = Scorer(table, tuple(dict.fromkeys(names)), next(iter(traders), None), functions=tuple(functions))
     for metric in scorer.metrics:
         _check_metric(metric, scorer, candidates)
         if metric.needs_entities and folds.scheme.by_entity:
@@ -53,9 +48,15 @@ def make_scorer(
                 f"The metric {metric.name} takes each entity's scale from its training rows, and under "
                 "by_entity a test entity has none. Use mae or wape."
             )
+    if (varied := study.varied_rules) and not scorer.metrics[0].needs_trading:
+        raise InputError(
+            f"{varied[0]} varies, but the first metric, {scorer.names[0]}, is the same under any trading "
+            "rules, so it cannot choose between them. Put net_sharpe first in `metrics`."
+        )
     scorer = replace(scorer, directions=_directions(study, scorer))
-    if trader and callable(trader.rules.position):
-        _try_positions(scorer, trader, folds)
+    for trader in dict.fromkeys(traders):
+        if callable(trader.rules.position):
+            _try_positions(scorer, trader, folds)
     return scorer, notes + _about_scales(scorer, folds)
 
 

@@ -1,7 +1,8 @@
 """Scores forecasts on a fold's test rows, in small parts that the driver can merge."""
 
-from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial, reduce
 from itertools import pairwise, starmap
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -72,6 +73,15 @@ class Scorer:
         from joblib import cpu_count
 
         return min(cpu_count(), _MOST_THREADS)
+
+    def under(self, trader: Trader) -> "Scorer":
+        """With other trading rules. It shares what this has learned of the training sets."""
+        if trader is self.trader:
+            return self
+        other = replace(self, trader=trader)
+        for name in ("_cores", "_scales", "_naive_errors", "_error_scales"):
+            vars(other)[name] = getattr(self, name)
+        return other
 
     def threads(self, rows: int) -> int:
         """For ranking and trading forecasts of so many rows. The user's own code runs in one."""
@@ -208,11 +218,15 @@ class Scorer:
                 on_choices[:, number] = score if own is outcomes else first.score(own, forecasts[..., chosen])
         return np.column_stack([score, *others, on_choices, local])
 
-    def score_end(self) -> np.ndarray | None:
-        """For each row, when its part in the first metric is known; None if that is at its label's end."""
+    def score_end(self, traders: Iterable[Trader]) -> np.ndarray | None:
+        """For each row, when its part in the first metric is known under all these traders' rules.
+
+        None if that is at its label's end.
+        """
         if self.trader is None or not self.metrics[0].needs_trading:
             return None
-        return np.maximum(self.table.timeline.end, self.trader.closing_times())
+        timings = {trader.timing: trader for trader in traders}.values()
+        return reduce(np.maximum, (one.closing_times() for one in timings), self.table.timeline.end)
 
 
 def _positions(index: np.ndarray, wanted: np.ndarray) -> np.ndarray | slice:

@@ -149,7 +149,10 @@ def _row_notes(a: ComparedRun, b: ComparedRun, pairing: Pairing) -> Iterator[str
 
 def _trading_notes(a: ComparedRun, b: ComparedRun, pairing: Pairing) -> Iterator[str]:
     first, second = (run.facts.study["trading"] for run in (a, b))
-    if keys := [key for key in first | second if first.get(key) != second.get(key)]:
+    varied = [key for run in (a, b) if run.facts.trading for key in run.facts.trading.varied]
+    if varied:
+        yield f"A search chose the trading rules {', '.join(dict.fromkeys(varied))}, so they may differ."
+    if keys := [key for key in first | second if first.get(key) != second.get(key) and key not in varied]:
         yield f"The runs' trading rules differ in {', '.join(keys)}, which is part of the difference."
     if a.facts.data.entities != b.facts.data.entities:
         counts = (max(1, run.facts.data.entities) for run in (a, b))

@@ -63,7 +63,7 @@ def _purged(executor: Executor, candidate: int, keys: dict[str, Any]) -> dict[st
         planned.table.timeline,
         planned.study.seed,
     )
-    if trader := planned.context.scorer.trader:
+    if trader := planned.context.scorer_of(candidate).trader:
         trader.check_trades_close(folds)
     (paths,) = executor.predict(folds, always(folds, candidate))
     return _row(paths, weigh(paths, planned.metrics[0]).interval(), "")

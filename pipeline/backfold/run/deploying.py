@@ -165,7 +165,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
     first = training_start(scheme.with_window(chosen.view.window), timeline, plan.sealed_from)
     # As in the backtest, a proportional position takes its scale from the longest window.
     longest = training_start(scheme, timeline, plan.sealed_from) if chosen.view.window else first
-    trading = SavedTrading.of(replace(plan.context.scorer, table=table), study.data, longest)
+    trading = SavedTrading.of(replace(plan.context.scorer_of(candidate), table=table), study.data, longest)
     inputs, lookback = None, None
     if source is not None and (prepare or (unfitted and unfitted.column is None)):
         inputs = value_dtypes(in_time_order(source, study.data)[0])

@@ -44,9 +44,10 @@ def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None)
 def fit_methods(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:
     """How each model's candidates are fitted, and why. `fallbacks` are those of a finished sweep."""
     groups = {
-        member: (plan.candidates[member].model, family.fast_path.name, family.reason)
+        candidate: (plan.candidates[member].model, family.fast_path.name, family.reason)
         for family in plan.context.families
         for member in family.members
+        for candidate in plan.context.served_by(member)
     }
     causes: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for (candidate, cause), fits in (fallbacks or {}).items():

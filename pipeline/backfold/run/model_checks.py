@@ -13,6 +13,7 @@ from backfold.study.candidates import Candidate
 from backfold.study.estimators import children, is_ranker, is_resampling_pipeline, is_sampler, parts
 from backfold.study.spec import StudySpec
 from backfold.study.trading import POSITIONS
+from backfold.study.trading_axes import POSITION
 
 
 def check_parts(model: str, estimator: Any, table: Table) -> None:
@@ -68,8 +69,15 @@ def ranker_notes(study: StudySpec, candidates: Sequence[Candidate], metrics: Seq
         for one in metrics
         if one in METRICS and not (one.uses_signal or one.needs_trading)
     ]
-    if study.trading and study.trading.position in POSITIONS and not study.trading.ranks:
-        readers.append(f"the position rule {study.trading.position}")
+    if study.trading:
+        used = [
+            one.rules.get(POSITION, study.trading.position)
+            for one in candidates
+            if _holds_ranker(one.estimator)
+        ]
+        readers += [
+            f"the position rule {rule}" for rule in POSITIONS if rule in used and rule != "long_short"
+        ]
     if not (readers and (rankers := _rankers(candidates))):
         return []
     return [

@@ -8,6 +8,7 @@ from backfold.fitting.fast_paths.precomputed import Precomputed
 from backfold.fitting.jobs import Context
 from backfold.fitting.planner import plan_families
 from backfold.metrics.planning import make_scorer
+from backfold.metrics.traders import make_traders
 from backfold.run.candidate_views import scheme_for
 from backfold.run.model_checks import ranker_notes
 from backfold.run.unfitted import check_probabilities, prediction_notes, with_predictions
@@ -37,34 +38,42 @@ def make_plan(inputs: Inputs, opening: bool = False) -> Plan:
         raise InputError(" ".join([str(error), *notes])) from None
     _check_weighed(table, folds)
     check_size(len(folds) * len(inputs.candidates))
+    traders = make_traders(study, table, folds, sealed_from, inputs.candidates)
     scorer, about_metrics = make_scorer(
-        study, table, folds, sealed_from, [one for one in inputs.candidates if not one.unfitted]
+        study, table, folds, traders, [one for one in inputs.candidates if not one.unfitted]
     )
     check_probabilities(table, inputs.candidates, scorer.metrics)
     notes += ranker_notes(study, inputs.candidates, scorer.metrics)
-    if (score_end := scorer.score_end()) is not None:
+    if (score_end := scorer.score_end(traders)) is not None:
         folds = replace(folds, score_end=score_end)
     estimators = tuple(
         Precomputed(number) if one.unfitted else one.estimator for number, one in enumerate(inputs.candidates)
     )
-    families = plan_families(estimators, table, study.sharing, views)
+    shared = {
+        number: one.shares_fit
+        for number, one in enumerate(inputs.candidates)
+        if one.shares_fit is not None and study.sharing
+    }
+    families = plan_families(estimators, table, study.sharing, views, shared)
+    context = Context(table, estimators, families, scorer, scheme, traders=traders, shared_fits=shared)
     fingerprints = Fingerprints()
-    keys = Keys(scorer, scheme, fingerprints)
-    contents = [
-        keys.predictions(number) if number in table.predictions else one
-        for number, one in enumerate(estimators)
-    ]
-    methods = {member: family.method for family in families for member in family.members}
+    keys = Keys(context.scorers, scheme, fingerprints)
+    fit_keys = {
+        member: digest(
+            fingerprints.of(keys.predictions(member) if member in table.predictions else estimators[member]),
+            family.method,
+            *views[member].identity(len(table.timeline.steps)),
+        )
+        for family in families
+        for member in family.members
+    }
     return Plan(
         inputs=inputs,
-        context=Context(table, estimators, families, scorer, scheme),
+        context=context,
         folds=folds,
         metrics=scorer.requested,
         keys=keys,
-        candidate_keys=[
-            digest(fingerprints.of(one), methods[number], *views[number].identity(len(table.timeline.steps)))
-            for number, one in enumerate(contents)
-        ],
+        candidate_keys=[fit_keys[context.fit_of(number)] for number in range(len(estimators))],
         sealed_from=sealed_from,
         notes=(*notes, *about_metrics),
     )

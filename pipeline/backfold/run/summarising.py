@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.drift import drift_table
+from backfold.metrics.metric import Metric
 from backfold.metrics.registry import TRADING_METRIC
 from backfold.report.baselines import baseline_facts, strongest_facts
 from backfold.report.reasons import fallback_notes, no_choice_note, reasons
@@ -49,6 +50,7 @@ from backfold.stats.tables import (
     chronology_tables,
     forecast_tables,
     prediction_tables,
+    returns_tables,
     searched_constant_tables,
     split_tables,
     unlabelled_tables,
@@ -58,7 +60,8 @@ from backfold.stats.verdict import tested
 from backfold.store.lazy_tables import SavedTables
 from backfold.store.run_folder import FORMAT, SavedRun, plain
 from backfold.store.summary import FitMethod, Summary, TradingFacts
-from backfold.study.secrets import hide_in_text
+from backfold.study.axes import with_settings
+from backfold.study.secrets import hide_in_text, public_study
 from backfold.sweep.plan import Plan
 from backfold.sweep.selection import Selection
 
@@ -80,7 +83,9 @@ def summarise(run: Run, model_card: dict[str, Any] | None) -> SavedRun:
     optional: dict[str, Any] = {}
     if plan.context.scorer.trader:
         traded = selection.traded(TRADING_METRIC)
-        optional["trading"] = _trading(plan, tables, traded.evidence if traded else None, tried)
+        optional["trading"] = _trading(
+            plan, selection.selected, tables, traded.evidence if traded else None, tried
+        )
         if traded and traded is not standing:
             tables |= baseline_tables("", traded)
             optional["trading"]["baselines"] = baseline_facts(traded)
@@ -178,11 +183,23 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
         tables |= error_tables(selection.headline, winner)
         if plan.inputs.segments:
             tables |= segment_tables(selection.standing, plan.inputs.segments)
-        if not same_rows:
+        same_rules = selection.headline.used_traders == winner.used_traders
+        if not same_rules:
+            tables |= _baselines_by_winners_rules(selection, against.metric)
+        if not (same_rows and same_rules):
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
         tables |= _trading_tables(selection)
         tables["candidates"][TRADING_METRIC] = scores.means(scores.metrics.index(TRADING_METRIC))
+    return tables
+
+
+def _baselines_by_winners_rules(selection: Selection, metric: Metric) -> Tables:
+    """On the headline's rows: the returns that the winner's own test is held against."""
+    tables: Tables = {}
+    for planned in selection.counting:
+        paths = selection.baseline_paths(planned, selection.winner_on_headline_rows, metric)
+        tables |= returns_tables(f"winner_rules_baseline_{planned.key}", paths)
     return tables
 
 
@@ -248,19 +265,31 @@ def _winner(plan: Plan, selection: Selection) -> dict[str, Any]:
     return {"model": candidate.model, "params": candidate.params, **score, "split_means": means}
 
 
-def _trading(plan: Plan, tables: Tables, headline: Evidence | None, tried: MultipleTesting) -> dict[str, Any]:
-    trader = plan.context.scorer.trader
-    assert trader is not None
+def _trading(
+    plan: Plan, selected: int, tables: Tables, headline: Evidence | None, tried: MultipleTesting
+) -> dict[str, Any]:
+    trader = plan.context.traders[selected]
     rivals = tables["candidates"][TRADING_METRIC].to_numpy()[plan.selectable]
     per_year = trader.rules.periods_per_year or 1
     return {
         **trader.rules.model_dump(
             include={"hold", "rebalance", "lag", "cost_bps", "borrow_bps", "periods_per_year"}
         ),
+        **(_varied_rules(plan, selected) if plan.study.varied_rules else {}),
         "headline": tested(headline),
         **({"tear_sheet": tear_sheet(tables, per_year)} if "headline_returns" in tables else {}),
         "winner": tables["trading"][_WINNER_MEANS].mean().to_dict(),
         **sharpe_tests(tables, per_year, rivals, tried),
+    }
+
+
+def _varied_rules(plan: Plan, selected: int) -> dict[str, Any]:
+    """With the selected candidate's values of the rules that the summary's `study` would otherwise give."""
+    own = public_study(with_settings(plan.study, plan.candidates[selected].rules))["trading"]
+    return {
+        "varied": [key.removeprefix("trading.") for key in plan.study.varied_rules],
+        "position": own.get("position", "sign"),
+        "target_volatility": own.get("target_volatility"),
     }
 
 

@@ -40,6 +40,9 @@ def with_predictions(inputs: Inputs, table: Table, sealed_from: Any) -> Table:
     testable = np.ones(len(table), bool)
     labelled = slice(None) if table.timeline.labelled is None else table.timeline.labelled
     for number, candidate in unfitted.items():
+        if candidate.shares_fit is not None:
+            made[number] = made[candidate.shares_fit]
+            continue
         with _named(candidate):
             answer = answer_of(candidate.estimator, frame).take(position)
             made[number] = Predictions.of(answer, table.classes)

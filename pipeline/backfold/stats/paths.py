@@ -1,7 +1,7 @@
 """Stitches the splits' forecasts into backtest paths."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -23,6 +23,8 @@ from backfold.splits.folds import Folds
 from backfold.stats.inference import label_steps, wanders
 from backfold.stats.path_rows import PathRows, path_rows
 from backfold.stats.scoreboard import defined_mean
+from backfold.trading.simulation import Trader
+from backfold.trading.switching import Stretch, switching
 
 T = TypeVar("T")
 Picks = Mapping[tuple[int, int], int]
@@ -48,13 +50,17 @@ class Paths:
     forecasts: Mapping[tuple[int, int], np.ndarray]
     """By split and candidate, on the split's test rows."""
     departure: float = 0
-    """1 less the correlation of these forecasts with the selected candidate's."""
+    """1 less the correlation of these forecasts with the selected candidate's; 1 if trading rules differ."""
     only: np.ndarray | None = None
     """For each row of the table, whether it may lie on the paths."""
     learns: bool = True
     """Whether any forecast depends on its training rows."""
     common_scales: bool = False
     """Whether MASE and RMSSE take the first path's scales on every path, so that the paths compare."""
+    traders: tuple[Trader, ...] = ()
+    """By candidate. Without them, the scorer's trades."""
+    shared_fits: Mapping[int, int] = field(default_factory=dict)
+    """For each candidate whose forecasts lie under another's number, that number."""
 
     def __len__(self) -> int:
         return len(self.folds.paths)
@@ -128,10 +134,29 @@ class Paths:
     def _scales(self) -> np.ndarray:
         return np.array([self.scorer.scale(fold.train) for fold in self.folds.folds])
 
+    def traders_along(self, path: int) -> list[Trader]:
+        """Each block's, where the study trades."""
+        if not self.traders:
+            return [self.scorer.trader] * len(self.blocks) if self.scorer.trader else []
+        return [self.traders[self.picks[int(self.folds.paths[path, at]), at]] for at in self.blocks]
+
+    @cached_property
+    def used_traders(self) -> set[Trader]:
+        return {trader for path in range(len(self.folds.paths)) for trader in self.traders_along(path)}
+
+    def _trader(self, path: int) -> Trader:
+        if len(self.used_traders) == 1:
+            return next(iter(self.used_traders))
+        firsts = self.folds.timeline.steps.searchsorted([self.folds.blocks[at].first for at in self.blocks])
+        return switching(list(map(Stretch, firsts.tolist(), self.traders_along(path))))
+
+    def threads(self, rows: int) -> int:
+        return min(one.threads(rows) for one in [*map(self.scorer.under, self.used_traders)] or [self.scorer])
+
     def outcomes(self, path: int) -> Outcomes:
         outcomes = self._outcomes
         if self.scorer.trader:
-            outcomes = outcomes.with_scale(self.by_row(path, self._scales))
+            outcomes = outcomes.with_scale(self.by_row(path, self._scales), self._trader(path))
         if not self._error_scales:
             return outcomes
         split = self.by_row(0 if self.common_scales else path, np.arange(len(self.folds)))
@@ -150,9 +175,12 @@ class Paths:
         joined = np.empty((forecast_fields(self.scorer.table), sum(sizes)))
         for block, size in zip(self.blocks, sizes, strict=True):
             split, stop = int(folds.paths[path, block]), stop + size
-            whole = self.forecasts[split, self.picks[split, block]]
+            whole = self.split_forecast(split, self.picks[split, block])
             joined[:, stop - size : stop] = whole[:, folds.place_in_test(split, block)]
         return self._rows.chosen(joined)
+
+    def split_forecast(self, split: int, candidate: int) -> np.ndarray:
+        return self.forecasts[split, self.shared_fits.get(candidate, candidate)]
 
     def score(self, name: str) -> float:
         """The metric on each whole path, averaged over the paths where it is defined."""
@@ -162,7 +190,7 @@ class Paths:
 
     def each(self, function: Callable[[int, Outcomes, np.ndarray], T]) -> list[T]:
         """Of each path, its outcomes and its forecast. Long paths are ranked and traded in threads."""
-        threads = min(len(self), self.scorer.threads(self.size))
+        threads = min(len(self), self.threads(self.size))
         # Before the threads, so that they share it.
         self.outcomes(0)
         return in_threads(
@@ -197,6 +225,8 @@ class Paths:
 
     def beside(self, winner: "Paths") -> "Paths":
         """These paths, with their departure from the winner's."""
+        if self.used_traders != winner.used_traders:
+            return replace(self, departure=1)
         both = self.labelled, winner.on_blocks_of(self).labelled
 
         def correlation(path: int) -> float:
@@ -211,10 +241,11 @@ class Paths:
     def whole_splits(self) -> Iterator[tuple[int, np.ndarray, Outcomes, np.ndarray]]:
         """For one candidate's paths, each split on its own: its number, test rows, outcomes and forecast."""
         (candidate,) = set(self.picks.values())
+        scorer = self.scorer.under(self.traders[candidate]) if self.traders else self.scorer
         for split in range(len(self.folds)):
             index = self.folds.test_rows(split).index(self.folds.timeline)
-            outcomes = self.scorer.outcomes(index, self.folds.folds[split].train)
-            yield split, index, outcomes, self.forecasts[split, candidate]
+            outcomes = scorer.outcomes(index, self.folds.folds[split].train)
+            yield split, index, outcomes, self.split_forecast(split, candidate)
 
     def forecast_columns(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
         table = self.scorer.table

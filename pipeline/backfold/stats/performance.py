@@ -105,7 +105,7 @@ def split_returns_table(paths: Paths) -> LazyTable:
         split, _, outcomes, forecast = own
         table.add((split,), outcomes.trade(forecast).by_step())
 
-    in_threads(trade, paths.whole_splits(), paths.scorer.threads(paths.folds.test_rows(0).count(timeline)))
+    in_threads(trade, paths.whole_splits(), paths.threads(paths.folds.test_rows(0).count(timeline)))
     return table.lazy()
 
 

@@ -1,6 +1,7 @@
 """The tables that have a row for each path or split and each of its rows. They are made in pieces."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +61,8 @@ def split_prediction_table(paths: Paths, labelled: bool) -> LazyTable:
 
 def keyed_table(paths: NaivePaths) -> LazyTable | pd.DataFrame:
     """A built-in baseline's forecasts, each once, with the `keys` by which they join a prediction table."""
+    # Paths that differ only in their trading rules have the same forecasts.
+    paths = replace(paths, traders=())
     if "row" in paths.keys:
         return LazyTable(len(paths) * paths.size, partial(_keyed_pieces, paths))
     joined = pd.concat(_keyed_pieces(paths.first_of_each_entity()), ignore_index=True)

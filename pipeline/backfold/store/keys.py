@@ -1,5 +1,6 @@
 """Keys for sets of rows, made from their contents."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from backfold.store.digest import digest
 from backfold.study.base import Section
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
+from backfold.trading.simulation import Trader
 
 if TYPE_CHECKING:
     from backfold.store.fingerprint import Fingerprints
@@ -33,9 +35,9 @@ def fit_config() -> dict[str, Any]:
 class Keys:
     """Each row is hashed once. A set's hash is the sum of its rows', so a range costs one subtraction."""
 
-    def __init__(self, scorer: Scorer, scheme: Scheme, fingerprints: "Fingerprints") -> None:
-        table, trader = scorer.table, scorer.trader
-        self._table, self._trader = table, trader
+    def __init__(self, scorers: Sequence[Scorer], scheme: Scheme, fingerprints: "Fingerprints") -> None:
+        """The scorers differ in their trading rules alone."""
+        table = self._table = scorers[0].table
         hashes, labelled = _row_hashes(table), table.timeline.labelled
         self._running = np.r_[np.uint64(0), np.cumsum(hashes)]
         self._labelled = None
@@ -57,7 +59,9 @@ class Keys:
         self._fitting = digest(self.lineage, gaps, weighting, str(table.timeline.clock.dtype), fit_config())
         self.whole_fit = digest(self._fitting, self.table)
         """With a candidate's key, it decides a fit on all rows."""
-        self._scoring = fingerprints.of(_rules(replace(scorer, requested=scorer.names)))
+        self._scoring = [
+            (fingerprints.of(_rules(replace(one, requested=one.names))), one.trader) for one in scorers
+        ]
         self._read = None
         if table.metric_columns:
             self._read = hash_pandas_object(pd.DataFrame(table.metric_columns), index=False).to_numpy()
@@ -94,24 +98,27 @@ class Keys:
             *shorter,
         )
 
-    def scores(self, test_set: TestSet) -> bytes:
-        """With the forecast, it decides the scores."""
+    def scores(self, test_set: TestSet) -> list[bytes]:
+        """For each scorer. With the forecast, it decides the scores."""
         if not test_set.scored:
-            return digest("unscored")
+            return [digest("unscored")] * len(self._scoring)
         periods = None if test_set.periods is None else self._table.timeline.time[test_set.periods].tobytes()
         if test_set.period_of is not None:
             timeline = self._table.timeline
             periods = test_set.period_of[np.asarray(timeline.entity)[test_set.rows.index(timeline)]].tobytes()
         read = None if self._read is None else self._read[test_set.rows.index(self._table.timeline)].tobytes()
-        market = self._market(test_set.rows)
-        return digest(self._scoring, periods, market, read, *map(self.rows, test_set.choices))
+        choices = [self.rows(rows) for rows in test_set.choices]
+        return [
+            digest(scoring, periods, self._market(trader, test_set.rows), read, *choices)
+            for scoring, trader in self._scoring
+        ]
 
-    def _market(self, rows: Rows) -> bytes:
+    def _market(self, trader: Trader | None, rows: Rows) -> bytes:
         """All that trading these rows reads of the table, beside the rows themselves."""
-        if self._trader is None:
+        if trader is None:
             return b""
         timeline = self._table.timeline
-        read = self._trader.inputs(rows.ranges[0, 0], rows.ranges[-1, 1])
+        read = trader.inputs(rows.ranges[0, 0], rows.ranges[-1, 1])
         return digest(timeline.entities, *(one.tobytes() for one in read))
 
 
@@ -123,7 +130,7 @@ def _rules(value: Any) -> Any:
         return dict(value)
     if is_dataclass(value) and not callable(value):
         return type(value).__name__, {
-            field.name: _rules(getattr(value, field.name)) for field in fields(value)
+            field.name: _rules(getattr(value, field.name)) for field in fields(value) if field.compare
         }
     return value
 

@@ -123,6 +123,11 @@ class TradingFacts(Facts):
     lag: int
     cost_bps: float | str
     borrow_bps: float | str = 0
+    varied: list[str] = []
+    """The rules that are axes. The rules given here are then the selected candidate's."""
+    position: str | dict[str, int | float | None] | None = None
+    """Only where rules vary, as is `target_volatility`."""
+    target_volatility: Number = None
     periods_per_year: Number
     headline: TestedScore
     tear_sheet: TearSheet | None = None

@@ -1,6 +1,7 @@
 """Expands a study's models into candidates."""
 
 import json
+from collections.abc import Hashable
 from copy import copy
 from dataclasses import dataclass, field
 from inspect import signature
@@ -22,6 +23,7 @@ from backfold.study.estimators import is_a, is_sampler, parts
 from backfold.study.models import Distribution, Model, Step
 from backfold.study.secrets import public_point
 from backfold.study.spec import StudySpec
+from backfold.study.trading_axes import TRADING_AXES, fit_identity, rules_as_written
 from backfold.study.training_axes import WHOLE, View, as_written
 from backfold.study.unfitted import UnfittedModel
 from backfold.usercode.modules import import_function, import_object, public_name
@@ -42,6 +44,13 @@ class Candidate:
     """The study keys that its grid point sets, such as `trading.hold`."""
     view: View = WHOLE
     """Set once the table is built."""
+    shares_fit: int | None = None
+    """The first candidate that differs from it in trading rules alone, if that is another."""
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """Those of its settings that are trading rules."""
+        return {key: self.settings[key] for key in TRADING_AXES if key in self.settings}
 
     @property
     def unfitted(self) -> bool:
@@ -63,12 +72,20 @@ def _check_count(study: StudySpec) -> None:
 
 def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
     _check_count(study)
-    candidates = []
+    candidates: list[Candidate] = []
+    varied_rules = study.varied_rules
     for name, model in study.models.items():
         template = _template(name, model, study.folder)
+        firsts: dict[Hashable, int] = {}
         for point in _points(name, model, study.seed):
             params, settings = split_point(study, name, point)
-            if model.unfitted:
+            first = None
+            if varied_rules:
+                first = firsts.get(identity := fit_identity(point))
+                firsts.setdefault(identity, len(candidates))
+            if first is not None:
+                estimator = candidates[first].estimator
+            elif model.unfitted:
                 estimator = copy(template)
                 estimator.params = _build(params, study.folder)
             else:
@@ -77,8 +94,10 @@ def build_candidates(study: StudySpec) -> tuple[Candidate, ...]:
                 _set_params(name, estimator, clone(values, safe=False))
                 estimator = clonable(estimator)
                 _complete(estimator, study.seed)
-            shown = public_point(json.dumps(point | as_written(settings), default=_jsonable))
-            candidates.append(Candidate(name, shown, estimator, settings))
+            shown = public_point(
+                json.dumps(point | as_written(settings) | rules_as_written(settings), default=_jsonable)
+            )
+            candidates.append(Candidate(name, shown, estimator, settings, shares_fit=first))
     return tuple(candidates)
 
 

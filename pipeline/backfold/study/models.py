@@ -65,9 +65,15 @@ class Model(Section):
                 "give `steps`, such as [{class: sklearn.linear_model.Ridge}]. Or else give one of `column` "
                 "and `function`."
             )
-        if self.column is not None and (self.grid or self.random):
-            raise ValueError("a `column` has no parameters. Remove `grid` and `random`.")
+        if self.column is not None and not all(key.startswith("trading.") for key in self.axes):
+            raise ValueError("a `column` has no parameters. Keep only trading rules in `grid` and `random`.")
         return self
+
+    @property
+    def axes(self) -> set[str]:
+        """The keys of its `grid` and `random`."""
+        grids = self.grid if isinstance(self.grid, list) else [self.grid]
+        return {key for grid in [*grids, self.random.params if self.random else {}] for key in grid}
 
     @property
     def unfitted(self) -> bool:

@@ -18,6 +18,7 @@ from backfold.study.reading import ReadOptions
 from backfold.study.scheme import Scheme, VariedWindow
 from backfold.study.spans import SpanField
 from backfold.study.trading import Trading
+from backfold.study.trading_axes import TRADING_AXES
 from backfold.study.training_axes import FEATURES, WINDOW, varies
 
 # A check is named by its module, which is not imported until a run needs it.
@@ -139,6 +140,11 @@ class StudySpec(Section):
             tuple(dict.fromkeys(map(Baseline.parse, listed))) if isinstance(listed, list | tuple) else given
         )
 
+    @property
+    def varied_rules(self) -> list[str]:
+        """The trading rules that some model has as an axis."""
+        return [key for key in TRADING_AXES if any(varies(model, key) for model in self.models.values())]
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         data, trading, by_entity = self.data, self.trading, self.split.by_entity
@@ -176,13 +182,14 @@ class StudySpec(Section):
             ),
             "The permutation check moves features in time, which leaves their link with each entity's level. "
             "Remove it under by_entity.": by_entity and "permutation" in self.checks,
-            "`trading.position` ranks entities, so it needs `data.entity`.": (
-                trading and trading.ranks and data.entity is None
-            ),
-            "`trading.hold` is required, or `rebalance`, because no horizon says how long to hold.": (
-                trading and not (trading.hold or trading.rebalance or data.horizon)
-            ),
         }
+        # Rules that vary are checked for each candidate.
+        if (
+            trading
+            and not self.varied_rules
+            and (fault := trading.fault(data.entity is not None, bool(data.horizon)))
+        ):
+            faults[fault] = True
         for message, found in faults.items():
             if found:
                 raise ValueError(message)

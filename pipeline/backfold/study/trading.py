@@ -110,6 +110,14 @@ class Trading(Section):
         further = {f"trading column {name}": name for name in self.columns}
         return {role: name for role, name in named.items() if isinstance(name, str)} | further
 
+    def fault(self, has_entities: bool, has_horizon: bool) -> str | None:
+        """Why these rules do not suit the study's data, if they do not."""
+        if self.ranks and not has_entities:
+            return "`trading.position` ranks entities, so it needs `data.entity`."
+        if not (self.hold or self.rebalance or has_horizon):
+            return "`trading.hold` is required, or `rebalance`, because no horizon says how long to hold."
+        return None
+
     @field_validator("position", mode="before")
     @classmethod
     def _known_position(cls, position: Any) -> Any:

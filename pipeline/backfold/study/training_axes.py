@@ -38,8 +38,7 @@ WHOLE = View()
 
 
 def varies(model: Model, key: str) -> bool:
-    grids = model.grid if isinstance(model.grid, list) else [model.grid]
-    return any(key in grid for grid in [*grids, model.random.params if model.random else {}])
+    return key in model.axes
 
 
 def check_training_axes(scheme: Scheme, model: Model, given: Mapping[str, Any]) -> None:

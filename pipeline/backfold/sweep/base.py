@@ -7,6 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,6 +62,7 @@ class Sweep(ABC):
             (keys.forecast(one.train, one.test_set, one.shift, one.windows), keys.scores(one.test_set))
             for one in evaluations
         ]
+        """For each evaluation: the key of its forecasts, and that of each scorer's scores."""
         self._keep_above, self._lock = keep_above, threading.Lock()
         self._jobs: list[list[int]] = []
 
@@ -83,6 +85,10 @@ class Sweep(ABC):
         key, fields = self.plan.candidate_keys[candidate], forecast_fields(self.plan.table)
         return self.executor.store.forecast(self._keys[evaluation][0], key, fields)
 
+    def _store_keys(self, evaluation: int, candidate: int) -> tuple[bytes, bytes]:
+        forecast_key, scores_keys = self._keys[evaluation]
+        return forecast_key, scores_keys[self.plan.context.scorer_numbers[candidate]]
+
     def _fit(self, evaluations: Iterable[int]) -> None:
         if work := self.work(evaluations):
             dispatch(self.executor.runner(), work, self.executor.costs, self._receive)
@@ -102,6 +108,10 @@ class Sweep(ABC):
         work: Batch = []
         for members in together.values():
             needed, tasks = np.asarray(self.pending[members].any(axis=0)), everything
+            unwanted: frozenset[int] = frozenset()
+            if shared := self.plan.context.shared_fits:
+                unwanted = frozenset(np.flatnonzero(~needed).tolist())
+                needed[[member for candidate, member in shared.items() if needed[candidate]]] = True
             if not needed.all():
                 lacking = (
                     replace(task, members=tuple(m for m in task.members if needed[m])) for task in tasks
@@ -115,7 +125,12 @@ class Sweep(ABC):
                 tuple(self.evaluations[m].test_set for m in members),
             )
             work.append(
-                (Job(number, first.train, test_sets, first.shift, self._keep_above, first.windows), tasks)
+                (
+                    Job(
+                        number, first.train, test_sets, first.shift, self._keep_above, first.windows, unwanted
+                    ),
+                    tasks,
+                )
             )
         return work
 
@@ -132,10 +147,11 @@ class Sweep(ABC):
                 done += self._accept(number, result.candidates, scores, forecasts, notes)
                 if kept:
                     self.executor.forecast_keys.add(self._keys[number][0])
-                self.executor.store.put(self._keys[number], keys, scores, kept, forecasts, seconds, notes)
+                store_keys = self._store_keys(number, result.candidates[0])
+                self.executor.store.put(store_keys, keys, scores, kept, forecasts, seconds, notes)
         with self._lock:
-            for job, candidate, cause in batch_result.failures:
-                for number in self._jobs[job]:
+            for job, member, cause in batch_result.failures:
+                for number, candidate in product(self._jobs[job], self.plan.context.served_by(member)):
                     if self.pending[number, candidate]:
                         self.pending[number, candidate], done = False, done + 1
                         self._fail(number, candidate, hide_in_text(cause))

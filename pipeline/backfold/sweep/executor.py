@@ -110,12 +110,21 @@ class Executor(ExitStack):
 
     def predict(self, folds: Folds, *picks: Picks) -> list[Paths]:
         """The first picks are one candidate's. It predicts every split, even one that no path takes."""
+        context, learns = self.plan.context, self.plan.learns
         cells = {(split, candidate) for candidate in set(picks[0].values()) for split in range(len(folds))}
         cells |= {(split, candidate) for one in picks for (split, _), candidate in one.items()}
+        cells = {(split, context.fit_of(candidate)) for split, candidate in cells}
         forecasts = PredictSweep(self, folds, cells).run()
-        scorer, learns = self.plan.context.scorer, self.plan.learns
         return [
-            Paths(folds, scorer, one, forecasts, learns=any(learns[number] for number in set(one.values())))
+            Paths(
+                folds,
+                context.scorer,
+                one,
+                forecasts,
+                learns=any(learns[number] for number in set(one.values())),
+                traders=context.traders,
+                shared_fits=context.shared_fits,
+            )
             for one in picks
         ]
 

@@ -83,7 +83,10 @@ def _importances(context: Context, task: _Task) -> dict[int, np.ndarray] | str:
 def _block_importances(context: Context, task: _Task, block: int, model: Any, named: bool) -> np.ndarray:
     table = context.table_of(task.candidate)
     index = task.blocks[block].index(table.timeline)
-    outcomes, metric = context.scorer.outcomes(index, task.train), context.scorer.metrics[0]
+    outcomes, metric = (
+        context.scorer_of(task.candidate).outcomes(index, task.train),
+        context.scorer.metrics[0],
+    )
     timeline = table.timeline.take(index)
     rows_at = table.features.frame if named else table.features.matrix
 

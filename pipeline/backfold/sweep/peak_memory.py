@@ -17,6 +17,7 @@ _LIBRARIES = 320e6
 # Forecasts and pieces of tables stay in memory up to fixed sizes, which a short table does not reach.
 _BUFFERS, _BUFFER_ROW = 130e6, 250
 _ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 130, 60, 20, 40, 520
+_DECISIONS_ROW = 50
 _LINEAR_PATHS = ("moments", "descent", "logistic")
 _COPIES, _SQUARES = 3, 8
 
@@ -25,7 +26,8 @@ def peak_bytes(plan: Plan) -> int:
     """It leaves out the fitted model itself, which for a forest may be larger than all else."""
     table, data, source = plan.table, plan.study.data, plan.inputs.source
     row = _ROW + _LABEL_ROW * bool(data.label) + _PREPARE_ROW * bool(data.prepare)
-    row += _TRADED_ROW * bool(plan.study.trading)
+    if timings := {trader.timing for trader in plan.context.traders}:
+        row += _TRADED_ROW + _DECISIONS_ROW * (len(timings) - 1)
     row += 0 if table.classes is None else _CLASS_ROW * len(table.classes)
     # A table that loses rows to a sealed period or a missing label is held with them and without.
     tables = (table, plan.inputs.table, plan.inputs.decisions or table)

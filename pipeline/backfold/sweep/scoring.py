@@ -136,14 +136,20 @@ class ScoreSweep(Sweep):
         for evaluation in np.flatnonzero(lacking.any(axis=1)).tolist():
             evaluations[self._keys[evaluation][0]].append(evaluation)
         for candidate, key in enumerate(self.plan.candidate_keys):
-            numbers[key].append(candidate)
+            numbers[self.plan.context.scorer_numbers[candidate], key].append(candidate)
         for stored in self.executor.store.find(set(evaluations)):
             for evaluation in evaluations[stored.forecast_key]:
                 if stored.kept:
                     with_forecasts.add(evaluation)
-                if stored.scores_key == self._keys[evaluation][1]:
+                for scorer, scores_key in enumerate(self._keys[evaluation][1]):
+                    if stored.scores_key != scores_key:
+                        continue
                     keys, scores = stored.scores_by_candidate()
-                    pairs = [(row, number) for row, key in enumerate(keys) for number in numbers.get(key, ())]
+                    pairs = [
+                        (row, number)
+                        for row, key in enumerate(keys)
+                        for number in numbers.get((scorer, key), ())
+                    ]
                     rows, candidates = np.array(pairs, int).reshape(-1, 2).T
                     notes = stored.notes_of([keys[row] for row in rows])
                     self._record(lacking, evaluation, candidates, scores[rows], notes)
@@ -163,11 +169,16 @@ class ScoreSweep(Sweep):
     ) -> None:
         context, one = self.plan.context, self.evaluations[evaluation]
         with quiet_single_thread(context):
-            scores, warned = score_forecasts(context, one.test_set, one.train, forecast[None])
+            scores, warned = score_forecasts(
+                context.scorer_of(candidate), one.test_set, one.train, forecast[None]
+            )
         notes = [*notes, *without_secrets(warned)]
         self._record(lacking, evaluation, np.array([candidate]), scores, [notes])
         self.executor.store.put(
-            self._keys[evaluation], [self.plan.candidate_keys[candidate]], scores, notes=[notes]
+            self._store_keys(evaluation, candidate),
+            [self.plan.candidate_keys[candidate]],
+            scores,
+            notes=[notes],
         )
 
     def _accept(
@@ -215,5 +226,6 @@ def _rounds(board: Scoreboard, wanted: np.ndarray, goal: Goal) -> Iterator[np.nd
 
 def _keep_above(plan: Plan, folds: Folds) -> float:
     rows = sum(folds.blocks[block].size for fold in folds.folds for block in fold.blocks)
-    small = rows * len(plan.candidates) * forecast_fields(plan.table) * 8 <= _KEEP_ALL_BYTES
-    return 0 if small or len(plan.candidates) == 1 else _WORTH_KEEPING
+    fits = len(plan.candidates) - len(plan.context.shared_fits)
+    small = rows * fits * forecast_fields(plan.table) * 8 <= _KEEP_ALL_BYTES
+    return 0 if small or fits == 1 else _WORTH_KEEPING

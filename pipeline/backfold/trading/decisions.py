@@ -145,6 +145,10 @@ class Decisions:
             return life
         return life._replace(opens=life.opens & sections.acts, closing_step=life.closing_step * sections.acts)
 
+    def entry_order(self, rows: np.ndarray, life: Lifetimes) -> np.ndarray:
+        """Sorts the positions of these members' rows by entity, and each entity's by their entries."""
+        return stable_order(self.entity.take(rows))
+
     @cached_property
     def _own_lifetimes(self) -> Lifetimes:
         """Of the position that each row opens at its own step."""

@@ -1,7 +1,7 @@
 """The schedules that were used last. Paths, splits and windows often trade the same rows again."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class _Held:
 class HeldSchedules:
     def __init__(self, most_rows: int) -> None:
         self._most_rows, self._rows, self._lock = most_rows, 0, threading.Lock()
-        self._held: dict[bytes, _Held] = {}
+        self._held: dict[Hashable, _Held] = {}
 
     def __reduce__(self) -> Any:
         return HeldSchedules, (self._most_rows,)
@@ -32,10 +32,10 @@ class HeldSchedules:
         with self._lock:
             self._held, self._rows = {}, 0
 
-    def keep(self, rows: np.ndarray, make: Callable[[], Schedule]) -> Schedule:
-        """That of these rows, which ascend."""
+    def keep(self, rows: np.ndarray, timing: Hashable, make: Callable[[], Schedule]) -> Schedule:
+        """That of these rows, which ascend, under rules with this timing."""
         ends = np.flatnonzero(np.diff(rows) != 1)
-        key = np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes()
+        key = timing, np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes()
         size = max(min(len(rows) + _BARS_A_GAP * len(ends), rows[-1] + 1 - rows[0]), _LEAST_ROWS)
         with self._lock:
             if (found := self._held.pop(key, None)) is None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import distinct, stable_order
+from backfold.data.timeline import distinct
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
 from backfold.trading.market import Market
@@ -18,7 +18,7 @@ def make_schedule(decisions: Decisions, rows: np.ndarray) -> Schedule:
     recorded = Places(step := _record(decisions, rows, sections, life))
     cohorts, orders = _cohorts(sections, life, recorded)
     longest = int(np.max(life.closing_step[cohorts.starts] - sections.step[cohorts.section], initial=0)) + 1
-    bar, entry, exit = _bars(life, decisions.entity.take(rows[sections.source]))
+    bar, entry, exit = _bars(life, decisions.entry_order(rows[sections.source], life))
     early, closed_at = life.early, life.exit[life.early]
     early_bar = exit[early] - 1
     early_gain = (life.early_price - prices.price[closed_at]) / prices.price[closed_at - 1]
@@ -86,16 +86,14 @@ def _record(decisions: Decisions, rows: np.ndarray, sections: CrossSections, lif
     return Rows.union([Rows(np.column_stack([first, stop]))]).index(timeline)
 
 
-def _bars(life: Lifetimes, entity: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _bars(life: Lifetimes, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The prices from each position's entry to its exit, and the places of those two among them."""
-    # By entity, the entries are in order.
-    order = stable_order(entity)
     order = order if life.opens.all() else order[life.opens.take(order)]
     entry, exit = life.entry.take(order), life.exit.take(order)
     reached = np.maximum.accumulate(exit + life.sells.take(order))
     passed = np.maximum(entry - np.r_[entry.dtype.type(0), reached][:-1], 0)
     skipped = np.cumsum(passed, dtype=passed.dtype)
-    places = np.zeros((2, len(entity)), entry.dtype)
+    places = np.zeros((2, len(life.opens)), entry.dtype)
     places[0][order], places[1][order] = entry - skipped, exit - skipped
     jumps = np.flatnonzero(passed)
     bar = np.ones(reached[-1] - skipped[-1] if len(order) else 0, np.intp)

@@ -1,9 +1,9 @@
 """A study's trading rules on its table's prices: the one simulator, for scoring and for the report."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ from backfold.usercode.modules import import_function
 _BARS_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 8
 # Schedules are held for a table's rows, or for so many if that is more.
 _HELD_ROWS = 500_000
+T = TypeVar("T")
 
 
 class Signals(NamedTuple):
@@ -57,15 +58,28 @@ class Trader:
     """With a position function imported and the defaults filled in. Only times that are mere numbers leave
     `periods_per_year` None: ratios are then per step. With neither `hold` nor `rebalance`, positions close
     at the label's barrier."""
+    shared: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What it has derived from the table. Traders of one table may have this in common."""
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        key = self.table, key
+        return self.shared[key] if key in self.shared else self.shared.setdefault(key, make())
+
+    @cached_property
+    def timing(self) -> Hashable:
+        """Equal for rules whose decisions and schedules are the same."""
+        rules = self.rules
+        return rules.hold, rules.rebalance, rules.lag, rules.ranks or callable(rules.position)
 
     @cached_property
     def market(self) -> Market:
-        assert self.table.prices is not None
-        return Market(self.table.prices)
+        prices = self.table.prices
+        assert prices is not None
+        return self._once("market", lambda: Market(prices))
 
     @cached_property
     def decisions(self) -> Decisions:
-        return Decisions(self.table, self.rules, self.market)
+        return self._once(("decisions", self.timing), lambda: Decisions(self.table, self.rules, self.market))
 
     @cached_property
     def _market_volatility(self) -> np.ndarray:
@@ -73,10 +87,10 @@ class Trader:
 
     @cached_property
     def _schedules(self) -> HeldSchedules:
-        return HeldSchedules(max(len(self.table), _HELD_ROWS))
+        return self._once("schedules", lambda: HeldSchedules(max(len(self.table), _HELD_ROWS)))
 
     def schedule(self, rows: np.ndarray) -> Schedule:
-        return self._schedules.keep(rows, lambda: make_schedule(self.decisions, rows))
+        return self._schedules.keep(rows, self.timing, lambda: make_schedule(self.decisions, rows))
 
     def make_room(self, keep_schedules: bool = False) -> None:
         """Before work on all rows of a long table, gives back the memory that earlier trading has left."""
@@ -121,12 +135,19 @@ class Trader:
         for first in range(0, len(everyone), at_once):
             weights = everyone[first : first + at_once]
             positions = np.ascontiguousarray(weights.T)
-            factor = schedule.averaging(weights if self.rules.ranks else None)
-            account = Account(schedule, positions, factor)
-            if self.rules.target_volatility:
-                scaled = account.factor * leverage(account, self._market_volatility, self.rules)
-                account = Account(schedule, positions, scaled)
+            account = Account(schedule, positions, self.averaging(schedule, weights))
+            if (factor := self.leverage(account)) is not None:
+                account = Account(schedule, positions, account.factor * factor)
             yield account
+
+    def averaging(self, schedule: Schedule, weights: np.ndarray) -> np.ndarray:
+        return schedule.averaging(weights if self.rules.ranks else None)
+
+    def leverage(self, unscaled: Account) -> np.ndarray | None:
+        """(steps, candidates), or None without a target volatility."""
+        return (
+            leverage(unscaled, self._market_volatility, self.rules) if self.rules.target_volatility else None
+        )
 
     def positions(self, sections: CrossSections, signals: Signals) -> np.ndarray:
         """(candidates, members): the weights that each cross-section asks for."""
@@ -211,16 +232,19 @@ class Trader:
     @cached_property
     def _price_hashes(self) -> np.ndarray:
         volatility = self._market_volatility if self.rules.target_volatility else None
-        return step_hashes(self.market, self.table.timeline.steps, volatility)
+        key = "price hashes", None if volatility is None else self.rules.lag
+        return self._once(key, lambda: step_hashes(self.market, self.table.timeline.steps, volatility))
 
     @cached_property
     def _row_hashes(self) -> np.ndarray:
-        return row_hashes(self.table, self.decisions.closing_steps)
+        return self._once(
+            ("row hashes", self.timing), lambda: row_hashes(self.table, self.decisions.closing_steps)
+        )
 
 
-def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader | None:
-    if (rules := study.trading) is None:
-        return None
+def make_trader(study: StudySpec, table: Table, sealed_from: Any) -> Trader:
+    rules = study.trading
+    assert rules is not None
     if study.data.target in (rules.side, rules.cost_bps, rules.borrow_bps, *rules.columns):
         raise InputError(
             f"`trading` reads the target {study.data.target!r}, which is not known when a trade is decided. "

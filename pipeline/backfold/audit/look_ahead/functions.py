@@ -51,6 +51,7 @@ def look_aheads(plan: Plan, cleared: Collection[str], thorough: bool = False) ->
 def selected_look_aheads(plan: Plan, selected: int, findings: Sequence[Finding]) -> list[Finding]:
     """For the selected grid point of a function, if it was not among those audited."""
     thorough, candidate = "causality" in plan.study.checks, plan.candidates[selected]
+    selected = selected if candidate.shares_fit is None else candidate.shares_fit
     known = any(
         one.kind == "looks_ahead" and one.text.startswith(f"models.{candidate.model} ") for one in findings
     )

@@ -14,7 +14,8 @@ def varied(candidates: Sequence[Candidate], numbers: Iterable[int], most: int = 
     by_model: dict[str, dict[int, set[str]]] = defaultdict(dict)
     for number in numbers:
         one = candidates[number]
-        by_model[one.model][number] = {"", *map(repr, json.loads(one.params).items())}
+        if one.shares_fit is None:
+            by_model[one.model][number] = {"", *map(repr, json.loads(one.params).items())}
     chosen: list[int] = []
     for values in by_model.values():
         order, seen = list(values), set[str]()

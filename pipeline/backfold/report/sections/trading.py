@@ -123,11 +123,18 @@ def entity_chart(run: SavedRun) -> Chart | None:
     return Chart("Profit by entity", reading, [panel])
 
 
+_VARIED_RULES = (
+    " The trading rules were part of the search. The headline trades each period by the rules of the "
+    "candidate that was chosen without it, in one account that pays for every change."
+)
+
+
 @sections.METHOD.add(90)
 def trading_method(run: SavedRun) -> str | None:
     if not (trading := run.facts.trading):
         return None
-    per_year, rule = trading.periods_per_year, run.facts.study["trading"].get("position", "sign")
+    stated = trading.as_dict() if trading.varied else run.facts.study["trading"]
+    per_year, rule = trading.periods_per_year, stated.get("position", "sign")
     if isinstance(rule, dict):
         sizes = {side: f"{100 * size:g}%" if isinstance(size, float) else size for side, size in rule.items()}
         rule = ", ".join(f"{side} {size}" for side, size in sizes.items() if size)
@@ -138,12 +145,14 @@ def trading_method(run: SavedRun) -> str | None:
             if trading.rebalance
             else f"held for {say.span(trading.hold)}"
         )
-    volatility = run.facts.study["trading"].get("target_volatility")
+    volatility = stated.get("target_volatility")
+    whose = "The best candidate's predictions" if trading.varied else "Predictions"
     return (
-        f"Predictions became positions by the rule “{rule}”, traded with a lag of "
+        f"{whose} became positions by the rule “{rule}”, traded with a lag of "
         f"{say.counted(trading.lag, 'step')} and {held}, with {_costs(trading)}; "
         + (f"they were scaled to a volatility of {100 * volatility:g}% a year; " if volatility else "")
         + (f"ratios are annualised at {per_year:,g} periods a year." if per_year else "ratios are per step.")
+        + _VARIED_RULES * bool(trading.varied)
     )
 
 

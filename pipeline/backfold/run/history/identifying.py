@@ -10,6 +10,7 @@ from backfold.run.history.runs import Runs
 from backfold.store.digest import digest
 from backfold.store.fingerprint import Fingerprints
 from backfold.store.trial_keys import TrialKeys
+from backfold.study.base import Section
 from backfold.sweep.plan import Plan
 from backfold.usercode.modules import import_function
 
@@ -21,7 +22,17 @@ def candidate_list(plan: Plan) -> dict[str, list[str]]:
     """As the ledger stores it, with an entry for every candidate that is no baseline, in order."""
     names, keys = Fingerprints(code=False), TrialKeys()
     tried = list(compress(plan.candidates, plan.selectable))
-    contents = [[one.estimator, one.settings] if one.settings else one.estimator for one in tried]
+    settings = [one.settings for one in tried]
+    if plan.study.varied_rules:
+        traders = compress(plan.context.traders, plan.selectable)
+        settings = [
+            {key: value for key, value in one.settings.items() if key not in one.rules}
+            | _stated(trader.rules)
+            for one, trader in zip(tried, traders, strict=True)
+        ]
+    contents = [
+        [one.estimator, own] if own else one.estimator for one, own in zip(tried, settings, strict=True)
+    ]
     return {
         "keys": [names.of(one).hex() for one in contents],
         "trials": [keys.of(one) for one in contents],
@@ -37,15 +48,16 @@ def setup_of(plan: Plan) -> dict[str, Any]:
     """
     study, table, trader = plan.study, plan.inputs.table, plan.context.scorer.trader
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
-    sections = [
-        {key: getattr(section, key) for key in sorted(section.changed() - _NO_PART_OF_A_TRIAL)}
-        for section in (study.data, trader and trader.rules)
-        if section
-    ]
+    rules = trader.rules if trader and not study.varied_rules else None
+    sections = [_stated(section) for section in (study.data, rules) if section]
     return {
         "setup": TrialKeys().of([prepare, sorted(table.features.names), sections]),
         **_sample(plan.labelled),
     }
+
+
+def _stated(section: Section) -> dict[str, Any]:
+    return {key: getattr(section, key) for key in sorted(section.changed() - _NO_PART_OF_A_TRIAL)}
 
 
 def feature_values(began: dict[str, Any], earlier: Runs) -> str:

@@ -12,7 +12,7 @@ from backfold.stats.baselines.seasons import usual_seasons
 from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
 from backfold.study.spec import StudySpec
-from backfold.study.trading import Quantiles
+from backfold.study.trading import Quantiles, Trading
 
 WINDOW = 28
 """The labels in a moving average: four whole weeks of daily ones."""
@@ -54,22 +54,27 @@ def built_in_baselines(study: StudySpec, naive: NaiveForecasts) -> list[PlannedB
 
 def constant_positions(paths: Paths) -> list[PlannedBaseline]:
     """The one that the rules can hold; of two, on the side that the model's signals take more often."""
-    assert paths.scorer.trader is not None
-    rules, name = paths.scorer.trader.rules, None
-    if rules.side:
-        name = "every_bet"
-    elif isinstance(rule := rules.position, Quantiles):
-        name = "always_short" if not rule.top else None if rule.bottom else "always_long"
-    elif rule == "long_only":
-        name = "always_long"
-    elif callable(rule):
-        # A function may hold one side whatever the signals say.
+    kinds = {_constant_side(trader.rules) for trader in paths.used_traders} - {None}
+    name = next(iter(kinds), None)
+    if len(kinds) > 1 or name == "by exposure":
         exposure = paths.outcomes(0).trade(paths.forecast(0)).by_step()["net_exposure"]
         name = "always_long" if exposure.sum() >= 0 else "always_short"
-    elif not rules.ranks:
+    elif name == "by signals":
         lean = sum(np.sign(outcomes.signal(forecast)).sum() for outcomes, forecast in paths)
         name = "always_long" if lean >= 0 else "always_short"
     return [PlannedBaseline(Baseline(name), "if_strong")] if name else []
+
+
+def _constant_side(rules: Trading) -> str | None:
+    """The constant position that the rules can hold, or what decides it."""
+    if rules.side:
+        return "every_bet"
+    if isinstance(rule := rules.position, Quantiles):
+        return "always_short" if not rule.top else None if rule.bottom else "always_long"
+    if rule == "long_only":
+        return "always_long"
+    # A function may hold one side whatever the signals say.
+    return "by exposure" if callable(rule) else None if rules.ranks else "by signals"
 
 
 def _automatic(naive: NaiveForecasts, by_entity: bool) -> Iterator[PlannedBaseline]:

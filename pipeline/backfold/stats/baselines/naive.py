@@ -63,6 +63,7 @@ class NaiveForecasts:
             model=model,
             values=values,
             keys=keys,
+            traders=like.traders,
         )
 
     def seasonal_share(self, season: Span) -> float:

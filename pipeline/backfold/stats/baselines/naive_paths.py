@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,12 @@ class NaivePaths(Paths):
     """The columns of a prediction table that decide a forecast."""
 
     def __len__(self) -> int:
-        return len(self.folds.paths) if "split" in self.keys else 1
+        return len(self.folds.paths) if "split" in self.keys or self._rules_differ else 1
+
+    @cached_property
+    def _rules_differ(self) -> bool:
+        """Whether the model's paths, and so these, are traded by different rules."""
+        return len({tuple(self.traders_along(path)) for path in range(len(self.folds.paths))}) > 1
 
     def restricted(self, only: np.ndarray) -> "NaivePaths":
         model = self.model.restricted(only)

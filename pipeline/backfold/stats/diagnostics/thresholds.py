@@ -73,6 +73,6 @@ def _choosing(paths: Paths, split: int, block: int, candidate: int) -> tuple[np.
         return _NOTHING, index
     own = folds.blocks[block].rows.index(folds.timeline)
     together = own[-1] - own[0] + 1 == len(own)
-    score = paths.forecasts[split, candidate][DECISION_SCORE][folds.place_in_test(split, block)]
+    score = paths.split_forecast(split, candidate)[DECISION_SCORE][folds.place_in_test(split, block)]
     score = score[index - own[0] if together else own.searchsorted(index)]
     return class_counts(score, table.target[index], table.scoring_weights(index)), index
