@@ -128,8 +128,8 @@ def test_a_command_keeps_to_one_run_while_another_is_published(tmp_path, monkeyp
     run(panel(), Ridge(1), out=out)
     later = run(panel(), Ridge(100), out=tmp_path / "later")
 
-    def read_then_overtaken(*args):
-        found = read_run(*args)
+    def read_then_overtaken(*args, **keys):
+        found = read_run(*args, **keys)
         wait([pool.submit(later.save, out)], timeout=1)
         return found
 
