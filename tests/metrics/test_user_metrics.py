@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from sklearn import metrics
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -14,6 +15,8 @@ import backfold as bf
 import checker
 from backfold.cli import app
 from backfold.metrics.resampling import influence_by_calls
+from backfold.run.loading import load_inputs
+from backfold.study.spec import StudySpec
 from own_metrics import fraud_cost, root_error, shortage
 
 KEYS = {"time": "time", "target": "y", "horizon": 0, "workers": 0, "deploy": False, "checks": []}
@@ -55,6 +58,15 @@ def test_a_total_is_divided_by_the_rows_and_then_equals_the_built_in_mean():
     notes = " ".join(own.summary["notes"])
     assert "A lower value of squared_total was taken to be better" in notes
     assert "is a total" in notes
+
+
+def test_a_metrics_column_does_not_follow_later_edits_of_the_callers_table():
+    """A long run makes its prediction tables from it only when they are read."""
+    data = values()
+    before = data["amount"].to_numpy(copy=True)
+    table = load_inputs(StudySpec.checked(yaml.safe_load(STUDY)), data).table
+    data.loc[:100, "amount"] = 0.0
+    np.testing.assert_array_equal(table.metric_columns["amount"], before)
 
 
 def test_a_function_that_writes_into_its_input_changes_nothing():

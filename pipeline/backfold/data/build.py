@@ -108,7 +108,8 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
         prices=prices,
         trading_columns=None if further is None else further.iloc[index].reset_index(drop=True).copy(),
         metric_columns={
-            name: rows.column(roles[_METRIC_COLUMN + name]).to_numpy()[index] for name in study.metric_columns
+            name: rows.column(roles[_METRIC_COLUMN + name]).to_numpy()[index].copy()
+            for name in study.metric_columns
         },
         exits=None if labels.exits is None else labels.exits.iloc[index].reset_index(drop=True),
         label_column=None if labels.column is None else labels.column[index].copy(),
