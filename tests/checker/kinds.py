@@ -16,6 +16,9 @@ def read_own_metrics(folder, summary):
     entries = [one for one in summary["study"].get("metrics", ()) if isinstance(one, dict)]
     for facts, entry in zip(summary.get("own_metrics", ()), entries, strict=True):
         file, _, name = entry["function"].partition(".py:")
+        if not name and facts["function"] not in FUNCTIONS:
+            module, _, name = entry["function"].replace(":", ".").rpartition(".")
+            file = module.replace(".", "/")
         if name:
             places = (place / f"{file}.py" for place in (*folder.absolute().parents, Path()))
             function = runpy.run_path(str(next(filter(Path.exists, places))))[name]
