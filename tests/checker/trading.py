@@ -35,7 +35,13 @@ def check(run, compare):
     own = [sharpe(net.to_numpy(), run.per_year) for _, net in run.returns("split").groupby("split")["net"]]
     compare.value("candidates.parquet net_sharpe", rivals[run.summary["selected"]], defined_mean(own))
     if len(scores := run.tables["scores"].query("metric == 'net_sharpe'")):
-        compare.column("candidates.parquet net_sharpe", rivals, scores.groupby("candidate")["value"].mean())
+        cells, winner = (
+            scores.pivot(index="split", columns="candidate", values="value"),
+            run.summary["selected"],
+        )
+        estimates = cells[winner].mean() + cells.sub(cells[winner], axis=0).mean()
+        means = cells.mean().where(scores.groupby("candidate").size() == len(cells), estimates)
+        compare.column("candidates.parquet net_sharpe", rivals, means)
     if len(net := paths[median]["net"].to_numpy()) > 1:
         compare.summary("trading.inputs.path", median)
         named = [name for name in study.get("baselines", ()) if isinstance(name, str)]

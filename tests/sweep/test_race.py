@@ -82,6 +82,32 @@ def test_every_figure_of_a_race_with_checks_is_recomputed_and_the_report_says_wh
     assert f"The race made {len(result.scores)} of the full grid&#39;s 210 fits" in page
 
 
+def test_a_candidate_that_left_on_easy_splits_shows_no_better_sharpe_ratio_than_the_winner(tmp_path):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(900, 6))
+    moves = np.r_[0, x[:-1, 0] * np.where(np.arange(899) > 600, 0.9, 0.1)] + random.normal(size=900)
+    table = pd.DataFrame(x, columns=list("abcdef")).assign(time=range(900), close=np.cumprod(1 + moves / 100))
+    result = bf.backtest(
+        table.assign(y=table["close"].pct_change().shift(-1)),
+        DecisionTreeRegressor(),
+        grid={"data.features": [["a"], ["a", "c", "d"], ["b"]], "max_depth": [1, 4]},
+        time="time",
+        target="y",
+        horizon=1,
+        trading={"price": "close", "lag": 0, "periods_per_year": 252},
+        metrics=["net_sharpe"],
+        search="race",
+        checks=[],
+        workers=0,
+        out=tmp_path,
+    )
+    ranking, winner = result.candidates, result.summary["selected"]
+    own = result.scores.groupby("candidate")["value"].mean()
+    assert own.max() > own[winner]
+    np.testing.assert_allclose(ranking["net_sharpe"], own[winner] - ranking["gap"])
+    assert check(tmp_path) == []
+
+
 def test_nested_races_choose_as_nested_grids_do():
     models = {"mix": (Mix(), {"angle": [-1, 0, 0.45, 1, 2]})}
     raced, grid = (race(models, checks=["nested"], search=search) for search in ("race", "grid"))

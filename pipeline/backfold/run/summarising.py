@@ -190,7 +190,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
             tables |= forecast_tables("winner_", against.planned, against.paths, against.metric)
     if winner.scorer.trader:
         tables |= _trading_tables(selection)
-        tables["candidates"][TRADING_METRIC] = scores.means(scores.metrics.index(TRADING_METRIC))
+        tables["candidates"][TRADING_METRIC] = scores.comparable_means(scores.metrics.index(TRADING_METRIC))
     return tables
 
 

@@ -99,12 +99,17 @@ class Scoreboard:
         """Which candidates have every split: all, unless a race has dropped some."""
         return np.asarray(self.fitted.all(axis=0))
 
-    def gaps(self) -> np.ndarray:
+    def gaps(self, metric: int = 0) -> np.ndarray:
         """How far each candidate's mean is behind the winner's, on the splits that it has."""
-        winner, means, left = self.selected(), merge_ties(self.means()), ~self.finished()
+        winner, means, left = self.selected(), merge_ties(self.means(metric)), ~self.finished()
         gaps = means[winner] - means
-        gaps[left] = defined_mean(self.scores[:, [winner], 0] - self.scores[:, left, 0], axis=0)
+        gaps[left] = defined_mean(self.scores[:, [winner], metric] - self.scores[:, left, metric], axis=0)
         return gaps
+
+    def comparable_means(self, metric: int) -> np.ndarray:
+        """One that left a race has the winner's mean less its gap, since its splits may be the easy ones."""
+        means = self.means(metric)
+        return np.where(self.finished(), means, means[self.selected()] - self.gaps(metric))
 
     def had_choice(self) -> bool:
         """Whether the scores could decide between candidates."""
