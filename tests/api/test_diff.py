@@ -180,6 +180,18 @@ def test_a_metric_whose_code_is_not_at_hand_gives_way_with_a_note(old, new):
         bf.diff(own, new, "cost")
 
 
+def test_a_function_of_net_returns_gives_way_to_a_metric_that_sees_the_costs():
+    table = TABLE.assign(close=100 + TABLE["x1"])
+    metrics = [{"function": lambda net: net.mean(), "response_method": "net_returns"}]
+    free, costly = (
+        weak(table, metrics=metrics, trading={"price": "close", "hold": 1, "cost_bps": bps})
+        for bps in (0, 50)
+    )
+    found = bf.diff(free, costly)
+    assert found.summary["metric"] == "net_sharpe"
+    assert found.difference["high"] < 0
+
+
 @pytest.mark.parametrize("metric", ["mase", "sortino"])
 def test_scores_from_saved_scales_and_returns_are_the_headlines(metric):
     keys = {"cv": bf.CPCV(3, 2), "metrics": [metric], "trading": {"price": "price"}}

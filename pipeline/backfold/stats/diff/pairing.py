@@ -90,9 +90,14 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
 
 def _default_metric(a: ComparedRun, b: ComparedRun) -> Metric:
     """The first that both runs allow of: those that selected, their other metrics, and the task's default."""
-    for name in (a.facts.metric, b.facts.metric, *a.facts.winner.split_means, *b.facts.winner.split_means):
+    names = a.facts.metric, b.facts.metric, *a.facts.winner.split_means, *b.facts.winner.split_means
+    # A score of the forecasts would miss the trading rules and costs that such a function sees.
+    of_returns = {
+        own.name for run in (a, b) for own in run.facts.own_metrics if own.response_method == "net_returns"
+    }
+    for name in names:
         try:
-            return _usable(name, a, b)
+            return _usable(TRADING_METRIC if name in of_returns else name, a, b)
         except InputError:
             continue
     return _usable(DEFAULT_METRIC[a.facts.data.task], a, b)
