@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from checker.comparison import Comparison, missing
-from checker.inference import Estimate, autocorrelation, entity_degrees, long_run_variance, most_degrees
+from checker.inference import Estimate, autocorrelation, entity_degrees, most_degrees
 from checker.influence import Scored, scored
 from checker.kinds import is_scaled, is_traded
 from checker.metrics import of_returns
@@ -126,7 +126,7 @@ class Pair:
             value, influence, degrees, not by_entity and self._wandering(tables[0], len(steps))
         )
         if found.error > 0:
-            found = found.widened(np.sqrt(self._factor(a, b, found)))
+            found = found.widened(np.sqrt(self._factor()))
         known = np.isfinite(value + found.error)
         return {
             "start": steps[0],
@@ -163,24 +163,11 @@ class Pair:
         lag = 1 + -(-(self.label_steps - 1) * len(means) // steps)
         return lag < len(means) and autocorrelation(means, lag) > 0.4
 
-    def _factor(self, a, b, found):
-        sides = []
-        for run, own in zip(self.runs, (a, b), strict=True):
-            if run.two_sided and run.summary["headline"]["method"] != "single":
-                return 2.5
-            if run.two_sided and run.learns(run.predictions("selected")):
-                sides.append((own.influence, run.split.get("groups", 6), run.split.get("test_groups", 2)))
-        if any(len(influence) < 4 for influence, *_ in sides):
-            return 2
-        if len({(len(influence), *groups) for influence, *groups in sides}) == 1 < len(sides):
-            sides = [(b.influence - a.influence, *sides[0][1:])]
-        by_chance = sum(
-            long_run_variance(influence - influence.mean(axis=0), found.degrees).mean()
-            * (groups - tested)
-            / (tested - 1)
-            for influence, groups, tested in sides
-        )
-        return np.clip(1 + by_chance / found.error**2, 1.5, 2)
+    def _factor(self):
+        two_sided = [run for run in self.runs if run.two_sided]
+        if any(run.summary["headline"]["method"] != "single" for run in two_sided):
+            return 2.5
+        return 2 if any(run.learns(run.predictions("selected")) for run in two_sided) else 1.5
 
 
 def _page(compare, html, whole, periods):

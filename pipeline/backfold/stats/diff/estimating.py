@@ -8,7 +8,7 @@ import numpy as np
 from backfold.data.timeline import run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import SCALE, Outcomes
-from backfold.stats.evidence import Trace, training_variance, widened
+from backfold.stats.evidence import Trace, widened
 from backfold.stats.inference import Estimate, degrees_of_freedom, entity_degrees, estimate, wanders
 
 _PERIODS, _WINDOWS, _WINDOW_PERIODS = 120, 12, 20
@@ -29,8 +29,8 @@ class Side:
     """(paths, fields, its own rows)"""
     shared: np.ndarray
     """The shared rows' positions among those."""
-    groups: tuple[int, int] | None
-    """CPCV's groups and test groups; None unless its models learn from each other's test rows."""
+    two_sided: bool
+    """Whether its models learn from each other's test rows, so that a chance agreement counts twice."""
     chose: bool
 
 
@@ -83,9 +83,9 @@ class PairedRuns:
         found = estimate(value, influence, degrees, wandering)
         if found.error > 0:
             # The best of several candidates can be the same lucky one in every block, which no path shows.
-            chose = any(side.groups and side.chose for side in (self.a, self.b))
-            least = (_LEAST_INFLATION - 1) * found.error**2
-            found = widened(found, max(least, self._training_variance(a, b, found.degrees)), float(chose))
+            chose = any(side.two_sided and side.chose for side in (self.a, self.b))
+            inflation = 2 if self.a.two_sided or self.b.two_sided else _LEAST_INFLATION
+            found = widened(found, (inflation - 1) * found.error**2, float(chose))
         return Difference(a.value, b.value, found)
 
     def _periods(self, outcomes: Outcomes, most: int) -> tuple[np.ndarray, int, bool]:
@@ -109,13 +109,6 @@ class PairedRuns:
                 self.metric.influence(outcomes, forecast.take(side.shared[rows], axis=1)[None], starts)
             )
         return Trace(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _training_variance(self, a: Trace, b: Trace, degrees: int) -> float:
-        """Paths that are laid out alike are paired, since they share some of that chance."""
-        if self.a.groups and self.a.groups == self.b.groups and len(a.scores) == len(b.scores):
-            return training_variance(b - a, degrees, *self.a.groups)
-        sides = (a, self.a.groups), (b, self.b.groups)
-        return sum(training_variance(trace, degrees, *groups) for trace, groups in sides if groups)
 
 
 def _evenly(steps: np.ndarray, count: int) -> np.ndarray:

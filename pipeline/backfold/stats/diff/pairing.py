@@ -72,8 +72,7 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
     scales, rescaled = _scales(saved, match)
     runs = list(zip((a, b), saved, match.positions, strict=True))
     first, second = (
-        Side(own.forecasts, shared, run.groups if run.two_sided and run.learns() else None, run.chose)
-        for run, own, shared in runs
+        Side(own.forecasts, shared, run.two_sided and run.learns(), run.chose) for run, own, shared in runs
     )
     overlap = metric.overlap or max(run.label_steps(own.rows["time"].nunique()) for run, own, _ in runs)
     zoned = {isinstance(own.rows["time"].dtype, pd.DatetimeTZDtype) for own in saved}

@@ -13,7 +13,6 @@ from backfold.metrics.outcomes import DECISION_SCORE, PROBABILITIES, SCALE, VALU
 from backfold.splits.schemes import SCHEMES
 from backfold.store.run_folder import SavedRun, read_columns
 from backfold.store.summary import Summary
-from backfold.study.scheme import Scheme
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +52,6 @@ class ComparedRun:
     @property
     def two_sided(self) -> bool:
         return not SCHEMES[self.facts.scheme].forward
-
-    @property
-    def groups(self) -> tuple[int, int]:
-        """All of CPCV's groups, and those that a split tests."""
-        split, fields = self.facts.study["split"], Scheme.model_fields
-        groups, tested = (split.get(key, fields[key].default) for key in ("groups", "test_groups"))
-        return groups, tested
 
     @property
     def periods_per_year(self) -> float:
