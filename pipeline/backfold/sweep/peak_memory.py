@@ -19,7 +19,7 @@ _BUFFERS, _BUFFER_ROW = 130e6, 250
 _ROW, _CLASS_ROW, _LABEL_ROW, _PREPARE_ROW, _TRADED_ROW = 130, 60, 20, 40, 520
 _DECISIONS_ROW = 50
 _LINEAR_PATHS = ("moments", "descent", "logistic")
-_COPIES, _SQUARES = 3, 8
+_COPIES, _SQUARES = 3, 13
 
 
 def peak_bytes(plan: Plan) -> int:
