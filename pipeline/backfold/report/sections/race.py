@@ -36,6 +36,7 @@ def race_table(run: SavedRun) -> Table | None:
     reading = (
         f"The race made {run.facts.fits.requested:,} of the full grid's {race.grid_fits:,} fits. "
         "A candidate left after the round in which a paired test put it behind the leader. "
+        "The test for ties is stricter, so one that left with few fits can still count as tied. "
         "The numbers are those of the ranking's last column."
     )
     return Table(
