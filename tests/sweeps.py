@@ -41,6 +41,9 @@ class Watched(Ridge):
                     (folder / f"stuck-{{os.getpid()}}").touch()
                     ctypes.PyDLL(None).sleep(600)
                 time.sleep(0.02)
+        elif (folder / "hold").exists():
+            # Instant fits would all go into the next batch, and leave none for a worker that joins.
+            time.sleep(0.05)
         with (folder / "log").open("a") as log:
             log.write(f"{{os.getpid()}}\\n")
         if self.fault == "raise":
