@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from backfold.sweep.selection import Selection
 
 _MOST_SPLITS = 9
-# Rows x features x candidates. Below it, all the refits together take about a second.
+# Rows x features x candidates. Below it, the refits are quick and a small table needs them all.
 _COSTLY = 10**6
 
 
@@ -117,7 +117,7 @@ def _even(own: Folds, seed: int) -> Folds:
 
 def _doubling_starts(own: Folds) -> list[Any]:
     """When each window begins: the last one with the last split's test, each other with half the groups."""
-    starts = {block.group: block.first for block in reversed(own.blocks)}
+    starts = own.group_starts
     group = len(starts) - len({own.blocks[block].group for block in own.folds[-1].blocks})
     halved = (group >> times for times in range(group.bit_length()))
     return sorted(starts[one] for one in halved if one * (_MOST_SPLITS + 1) >= len(starts))

@@ -219,8 +219,7 @@ def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
                 return folds
             firsts = (folds.blocks[fold.blocks[0]].first for fold in folds.folds)
             return _with_windows(folds, [window_starts(scheme, timeline, first) for first in firsts])
-        starts = {block.group: block.first for block in reversed(outer.blocks)}
-        edges = [0, *np.searchsorted(timeline.time, sorted(starts.values())[1:]), len(timeline)]
+        edges = [0, *np.searchsorted(timeline.time, sorted(outer.group_starts.values())[1:]), len(timeline)]
         tested = {outer.blocks[block].group for block in outer.folds[split].blocks}
         groups = [
             span

@@ -154,6 +154,11 @@ class Folds:
         """For each block, the rows whose scores depend on it, or lie in its purge or embargo."""
         return [touching(self.scored, block.zone) for block in self.blocks]
 
+    @property
+    def group_starts(self) -> dict[int, Any]:
+        """Each group's first time."""
+        return {block.group: block.first for block in reversed(self.blocks)}
+
     @cached_property
     def period_offsets(self) -> np.ndarray:
         """Where each block's periods begin among those of all blocks."""
