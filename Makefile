@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench trading-peers
+.PHONY: demo test test-slow lint bench trading-peers
 
 demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q -x scaffold/examples pipeline flows
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 3 -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
