@@ -1,36 +1,16 @@
-"""Launches Dask clusters in a host: the local one, or a study's class with safer defaults than its own."""
+"""Launches a study's Dask cluster class in a host, with safer defaults than its own."""
 
-import logging
-import os
-import sys
 from pathlib import Path
 from typing import Any
 
 import dask
 
-from backfold.cluster.host import ONE_THREAD, START_METHOD, exits
+from backfold.cluster.host import exits
+from backfold.cluster.runners.local_cluster import LOOPBACK
 from backfold.errors import BackfoldError, InputError
 from backfold.study.cluster import Cluster
 from backfold.usercode.modules import import_object
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-_LOCAL_SETTINGS: dict[str, Any] = {
-    "distributed.worker.multiprocessing-method": START_METHOD,
-    # Its setting for malloc would undo `reuse_freed_memory` in sandboxes.
-    "distributed.nanny.pre-spawn-environ": {},
-    # Dask would try a batch that kills its worker on three more before telling us.
-    "distributed.scheduler.allowed-failures": 0,
-    # A fit that holds the GIL silences its worker, and the nanny notices a real failure anyway.
-    "distributed.scheduler.worker-ttl": None,
-    "distributed.scheduler.idle-timeout": None,
-    # So long may a batch wait behind another while a worker idles.
-    "distributed.scheduler.work-stealing-interval": "100ms",
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.interval": "1h",
-    "distributed.admin.tick.interval": "500ms",
-}
 # By the module of the class or of a base: what must be given, because the default lets anyone run code.
 _REQUIRED = {
     "dask_cloudprovider.aws": ("security_groups", "creates a security group that is open to the internet"),
@@ -42,30 +22,6 @@ _launched: list[Any] = []
 def dask_config() -> dict[str, Any]:
     """The caller's settings, for a host. Its choice of executor is no setting of a cluster."""
     return {key: value for key, value in dask.config.config.items() if key not in ("scheduler", "pool")}
-
-
-def launch_local(
-    config: Any, folder: str, workers: int, environ: dict[str, str], path: list[str], cwd: str
-) -> str:
-    """The scheduler's address. Workers get the driver's present environment, import path and directory."""
-    import distributed
-
-    sys.path[:] = path
-    os.chdir(cwd)
-    dask.config.update(dask.config.config, config)
-    dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": folder})
-    cluster = distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-        env=environ | ONE_THREAD,
-        **LOOPBACK,
-    )
-    # It is never closed: the host ends its processes, which is quicker.
-    _launched.append(cluster)
-    return cluster.scheduler_address
 
 
 def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:

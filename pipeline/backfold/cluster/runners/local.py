@@ -10,7 +10,8 @@ from dask.system import CPU_COUNT
 from backfold.cluster.failures import WorkerFailure
 from backfold.cluster.host import local_host
 from backfold.cluster.runners.dask_runner import DaskRunner
-from backfold.cluster.runners.launching import dask_config, launch_local
+from backfold.cluster.runners.launching import dask_config
+from backfold.cluster.runners.local_cluster import launch_local
 from backfold.errors import BackfoldError
 
 
