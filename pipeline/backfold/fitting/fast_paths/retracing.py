@@ -30,7 +30,8 @@ _Value = tuple[float, np.ndarray]
 
 def retrace(design: Design, models: Sequence[Any]) -> list[tuple[np.ndarray, np.ndarray] | None]:
     """For each model, its coefficients and intercepts for `Design.predict`, or None."""
-    chosen = [number for number, model in enumerate(models) if model.solver == "lbfgs"]
+    # From scikit-learn 1.10 the default is `auto`, which for an L2 penalty is `lbfgs`.
+    chosen = [number for number, model in enumerate(models) if model.solver in ("auto", "lbfgs")]
     # Otherwise scikit-learn's rounding is not far below the added error.
     if design.single or design.far or not chosen or not _is_scikit_learns_search():
         return [None] * len(models)
@@ -174,7 +175,7 @@ def _is_scikit_learns_search() -> bool:
     """Whether the installed version stops where this search does, on a problem with a flat loss."""
     random = np.random.default_rng(0)
     rows = np.c_[random.normal(size=(200, 6)) * [1, 2, 1, 0.3, 1, 1] + 1, np.ones(200)]
-    target, model = rows[:, 0] + random.normal(size=200) > 1.5, LogisticRegression(solver="lbfgs")
+    target, model = rows[:, 0] + random.normal(size=200) > 1.5, LogisticRegression()
     ridge = penalty_of(model, len(rows)) * (np.arange(7) < 6)
 
     def function(point: np.ndarray) -> _Value:
