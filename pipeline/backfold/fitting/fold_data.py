@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from backfold.data.table import Index, Table
@@ -23,6 +24,7 @@ Value = TypeVar("Value")
 
 # Above this, rows are sliced anew for each fit: a spare copy would cost much memory and save little time.
 _SPARE_BYTES = 32 * 2**20
+_ONE_FLOAT_TYPE = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,4 +133,7 @@ def has_one_class(table: Table, index: Index) -> bool:
 
 
 def _copy(value: Any) -> Any:
+    """In the same memory order, on which a fit's last digits depend. pandas keeps that only from 3.1."""
+    if type(value) is pd.DataFrame and set(value.dtypes) in _ONE_FLOAT_TYPE:
+        return pd.DataFrame(_copy(value.to_numpy()), value.index, value.columns, copy=False)
     return value.copy("K") if isinstance(value, np.ndarray) else deepcopy(value)
