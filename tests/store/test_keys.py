@@ -13,7 +13,7 @@ from backfold.metrics.scorer import TestSet
 from backfold.splits.rows import Rows
 from backfold.store import fingerprint
 from backfold.store.fingerprint import Fingerprints
-from backfold.store.keys import Keys
+from backfold.store.keys import Keys, hash_rows
 from backfold.study.spans import Span
 from backfold.study.spec import Trading
 from backfold.trading.simulation import Trader
@@ -119,6 +119,19 @@ def test_a_change_to_the_code_that_fits_changes_a_candidates_key(tmp_path, monke
     copy = shutil.copytree(source, tmp_path / "backfold", ignore=shutil.ignore_patterns("__pycache__"))
     before = Fingerprints().of(Ridge())
     monkeypatch.setattr(fingerprint, "__file__", str(copy / "store/fingerprint.py"))
+    # As in a new process.
+    monkeypatch.setattr(fingerprint, "own_source", fingerprint.own_source.__wrapped__)
     assert Fingerprints().of(Ridge()) == before
     (copy / name).write_text("")
     assert Fingerprints().of(Ridge()) != before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [0.0, np.nan])
+def test_the_sign_of_a_zero_or_a_missing_value_changes_no_rows_hash(context, value, dtype):
+    def hashes(sign):
+        numbers = np.full(context.table.features.numbers.shape, np.copysign(value, sign), dtype)
+        table = replace(context.table, features=replace(context.table.features, numbers=numbers))
+        return hash_rows(table, [numbers[:, 0]])
+
+    np.testing.assert_array_equal(hashes(1), hashes(-1))

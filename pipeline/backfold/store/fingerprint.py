@@ -5,7 +5,7 @@ import io
 import sys
 import uuid
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -24,8 +24,12 @@ _ALWAYS_USED = ("numpy", "scipy", "sklearn", "pandas")
 _OWN_LAYERS = ("study", "data", "splits", "trading", "metrics", "fitting")
 
 
+@cache
 def own_source() -> bytes:
-    """A digest of the part of backfold that decides a fit's result."""
+    """A digest of the part of backfold that decides a fit's result.
+
+    It is read once, as the modules are: an upgrade on disk does not change the code that this process runs.
+    """
     root = Path(__file__).parents[1]
     files = [file for layer in _OWN_LAYERS for file in sorted((root / layer).rglob("*.py"))]
     return digest(*(file.read_bytes() for file in [*files, root / "private_apis.py"]))

@@ -158,7 +158,7 @@ def hash_rows(table: Table, columns: list[np.ndarray]) -> np.ndarray:
             parts.append(names[timeline.entity[rows]])
         if others is not None:
             parts.append(others[rows])
-        frame = pd.DataFrame(dict(enumerate(parts)), copy=False)
+        frame = pd.DataFrame(dict(enumerate(map(_canonical, parts))), copy=False)
         hashes[rows] = hash_array(hash_pandas_object(frame, index=False).to_numpy())
     return hashes
 
@@ -167,6 +167,15 @@ def _matrix_hashes(numbers: np.ndarray) -> np.ndarray:
     multipliers = hash_array(np.arange(1, numbers.shape[1] + 1)) | np.uint64(1)
     hashes, slab = np.empty(len(numbers), np.uint64), max(1, 2**15 // max(numbers.shape[1], 1))
     for start in range(0, len(numbers), slab):
-        part = numbers[start : start + slab]
+        part = _canonical(numbers[start : start + slab])
         hashes[start : start + slab] = hash_array(part.ravel()).reshape(part.shape) @ multipliers
     return hashes
+
+
+def _canonical(values: np.ndarray) -> np.ndarray:
+    """With one bit pattern for zero and one for NaN. pandas hashes them so only from 3.1."""
+    if values.dtype.kind != "f":
+        return values
+    values = values + 0.0  # Turns -0.0 into 0.0.
+    values[np.isnan(values)] = np.nan
+    return values
