@@ -1,18 +1,31 @@
-PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+CONSTRAINTS := constraints.txt
+TEST_EXTRA := dev
 
-.PHONY: demo test test-slow lint bench trading-peers
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
+BIN := $(VENV)/bin
+endif
+
+.PHONY: demo test test-slow test-floors lint bench trading-peers
 
 demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-$(TEST_EXTRA)
 	$(BIN)/python -m compileall -q -x scaffold/examples pipeline flows
 	$(BIN)/pytest -n 3 -m "not slow"
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 3 -m slow
+
+# A second Python, the newest scikit-learn, and the oldest allowed release of every other dependency.
+test-floors: PYTHON = python3.13
+test-floors:
+	$(MAKE) test PYTHON="$(PYTHON)" VENV=.venv-floors CONSTRAINTS=constraints-floors.txt TEST_EXTRA=test
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -26,13 +39,13 @@ bench: $(VENV)/.installed-bench
 trading-peers: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.trading_peers
 
-$(BIN)/pip:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+$(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet -c $(CONSTRAINTS) -e .
 	touch $@
 
-$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
+$(VENV)/.installed-%: pyproject.toml $(CONSTRAINTS) | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet -c $(CONSTRAINTS) -e ".[$*]"
 	touch $@

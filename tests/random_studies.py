@@ -6,13 +6,12 @@ import sys
 import tempfile
 import traceback
 import warnings
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from imblearn.over_sampling import RandomOverSampler
-from imblearn.pipeline import make_pipeline
 from lightgbm import LGBMRanker
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
@@ -275,7 +274,12 @@ class Draw:
         chosen = self.random.choice(4 if self.weight or self.half_life else 5, self.pick(1, 2, 2, 3), False)
         models = {f"model{number}": kinds[number] for number in chosen}
         if self.other_libraries and self.task != "regression":
-            models["resampled"] = make_pipeline(RandomOverSampler(), LogisticRegression())
+            # It does not install beside scikit-learn 1.10.
+            if find_spec("imblearn"):
+                from imblearn.over_sampling import RandomOverSampler
+                from imblearn.pipeline import make_pipeline
+
+                models["resampled"] = make_pipeline(RandomOverSampler(), LogisticRegression())
         elif self.other_libraries and self.entities > 1:
             models["ranker"] = (LGBMRanker(verbose=-1), {"n_estimators": [2, 4]})
         unfitted = {"column": {"column": "made"}, "function": (earlier, {"rows": [0, self.pick(1, 4)]})}

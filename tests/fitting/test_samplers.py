@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+
+pytest.importorskip("imblearn", reason="imbalanced-learn does not install beside scikit-learn 1.10")
+
 from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import RandomUnderSampler

@@ -93,7 +93,8 @@ def test_markup_in_names_is_shown_as_text(visit, runs, markup):
     long, short = markup
     page = visit(render_page(runs["marked_up"]), 360)
     assert_every_chart_is_drawn(page, runs["marked_up"])
-    assert page.locator("main :is(img, a, script)").count() == 0
+    # In Plotly 6.0, a chart's own buttons are links.
+    assert page.locator("main :is(img, a:not(.modebar-btn), script)").count() == 0
     for place in (".study", ".reasons", "#figure-ranking", "#figure-failures", "#figure-audit", ".record"):
         assert long in page.text_content(place)
     for chart in ("drift", "importance", "entities", "parameters"):
