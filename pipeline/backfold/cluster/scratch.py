@@ -1,0 +1,48 @@
+"""Temporary folders that a later run deletes if their owner was killed before it could."""
+
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = "backfold-"
+_LOCK = "owner.lock"
+# By machine, since one machine may not see another's locks on a shared disk.
+_CLAIM = f"owner-on-{platform.node()}"
+
+
+@contextmanager
+def claimed(folder: Path, companion: str = "") -> Iterator[None]:
+    """Marks a folder as in use, and deletes abandoned ones beside it. A `companion` folder goes with it."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        # Where there are no locks, the folder stays unclaimed, and so no other run deletes it.
+        with suppress(OSError, NotImplementedError):
+            stack.enter_context(FileLock(folder / _LOCK))
+            (folder / "owner.partial").write_bytes(os.fsencode(companion))
+            (folder / "owner.partial").replace(folder / _CLAIM)
+            for other in set(folder.parent.glob(f"{_PREFIX}*")) - {folder}:
+                with suppress(OSError):
+                    if other.lstat().st_uid == folder.stat().st_uid and (other / _CLAIM).exists():
+                        # Its owner has ended if the lock is free. Otherwise this raises.
+                        FileLock(other / _LOCK).acquire(blocking=False).lock.release()
+                        remove(other)
+        yield
+
+
+def remove(folder: Path) -> None:
+    """With its companion."""
+    with suppress(OSError):
+        if companion := (folder / _CLAIM).read_bytes():
+            shutil.rmtree(os.fsdecode(companion), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, claimed(Path(folder)):
+        yield folder

@@ -1,0 +1,41 @@
+"""A killed run's temporary folders go when the next run makes its own."""
+
+import os
+import subprocess
+import sys
+
+from backfold.cluster.scratch import claimed, scratch_folder
+
+OWNER = """
+import sys
+from pathlib import Path
+from backfold.cluster.scratch import claimed
+
+with claimed(Path(sys.argv[1]), sys.argv[2]):
+    print(flush=True)
+    input()
+"""
+
+
+def test_only_a_dead_owners_folders_are_deleted(tmp_path):
+    names = {"backfold-killed", "sockets", "backfold-new", "backfold-of-the-user", "backfold-elsewhere"}
+    for name in names:
+        (tmp_path / name).mkdir()
+    (tmp_path / "backfold-elsewhere/owner-on-another-machine").touch()
+
+    def left_by_a_new_run():
+        with claimed(tmp_path / "backfold-new"):
+            return {path.name for path in tmp_path.iterdir()}
+
+    command = [sys.executable, "-c", OWNER, tmp_path / "backfold-killed", tmp_path / "sockets"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        assert owner.stdout.readline()
+        assert left_by_a_new_run() == names
+        owner.kill()
+    assert left_by_a_new_run() == names - {"backfold-killed", "sockets"}
+
+
+def test_two_runs_in_one_thread_keep_their_folders():
+    with scratch_folder() as first, scratch_folder() as second:
+        assert os.path.isdir(first)
+    assert not any(map(os.path.exists, (first, second)))
