@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import backfold
-from backfold.cluster.runners.launching import safe_params
+from backfold.cluster.runners.launch_params import safe_params
 from backfold.study.candidates import build_candidates
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

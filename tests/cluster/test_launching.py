@@ -8,7 +8,7 @@ import pytest
 
 import backfold
 from backfold.cluster.dispatch import call_each
-from backfold.cluster.runners.launching import safe_params
+from backfold.cluster.runners.launch_params import safe_params
 from backfold.data.synthetic import make_regression
 from backfold.errors import InputError
 from backfold.run.loading import load_inputs

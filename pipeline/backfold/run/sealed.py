@@ -18,14 +18,16 @@ from backfold.sweep.selection import Selection
 class SealedPeriod(Check):
     title = "sealed"
     required = True
+    opened: Executor
+    """Once it has run: the executor of the whole table, which uses the run's workers and ends with them."""
 
     def run(self, executor: Executor, selection: Selection) -> CheckResult:
         opened = make_plan(self.plan.inputs, opening=True)
         timeline = opened.table.timeline
         OverlapCheck(timeline).check(opened.folds, "Sealed split")
-        with Executor(opened, executor.progress) as own:
-            (paths,) = own.predict(opened.folds, always(opened.folds, selection.selected))
-            standing = compare(paths, weigh(paths, opened.metrics[0]), selection.counting, own.baseline_paths)
+        own = self.opened = executor.enter_context(Executor(opened, executor.progress, cluster_of=executor))
+        (paths,) = own.predict(opened.folds, always(opened.folds, selection.selected))
+        standing = compare(paths, weigh(paths, opened.metrics[0]), selection.counting, own.baseline_paths)
         facts = Sealed(
             start=timeline.describe(opened.sealed_from),
             opened=True,

@@ -105,8 +105,8 @@ def reduce(run: Run) -> None:
     """Completes the model to deploy, if the run is to be saved, and derives the summary and the tables."""
     card = None
     if run.deploys and run.open_sealed:
-        opened = Executor(make_plan(run.inputs, opening=True))
-        with run.optional(_NO_MODEL), opened:
+        (opened,) = (check.opened for check in run.checks if isinstance(check, SealedPeriod))
+        with run.optional(_NO_MODEL):
             card, run.model = begin_deploying(opened, run.entry, run.selection.selected)()
     elif run.deployment:
         with run.optional(_NO_MODEL):

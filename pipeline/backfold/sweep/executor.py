@@ -12,8 +12,8 @@ import numpy as np
 
 from backfold.cluster.batching import Costs
 from backfold.cluster.progress import Progress
-from backfold.cluster.runners.base import Runner
-from backfold.cluster.runners.choosing import make_runner
+from backfold.cluster.runners.base import InProcess, Runner
+from backfold.cluster.runners.choosing import AutoRunner, make_runner
 from backfold.cluster.signals import unwinding_on_sigterm
 from backfold.errors import BackfoldError
 from backfold.metrics.metric import Metric
@@ -39,10 +39,16 @@ T = TypeVar("T")
 class Executor(ExitStack):
     """A context manager. The cluster starts when the first fit needs it, and stops on every exit."""
 
-    def __init__(self, plan: Plan, progress: Progress | None = None, refit: bool = False) -> None:
-        """With `refit`, it first discards the stored fits."""
+    def __init__(
+        self,
+        plan: Plan,
+        progress: Progress | None = None,
+        refit: bool = False,
+        cluster_of: "Executor | None" = None,
+    ) -> None:
+        """With `refit`, it first discards the stored fits. `cluster_of` lends it workers."""
         super().__init__()
-        self._refit = refit
+        self._refit, self._cluster_of = refit, cluster_of
         self.plan, self._progress, self.costs = plan, progress or Progress(), Costs()
         self.warnings: set[str] = set()
         """What fits have warned of."""
@@ -173,7 +179,7 @@ class Executor(ExitStack):
             began = time.perf_counter()
             if self._runner:
                 self._runner.close()
-            runner = self._runner = make_runner(self.plan.study, self.plan.context)
+            runner = self._runner = self._make_runner()
             try:
                 # After the assignment, so that an exit in another thread either sees the runner or is seen.
                 if self._closed:
@@ -185,6 +191,20 @@ class Executor(ExitStack):
                 raise
             self._waited += time.perf_counter() - began
             return runner
+
+    def _make_runner(self) -> Runner:
+        study, context = self.plan.study, self.plan.context
+        owner = self._cluster_of and self._cluster_of.runner()
+        owner = owner._workers if isinstance(owner, AutoRunner) else owner
+        if owner and not isinstance(owner, InProcess):
+            from backfold.cluster.runners.guests import guest_of
+
+            return guest_of(owner, context)
+        if study.cluster.launcher:
+            from backfold.cluster.runners.launched import LaunchedRunner
+
+            return LaunchedRunner(study, context)
+        return make_runner(study, context)
 
     def _close_runner(self) -> None:
         self._closed = True

@@ -1,22 +1,27 @@
-"""Launches a study's Dask cluster class in a host, with safer defaults than its own."""
+"""What a host does with a study's cluster class: it launches it, scales it and closes it."""
 
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dask
 
 from backfold.cluster.host import exits
-from backfold.cluster.runners.local_cluster import LOOPBACK
-from backfold.errors import BackfoldError, InputError
+from backfold.cluster.runners.launch_params import is_from, safe_params
+from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.cluster import Cluster
+from backfold.study.secrets import hide_in_text
 from backfold.usercode.modules import import_object
 
-# By the module of the class or of a base: what must be given, because the default lets anyone run code.
-_REQUIRED = {
-    "dask_cloudprovider.aws": ("security_groups", "creates a security group that is open to the internet"),
-    "distributed.deploy.ssh": ("scheduler_options", "listens on every interface, without TLS"),
-}
-_launched: list[Any] = []
+_CLOSING_SECONDS = 300
+_launched: list["_Launch"] = []
+_log = logging.getLogger(__name__)
 
 
 def dask_config() -> dict[str, Any]:
@@ -24,49 +29,19 @@ def dask_config() -> dict[str, Any]:
     return {key: value for key, value in dask.config.config.items() if key not in ("scheduler", "pool")}
 
 
-def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
-    modules = [base.__module__ for base in getattr(maker, "__mro__", [maker])]
-    params = dict(section.params)
-
-    def is_from(prefix: str) -> bool:
-        return any(module.startswith(prefix) for module in modules)
-
-    for prefix, (key, danger) in _REQUIRED.items():
-        if is_from(prefix) and not params.get(key):
-            raise InputError(
-                f"By default {section.launcher} {danger}, and whoever reaches a scheduler can run code "
-                f"on it. Give `{key}` in `cluster.params`, to admit only your own network."
-            )
-    if is_from("distributed.deploy.local"):
-        in_threads = params.get("processes") is False and not params.get("security")
-        return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
-    if is_from("dask_jobqueue"):
-        params = {"security": True, "shared_temp_directory": str(folder)} | params
-        params["security"] = params["security"] or None
-    if is_from("dask_jobqueue") or is_from("dask_cloudprovider.generic"):
-        # The dashboard speaks plain HTTP even where the scheduler has TLS.
-        private = {"dashboard_address": LOOPBACK["dashboard_address"]}
-        params["scheduler_options"] = private | (params.get("scheduler_options") or {})
-    return params
-
-
 def launch(config: Any, section: Cluster, folder: Path, maker: Any) -> tuple[str, Any]:
     """The scheduler's address, and the security that a client needs. `maker` is the class, or None."""
     dask.config.update(dask.config.config, config)
     dask.config.set({"distributed.scheduler.idle-timeout": f"{section.idle_timeout}s"})
-    maker = maker or import_object(str(section.launcher), folder)
-    params = safe_params(maker, section, folder)
-    try:
-        cluster = maker(**params)
-    except Exception as error:
-        cause = error.__cause__ or error
-        kind = InputError if isinstance(cause, TypeError | ValueError) else BackfoldError
-        raise kind(f"Cannot launch {section.launcher} ({cause}). Check `cluster.params`.") from error
-    if not hasattr(cluster, "scheduler_address"):
-        raise InputError(f"{section.launcher} is no Dask cluster class, such as dask_jobqueue.SLURMCluster.")
-    exits.callback(cluster.close)
-    _launched.append(cluster)
-    return cluster.scheduler_address, getattr(cluster, "security", None)
+    _launched.append(one := _Launch(section, maker or import_object(str(section.launcher), folder)))
+    exits.callback(one.close)
+    one.start(folder)
+    return one.cluster.scheduler_address, getattr(one.cluster, "security", None)
+
+
+def restarts_its_scheduler() -> bool:
+    """If so, a scheduler that ends when it is idle would only reset the clock of whoever ends the cluster."""
+    return _launched[0].is_from("dask_kubernetes")
 
 
 def stop_waiting() -> None:
@@ -75,10 +50,118 @@ def stop_waiting() -> None:
 
 
 def scale(section: Cluster) -> None:
-    (cluster,) = _launched
-    if section.adapt:
-        # Only a few batches a slot are in flight, so the scheduler must take each as a reason for a worker.
-        eager = {"target_duration": "10ms", "wait_count": 10} if hasattr(cluster, "worker_spec") else {}
-        cluster.adapt(minimum=section.adapt.minimum, maximum=section.adapt.maximum, **eager)
-    elif section.workers:
-        cluster.scale(section.workers)
+    _launched[0].begin_scaling(section)
+
+
+def resize(needed: int) -> str | None:
+    """Returns at once, with any trouble since the last call. Raises `ClusterLost` if no worker will come."""
+    return _launched[0].resize(needed)
+
+
+class _Launch:
+    def __init__(self, section: Cluster, maker: Any) -> None:
+        self._section, self._maker, self.is_from = section, maker, partial(is_from, maker)
+        self.cluster: Any = None
+        self._queued_size = self._minimum = self._maximum = 0
+        self._asked: int | None = None
+        self._scale_to: Callable[[int], str | None] = lambda wanted: None
+        self._resizing: Future[Any] | None = None
+
+    def start(self, folder: Path) -> None:
+        section, driver = self._section, os.getppid()
+        making, deadline = _in_thread(self._make, folder), time.monotonic() + section.worker_timeout
+        while not wait([making], 0.1).done:
+            if time.monotonic() > deadline or os.getppid() != driver:
+                raise ClusterLost(
+                    f"{section.launcher} had no scheduler after {section.worker_timeout:g} s "
+                    "(`cluster.worker_timeout`). Check that its machine can pull the image, which takes a "
+                    "login if that is private, and that this machine can reach the scheduler's port."
+                )
+        if error := making.exception():
+            self.cluster = None
+            if isinstance(error, BackfoldError):
+                raise error
+            cause = error.__cause__ or error
+            kind = InputError if isinstance(cause, TypeError | ValueError) else BackfoldError
+            raise kind(f"Cannot launch {section.launcher} ({cause}). Check `cluster.params`.") from error
+        if not hasattr(self.cluster, "scheduler_address"):
+            self.cluster = None
+            raise InputError(
+                f"{section.launcher} is no Dask cluster class, such as dask_jobqueue.SLURMCluster."
+            )
+
+    def _make(self, folder: Path) -> None:
+        maker: Any = self._maker
+        params = safe_params(maker, self._section, folder)
+        if self.is_from("dask_jobqueue") and "n_workers" in params:
+            # Submitted by `resize`, which hears of a refusal.
+            self._queued_size, params["n_workers"] = params["n_workers"], 0
+        if not isinstance(maker, type):
+            self.cluster = maker(**params)
+            return
+        # In two steps, so that a cluster whose constructor hangs can still be closed.
+        self.cluster = self._maker.__new__(maker, **params)
+        self.cluster.__init__(**params)
+
+    def begin_scaling(self, section: Cluster) -> None:
+        from backfold.cluster.runners.jobs import Jobs
+
+        cluster, size = self.cluster, section.workers or 0
+        if getattr(cluster, "new_spec", None):
+            size = size or self._queued_size or len(cluster.plan)
+            self._scale_to = partial(cluster.sync, Jobs(cluster).resize)
+        elif section.adapt:
+            self._scale_to = self._adapt_from
+        elif size:
+            # Kubernetes, Gateway and Coiled replace workers themselves.
+            cluster.scale(size)
+        adapt = section.adapt
+        self._minimum, self._maximum = (adapt.minimum, adapt.maximum) if adapt else (size, size)
+
+    def _adapt_from(self, wanted: int) -> None:
+        """The service sees only the next few batches, so it is told the minimum. It retires idle workers."""
+        if wanted != self._asked:
+            self.cluster.adapt(minimum=wanted, maximum=self._maximum)
+            self._asked = wanted
+
+    def resize(self, needed: int) -> str | None:
+        if (last := self._resizing) and not last.done():
+            return None
+        if isinstance(error := last and last.exception(), ClusterLost):
+            raise error
+        self._resizing = _in_thread(self._scale_to, min(max(needed, self._minimum), self._maximum))
+        # A scheduler that is gone is the driver's to report.
+        if last is None or (isinstance(error, OSError) and self._scale_to != self._adapt_from):
+            return None
+        return hide_in_text(f"Cannot scale the cluster ({error}).") if error else last.result()
+
+    def close(self) -> None:
+        from distributed import SpecCluster
+        from distributed.core import Status
+
+        if (cluster := self.cluster) is None:
+            return
+        if isinstance(cluster, SpecCluster) and cluster.status == Status.starting:
+            # Otherwise it would leave the scheduler's machine running.
+            cluster.status = Status.failed
+        closing = _in_thread(cluster.close)
+        if cause := closing.exception() if wait([closing], _CLOSING_SECONDS).done else "no answer":
+            _log.warning(
+                "Cannot close %s (%s). See whether its jobs or machines still run.",
+                self._section.launcher,
+                hide_in_text(str(cause) or type(cause).__name__),
+            )
+
+
+def _in_thread(function: Callable[..., Any], *args: Any) -> Future[Any]:
+    """A pool's thread would keep the host from ending, if the call hangs."""
+    future: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future

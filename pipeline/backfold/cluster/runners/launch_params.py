@@ -1,0 +1,74 @@
+"""The arguments of a study's cluster class, with safer defaults than its own."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import dask
+from ruamel.yaml import YAML
+
+from backfold.cluster.runners.local_cluster import LOOPBACK
+from backfold.errors import InputError
+from backfold.study.cluster import Cluster
+
+# By the module of the class or of a base: what must be given, because the default lets anyone run code.
+_REQUIRED = {
+    "dask_cloudprovider.aws": ("security_groups", "creates a security group that is open to the internet"),
+    "distributed.deploy.ssh": ("scheduler_options", "listens on every interface, without TLS"),
+}
+# The dashboard speaks plain HTTP even where the scheduler has TLS.
+_PRIVATE_DASHBOARD = {"dashboard_address": LOOPBACK["dashboard_address"]}
+
+
+def is_from(maker: Any, package: str) -> bool:
+    return any(base.__module__.startswith(package) for base in getattr(maker, "__mro__", [maker]))
+
+
+def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
+    params = dict(section.params)
+    for package, (key, danger) in _REQUIRED.items():
+        if is_from(maker, package) and not params.get(key):
+            raise InputError(
+                f"By default {section.launcher} {danger}, and whoever reaches a scheduler can run code "
+                f"on it. Give `{key}` in `cluster.params`, to admit only your own network."
+            )
+    if is_from(maker, "distributed.deploy.local"):
+        in_threads = params.get("processes") is False and not params.get("security")
+        return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
+    if is_from(maker, "dask_jobqueue"):
+        return _for_job_queue(maker, params, folder)
+    if is_from(maker, "dask_cloudprovider.generic"):
+        return params | {"scheduler_options": _PRIVATE_DASHBOARD | (params.get("scheduler_options") or {})}
+    if is_from(maker, "dask_kubernetes"):
+        return _for_kubernetes(params, math.ceil(section.idle_timeout))
+    return params
+
+
+def _for_job_queue(maker: Any, params: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """dask-jobqueue reads a setting only if it is not given the argument."""
+    job = params.get("job_cls") or getattr(maker, "job_cls", None)
+    queue = f"jobqueue.{params.get('config_name') or getattr(job, 'config_name', None)}"
+    shared = dask.config.get(f"{queue}.shared-temp-directory", None) or str(folder)
+    configured = dask.config.get(f"{queue}.scheduler-options", None) or {}
+    given = params.get("scheduler_options") or {}
+    if given.keys() & (place := {"host", "interface"}):
+        # A scheduler refuses both at once.
+        configured = {key: value for key, value in configured.items() if key not in place}
+    return (
+        {"shared_temp_directory": shared}
+        | params
+        | {"security": params.get("security", True) or None}
+        | {"scheduler_options": _PRIVATE_DASHBOARD | configured | given}
+    )
+
+
+def _for_kubernetes(params: dict[str, Any], idle_seconds: int) -> dict[str, Any]:
+    """Only the operator can end an idle cluster. `KubeCluster` ignores `idle_timeout` beside a whole spec."""
+    params = {"idle_timeout": idle_seconds} | params
+    spec = params.get("custom_cluster_spec") or dask.config.get("kubernetes.custom-cluster-spec", None)
+    if not spec:
+        return params
+    if isinstance(spec, str):
+        spec = YAML(typ="safe").load(Path(spec))
+    limit = {"idleTimeout": spec["spec"].get("idleTimeout") or params["idle_timeout"]}
+    return params | {"custom_cluster_spec": spec | {"spec": spec["spec"] | limit}}
