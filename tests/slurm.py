@@ -70,13 +70,10 @@ class Slurm:
     def call(self, *command):
         return self.start(*command).communicate(timeout=120)[0]
 
-    def run_study(self, study):
+    def run_study(self, study, *options):
         """A program in the study's folder comes before the system's."""
-        path, run = (
-            f"PATH={study.parent}:{os.environ['PATH']}",
-            ("-m", "backfold", "run", study, "--out", "out"),
-        )
-        return self.start(path, sys.executable, *run, folder=study.parent)
+        command = (sys.executable, "-m", "backfold", "run", study, "--out", "out", *options)
+        return self.start(f"PATH={study.parent}:{os.environ['PATH']}", *command, folder=study.parent)
 
     def jobs(self, states="all"):
         """Their ids. Without `states`, of all that were ever submitted."""

@@ -8,6 +8,7 @@ import pytest
 
 import backfold
 from backfold.data.synthetic import make_regression
+from sealed_runs import assert_opened_as_here, sealed_study
 from slurm import PARTITION, running_slurm
 from sweeps import assert_same, calm_scores, held, wait_until, write_study
 
@@ -22,14 +23,14 @@ def slurm(tmp_path_factory):
         yield running
 
 
+def section(folder, size, **params):
+    job = {"queue": PARTITION, "cores": 1, "memory": "2GB", "local_directory": str(folder / "jobs")}
+    return {"class": "dask_jobqueue.SLURMCluster", "params": job | params} | size
+
+
 def held_study(folder, size, **params):
-    job = {"queue": PARTITION, "cores": 1, "memory": "2GB", "walltime": "00:20:00"}
-    job["local_directory"] = str(folder / "jobs")
-    study = write_study(
-        folder, cluster={"class": "dask_jobqueue.SLURMCluster", "params": job | params} | size
-    )
     (folder / "hold").touch()
-    return study
+    return write_study(folder, cluster=section(folder, size, **params))
 
 
 def until(condition, run):
@@ -49,7 +50,7 @@ def finish(slurm, run, folder, status=0):
 
 
 def assert_undisturbed(folder):
-    assert_same(backfold.load(folder / "out").scores, calm_scores(folder / "calm"))
+    assert_same(backfold.Result.load(folder / "out").scores, calm_scores(folder / "calm"))
 
 
 def test_the_example_gives_the_numbers_of_a_run_in_one_process(slurm, tmp_path):
@@ -57,7 +58,7 @@ def test_the_example_gives_the_numbers_of_a_run_in_one_process(slurm, tmp_path):
     make_regression(200).rename(columns={"time": "date"}).to_parquet(tmp_path / "rates.parquet")
     finish(slurm, slurm.run_study(study), tmp_path)
     here = backfold.Study(study).run(workers=0, refit=True)
-    there = backfold.load(tmp_path / "out")
+    there = backfold.Result.load(tmp_path / "out")
     pd.testing.assert_frame_equal(there.scores, here.scores, check_exact=True)
     pd.testing.assert_frame_equal(there.predictions, here.predictions, check_exact=True)
     assert slurm.jobs()
@@ -131,3 +132,10 @@ def test_jobs_that_cannot_start_a_worker_end_the_run(slurm, tmp_path):
     errors = finish(slurm, run, tmp_path, status=1)
     (output,) = (file for file in tmp_path.glob("slurm-*.out") if file.name in errors)
     assert "/no/python" in output.read_text()
+
+
+def test_the_sealed_period_is_opened_on_the_same_job(slurm, tmp_path):
+    study = sealed_study(tmp_path, cluster=section(tmp_path, {"workers": 1}))
+    finish(slurm, slurm.run_study(study, "--open-sealed"), tmp_path)
+    assert len(slurm.jobs()) == 1
+    assert_opened_as_here(tmp_path)

@@ -39,7 +39,7 @@ class LaunchedRunner(RemoteRunner):
         """Batches are cut for the largest cluster, so each one under way is work for one more thread."""
         wanted, since, warned = 0, 0.0, False
         while not self.is_lost():
-            needed = max(self._starting, math.ceil(self._running.holders / self._threads_each))
+            needed = 1 if self._starting else math.ceil(self._running.holders / self._threads_each)
             if needed >= wanted or time.monotonic() - since > _KEEP_SECONDS:
                 wanted, since = needed, time.monotonic()
             try:
