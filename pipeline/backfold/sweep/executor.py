@@ -1,6 +1,5 @@
 """Runs the sweeps of one plan, on its cluster and with its store."""
 
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from backfold.cluster.batching import Costs
 from backfold.cluster.progress import Progress
 from backfold.cluster.runners.base import InProcess, Runner
 from backfold.cluster.runners.choosing import AutoRunner, make_runner
+from backfold.cluster.scratch import scratch_folder
 from backfold.cluster.signals import unwinding_on_sigterm
 from backfold.errors import BackfoldError
 from backfold.metrics.metric import Metric
@@ -61,9 +61,7 @@ class Executor(ExitStack):
     def __enter__(self) -> Self:
         study = self.plan.study
         # Without a store of its own, a run still needs somewhere to keep forecasts until it has a winner.
-        location = (
-            study.locate(study.store) if study.store else self.enter_context(tempfile.TemporaryDirectory())
-        )
+        location = study.locate(study.store) if study.store else self.enter_context(scratch_folder())
         self.store = FitStore(
             StoragePath.at(location), self.plan.keys.lineage, study.store_limit, durable=bool(study.store)
         )
