@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from backfold.errors import BackfoldError, ClusterLost
+from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.secrets import hide_in_text
 
 RETRY_SECONDS = [2.0, 10.0]
@@ -32,8 +32,9 @@ def without_secrets(function: Callable[..., T]) -> Callable[..., T]:
         try:
             return function(*args, **keywords)
         except BackfoldError as error:
-            kind: type[BackfoldError] = type(error)
-            message, transient = str(error), isinstance(error, _TRANSIENT)
+            # Not its own class, whose constructor may need more than a message.
+            kind = InputError if isinstance(error, InputError) else BackfoldError
+            message, transient = str(error), isinstance(error, (*_TRANSIENT, TransientError))
         except Exception as error:
             get_run_logger().error(hide_in_text(traceback.format_exc()))
             kind, message = BackfoldError, f"{type(error).__name__}: {error}"

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class BackfoldError(Exception):
     """A run could not finish, for a reason that its message gives."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Python would call the constructor with `args`, which a subclass's need not take.
+        return _restored, super().__reduce__()[:2], vars(self)
+
+
+def _restored(kind: type[BackfoldError], args: tuple[Any, ...]) -> BackfoldError:
+    error = kind.__new__(kind, *args)
+    error.args = error.args or args
+    return error
 
 
 class InputError(BackfoldError, ValueError):
