@@ -15,10 +15,8 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
-    # A run that falls due during another is cancelled. The default would queue it.
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # The flow keeps runs from overlapping. Prefect's own limit stays taken after a restart of its server.
+    concurrency_limit: null
     work_pool:
       name: backfold
       job_variables:

@@ -2,6 +2,9 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from backfold.study.loading import load_study
 from backfold.study.secrets import hide_in_text
 
 _LONGEST_MESSAGE = 2000
+_collected: ContextVar[list[dict[str, Any]]] = ContextVar("collected_events")
 _log = logging.getLogger(__name__)
 
 
@@ -32,9 +36,20 @@ def show_summary(run: SavedRun) -> None:
         _log.warning("The run is saved, but Prefect did not take its summary (%s).", type(error).__name__)
 
 
+@contextmanager
+def collected(events: list[dict[str, Any]]) -> Iterator[None]:
+    """Adds the arguments of each `emit` to `events`, so that it can be repeated."""
+    token = _collected.set(events)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
 def emit(study: str, kind: str, message: str, **facts: Any) -> None:
     resource = {"prefect.resource.id": f"backfold.study.{slug(study)}", "prefect.resource.name": study}
     payload = {"study": study, "message": hide_in_text(message)[:_LONGEST_MESSAGE], **facts}
+    _collected.get([]).append({"kind": kind, **payload})
     emit_event(f"backfold.study.{kind}", resource, payload=payload)
 
 

@@ -6,21 +6,26 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from prefect import flow, get_run_logger
+from prefect.context import FlowRunContext
 from prefect.futures import as_completed
 from prefect.runtime import flow_run
+from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from backfold.cluster.progress import Progress, visible_progress
 from backfold.run.history.recording import alerts_of
 from backfold.run.state import Run
 from backfold.run.steps import STEPS
+from backfold.store.run_folder import SavedRun
 from backfold.study.loading import load_study, with_cluster
 from backfold_flows.events import emit, emit_failure, show_summary
+from backfold_flows.outage import server_watch
 from backfold_flows.progress import ArtifactProgress
+from backfold_flows.scheduled import OVERLAP, only_run
 from backfold_flows.tasks import as_task, without_secrets
 from backfold_flows.turns import Turns
 
@@ -35,7 +40,6 @@ MOST_SPLIT_TASKS = 16
     on_failure=[emit_failure],
     on_crashed=[emit_failure],
 )
-@without_secrets
 def backtest(
     study: str,
     out: str,
@@ -60,11 +64,35 @@ def backtest(
     """
     for handler in logging.getLogger().handlers:
         handler.addFilter(_not_dask_chatter)
-    folder = Path(out).expanduser()
+    folder = root = Path(out).expanduser()
     if own_folder:
         folder /= f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-{str(flow_run.id)[-8:]}"
-    spec = with_cluster(load_study(study), workers, scheduler)
     shown = ArtifactProgress(visible_progress() if progress else Progress())
+    current = cast(Any, FlowRunContext.get()).flow_run
+    with server_watch(current) as watch, only_run(root, current) as alone:
+        if not alone:
+            return cast(Any, Cancelled(message=OVERLAP))
+        with watch.working(root, current):
+            saved, outcome = _work(study, folder, workers, scheduler, shown, open_sealed, refit)
+        if not watch.fault:
+            shown.finish()
+            show_summary(saved)
+    get_run_logger().info(f"The verdict is {outcome['verdict']}. The run is in {outcome['folder']}.")
+    return outcome
+
+
+@without_secrets
+def _work(
+    study: str,
+    folder: Path,
+    workers: int | None,
+    scheduler: str | None,
+    shown: ArtifactProgress,
+    open_sealed: bool,
+    refit: bool,
+) -> tuple[SavedRun, dict[str, Any]]:
+    """Nothing here waits for the Prefect server."""
+    spec = with_cluster(load_study(study), workers, scheduler)
     # Cancelling raises here. It stops the split tasks first, and then the cluster.
     with Run(spec, folder, open_sealed=open_sealed, refit=refit, progress=shown, flow=True) as run, shown:
         done: list[Any] = []
@@ -73,13 +101,10 @@ def backtest(
                 done = _by_split(step.work, run, shown.check_wanted, done)
             else:
                 done = [as_task(step.work.__name__, partial(step.work, run))(done)]
-        shown.finish()
     outcome = {"folder": str(folder.absolute()), "verdict": run.saved.summary["verdict"]}
     for kind, message in alerts_of(run.entry, run.saved).items():
         emit(spec.name, kind, message, flow_run=flow_run.id, **outcome)
-    show_summary(run.saved)
-    get_run_logger().info(f"The verdict is {outcome['verdict']}. The run is in {outcome['folder']}.")
-    return outcome
+    return run.saved, outcome
 
 
 def _not_dask_chatter(record: logging.LogRecord) -> bool:

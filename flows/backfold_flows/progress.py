@@ -60,6 +60,7 @@ class ArtifactProgress(Progress):
             raise Stopped
 
     def finish(self) -> None:
+        """It waits for the server."""
         self.stop()
         self._thread.join()
         self._show(100, "All fits are done.")

@@ -31,7 +31,7 @@ def serve_study(
         )
     stop_telemetry()
     schedule = _schedule(cron, interval, timezone)
-    out = out.absolute() if out else file.parent / "runs"
+    out = out.expanduser().absolute() if out else file.parent / "runs"
     planned(study, out=out / "next")
     if not api_is_configured():
         raise InputError(
@@ -40,26 +40,22 @@ def serve_study(
         )
     check_api()
 
-    from prefect import serve
-    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
     from prefect.deployments.runner import RunnerDeployment
     from prefect.types.entrypoint import EntrypointType
 
     from backfold_flows.events import slug
     from backfold_flows.flow import backtest
+    from backfold_flows.polling import serve_until_stopped
 
     deployment = backtest.to_deployment(
         name=slug(study.name),
         schedule=schedule,
         parameters={"study": str(file), "out": str(out), "workers": workers, "scheduler": scheduler},
-        # The default would queue, without end, the runs that fall due during a long one.
-        concurrency_limit=ConcurrencyLimitConfig(
-            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-        ),
+        # This also removes the limit that an earlier release set, whose slot may be stuck.
+        concurrency_limit=None,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    # A run that is fetched before it is due would be cancelled for one that ends in time.
-    serve(cast(RunnerDeployment, deployment), prefetch_seconds=0)
+    serve_until_stopped(cast(RunnerDeployment, deployment), out)
 
 
 def _schedule(cron: str | None, interval: str | None, timezone: str) -> Any:

@@ -6,8 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 import psutil
@@ -15,18 +18,26 @@ import pytest
 
 from backfold.data.synthetic import make_regression
 
+DEPLOY = Path(__file__).parents[2] / "deploy"
 SLEEPER = """
 import os, pathlib, time
 from sklearn.linear_model import Ridge
 
 class Sleeper(Ridge):
     def fit(self, X, y, sample_weight=None):
-        pathlib.Path({folder!r}, f"{{os.getpid()}}.pid").touch()
-        time.sleep(600)
+        while pathlib.Path({folder!r}, "hold").exists():
+            pathlib.Path({folder!r}, f"{{os.getpid()}}.pid").touch()
+            time.sleep(0.2)
+        return super().fit(X, y, sample_weight)
+"""
+SAVE_WEBHOOK = """
+from prefect.blocks.notifications import CustomWebhookNotificationBlock as Hook
+fields = {{"subject": "{{{{subject}}}}", "body": "{{{{body}}}}"}}
+print(Hook(name="hook", url={url!r}, json_data=fields).save("hook"))
 """
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -34,10 +45,22 @@ def wait_for(condition, seconds=120):
     return found
 
 
+def kill(process):
+    """As a power cut would: with all that it has started, and no time to act."""
+    family = [process]
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()
+        family += process.children(recursive=True)
+    for one in family:
+        with suppress(psutil.NoSuchProcess):
+            one.kill()
+    process.wait()
+
+
 class WorkerState:
     """A folder with a study and a Prefect home."""
 
-    until = staticmethod(wait_for)
+    until, kill = staticmethod(wait_for), staticmethod(kill)
 
     def __init__(self, folder, home, url=None):
         self.folder, self.url = folder, url
@@ -71,11 +94,26 @@ class WorkerState:
         if not (self.folder / "data.parquet").exists():
             self.write_data(self.frame)
 
-    def write_endless_study(self, name):
+    def write_endless_study(self, name, workers=1):
+        """Its fits wait until `release`."""
         (self.folder / "sleeper.py").write_text(SLEEPER.format(folder=str(self.folder)))
+        self.hold()
         self.write_study(
-            name, models={"m": {"steps": [{"class": "sleeper.Sleeper"}]}}, cluster={"workers": 1}
+            name, models={"m": {"steps": [{"class": "sleeper.Sleeper"}]}}, cluster={"workers": workers}
         )
+
+    def hold(self):
+        for file in self.folder.glob("*.pid"):
+            file.unlink()
+        (self.folder / "hold").touch()
+
+    def release(self):
+        (self.folder / "hold").unlink()
+
+    def write_deployment(self, interval):
+        self.env["BACKFOLD_STUDY_FOLDER"] = str(self.folder)
+        text = (DEPLOY / "prefect.yaml").read_text().replace('cron: "0 2 * * *"', f"interval: {interval}")
+        (self.folder / "prefect.yaml").write_text(text)
 
     def busy_worker(self):
         return psutil.Process(int(wait_for(lambda: list(self.folder.glob("*.pid")))[0].stem))
@@ -108,10 +146,7 @@ class WorkerState:
             yield process
         finally:
             if process.poll() is None:
-                for one in [process, *process.children(recursive=True)]:
-                    with suppress(psutil.NoSuchProcess):
-                        one.kill()
-                process.wait()
+                kill(process)
 
     def api(self, path, body=None, method="POST"):
         response = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60, trust_env=False)
@@ -123,29 +158,82 @@ class WorkerState:
         begun = {"state": {"type": {"not_any_": ["SCHEDULED"]}}}
         return self.api("flow_runs/filter", {**wanted, "flow_runs": begun, "sort": "EXPECTED_START_TIME_ASC"})
 
+    def states(self, *types):
+        return [run for run in self.flow_runs() if run["state_type"] in types]
+
+    def state_of(self, run):
+        return self.api(f"flow_runs/{run['id']}", method="GET")["state_type"]
+
     def of_run(self, kind, run):
         return self.api(f"{kind}/filter", {kind: {"flow_run_id": {"any_": [run["id"]]}}})
 
 
+class Server(WorkerState):
+    """`prefect server start`, which keeps its port and its database when it is started again."""
+
+    def __init__(self, home):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        super().__init__(home, home, f"http://127.0.0.1:{self.port}/api")
+
+    @contextmanager
+    def running(self):
+        def is_up():
+            assert process.poll() is None, (self.folder / "prefect.log").read_text()
+            with suppress(httpx.TransportError):
+                return self.api("health", method="GET")
+
+        address = ("--host", "127.0.0.1", "--port", str(self.port))
+        with self.start("prefect", "server", "start", *address, "--no-ui") as process:
+            wait_for(is_up, 480)
+            yield process
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    home = tmp_path_factory.mktemp("prefect")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    site = WorkerState(home, home, f"http://127.0.0.1:{port}/api")
-    site.env["PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS"] = "1"
+    server = Server(tmp_path_factory.mktemp("prefect"))
+    server.env["PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS"] = "1"
+    with server.running():
+        yield server
 
-    def is_up():
-        assert process.poll() is None, (home / "prefect.log").read_text()
-        with suppress(httpx.TransportError):
-            return site.api("health", method="GET")
 
-    with ExitStack() as stack:
-        process = stack.enter_context(
-            site.start("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
-        )
-        wait_for(is_up, 240)
-        yield site
+@pytest.fixture
+def own_server(tmp_path_factory):
+    """With Prefect's default settings, and not yet started."""
+    return Server(tmp_path_factory.mktemp("own-prefect"))
+
+
+@pytest.fixture
+def own_site(own_server, tmp_path):
+    return WorkerState(tmp_path, tmp_path / "home", own_server.url)
+
+
+@pytest.fixture
+def subscribe():
+    """Creates deploy/automation.yaml with a webhook, and returns a look-up of what that has been sent."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    def told(name, kind):
+        return [one["body"] for one in received if one["subject"] == f"{name}: backfold.study.{kind}"]
+
+    def create(site):
+        url = f"http://127.0.0.1:{hook.server_port}/"
+        block = site.run("-c", SAVE_WEBHOOK.format(url=url)).stdout.strip()
+        automation = (DEPLOY / "automation.yaml").read_text().replace("BLOCK_ID", block)
+        (site.folder / "automation.yaml").write_text(automation)
+        site.run("-m", "prefect", "automation", "create", "--from-file", "automation.yaml")
+        return told
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as hook:
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        yield create
+        hook.shutdown()
 
 
 @pytest.fixture

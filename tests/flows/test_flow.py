@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from itertools import pairwise
 
+import httpx
 import pandas as pd
 import psutil
 import pytest
@@ -130,6 +131,11 @@ def test_the_embedded_server_records_a_run_that_ctrl_c_ends_and_no_process_is_le
             one for member in [process, *family] for one in member.net_connections() if one.status == "LISTEN"
         ]
         assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
+        (embedded,) = [one for one in family if "backfold_flows.embedded" in one.cmdline()]
+        (port,) = [one.laddr.port for one in embedded.net_connections() if one.status == "LISTEN"]
+        for auth in (None, ("backfold", "")):
+            url = f"http://127.0.0.1:{port}/api/flow_runs/filter"
+            assert httpx.post(url, auth=auth, timeout=60, trust_env=False).status_code == 401
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(60) != 0
         offline.until(
@@ -149,6 +155,35 @@ def test_a_bad_study_is_refused_before_prefect_starts_and_bad_data_in_one_line(o
         assert done.stderr.count("\n") == 1
         assert (offline.folder / "home").exists() == starts
     assert not (offline.folder / ".backfold/ledger").exists()
+
+
+def test_a_csv_that_gains_a_footer_fails_with_the_readers_message(site):
+    site.write_study("footer", data={"path": "data.csv", "time": "time", "target": "y", "horizon": 1})
+    (site.folder / "data.csv").write_text(site.frame.to_csv(index=False) + "Source: the exchange\n")
+    done = site.run(*RUN, status=2)
+    assert done.stderr.count("\n") == 1
+    assert "Set `skip_footer: 1` under `data.read`." in done.stderr
+    assert done.stderr.removeprefix("Error: ").strip() in last_run(site)["state"]["message"]
+
+
+@pytest.mark.slow
+def test_the_embedded_server_uses_only_a_database_of_its_own_version(offline):
+    def flow_runs(file):
+        with closing(sqlite3.connect(file)) as database:
+            return database.execute("select count(*) from flow_run").fetchone()[0]
+
+    offline.write_study("embedded")
+    users = offline.folder / "home/prefect.db"
+    for count in (1, 2):
+        offline.run(*RUN, "--prefect")
+        assert flow_runs(users) == count
+    offline.run("-m", "prefect", "server", "database", "downgrade", "--yes", "--revision", "-1")
+    with closing(sqlite3.connect(users)) as database:
+        database.execute("pragma wal_checkpoint(truncate)")
+    older = users.read_bytes()
+    offline.run(*RUN, "--prefect")
+    assert users.read_bytes() == older
+    assert [flow_runs(file) for file in users.parent.glob("backfold-*.db")] == [1]
 
 
 def test_an_api_that_is_down_is_one_message_and_no_look_at_the_data(offline):

@@ -1,21 +1,15 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import os
+import signal
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
 pytestmark = pytest.mark.xdist_group("prefect")
-
-DEPLOY = Path(__file__).parents[2] / "deploy"
-SAVE_WEBHOOK = """
-from prefect.blocks.notifications import CustomWebhookNotificationBlock as Hook
-fields = {{"subject": "{{{{subject}}}}", "body": "{{{{body}}}}"}}
-print(Hook(name="hook", url={url!r}, json_data=fields).save("hook"))
-"""
 
 
 def summaries(site):
@@ -37,66 +31,50 @@ def appending_fits_only_the_new_folds(site):
     assert (later["history"]["appended"], later["history"]["revised"]) == (100, 0)
 
 
-def test_serve_fires_runs_that_never_overlap_and_cancelling_one_stops_its_cluster(site):
+@pytest.mark.slow
+def test_serve_fires_runs_and_cancelling_one_stops_its_cluster(site):
     write_rows(site, 281)
     site.write_study("served")
-    with site.start("backfold", "serve", "study.yaml", "--interval", "3"):
+    with site.start("backfold", "serve", "study.yaml", "--interval", "3") as serve:
         appending_fits_only_the_new_folds(site)
+        assert "CANCELLED" in [run["state_type"] for run in site.flow_runs("served")]
 
         site.write_endless_study("served")
         worker = site.busy_worker()
         (endless,) = [run for run in site.flow_runs("served") if run["state_type"] == "RUNNING"]
-
-        def later_runs():
-            runs = site.flow_runs("served")
-            return runs[[run["id"] for run in runs].index(endless["id"]) + 1 :]
-
-        site.until(lambda: any(run["state_type"] == "CANCELLED" for run in later_runs()))
-        assert not any(run["run_count"] for run in later_runs())
         site.api(f"deployments/{endless['deployment_id']}/pause_deployment")
         site.api(f"flow_runs/{endless['id']}/set_state", {"state": {"type": "CANCELLING"}})
-        site.until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 25)
-        site.until(lambda: site.api(f"flow_runs/{endless['id']}", method="GET")["state_type"] == "CANCELLED")
+        site.until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 60)
+        site.until(lambda: site.state_of(endless) == "CANCELLED")
+
+        site.api(f"deployments/{endless['deployment_id']}/resume_deployment")
+        assert stall_automations(site, "served")
+        os.killpg(serve.pid, signal.SIGINT)
+        assert serve.wait(120) == 0
+    assert site.api(f"deployments/{endless['deployment_id']}", method="GET")["paused"]
+    assert not stall_automations(site, "served")
     spans = sorted(
-        (run["start_time"], run["end_time"]) for run in site.flow_runs("served") if run["run_count"]
+        (run["start_time"], run["end_time"])
+        for run in site.flow_runs("served")
+        if run["end_time"] and run["run_count"]
     )
     assert all(earlier[1] <= later[0] for earlier, later in pairwise(spans))
     assert "interrupted" in site.run("-m", "backfold", "history", "study.yaml").stdout
 
 
-@pytest.fixture
-def inbox():
-    """A webhook's address, and what it has been sent."""
-    received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as hook:
-        threading.Thread(target=hook.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{hook.server_port}/", received
-        hook.shutdown()
+def stall_automations(site, name):
+    return site.api(
+        "automations/filter", {"automations": {"name": {"any_": [f"backfold.study.stalled {name}"]}}}
+    )
 
 
-def test_a_worker_runs_prefect_yaml_and_the_automation_passes_on_its_events(site, inbox):
-    url, received = inbox
+@pytest.mark.slow
+def test_a_worker_runs_prefect_yaml_and_the_automation_passes_on_its_events(site, subscribe):
     write_rows(site, 281)
     site.write_study("pooled")
-    site.env["BACKFOLD_STUDY_FOLDER"] = str(site.folder)
-    often = (DEPLOY / "prefect.yaml").read_text().replace('cron: "0 2 * * *"', "interval: 3")
-    (site.folder / "prefect.yaml").write_text(often)
-
-    def told(kind):
-        return [one["body"] for one in received if one["subject"] == f"pooled: backfold.study.{kind}"]
-
-    with site.start("prefect", "worker", "start", "--pool", "backfold", "--type", "process"):
-        block = site.run("-c", SAVE_WEBHOOK.format(url=url)).stdout.strip()
-        automation = (DEPLOY / "automation.yaml").read_text().replace("BLOCK_ID", block)
-        (site.folder / "automation.yaml").write_text(automation)
-        site.run("-m", "prefect", "automation", "create", "--from-file", "automation.yaml")
+    site.write_deployment(interval=3)
+    with site.start("prefect", "worker", "start", "--pool", "backfold", "--type", "process", "--limit", "1"):
+        told = partial(subscribe(site), "pooled")
         site.until(lambda: site.api("work_pools/filter", {}))
         site.run("-m", "prefect", "--no-prompt", "deploy", "--all")
         appending_fits_only_the_new_folds(site)
@@ -109,8 +87,19 @@ def test_a_worker_runs_prefect_yaml_and_the_automation_passes_on_its_events(site
         assert "data.parquet" in site.until(lambda: told("failed"))[0]
     (deployment,) = site.api("deployments/filter", {"deployments": {"name": {"any_": ["nightly"]}}})
     site.api(f"deployments/{deployment['id']}/pause_deployment")
-    assert deployment["global_concurrency_limit"]["limit"] == 1
-    assert deployment["concurrency_options"]["collision_strategy"] == "CANCEL_NEW"
+
+
+@pytest.mark.slow
+def test_the_window_of_the_stall_alert_comes_from_the_schedule(site):
+    site.write_study("weekly")
+    due = (datetime.now(UTC) + timedelta(days=3)).replace(hour=6, minute=0, second=0, microsecond=0)
+    with site.start("backfold", "serve", "study.yaml", "--cron", f"0 6 * * {due.isoweekday() % 7}") as serve:
+        (automation,) = site.until(lambda: stall_automations(site, "weekly"))
+        serve.terminate()
+        assert serve.wait(120) == 0
+    fires = datetime.fromisoformat(automation["created"]) + timedelta(seconds=automation["trigger"]["within"])
+    assert abs(fires - (due + timedelta(hours=6))) < timedelta(minutes=2)
+    assert stall_automations(site, "weekly"), "a reboot sends SIGTERM too"
 
 
 @pytest.mark.parametrize(

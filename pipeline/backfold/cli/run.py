@@ -1,12 +1,16 @@
 """`run`, `demo` and `serve`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from backfold.cli.options import Out, Prefect, Scheduler, StudyFile, Workers, study_to_fit
 from backfold.errors import InputError
+
+if TYPE_CHECKING:
+    from backfold.store.run_folder import SavedRun
 
 
 def run(
@@ -31,7 +35,7 @@ def run(
         from backfold_flows.launching import run_as_flow
 
         options = {"workers": workers, "scheduler": scheduler, "open_sealed": open_sealed, "refit": refit}
-        saved = run_as_flow(study, out, embedded=not configured, **options)
+        run_as_flow(study, out, not configured, partial(_show, out), **options)
     else:
         from backfold.cluster.progress import visible_progress
         from backfold.cluster.signals import unwinding_on_sigterm
@@ -42,7 +46,10 @@ def run(
             saved = complete(
                 Run(spec, out, open_sealed=open_sealed, refit=refit, progress=visible_progress())
             )
+        _show(out, saved)
 
+
+def _show(out: Path, saved: "SavedRun") -> None:
     from rich.console import Console
 
     from backfold.report.terminal import print_summary
