@@ -36,13 +36,17 @@ def as_categories(column: pd.Series, known: list[str] | None = None) -> pd.Serie
     The `known` categories come first, and a value that spells the same number as one of them becomes it.
     """
     codes, values = pd.factorize(column)
-    # NumPy's own scalars, because a float32 of 0.1 gains digits as a Python float.
-    texts = [_text(value) for value in (values if values.dtype.kind in "Mm" else np.asarray(values))]
+    texts = category_texts(values)
     if known:
         texts = _matched(texts, known, column.name, exact=infer_dtype(np.asarray(values)) == "string")
     categories = pd.Index([*(known or ()), *sorted(set(texts).difference(known or ()))], dtype="str")
     codes = np.append(categories.get_indexer(texts), -1)[codes]
     return pd.Series(pd.Categorical.from_codes(codes, categories), column.index, name=column.name)
+
+
+def category_texts(values: pd.Index | pd.Series) -> list[str]:
+    # NumPy's own scalars, because a float32 of 0.1 gains digits as a Python float.
+    return [_text(value) for value in (values if values.dtype.kind in "Mm" else np.asarray(values))]
 
 
 def _text(value: Any) -> str:

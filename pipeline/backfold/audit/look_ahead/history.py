@@ -118,12 +118,14 @@ class History:
 
     def _alterable(self, categories: bool) -> list[str]:
         """Measurements, and perhaps flags and categories. Nothing by which rows might be put in order."""
-        few = self._sample.nunique() <= _MOST_CATEGORIES
         return [
             name
             for name, column in self._sample.items()
             if name not in self.ordering
-            and (column.dtype.kind == "f" or (categories if few[name] else holds_numbers(column)))
+            and (
+                column.dtype.kind == "f"
+                or (categories if column.nunique() <= _MOST_CATEGORIES else holds_numbers(column))
+            )
         ]
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from backfold.data.dtypes import as_categories, holds_numbers
+from backfold.data.dtypes import as_categories, category_texts, holds_numbers
 from backfold.data.timeline import Timeline, as_slice
 
 # Of a column's spread and of a value. Sums in another order differ by less, in single precision too.
@@ -33,14 +33,19 @@ class Output:
         return pd.Series(self.key).value_counts(sort=False)
 
     @cached_property
+    def index(self) -> pd.Index:
+        """The keys. It keeps the hash table of its first look-up."""
+        return pd.Index(self.key)
+
+    @property
     def tied(self) -> bool:
-        return len(self.counts) < len(self.key)
+        return not self.index.is_unique
 
     @cached_property
     def identity(self) -> pd.Index:
         """A row's key, with how many rows share it and which of those it is."""
         if not self.tied:
-            return pd.Index(self.key)
+            return self.index
         groups = pd.Series(self.key).groupby(self.key, sort=False)
         others, number = (
             (groups.transform("size") - 1).to_numpy(np.uint64),
@@ -68,8 +73,8 @@ def row_keys(timeline: Timeline) -> np.ndarray:
 def entity_keys(timeline: Timeline) -> np.ndarray:
     if timeline.entity is None:
         return np.zeros(len(timeline), np.uint64)
-    names = as_categories(pd.Series(timeline.entities)).to_numpy(object)
-    return hash_array(names)[timeline.entity]
+    names = np.array(category_texts(pd.Series(timeline.entities)), object)
+    return hash_array(names, categorize=False)[timeline.entity]
 
 
 def comparable(column: pd.Series) -> np.ndarray:
@@ -149,4 +154,6 @@ def left_out(base: Output, rerun: Output, names: Iterable[str]) -> list[str]:
 
 def surplus(one: Output, other: Output) -> np.ndarray:
     """Which rows of `one` have a time and entity that `other` has less often."""
+    if not (one.tied or other.tied):
+        return other.index.get_indexer(one.index) < 0
     return one.counts.reindex(one.key).to_numpy() > other.counts.reindex(one.key, fill_value=0).to_numpy()
