@@ -1,5 +1,6 @@
 """Keeps every test on loopback, with telemetry and cloud look-ups off."""
 
+import gc
 import os
 import tempfile
 
@@ -15,3 +16,10 @@ os.environ["PREFECT_HOME"] = _prefect_home.name
 os.environ["XDG_CACHE_HOME"] = _prefect_home.name
 for name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE"):
     os.environ.pop(name, None)
+
+# As the command does. Each full collection would otherwise walk every object of every library.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()

@@ -10,6 +10,8 @@ from backfold.io.reading import read_table
 from backfold.study.reading import ReadOptions
 from buckets import s3_bucket
 
+pytestmark = pytest.mark.xdist_group("s3")
+
 
 @pytest.fixture(scope="module")
 def bucket():

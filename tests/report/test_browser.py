@@ -8,6 +8,8 @@ from backfold.data.synthetic import make_regression
 from backfold.report.comparison import render_comparison
 from backfold.report.page import render_page
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 

@@ -22,7 +22,7 @@ def undisturbed(tmp_path_factory):
     return calm_scores(tmp_path_factory.mktemp("undisturbed"))
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.xdist_group("s3"))])
 def root(request, tmp_path):
     if request.param == "disk":
         yield StoragePath.at(str(tmp_path))
