@@ -53,7 +53,7 @@ def init(
     )
     for reason in reasons:
         typer.echo(f"- {reason}")
-    typer.echo(f"Wrote {path}. Next: backfold run {shlex.quote(str(path))} --out results")
+    typer.echo(f"Wrote {path}. Next: backfold run {shlex.quote(path.as_posix())} --out results")
 
 
 def schema() -> None:
@@ -65,12 +65,12 @@ def schema() -> None:
 
 def _key_and_value(pair: str) -> tuple[str, Any]:
     """Lists and mappings are written as in YAML; anything else is taken as it stands."""
-    from ruamel.yaml import YAML, YAMLError
+    from backfold.study.yaml_parsing import parse_yaml
 
     key, equals, value = pair.partition("=")
     if not equals:
         raise InputError("--read takes KEY=VALUE, such as --read decimal=,")
     try:
-        return key, YAML(typ="safe", pure=True).load(value) if value.startswith(("[", "{")) else value
-    except YAMLError:
-        raise InputError(f'--read {key} is not valid YAML. Write a list as ["a", "b"].') from None
+        return key, parse_yaml(value, f"--read {key}") if value.startswith(("[", "{")) else value
+    except InputError as error:
+        raise InputError(f'{error} Write a list as ["a", "b"].') from None

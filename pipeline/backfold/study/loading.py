@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from backfold.errors import InputError
 from backfold.study.spec import StudySpec
+from backfold.study.yaml_parsing import MOST_BYTES, parse_yaml
 
 
 def load_study(path: str | Path) -> StudySpec:
@@ -17,15 +16,11 @@ def read_study(path: str | Path) -> tuple[Path, dict[str, Any]]:
     """The file's absolute path, and its keys, which have yet to be validated."""
     file = Path(path).expanduser().absolute()
     try:
-        given = YAML(typ="safe", pure=True).load(file.read_bytes())
+        with file.open("rb") as source:
+            text = source.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from None
-    except (YAMLError, ValueError) as error:
-        # The parser's own text quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        problem = str(getattr(error, "problem", None) or error).split(" with value")[0].splitlines()[0]
-        raise InputError(f"{file.name}{line} is not valid YAML: {problem}.") from None
+    given = parse_yaml(text, file.name)
     if not isinstance(given, dict):
         raise InputError(f"{file.name} is not a study: it needs the keys `data` and `models`.")
     if "folder" in given:
