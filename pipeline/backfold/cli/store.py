@@ -57,7 +57,7 @@ def prune(
         freed, left = (ByteSize(size).human_readable(True) for size in fits.prune(store, limit))
     except OSError as error:
         raise InputError(
-            f"Cannot prune the store: {error.strerror or error}. Check its permissions."
+            f"Cannot prune the store: {error.strerror or error}. Check that it can be reached and written."
         ) from None
     typer.echo(f"Freed {freed}. The stored fits now take {left}.")
 

@@ -7,6 +7,7 @@ float64, in files whose name says what they cost per byte, so that pruning can d
 import json
 import logging
 import threading
+import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,10 @@ _FLUSH_BYTES, _SPILL_BYTES = 8 * 2**20, 16 * 2**20
 _KEY_BYTES = 16
 # Small forecasts are read with their neighbours, since each read has a cost of its own.
 _LEAST_READ = 2**18
+# After a slow fault the store is left alone for so many times as long, so that timeouts cost the run little.
+_SLOW_FAULT_SECONDS, _PAUSE_FACTOR = 3.0, 20
+_NOT_STORED = "Some fits could not be stored ({}), so the next run will fit them again."
+_NOT_READ = "The store could not be read ({}), so some fits are made again, and may not be stored."
 _log = logging.getLogger(__name__)
 
 NoteKind = Literal["fit warning", "score warning", "fallback"]
@@ -95,6 +100,7 @@ class FitStore:
         self._last_read = ("", 0, b"")
         self._pending_bytes = self._written = 0
         self._timer: threading.Timer | None = None
+        self._paused_until = 0.0
         self.fault: str | None = None
         """Why something could not be stored, if so."""
 
@@ -122,7 +128,9 @@ class FitStore:
     def find(self, forecast_keys: set[bytes]) -> Iterator[StoredResult]:
         """What earlier runs stored under any of these keys."""
         if self._contents is None:
-            self._contents = {name: set() for name in self._folder.sizes() if name.endswith(".arrow")}
+            self._contents = {}
+            with self._faults_noted(_NOT_READ):
+                self._contents = {name: set() for name in self._folder.sizes() if name.endswith(".arrow")}
         for name, keys in list(self._contents.items()):
             if keys and keys.isdisjoint(forecast_keys):
                 continue
@@ -146,12 +154,8 @@ class FitStore:
                 continue
             start = result.offset + keys.index(candidate) * result.size
             stop = start + result.size
-            try:
-                content = raw[start:stop] if raw else self._read_forecast(result.file, start, stop)
-            except Exception:
-                # The faults of remote file systems have no common base.
-                continue
-            if zlib.crc32(content) == result.checksums[keys.index(candidate)]:
+            content = raw[start:stop] if raw else self._read_forecast(result.file, start, stop)
+            if len(content) == result.size and zlib.crc32(content) == result.checksums[keys.index(candidate)]:
                 notes = [note for note in result.notes_of([candidate])[0] if note.kind != "score warning"]
                 return np.frombuffer(content, "<f8").reshape(fields, -1), notes
         return None
@@ -200,6 +204,8 @@ class FitStore:
                 if self._timer:
                     self._timer.cancel()
                 self._timer = None
+            if self._is_paused():
+                return
             if pending:
                 self._write([one for own in pending.values() for one in own])
             if self._written > self._limit // 10:
@@ -207,7 +213,7 @@ class FitStore:
 
     def close(self) -> None:
         self.settle()
-        if self._durable and self._written:
+        if self._durable and self._written and not self._is_paused():
             with self._faults_noted():
                 self._prune()
 
@@ -215,15 +221,27 @@ class FitStore:
         self._written = 0
         prune(self._root, self._limit)
 
+    def _is_paused(self) -> bool:
+        return time.monotonic() < self._paused_until
+
     @contextmanager
-    def _faults_noted(self) -> Iterator[None]:
+    def _faults_noted(self, message: str = _NOT_STORED) -> Iterator[None]:
+        began = time.monotonic()
         try:
             yield
         except Exception as error:
+            if (took := time.monotonic() - began) > _SLOW_FAULT_SECONDS:
+                self._paused_until = began + _PAUSE_FACTOR * took
             if self.fault is None:
-                cause = getattr(error, "strerror", None) or type(error).__name__
-                self.fault = f"Some fits could not be stored ({cause}), so the next run will fit them again."
+                self.fault = message.format(getattr(error, "strerror", None) or type(error).__name__)
                 _log.warning(self.fault)
+
+    def _read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes | None:
+        """None if it cannot be read. A file that another run has pruned is no fault."""
+        if not self._is_paused():
+            with self._faults_noted(_NOT_READ), suppress(FileNotFoundError):
+                return self._folder.read(name, start, stop)
+        return None
 
     def _write(self, pending: list[tuple[StoredResult, bytes, float]]) -> None:
         name, raw = unique_name(), b"".join(raw for _, raw, _ in pending)
@@ -253,22 +271,21 @@ class FitStore:
 
     def _read_forecast(self, file: str, start: int, stop: int) -> bytes:
         if stop - start >= _LEAST_READ:
-            return self._folder.read(file, start, stop)
+            return self._read(file, start, stop) or b""
         name, first, content = self._last_read
         if name != file or start < first or stop > first + len(content):
             first = start - start % _LEAST_READ
-            content = self._folder.read(file, first, max(stop, first + _LEAST_READ))
+            content = self._read(file, first, max(stop, first + _LEAST_READ)) or b""
             self._last_read = file, first, content
         return content[start - first : stop - first]
 
     def _read_scores(self, name: str) -> pa.Table | None:
-        try:
-            content = self._folder.read(name)
+        if (content := self._read(name)) is None:
+            return None
+        with suppress(OSError, pa.ArrowException):
             if name.endswith(f"_{digest(content).hex()}.arrow"):
                 return pa.ipc.open_file(content).read_all()
             self._folder.remove(name)
-        except Exception:
-            _log.debug("Cannot read %s; its fits will be made again.", name)
         return None
 
 

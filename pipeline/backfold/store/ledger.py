@@ -170,10 +170,10 @@ class Ledger:
         found = {}
         for name, content in zip(names, self._folder.read_many(names), strict=True):
             try:
-                record = json.loads(content)
+                record = json.loads(content or b"")
                 _RECORDS[name.split(".")[-2]].model_validate(record)
                 found[name] = record
-            except (ValueError, TypeError):
+            except (ValueError, RecursionError):
                 _log.warning("The ledger's file %s cannot be read, so it is passed over.", name)
         return found
 
