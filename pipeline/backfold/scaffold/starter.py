@@ -157,7 +157,11 @@ def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]
 def _as_seen_from(out: Path, location: str) -> str:
     if "://" in location or Path(location).is_absolute():
         return location
-    return Path(os.path.relpath(location, out.resolve().parent)).as_posix()
+    try:
+        return Path(os.path.relpath(location, out.resolve().parent)).as_posix()
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return Path(location).absolute().as_posix()
 
 
 def _unused_module(out: Path) -> Path:

@@ -67,6 +67,11 @@ def _sample(runner: Runner, fits: list[Fit]) -> tuple[list[float], int]:
 
 
 def _peak_bytes(context: Context, _: None) -> int:
-    import resource
+    if sys.platform == "win32":
+        import psutil
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return psutil.Process().memory_info().peak_wset
+    else:
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
