@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import traceback
 from contextlib import suppress
@@ -15,8 +14,8 @@ from typing import Any
 import cloudpickle
 
 from backfold.cluster.failures import WorkerFailure
+from backfold.cluster.fit_process import kill_with_descendants, prepare_process
 from backfold.cluster.host import preloaded_context
-from backfold.cluster.payloads.payload import open_context
 from backfold.errors import BackfoldError
 
 
@@ -73,15 +72,14 @@ class Sandbox:
         )
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.join()
+        kill_with_descendants(self._process)
 
     def _exit_reason(self) -> str:
         self._process.join(5)
         self.close()
         if (status := self._process.exitcode) >= 0:
             return f"exited with status {status}"
-        hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
+        hint = ", perhaps for lack of memory" if -status == getattr(signal, "SIGKILL", None) else ""
         return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
@@ -128,28 +126,9 @@ def serve_pool(folder: Path) -> tuple[Any, bytes]:
     return listener.address, key
 
 
-def end_with_parent() -> None:
-    """Makes this child process end when its parent does, even if that is killed."""
-    if (parent := multiprocessing.parent_process()) is None:
-        return
-    if sys.platform == "linux":
-        import fcntl
-
-        # The closing pipe raises SIGIO, which is fatal. Unlike a thread, that needs no GIL.
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-
-    def follow() -> None:
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
-
-
 def _serve(folder: Path, pipe: Any) -> None:
-    end_with_parent()
     try:
-        context = open_context(folder)
+        context = prepare_process(folder)
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
         return

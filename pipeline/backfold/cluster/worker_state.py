@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Client
 from pathlib import Path
-from typing import Any
 
 from distributed import get_worker
 
 from backfold.cluster.failures import WORKER_LOST, WorkerFailure
+from backfold.cluster.fit_process import prepare_process
 from backfold.cluster.host import Host
-from backfold.cluster.payloads.payload import open_context
-from backfold.cluster.sandbox import SandboxPool, end_with_parent, perform, serve_pool
+from backfold.cluster.sandbox import SandboxPool, perform, serve_pool
 
 # A driver that was killed never ends its run. One that is only slow sends its payload again.
 _ABANDONED_SECONDS = 900
@@ -73,7 +72,7 @@ class WorkerState:
 
 def call_directly(folder: str, call: bytes) -> bytes | WorkerFailure:
     """On a local worker, in its own process, which is quickest while nothing has gone wrong."""
-    context = _local_context(folder)
+    context = prepare_process(Path(folder))
     try:
         return perform(context, call)
     except BaseException as error:
@@ -102,9 +101,3 @@ def forget(run: str) -> None:
     """Stops the run's fits on this worker, and deletes its data."""
     if state := _states.get(run):
         state.close()
-
-
-@cache
-def _local_context(folder: str) -> Any:
-    end_with_parent()
-    return open_context(Path(folder))

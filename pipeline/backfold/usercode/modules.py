@@ -7,8 +7,10 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import machinery
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 from backfold.errors import InputError, suggest
+from backfold.usercode.pools import reduce_in_pools
 
 _PRIVATE = re.compile(r"_backfold_[0-9a-f]{32}\.")
 _LOADERS = (
@@ -63,8 +66,8 @@ def _is_user_path(name: str, paths: Iterable[str]) -> bool:
 class Snapshot:
     """The modules in some folders. Each is read once, and their imports of each other stay inside."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._name = f"_backfold_{uuid.uuid4().hex}"
+    def __init__(self, folders: Sequence[Path], name: str | None = None) -> None:
+        self._name = name or f"_backfold_{uuid.uuid4().hex}"
         self._builtins = vars(builtins) | {"__import__": self.import_}
         self._root = sys.modules[self._name] = ModuleType(self._name)
         vars(self._root).update(__path__=[str(folder) for folder in folders], __snapshot__=self)
@@ -130,6 +133,7 @@ class Snapshot:
         if not isinstance(spec.loader, machinery.SourceFileLoader):
             spec.loader.exec_module(module)
             return
+        reduce_in_pools(_reduce_definition)
         # Never from bytecode, which is trusted by size and whole seconds, and so misses a quick edit.
         source = importlib.util.decode_source(Path(spec.origin).read_bytes())
         vars(module).update(__builtins__=self._builtins, __source__=source)
@@ -137,6 +141,22 @@ class Snapshot:
 
 
 _snapshot = cache(Snapshot)
+
+
+def _reduce_definition(value: Any) -> Any:
+    """For a function or class of a snapshot, which a spawned process could not import."""
+    module, name = str(getattr(value, "__module__", "")), getattr(value, "__qualname__", None)
+    if name and _PRIVATE.match(module) and (root := sys.modules.get(module.partition(".")[0])):
+        with suppress(AttributeError, KeyError):
+            if attrgetter(name)(sys.modules[module]) is value:
+                return _import_definition, (root.__path__, module, name)
+    return None
+
+
+def _import_definition(folders: list[str], module: str, name: str) -> Any:
+    package, _, inner = module.partition(".")
+    snapshot = Snapshot.around({"__name__": module}) or Snapshot(list(map(Path, folders)), package)
+    return attrgetter(name)(snapshot.module(inner))
 
 
 def forget_user_modules() -> None:

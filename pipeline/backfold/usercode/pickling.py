@@ -38,6 +38,17 @@ def is_own(definition: Any) -> bool:
     return is_source_module(module) if module else name is not None
 
 
+def _is_definition(value: Any) -> bool:
+    """Whether plain pickle would look it up by name in one of the user's modules."""
+    if isinstance(value, FunctionType):
+        return is_own(value) or is_source_module(sys.modules.get(value.__module__))
+    return (isinstance(value, type) or _is_wrapper(value)) and is_own(value)
+
+
+def _is_wrapper(value: Any) -> bool:
+    return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
+
+
 def _reduce_lru_cache(wrapper: Any) -> Any:
     return restoring.new_lru_cache, (wrapper.__wrapped__, wrapper.cache_parameters())
 
@@ -48,7 +59,7 @@ def reduce_object(value: Any) -> Any:
         return pkgutil.resolve_name, ("os:environ" if value is os.environ else "os:environb",)
     if isinstance(value, cached_property):
         return restoring.new_cached_property, (value.func, value.attrname)
-    if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and is_own(value):
+    if _is_wrapper(value) and is_own(value):
         if isinstance(value, _LRU_CACHE):
             return _reduce_lru_cache(value)
         with suppress(TypeError):
@@ -92,6 +103,13 @@ class _Globals:
     names: dict[str, Any]
 
 
+@dataclass(eq=False)
+class _WithDefinitions:
+    """Stands for a value, and lists the user's functions and classes that were pickled with it."""
+
+    value: Any
+
+
 class CodePickler(cloudpickle.Pickler):
     """What it writes loads without the user's files, and changes none of the loader's modules or classes."""
 
@@ -101,6 +119,7 @@ class CodePickler(cloudpickle.Pickler):
         """The top-level packages that the pickle refers to, or that its functions import."""
         self._modules: dict[int, _Globals] = {}
         self._constants: dict[int, str] = {}
+        self._definitions: list[Any] = []
 
     def stored(self, names: dict[str, Any], name: str, value: Any) -> Any:
         """What is written for a variable of the user's, in or under the module with these globals."""
@@ -114,6 +133,11 @@ class CodePickler(cloudpickle.Pickler):
         return own_names(names)
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _WithDefinitions):
+            # The list is full by the time that its turn comes.
+            return restoring.with_definitions, (value.value, self._definitions)
+        if _is_definition(value):
+            self._definitions.append(value)
         if isinstance(value, _Globals):
             identity = {key: value.names[key] for key in _IDENTITY if key in value.names}
             return restoring.new_module, (identity,)
@@ -202,7 +226,8 @@ def pickled(
     """The user's classes and functions go by value, so that workers need none of the user's files."""
     sink = io.BytesIO()
     pickler = by(sink, take_buffer)
-    pickler.dump(value)
+    # Only a payload has its buffers apart.
+    pickler.dump(_WithDefinitions(value) if take_buffer else value)
     return Pickled(sink.getvalue(), pickler.packages)
 
 

@@ -12,6 +12,8 @@ from backfold.errors import InputError
 FORMAT = 3
 """Of a saved model. Format 1 is a bare pickle, with no number, and format 2 holds no trading rules."""
 IMPORTED = "__imported__"
+last_definitions: list[Any] = []
+"""The user's functions and classes in the last payload that was loaded, in the same order in any process."""
 
 
 def unpickle(number: int, content: bytes) -> Any:
@@ -36,6 +38,11 @@ def new_module(identity: dict[str, Any]) -> ModuleType:
 
 
 def same(value: Any) -> Any:
+    return value
+
+
+def with_definitions(value: Any, definitions: list[Any]) -> Any:
+    last_definitions[:] = definitions
     return value
 
 
