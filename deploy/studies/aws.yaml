@@ -25,6 +25,7 @@ cluster:
     use_private_ip: true
     # A role that may read the bucket.
     iam_instance_profile: {Name: YOUR_PROFILE}
+    # The machines pull it with no login. For a private one, add a `docker login` command to `extra_bootstrap`.
     docker_image: YOUR_IMAGE
     scheduler_instance_type: m6i.large
     worker_instance_type: c6i.2xlarge
@@ -32,4 +33,6 @@ cluster:
     auto_shutdown: true
   adapt: {minimum: 1, maximum: 16}
   idle_timeout: 10minutes
+  # A launch that takes longer is given up, and its machines are terminated.
+  worker_timeout: 15minutes
   fit_timeout: 1h

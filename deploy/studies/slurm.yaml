@@ -20,6 +20,7 @@ cluster:
     # One worker a job, so that its 8 cores share one copy of the data.
     processes: 1
     memory: 16GB
+    # A job that reaches it is replaced. It must be longer than the longest fit.
     walltime: "02:00:00"
   adapt: {minimum: 0, maximum: 32}
   worker_timeout: 4h

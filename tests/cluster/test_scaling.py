@@ -22,9 +22,14 @@ MACHINE = pathlib.Path(__file__).with_name("machine")
 class Machine(ProcessInterface):
     async def start(self):
         MACHINE.write_text("running")
-        await asyncio.Event().wait()
+        self.stopped = asyncio.Event()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.stopped.set()
 
     async def close(self):
+        await asyncio.wait_for(self.stopped.wait(), 30)
         MACHINE.write_text("terminated")
 
 class Cloud(SpecCluster):

@@ -1,5 +1,7 @@
 """What a host does with a study's cluster class: it launches it, scales it and closes it."""
 
+import asyncio
+import inspect
 import logging
 import os
 import threading
@@ -142,6 +144,7 @@ class _Launch:
         if (cluster := self.cluster) is None:
             return
         if isinstance(cluster, SpecCluster) and cluster.status == Status.starting:
+            cluster.loop.add_callback(_stop_starting, cluster)
             # Otherwise it would leave the scheduler's machine running.
             cluster.status = Status.failed
         closing = _in_thread(cluster.close)
@@ -151,6 +154,16 @@ class _Launch:
                 self._section.launcher,
                 hide_in_text(str(cause) or type(cause).__name__),
             )
+
+
+def _stop_starting(cluster: Any) -> None:
+    """dask-cloudprovider's wait for a scheduler blocks the event loop for minutes at a time."""
+    for task in asyncio.all_tasks():
+        if (
+            inspect.iscoroutine(call := task.get_coro())
+            and inspect.getcoroutinelocals(call).get("self") is cluster
+        ):
+            task.cancel()
 
 
 def _in_thread(function: Callable[..., Any], *args: Any) -> Future[Any]:
