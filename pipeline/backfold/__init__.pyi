@@ -8,6 +8,8 @@ from backfold.api.result import Result as Result
 from backfold.api.splitters import *  # noqa: F403
 from backfold.api.splitters import out_of_fold_predict as out_of_fold_predict
 from backfold.api.study import Study as Study
+from backfold.api.tracking import Tracking as Tracking
+from backfold.api.tracking import track as track
 from backfold.data.labels.functions import direction as direction
 from backfold.data.labels.functions import event_within as event_within
 from backfold.data.labels.functions import forward_return as forward_return

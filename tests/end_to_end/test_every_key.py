@@ -182,7 +182,8 @@ CASES = {
         trading={"price": "price", "side": "x1"},
     ),
     "relative": study(
-        PRICES | {"label": {"kind": "forward_return", "column": "price", "relative_to": "cross_section"}}
+        PRICES | {"label": {"kind": "forward_return", "column": "price", "relative_to": "cross_section"}},
+        schedule={"predict": True, "keep": 3},
     ),
     "text": study(
         {

@@ -13,6 +13,7 @@ from backfold.run.diffing import diff_runs
 from backfold.stats.diff.reading import ComparedRun
 from backfold.store.diff_summary import DiffSummary
 from backfold.store.run_folder import DIFF_FILES, as_json, check_writable, read_run, write_files
+from backfold.store.scheduled import resolved
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -86,4 +87,4 @@ def _compared(label: str, given: Result | str | Path) -> ComparedRun:
         return ComparedRun(label, given, given.folder)
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"Run {label} must be a Result or a run's folder, not a {type(given).__name__}.")
-    return ComparedRun(label, read_run(Path(given), tables=False), Path(given))
+    return ComparedRun(label, read_run(folder := resolved(given), tables=False), folder)

@@ -68,6 +68,7 @@ class StudyKeys(TypedDict, total=False):
     permutations: int
     sharing: bool
     deploy: bool
+    schedule: Mapping[str, Any]
     cluster: Mapping[str, Any]
     store_limit: int | str
     seed: int

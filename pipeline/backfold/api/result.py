@@ -9,6 +9,7 @@ import pandas as pd
 
 from backfold.errors import InputError, suggest
 from backfold.store.run_folder import MODEL, SavedRun, read_run
+from backfold.store.scheduled import resolved
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -31,9 +32,9 @@ class Result(SavedRun):
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":
-        """Reads a run's folder. No code from it is executed."""
-        run = read_run(Path(folder), tables)
-        return cls(run.summary, run.tables, Path(folder).absolute())
+        """Reads a run's folder, or the `latest` of a folder of scheduled runs. No code from it is executed."""
+        run = read_run(folder := resolved(folder), tables)
+        return cls(run.summary, run.tables, folder.absolute())
 
     @property
     def verdict(self) -> str:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from backfold.cli import diff, init, inspect, run, store
+from backfold.cli import diff, init, inspect, run, store, track
 from backfold.errors import BackfoldError, InputError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     diff.diff,
     inspect.report,
     inspect.predict,
+    track.track,
     run.serve,
     store.history,
     store.prune,

@@ -10,6 +10,8 @@ import typer
 from backfold.cli.options import RunFolder, Scheduler, StudyFile, Workers, study_to_fit
 from backfold.errors import InputError
 
+Trust = Annotated[bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")]
+
 
 def plan(
     study: StudyFile,
@@ -69,7 +71,9 @@ def report(folder: RunFolder) -> None:
     from backfold.report.page import render_page
     from backfold.report.terminal import print_summary
     from backfold.store.run_folder import REPORT, SUMMARY, locked, read_run, write_files
+    from backfold.store.scheduled import resolved
 
+    folder = resolved(folder)
     with locked(folder, create=os.path.isfile(folder / SUMMARY)):
         run = read_run(folder, predictions=False)
         write_files(folder, {REPORT: render_page(run).encode()})
@@ -83,9 +87,7 @@ def predict(
         str, typer.Argument(metavar="DATA", help="The rows to score, laid out as the study's were.")
     ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new .csv or .parquet file.")] = None,
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")
-    ] = False,
+    trust: Trust = False,
     weights: Annotated[
         bool | None,
         typer.Option(help="Insist on target weights, or leave them out. Default: give them if possible."),
@@ -100,8 +102,9 @@ def predict(
     from backfold.api.result import Result
     from backfold.report.spreadsheet import as_csv
     from backfold.store.run_folder import locked
+    from backfold.store.scheduled import resolved
 
-    with locked(folder):
+    with locked(folder := resolved(folder)):
         result = Result.load(folder, tables=False)
         model = result.model(trust)
     table = model.predict(data, weights)

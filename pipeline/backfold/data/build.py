@@ -30,6 +30,10 @@ _MODEL_COLUMN, _TRADING_COLUMN = "column of models.", "trading column "
 _METRIC_COLUMN = "metric column "
 
 
+class NothingLabelled(InputError):
+    """No row of the table has a label."""
+
+
 def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
     """The table that the caller gave, or else the study's file."""
     data = study.data
@@ -54,8 +58,10 @@ def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:
     return rows
 
 
-def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Table:
-    """Where `classify` is None, the target's values say whether they are classes."""
+def build_table(
+    study: StudySpec, rows: Prepared, classify: bool | None, known: np.ndarray | None = None
+) -> Table:
+    """Where `classify` is None, the target's values say whether they are classes. `known` are a model's."""
     data, frame = study.data, rows.frame
     roles = _role_columns(study, rows)
     if roles.get("target") in (*rows.time_columns, *rows.entity_columns) and "target" in roles:
@@ -80,13 +86,16 @@ def build_table(study: StudySpec, rows: Prepared, classify: bool | None) -> Tabl
     unfinished = np.zeros(len(target), bool) if data.label else immature(target, every_row, data.horizon)
     labelled = target.notna().to_numpy() & ~unfinished & eligible
     if not labelled.any():
-        raise InputError(
+        raise NothingLabelled(
             f"The target {data.target!r} is missing in every row{' of the universe' * bool(data.universe)}, "
             "so there is nothing to learn."
         )
     if classify is None:
         classify = _holds_classes(target[labelled])
-    values, classes = _encode(target[labelled], data.target, classify)
+    if known is None:
+        values, classes = _encode(target[labelled], data.target, classify)
+    else:
+        values, classes = _encode_as(target[labelled], data.target, known), known
     prices = _prices(rows, roles, every_row, member) if "price" in roles else None
     kept = (
         labelled | _unlabelled(data, rows, roles, names, labels, labelled, eligible) if prices else labelled
@@ -241,6 +250,16 @@ def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, n
     if len(classes) < 2:
         raise InputError(f"The target {name!r} holds one class only, {classes[0]}. A classifier needs two.")
     return codes, classes.astype(np.int64) if classes.dtype.kind == "f" else classes
+
+
+def _encode_as(target: pd.Series, name: str, classes: np.ndarray) -> np.ndarray:
+    codes = pd.Index(classes.tolist(), object).get_indexer(pd.Index(target.tolist(), object))
+    if (codes < 0).any():
+        raise InputError(
+            f"The target {name!r} holds {target[codes < 0].tolist()[0]!r}, which is none of the model's classes "
+            f"{classes.tolist()}. Correct those rows, or run the study again with them."
+        )
+    return codes
 
 
 def _weights(column: pd.Series) -> np.ndarray:

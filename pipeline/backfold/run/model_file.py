@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import secrets
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -95,11 +96,14 @@ def earlier_file(entry: LedgerEntry, key: str) -> bytes | None:
         if (run.get("model") or {}).get("key") == key and run.get("folder"):
             file = Path(run["folder"]) / MODEL
             with suppress(OSError):
-                if file.is_file() and is_model_of(run, content := file.read_bytes()):
-                    signed, signature = content[:-_SIGNATURE_BYTES], content[-_SIGNATURE_BYTES:]
-                    if hmac.compare_digest(signature, _signature(signed)):
-                        return content
+                if file.is_file() and is_model_of(run, content := file.read_bytes()) and is_signed(content):
+                    return content
     return None
+
+
+def is_signed(content: bytes) -> bool:
+    """Whether this user wrote the model's file."""
+    return hmac.compare_digest(content[-_SIGNATURE_BYTES:], _signature(content[:-_SIGNATURE_BYTES]))
 
 
 def _signature(content: bytes) -> bytes:
@@ -115,7 +119,7 @@ def _signing_key() -> bytes:
         with suppress(FileExistsError), open(file, "xb", opener=partial(os.open, mode=0o600)) as sink:
             sink.write(fresh)
         status, key = file.stat(), file.read_bytes()
-        private = os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
+        private = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
         if private and len(key) == len(fresh):
             return key
     return fresh

@@ -30,7 +30,8 @@ FORMAT = 1
 SUMMARY, REPORT, MODEL = "summary.json", "report.html", "model.pkl"
 _MANIFEST, _LOCK, _STAGING = ".backfold-files.json", ".backfold.lock", ".writing-"
 DIFF_FILES = ("diff.html", "diff.parquet", "diff.json")
-_COMPARISON = ("compare.html", "compare.parquet", *DIFF_FILES)
+TRACK_FILES = ("track.parquet", "track_returns.parquet", "track.json")
+_COMPARISON = ("compare.html", "compare.parquet", *DIFF_FILES, *TRACK_FILES)
 _MAIN_TABLES = ("candidates", "scores", "predictions", "returns", "nested")
 _DETAILS = "details"
 _WRITERS = 2
@@ -180,6 +181,23 @@ def _remove_abandoned(folder: Path) -> None:
                 shutil.rmtree(staging)
 
 
+def remove_run(folder: Path) -> None:
+    """Removes the files that backfold wrote, and the folder if that empties it."""
+    try:
+        with locked(folder):
+            # The summary goes last, so that a removal that was cut short is taken up again.
+            for name in sorted(_own_files(folder), key=SUMMARY.__eq__):
+                if not (folder / name).parent.is_symlink():
+                    (folder / name).unlink(missing_ok=True)
+        for name in (_MANIFEST, _LOCK):
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise BackfoldError(f"Cannot remove the old run {folder}: {error.strerror or error}.") from error
+    for emptied in (folder / _DETAILS, folder):
+        with suppress(OSError):
+            emptied.rmdir()
+
+
 def read_run(folder: Path, tables: bool = True, predictions: bool = True) -> SavedRun:
     """Reads JSON and Parquet only, so no code from the folder runs."""
     try:
@@ -201,7 +219,7 @@ def read_run(folder: Path, tables: bool = True, predictions: bool = True) -> Sav
                     return SavedRun(summary, found)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise _no_run(folder, error) from None
 
 

@@ -15,6 +15,7 @@ from backfold.study.label import Label
 from backfold.study.metrics import MetricField, UserMetric
 from backfold.study.models import Function, Model
 from backfold.study.reading import ReadOptions
+from backfold.study.schedule import Schedule
 from backfold.study.scheme import Scheme, VariedWindow
 from backfold.study.spans import SpanField
 from backfold.study.trading import Trading
@@ -111,6 +112,7 @@ class StudySpec(Section):
     """False fits every candidate by clone-and-fit."""
     deploy: bool = True
     """Refit the selected candidate on the latest rows, and save it for `predict`."""
+    schedule: Schedule = Schedule()
     cluster: Cluster = Cluster()
     store: str | None = ".backfold"
     """A path or fsspec URL for finished fits and the ledger; null keeps nothing."""
@@ -148,6 +150,7 @@ class StudySpec(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         data, trading, by_entity = self.data, self.trading, self.split.by_entity
+        predicts = self.schedule.predict
         faults = {
             f"split: {self.split.scheme} needs `train`. Add it, or put {WINDOW} in a model's grid.": (
                 self.split.train is None
@@ -182,6 +185,13 @@ class StudySpec(Section):
             ),
             "The permutation check moves features in time, which leaves their link with each entity's level. "
             "Remove it under by_entity.": by_entity and "permutation" in self.checks,
+            "`schedule.predict` needs a saved model. Remove `deploy: false`.": predicts and not self.deploy,
+            "`schedule.predict` would score the newest rows, which are sealed. Remove `split.sealed`.": (
+                predicts and self.split.sealed
+            ),
+            "`schedule.predict` tracks results over time, and by_entity tests none. Use a scheme over time.": (
+                predicts and by_entity
+            ),
         }
         # Rules that vary are checked for each candidate.
         if (

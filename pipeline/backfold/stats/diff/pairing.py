@@ -34,7 +34,7 @@ class Pairing:
 
 
 @dataclass(frozen=True, eq=False)
-class _TradedSteps(Outcomes):
+class TradedSteps(Outcomes):
     """Each row is a time step, and its forecast is the net return that a run saved."""
 
     per_year: float = 1
@@ -59,7 +59,7 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
         saved = a.returns(), b.returns()
         match = match_returns(saved[0].rows, saved[1].rows)
         per_year, zeros = min(a.periods_per_year, b.periods_per_year), np.zeros(len(match.step))
-        outcomes: Outcomes = _TradedSteps(zeros, None, match.step, match.entity, zeros, per_year=per_year)
+        outcomes: Outcomes = TradedSteps(zeros, None, match.step, match.entity, zeros, per_year=per_year)
     else:
         saved = a.predictions(metric), b.predictions(metric)
         match = match_predictions(saved[0].rows, saved[1].rows, classes=a.facts.data.classes is not None)
@@ -67,7 +67,7 @@ def pair(a: ComparedRun, b: ComparedRun, metric_name: str | None) -> Pairing:
         _check_rows(metric, a, b, saved, match)
         target = saved[0].rows["target"].to_numpy()[match.positions[0]]
         weight, weighting = _weights(a, b, saved, match)
-        ones, directions = np.broadcast_to(1.0, len(target)), _directions(metric, a, b)
+        ones, directions = np.broadcast_to(1.0, len(target)), directions_of(metric, a, b)
         outcomes = Outcomes(target, weight, match.step, match.entity, ones, directions=directions)
     scales, rescaled = _scales(saved, match)
     runs = list(zip((a, b), saved, match.positions, strict=True))
@@ -183,7 +183,7 @@ def _scales(saved: tuple[SavedPaths, SavedPaths], match: Match) -> tuple[np.ndar
     return defined_mean(np.array([defined_mean(one, axis=0) for one in scales]), axis=0)[None], True
 
 
-def _directions(metric: Metric, a: ComparedRun, b: ComparedRun) -> np.ndarray | None:
+def directions_of(metric: Metric, a: ComparedRun, b: ComparedRun) -> np.ndarray | None:
     data = a.facts.data
     if metric.needs_trading or not metric.uses_signal or data.task != "multiclass":
         return None

@@ -59,7 +59,7 @@ class ComparedRun:
 
     def learns(self) -> bool:
         """Whether its forecasts depend on other rows, through a fit or through the choice of candidate."""
-        table = self._read("candidates", ["learns"])
+        table = self.read("candidates", ["learns"])
         return "learns" not in table or self.chose or bool(table["learns"].iloc[self.facts.selected])
 
     def label_steps(self, own_steps: int) -> int:
@@ -73,42 +73,25 @@ class ComparedRun:
 
     def returns(self) -> SavedPaths:
         name = "headline_returns" if self.has_headline else "returns"
-        table = self._read(name, ["time", "path", "net"]).sort_values(["path", "time"])
+        table = self.read(name, ["time", "path", "net"]).sort_values(["path", "time"])
         net = self._by_path(table, "net")
         return SavedPaths(table[["time"]].head(net.shape[1]).reset_index(drop=True), net[:, None])
 
+    @property
+    def prediction_table(self) -> str:
+        return "headline_predictions" if self.has_headline else "predictions"
+
     def predictions(self, metric: Metric) -> SavedPaths:
-        name, classes = (
-            "headline_predictions" if self.has_headline else "predictions",
-            self.facts.data.classes,
-        )
-        rows = self._read(name, ["time", "row", "target", "entity", "weight"], path=0).reset_index(drop=True)
-        further = ["predicted_class", "decision_score", *(f"probability_{one}" for one in classes or ())]
-        table = self._read(name, ["row", "prediction", scale := SCALE + metric.name, *further])
+        name, classes = self.prediction_table, self.facts.data.classes
+        rows = self.read(name, ["time", "row", "target", "entity", "weight"], path=0).reset_index(drop=True)
+        table = self.read(name, ["row", scale := SCALE + metric.name, *forecast_columns(classes)])
         if not (self._by_path(table, "row") == rows["row"].to_numpy()).all():
             raise self._damaged()
-        if classes is None:
-            scales = self._by_path(table, scale) if scale in table else None
-            return SavedPaths(rows, self._by_path(table, "prediction")[:, None], scales)
-        position = pd.Index(names_of(classes)).get_indexer
-
-        def positions(column: pd.Series) -> np.ndarray:
-            codes, values = pd.factorize(column)
-            return position(names_of(values))[codes]
-
-        fields = np.full((2 + len(classes), len(table)), np.nan)
-        if len(classes) > 2:
-            fields[VALUE] = positions(table["prediction"])
-            fields[PROBABILITIES] = table.filter(like="probability_").to_numpy(float).T
-        else:
-            chance = table["prediction"].to_numpy(float)
-            fields[VALUE] = positions(table["predicted_class"])
-            fields[DECISION_SCORE] = table.get("decision_score", chance)
-            # The two differ only for a model with no probabilities.
-            if np.array_equal(fields[DECISION_SCORE], chance):
-                fields[PROBABILITIES] = 1 - chance, chance
+        fields = forecast_fields(table, classes)
         forecasts = fields.reshape(len(fields), self.facts.paths, -1).swapaxes(0, 1)
-        return SavedPaths(rows.assign(target=positions(rows["target"])), forecasts)
+        if classes is None:
+            return SavedPaths(rows, forecasts, self._by_path(table, scale) if scale in table else None)
+        return SavedPaths(rows.assign(target=_positions(rows["target"], classes)), forecasts)
 
     def _by_path(self, table: pd.DataFrame, column: str) -> np.ndarray:
         if not len(table) or len(table) % self.facts.paths:
@@ -121,7 +104,7 @@ class ComparedRun:
             "changed after the run. Load its folder afresh, or run the study again."
         )
 
-    def _read(self, name: str, columns: Sequence[str], path: int | None = None) -> pd.DataFrame:
+    def read(self, name: str, columns: Sequence[str], path: int | None = None) -> pd.DataFrame:
         """Those of the columns that the table has."""
         if name not in self.run.tables:
             assert self.folder is not None
@@ -129,6 +112,39 @@ class ComparedRun:
         table = self.run.tables[name]
         some = table.filter(columns)
         return some if path is None else some[table["path"] == path]
+
+
+def forecast_columns(classes: Sequence[object] | None) -> list[str]:
+    """Those in which a table may hold a forecast."""
+    return [
+        "prediction",
+        "predicted_class",
+        "decision_score",
+        *(f"probability_{one}" for one in classes or ()),
+    ]
+
+
+def forecast_fields(table: pd.DataFrame, classes: Sequence[object] | None) -> np.ndarray:
+    """(fields, rows), from a table's `forecast_columns`."""
+    if classes is None:
+        return table["prediction"].to_numpy(float)[None]
+    fields = np.full((2 + len(classes), len(table)), np.nan)
+    if len(classes) > 2:
+        fields[VALUE] = _positions(table["prediction"], classes)
+        fields[PROBABILITIES] = table.filter(like="probability_").to_numpy(float).T
+    else:
+        chance = table["prediction"].to_numpy(float)
+        fields[VALUE] = _positions(table["predicted_class"], classes)
+        fields[DECISION_SCORE] = table.get("decision_score", chance)
+        # The two differ only for a model with no probabilities.
+        if np.array_equal(fields[DECISION_SCORE], chance):
+            fields[PROBABILITIES] = 1 - chance, chance
+    return fields
+
+
+def _positions(column: pd.Series, classes: Sequence[object]) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    return pd.Index(names_of(classes)).get_indexer(names_of(values))[codes]
 
 
 def names_of(values: Sequence[object] | pd.Index) -> list[str]:

@@ -1,0 +1,176 @@
+"""How often `track` raises an alarm in a year of daily looks, and how soon when the model has failed.
+
+python -m benchmarks.track_calibration [--stable 300] [--failing 30] [--seed 1000] [--only TEXT]
+
+Each history has a walk-forward backtest of a least-squares model, which is then refitted and runs live. The
+noise has Student's t tails with 4 degrees of freedom, and a volatility that clusters and that all entities
+share. The forecasts are made here, and the ranges and looks are those of `backfold.stats.tracking`.
+"""
+
+import argparse
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from backfold.metrics.outcomes import Outcomes
+from backfold.metrics.registry import metric_named
+from backfold.stats.tracking.ranges import Expectation, Record
+from backfold.stats.tracking.reference import returns_record
+
+FAILURES = {"gone": 0.0, "halved": 0.5, "reversed": -1.0}
+"""What is left of the feature's effect from the cut-off on."""
+_SPLITS = 5
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    metric: str
+    strength: float
+    years: float = 4
+    """Of the backtest's test rows. One more year trains its first split."""
+    entities: int = 1
+    horizon: int = 1
+    days: int = 252
+    steps_a_day: int = 1
+    memory: float = 0
+    """The noise's autocorrelation."""
+    rate: float | None = None
+    """Of the rarer of two classes."""
+    trades: bool = False
+    year: int = 1
+    """The live year in which alarms count, and a failure begins."""
+
+    @property
+    def per_year(self):
+        return self.days * self.steps_a_day
+
+
+SETTINGS = [
+    Setting("daily regression", "r2", 0.7),
+    Setting("one year of backtest", "mae", 1, years=1),
+    Setting("labels of 10 days", "rmse", 1, horizon=10),
+    Setting("a class of 2%, 10 rows a day", "roc_auc", 0.7, years=2, entities=10, rate=0.02),
+    Setting("a class of 10%, 1 row a day", "log_loss", 1, rate=0.1),
+    Setting("panel of 20, labels of 5 days", "rank_ic", 0.2, entities=20, horizon=5),
+    Setting("hourly, autocorrelated errors", "mae", 1, years=1, days=365, steps_a_day=24, memory=0.9),
+    Setting("trading, score and returns", "r2", 0.15, years=8, trades=True),
+    Setting("daily regression, third year", "r2", 0.7, year=3),
+]
+
+
+def _autoregressive(random, memory, shape):
+    return lfilter([(1 - memory**2) ** 0.5], [1, -memory], random.normal(size=shape), axis=0)
+
+
+def history(setting, seed, effect=1.0):
+    """The backtest's record and the live one, for each measure."""
+    random, year, horizon = np.random.default_rng(seed), setting.per_year, setting.horizon
+    cutoff = round((setting.years + 1) * year)
+    shape = (steps := cutoff + setting.year * year), setting.entities
+    feature = _autoregressive(random, 0.9, shape)
+    volatility = np.exp(
+        0.35 * _autoregressive(random, 0.97 ** (1 / setting.steps_a_day), (steps + horizon, 1))
+    )
+    shocks = random.standard_t(4, (steps + horizon, setting.entities + 1)) / 2
+    shocks = volatility * (shocks[:, 1:] + shocks[:, :1])
+    shocks = lfilter([(1 - setting.memory**2) ** 0.5], [1, -setting.memory], shocks, axis=0)
+    noise = lfilter(np.ones(horizon), [horizon**0.5], shocks, axis=0)[horizon:]
+    target = setting.strength * feature + noise
+    level = setting.rate and np.quantile(target[:cutoff], 1 - setting.rate)
+    # A failed feature no longer tells what drives the target, whose own distribution stays as it was.
+    other = _autoregressive(random, 0.9, shape)
+    feature[-year:] = effect * feature[-year:] + (1 - effect**2) ** 0.5 * other[-year:]
+    target = target if setting.rate is None else (target > level).astype(int)
+    model, constant = np.empty((2, *shape))
+    edges = [*np.linspace(year, cutoff, _SPLITS + 1).astype(int), steps]
+    for first, stop in zip(edges, edges[1:], strict=False):
+        x, y = feature[: first - horizon].ravel(), target[: first - horizon].ravel()
+        slope = np.cov(x, y)[0, 1] / x.var()
+        model[first:stop], constant[first:stop] = slope * (feature[first:stop] - x.mean()), y.mean()
+    if setting.rate:
+        # Linear discriminant analysis, for a rare class.
+        odds = np.exp(model / (constant * (1 - constant)).clip(1e-9)) * constant / (1 - constant)
+        model = odds / (1 + odds)
+    else:
+        model += constant
+    parts = slice(year, cutoff), slice(cutoff, steps)
+    return list(zip(*(_records(setting, target[at], model[at], constant[at]) for at in parts), strict=True))
+
+
+def _records(setting, target, model, constant):
+    metric = metric_named(setting.metric, "binary" if setting.rate else "regression")
+    step, entity = np.indices(target.shape).reshape(2, -1)
+
+    def fields(values):
+        values = values.ravel()
+        return np.array([[values > 0.5, values, 1 - values, values] if setting.rate else [values]])
+
+    outcomes = Outcomes(target.ravel(), None, step, entity, np.ones(len(step)))
+    yield Record(metric, outcomes, fields(model), None if metric.baseline == "zero" else fields(constant))
+    if setting.trades:
+        position = np.sign(model)
+        net = 0.01 * position * target - 0.0002 * np.abs(np.diff(position, axis=0, prepend=0))
+        yield returns_record(metric_named("net_sharpe", "regression"), fields(net), None, setting.per_year)
+
+
+def first_alarm(setting, seed, effect=1.0):
+    """The day of the year on which `track` first says below_range, or None."""
+    pairs = history(setting, seed, effect)
+    measures = [
+        (
+            Expectation.of(past, past.metric.overlap or setting.horizon, setting.per_year, False, len(pairs)),
+            live,
+        )
+        for past, live in pairs
+    ]
+    for day in range(1, setting.days + 1):
+        for expected, live in measures:
+            steps = (setting.year - 1) * setting.per_year + day * setting.steps_a_day - setting.horizon
+            if steps < expected.fewest_steps:
+                continue
+            seen = live.take(slice(live.rows_from(steps)))
+            if any(
+                _is_below(expected, seen.take(slice(row, None)) if row else seen)
+                for row in expected.stretches(seen)
+            ):
+                return day
+    return None
+
+
+def _is_below(expected, live):
+    # The live rows can only widen the range, so a lead within the narrowest needs no more work.
+    if not live.lead < expected.limits(expected.foretold_error(live.steps))[0] or expected.shortage(live):
+        return False
+    return live.lead < expected.limits(expected.live_error(live))[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stable", type=int, default=300)
+    parser.add_argument("--failing", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--only", default="")
+    given = parser.parse_args()
+    print(f"| setting | metric | backtest | false alarms | {' | '.join(FAILURES)} |\n{'|---' * 7}|")
+    for setting in (one for one in SETTINGS if given.only in one.name):
+        seeds = range(given.seed, given.seed + given.stable)
+        false = np.mean([first_alarm(setting, seed) is not None for seed in seeds])
+        score = np.median([history(setting, seed)[-1][0].scores[0] for seed in seeds[:15]])
+        cells = [
+            setting.name,
+            setting.metric + " and net_sharpe" * setting.trades,
+            f"{abs(score):.2f}",
+            f"{false:.1%}",
+        ]
+        for effect in FAILURES.values() if given.failing else ():
+            days = [day for seed in seeds[: given.failing] if (day := first_alarm(setting, seed, effect))]
+            cells.append(
+                f"{len(days) / given.failing:.0%}" + (f", day {np.median(days):.0f}" if days else "")
+            )
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

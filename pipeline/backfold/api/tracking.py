@@ -1,0 +1,64 @@
+"""`track`, and what it returns."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from backfold.api.result import Result
+from backfold.errors import InputError
+from backfold.io.reading import as_frame, read_table
+from backfold.report.track import track_lines
+from backfold.run.tracking.forecasts import NewRows
+from backfold.run.tracking.judging import Tracked, judge
+from backfold.run.tracking.live import Live
+from backfold.stats.diff.reading import ComparedRun
+from backfold.stats.tracking.reference import Reference
+from backfold.store.run_folder import TRACK_FILES, check_writable, write_files
+from backfold.study.reading import ReadOptions
+
+
+class Tracking(Tracked):
+    """How a saved model has done since its cut-off. Printing it says so in words."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.facts.as_dict()
+
+    @property
+    def status(self) -> str:
+        """`within_range`, `below_range`, `above_range` or `too_few`."""
+        return self.facts.status
+
+    def save(self, folder: str | Path) -> None:
+        """Writes track.json, track.parquet and track_returns.parquet."""
+        write_files(Path(folder), self.files())
+
+    def __repr__(self) -> str:
+        return "\n".join(track_lines(self.facts))
+
+
+def track(
+    run: Result | str | Path, data: Any, trust: bool = False, out: str | Path | None = None
+) -> Tracking:
+    """Holds a model's results after its cut-off against the backtest's range for a stretch that long.
+
+    run: a result, or a run's folder. Loading a folder's model runs its code, and needs `trust=True`.
+    data: a table or file laid out as the study's was, with the later rows and their outcomes.
+    out: a folder for track.json, track.parquet and track_returns.parquet.
+    """
+    if not isinstance(run, Result | str | os.PathLike):
+        raise InputError(f"`run` must be a Result or a run's folder, not a {type(run).__name__}.")
+    if out is not None:
+        check_writable(Path(out), TRACK_FILES)
+    result = run if isinstance(run, Result) else Result.load(run, tables=False)
+    model = result.model(trust)
+    reference = Reference(ComparedRun(result.facts.name, result, result.folder), model.trading is not None)
+    read = ReadOptions.checked(model.data.get("read", {}))
+    new = NewRows(
+        reference, model, read_table(str(data), read) if isinstance(data, str | Path) else as_frame(data)
+    )
+    found = judge(Live(new, new.forecasts(reference.measures), reference))
+    tracking = Tracking(found.facts, found.predictions, found.returns)
+    if out is not None:
+        tracking.save(out)
+    return tracking

@@ -1,0 +1,110 @@
+"""What `track` found, in words."""
+
+import math
+from collections.abc import Iterator
+
+from backfold.metrics.registry import metric_label
+from backfold.report import wording as say
+from backfold.stats.tracking.ranges import FEWEST_EVENTS
+from backfold.stats.tracking.reference import Reference
+from backfold.store.track_summary import Lead, Stretch, TrackSummary
+
+_ANSWERS = {
+    "within_range": "Within range: live results agree with the backtest.",
+    "below_range": "Below range: live results are worse than the backtest foretold.",
+    "above_range": "Above range: live results are better than the backtest foretold.",
+    "too_few": "Too few rows to tell whether live results agree with the backtest.",
+}
+
+
+def track_lines(facts: TrackSummary) -> list[str]:
+    lines = [f"{facts.name}. {_ANSWERS[facts.status]}"]
+    for one in facts.stretches:
+        lines += ["", _heading(one, facts.cutoff), *(f"  {line}" for line in _findings(one))]
+    notes = list(facts.notes)
+    if facts.waiting:
+        notes.append(f"Not scored, for want of a label that has ended: {say.counted(facts.waiting, 'row')}.")
+    return [say.printable(line) for line in lines + [""] * bool(notes) + notes]
+
+
+def track_notes(reference: Reference) -> Iterator[str]:
+    facts, score = reference.run.facts, reference.measures[0]
+    if facts.verdict != "skill":
+        yield f"The backtest's verdict was {facts.verdict}, so agreeing with it is no sign of skill."
+    if any(one.name == facts.metric for one in facts.own_metrics):
+        yield (
+            f"The run's folder holds no code for the study's own metric, {facts.metric}, so "
+            f"{_name(score.metric.name)} is tracked in its place, against a constant forecast."
+        )
+    elif facts.baseline and facts.baseline.key.startswith("candidate_"):
+        yield f"The run saved no model of {facts.baseline.label}, so the strongest built-in baseline stands in."
+    if facts.trading and not reference.trades:
+        yield "An earlier release saved this model without its trading rules. Run the study again to track returns."
+    if not facts.baselines:
+        yield "The run saved no baselines, so the average of its tested rows stands in for them."
+    if reference.run.chose and not reference.run.has_headline:
+        yield "The run saved only the selected candidate's predictions, so selection flatters the range."
+
+
+def _heading(one: Stretch, cutoff: str) -> str:
+    title = "Forecasts" if one.kind == "score" else "Trading"
+    if not one.rows:
+        return f"{title} since the cut-off, {say.moment(cutoff)}: none can be judged yet."
+    size = say.counted(one.live.steps, "time step")
+    size += f", {say.counted(one.rows, 'row')}" * (one.rows != one.live.steps)
+    which = "since the cut-off" if one.stretch == "whole" else "in the latest stretch alone"
+    return f"{title} {which}, {say.period(one.start, one.end)} ({size}): {one.status.replace('_', ' ')}."
+
+
+def _findings(one: Stretch) -> Iterator[str]:
+    if one.rows:
+        earned = f" It returned {say.percent(one.total_return)} after costs." * (one.kind == "returns")
+        yield f"Live: {_result(one, one.live)}.{earned}"
+    yield f"Backtest: {_result(one, one.backtest)}."
+    if one.low is None or one.high is None:
+        yield _shortage(one)
+        return
+    yield f"The range for a stretch this long is from {_lead(one, one.low)} to {_lead(one, one.high)}."
+    if one.status == "within_range" and one.low < 0 < (one.backtest.lead or 0):
+        yield "That range is still so wide that a model with no lead at all could lie in it."
+    if one.status == "above_range":
+        yield "Check that the new rows' features were known at their times."
+
+
+def _shortage(one: Stretch) -> str:
+    return {
+        "backtest": "The backtest is too short, or its results too even, to foretell a range.",
+        "steps": f"A range needs at least {one.fewest_steps:,} time steps.",
+        "events": f"A range needs at least {FEWEST_EVENTS} rows outside the commonest class, spread over time.",
+        "undefined": f"The lead in {_name(one.metric)} is undefined on these rows.",
+    }[one.shortage or "undefined"]
+
+
+def _result(one: Stretch, found: Lead) -> str:
+    sign = -1 if one.metric.startswith("neg_") else 1
+    own, other = (
+        math.nan if value is None else sign * value for value in (found.score, found.baseline_score)
+    )
+    if _against_zero(one):
+        return f"{_name(one.metric)} {say.number(own)}"
+    shown = say.distinct_numbers(own, other)
+    lead = "" if found.lead is None else f", which is {_lead(one, found.lead)}"
+    return f"{_name(one.metric)} {shown[0]} against {shown[1]} for {one.baseline_label}{lead}"
+
+
+def _lead(one: Stretch, lead: float) -> str:
+    if _against_zero(one):
+        return say.number(lead)
+    if not one.relative:
+        return f"{say.number(abs(lead))} {'better' if lead >= 0 else 'worse'}"
+    change = math.expm1(min(-lead, 100))
+    error = "squared error" if one.metric == "r2" else "error"
+    return f"{say.percent(abs(change), 1 if abs(change) > 0.01 else 2)} {'less' if lead >= 0 else 'more'} {error}"
+
+
+def _against_zero(one: Stretch) -> bool:
+    return one.baseline == "constant" and not one.relative and one.backtest.baseline_score == 0
+
+
+def _name(metric: str) -> str:
+    return metric_label(metric).removeprefix("negative ")

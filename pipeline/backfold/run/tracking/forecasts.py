@@ -1,0 +1,130 @@
+"""A saved model's forecasts of the rows that it cannot have learned from, in a table that can be kept."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.dtypes import holds_numbers
+from backfold.data.preparing.new_rows import in_universe, prepare_new_rows
+from backfold.data.preparing.prepare import Prepared, take_rows
+from backfold.data.timeline import Timeline
+from backfold.io.columns import all_matches
+from backfold.metrics.outcomes import DECISION_SCORE
+from backfold.run.deploying import DeployedModel
+from backfold.stats.diff.reading import forecast_columns, forecast_fields, names_of
+from backfold.stats.paths import prediction_columns
+from backfold.stats.tracking.reference import Measure, Reference
+from backfold.study.spec import Data
+
+_PLACE = ["time", "entity"]
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """A table as a run's model sees it."""
+
+    reference: Reference
+    model: DeployedModel
+    frame: pd.DataFrame
+
+    @cached_property
+    def data(self) -> Data:
+        """An early release's model lacks the label's roles, which its summary has."""
+        stated = self.reference.run.facts.study["data"]
+        roles = {key: stated.get(key) for key in ("target", "horizon", "label_end", "label", "weight")}
+        return Data.checked(roles | self.model.data)
+
+    @cached_property
+    def rows(self) -> Prepared:
+        model = self.model
+        types = model.input_dtypes or {}
+        rows, _ = prepare_new_rows(
+            self.frame, self.data, model.prepare, types, model.lookback, model.cutoff, model.price
+        )
+        zone = getattr(model.cutoff, "tz", None)
+        return replace(rows, times=rows.times.dt.tz_convert(zone)) if zone else rows
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.rows.times, self.rows.entity)
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """What finds each row again in a later table. `checksum` tells apart the rows of one time and entity."""
+        rows, data, timeline = self.rows, self.data, self.timeline
+        later = all_matches(filter(None, [data.target, data.label_end, data.weight]), rows.frame.columns)
+        known = all_matches(self.model.dtypes, rows.frame.columns) or rows.frame.columns.difference(later)
+        entity = "" if timeline.entity is None else np.array(names_of(timeline.entities))[timeline.entity]
+        values = rows.frame[sorted(known)]
+        # In types that a later file's empty cells cannot change, and that rounding seldom does.
+        types = {name: "float32" if holds_numbers(values[name]) else "str" for name in values}
+        checksum = pd.util.hash_pandas_object(values.astype(types), index=False).to_numpy()[rows.order]
+        return pd.DataFrame({"row": rows.row, "time": rows.times, "entity": entity, "checksum": checksum})
+
+    def unseen(self, at_cutoff: bool) -> np.ndarray:
+        """Which rows follow every training label. With `at_cutoff`, also those at which the last one ends."""
+        timeline, horizon = self.timeline, self.data.horizon
+        cutoff = timeline.clock.ticks(pd.Index([self.model.cutoff]))[0]
+        last = timeline.clock.ticks(pd.Index([self._last_labelled]))[0]
+        later = (timeline.time > last) & (timeline.time >= cutoff if at_cutoff else timeline.time > cutoff)
+        if horizon and horizon.unit == "steps" and (timeline.steps[0] <= last or cutoff == last):
+            # The cut-off stops at the study's last time, though labels that were given there reach further.
+            passed = timeline.step + 1 - timeline.steps.searchsorted(last, "right")
+            later &= passed >= horizon.amount + (not at_cutoff)
+        return later
+
+    @property
+    def _last_labelled(self) -> object:
+        facts, cutoff = self.reference.run.facts, self.model.cutoff
+        # The summary's last time is the one before a sealed period, even where the model learned from that.
+        if facts.sealed:
+            return cutoff
+        return pd.Timestamp(facts.data.end) if self.timeline.clock.dated else pd.to_numeric(facts.data.end)
+
+    def forecasts(self, measures: list[Measure], at_cutoff: bool = False) -> pd.DataFrame:
+        """With the `keys`, and with what the run learned for each baseline."""
+        model, rows, wanted = self.model, self.rows, self.unseen(at_cutoff)
+        # A function model reads the earlier rows too.
+        inside = np.flatnonzero(in_universe(rows, self.data) & (wanted | bool(model.kind)))
+        forecast = np.empty((1 if model.classes is None else 2 + len(model.classes), 0))
+        if len(inside):
+            predict = model._unfitted if model.kind else model._fitted
+            present, forecast = predict(take_rows(rows, inside), self.data)
+            inside = inside[present]
+        keys = self.keys.iloc[inside[wanted[inside]]].reset_index(drop=True)
+        columns = as_columns(forecast[:, wanted[inside]], model.classes)
+        for measure in (one for one in measures if one.is_learned):
+            entity = None if self.timeline.entity is None else keys["entity"]
+            learned = self.reference.learned(measure, entity, len(keys))
+            columns |= as_columns(learned, model.classes, baseline_prefix(measure))
+        return keys.assign(**columns, **({"scale": model.trading.scale} if model.trading else {}))
+
+
+def baseline_prefix(measure: Measure) -> str:
+    return "baseline_" if measure.kind == "score" else "trading_baseline_"
+
+
+def as_columns(forecast: np.ndarray, classes: np.ndarray | None, prefix: str = "") -> dict[str, np.ndarray]:
+    columns = prediction_columns(forecast, classes)
+    if classes is not None and len(classes) == 2:
+        columns["decision_score"] = forecast[DECISION_SCORE]
+    return {prefix + name: column for name, column in columns.items()}
+
+
+def as_fields(table: pd.DataFrame, classes: np.ndarray | None, prefix: str = "") -> np.ndarray:
+    names = None if classes is None else classes.tolist()
+    own = {name: table[prefix + name] for name in forecast_columns(names) if prefix + name in table}
+    return forecast_fields(pd.DataFrame(own), names)
+
+
+def positions_in(issued: pd.DataFrame, keys: pd.DataFrame) -> np.ndarray:
+    """For each row of `keys`, the position of its forecast, or -1. Corrected features do not lose a row."""
+    both = pd.concat([issued, keys], join="inner", ignore_index=True)
+    later = np.arange(len(both)) >= len(issued)
+    place = both.groupby(_PLACE, sort=False).ngroup().to_numpy()
+    tied = np.bincount(place, pd.DataFrame({"place": place, "later": later}).duplicated())[place] > 0
+    rows = pd.DataFrame({"place": place, "checksum": both["checksum"].where(tied, 0)})
+    rows["repeat"] = rows.groupby([later, "place", "checksum"], sort=False).cumcount()
+    return pd.MultiIndex.from_frame(rows[~later]).get_indexer(pd.MultiIndex.from_frame(rows[later]))

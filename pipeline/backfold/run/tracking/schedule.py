@@ -1,0 +1,167 @@
+"""What a scheduled run does once it is saved: it issues forecasts, tracks them, and removes old runs."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+from pydantic import BaseModel
+
+from backfold.data.build import read_input
+from backfold.errors import BackfoldError, InputError
+from backfold.report.track import track_lines
+from backfold.run.model_file import is_signed, load_model
+from backfold.run.state import Run
+from backfold.run.tracking.forecasts import NewRows, positions_in
+from backfold.run.tracking.judging import judge
+from backfold.run.tracking.live import Live
+from backfold.stats.diff.reading import ComparedRun
+from backfold.stats.tracking.reference import Reference
+from backfold.store.digest import digest
+from backfold.store.run_folder import FORMAT, MODEL, Content, SavedRun, as_json, locked, write_files
+from backfold.store.scheduled import ScheduledRun, prune_runs, scheduled_runs
+from backfold.store.track_summary import TrackSummary
+
+NEWEST, _STATE = "newest.parquet", "state.json"
+_LABEL_KEYS = ("time", "entity", "target", "label", "horizon", "label_end")
+Notify = Callable[[str, str], None]
+"""Takes an event's kind and its message."""
+
+
+class _State(BaseModel, defer_build=True):
+    format: int = FORMAT
+    model: str | None = None
+    """The run whose model is in use."""
+    first: str | None = None
+    """The run whose model began the record, and whose backtest foretells its range."""
+    out_of_range: bool = False
+    no_model: bool = False
+
+
+def follow_up(run: Run, notify: Notify) -> list[str]:
+    """For a run that is saved in a folder of scheduled runs. Returns what to log."""
+    assert run.out is not None
+    schedule, lines = run.study.schedule, []
+    if not (schedule.predict or schedule.keep):
+        return lines
+    runs = [one for one in scheduled_runs(run.out.parent, run.study.name) if _same_label(one, run.saved)]
+    folder = run.out.parent / f"live-{quote(run.study.name, safe='')}"
+    if schedule.predict:
+        folder.mkdir(exist_ok=True)
+        with locked(folder, create=True):
+            lines = _issue(run, runs, folder, notify)
+    if schedule.keep:
+        state = _read_state(folder)
+        prune_runs(
+            runs,
+            schedule.keep,
+            {run.out, *(run.out.parent / (one or "") for one in (state.model, state.first))},
+        )
+    return lines
+
+
+def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> list[str]:
+    state, skilled = _read_state(folder), {one.folder.name: one for one in runs if one.has_skill}
+    frame = run.inputs.source if run.inputs.source is not None else read_input(run.study, run.data)
+    try:
+        if not skilled:
+            raise InputError("No run of this study has had the verdict skill and saved a model.")
+        latest = next(iter(skilled.values()))
+        new = _new_rows(latest, frame, run)
+    except InputError as error:
+        message = f"No forecasts were issued. {error}"
+        if not state.no_model:
+            notify("no-model", message)
+        state.no_model = True
+        write_files(folder, {NEWEST: pd.DataFrame(), _STATE: as_json(state.model_dump())})
+        return [message]
+    first = skilled.get(state.first or "")
+    if first is None or _design(first) != _design(latest):
+        first, state = latest, _State(first=latest.folder.name)
+    reference = new.reference if first is latest else _reference(first, new.reference.trades)
+    record = folder / f"issued-{first.folder.name}.parquet"
+    issued = pd.read_parquet(record) if record.exists() else None
+    forecasts = new.forecasts(reference.measures, at_cutoff=True).assign(run=latest.folder.name)
+    issued = _extended(issued, forecasts)
+    if (before := skilled.get(state.model or "")) and before is not latest:
+        # Rows that came before the new model's cut-off belong to the model that was then in use.
+        with suppress(InputError):
+            missed = _new_rows(before, frame, run).forecasts(reference.measures, at_cutoff=True)
+            issued = _extended(issued, missed.assign(run=before.folder.name))
+    state.model, state.no_model = latest.folder.name, False
+    scored = new.model.predict(frame)
+    newest = scored[scored["row"].isin(forecasts["row"])].drop(columns="after_cutoff").assign(run=state.model)
+    files: dict[str, Content] = {NEWEST: newest, record.name: issued, _STATE: as_json(state.model_dump())}
+    # First, so that a fault in tracking loses no forecast.
+    write_files(folder, files)
+    tracked = judge(Live(new, issued, reference))
+    lines = track_lines(tracked.facts)
+    alarm = tracked.facts.status == "below_range"
+    # Before the state is saved, so that a crash repeats the event and does not lose it.
+    if alarm and not state.out_of_range:
+        notify("out-of-range", " ".join(line.strip() for line in lines if line))
+    state.out_of_range = alarm or (state.out_of_range and not _has_recovered(tracked.facts))
+    write_files(folder, tracked.files() | {_STATE: as_json(state.model_dump())})
+    return [f"{len(newest):,} rows were scored by the model of {state.model}: {folder / NEWEST}", lines[0]]
+
+
+def _new_rows(saved: ScheduledRun, frame: pd.DataFrame, run: Run) -> NewRows:
+    """Others may write to the folder, so only this user's model is loaded."""
+    try:
+        content = (saved.folder / MODEL).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {saved.folder / MODEL}: {error.strerror}.") from None
+    if content != run.model and not is_signed(content):
+        raise InputError(
+            f"{saved.folder / MODEL} was not signed with this account's key, so it is not loaded. "
+            "Run the schedule under one account, and keep its ~/.cache/backfold between runs."
+        )
+    model = load_model(saved.summary, content)
+    return NewRows(_reference(saved, model.trading is not None), model, frame)
+
+
+def _reference(saved: ScheduledRun, trades: bool) -> Reference:
+    return Reference(ComparedRun(saved.folder.name, SavedRun(saved.summary, {}), saved.folder), trades)
+
+
+def _extended(issued: pd.DataFrame | None, forecasts: pd.DataFrame) -> pd.DataFrame:
+    """A row keeps its first forecast."""
+    if issued is None or not len(issued):
+        return forecasts
+    return pd.concat([issued, forecasts[positions_in(issued, forecasts) < 0]], ignore_index=True)
+
+
+def _has_recovered(facts: TrackSummary) -> bool:
+    """Halfway back to the backtest's lead, so that hovering at the limit is one episode."""
+    return all(
+        one.low is not None and 2 * (one.live.lead or 0) > one.low + (one.backtest.lead or 0)
+        for one in facts.stretches
+    )
+
+
+def _same_label(one: ScheduledRun, run: SavedRun) -> bool:
+    own, other = (summary["study"]["data"] for summary in (one.summary, run.summary))
+    return all(own.get(key) == other.get(key) for key in _LABEL_KEYS)
+
+
+def _design(run: ScheduledRun) -> bytes:
+    """Equal for runs of which one's backtest describes the other's model."""
+    study: dict[str, Any] = run.summary["study"]
+    data = {key: value for key, value in study["data"].items() if key not in ("path", "read", "cleared")}
+    keys = [study.get(key) for key in ("split", "models", "metrics", "baselines", "trading")]
+    return digest(json.dumps([data, keys, run.summary["data"]["classes"]], sort_keys=True))
+
+
+def _read_state(folder: Path) -> _State:
+    try:
+        state = _State.model_validate_json((folder / _STATE).read_bytes())
+    except FileNotFoundError:
+        return _State()
+    except (OSError, ValueError):
+        raise BackfoldError(f"Cannot read {folder / _STATE}. Remove it to begin a new record.") from None
+    if state.format > FORMAT:
+        raise InputError(f"{folder} has format {state.format}, from a newer backfold. Upgrade to read it.")
+    return state

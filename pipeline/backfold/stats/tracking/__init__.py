@@ -1,0 +1,1 @@
+"""Holds live results against the range that a backtest foretold."""
