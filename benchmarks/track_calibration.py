@@ -9,9 +9,11 @@ share. The forecasts are made here, and the ranges and looks are those of `backf
 
 import argparse
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import expit, logit
 
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.registry import metric_named
@@ -83,16 +85,16 @@ def history(setting, seed, effect=1.0):
     other = _autoregressive(random, 0.9, shape)
     feature[-year:] = effect * feature[-year:] + (1 - effect**2) ** 0.5 * other[-year:]
     target = target if setting.rate is None else (target > level).astype(int)
-    model, constant = np.empty((2, *shape))
+    model, constant = np.zeros((2, *shape))
     edges = [*np.linspace(year, cutoff, _SPLITS + 1).astype(int), steps]
-    for first, stop in zip(edges, edges[1:], strict=False):
+    for first, stop in pairwise(edges):
         x, y = feature[: first - horizon].ravel(), target[: first - horizon].ravel()
         slope = np.cov(x, y)[0, 1] / x.var()
         model[first:stop], constant[first:stop] = slope * (feature[first:stop] - x.mean()), y.mean()
     if setting.rate:
         # Linear discriminant analysis, for a rare class.
-        odds = np.exp(model / (constant * (1 - constant)).clip(1e-9)) * constant / (1 - constant)
-        model = odds / (1 + odds)
+        constant = constant.clip(1e-3, 1 - 1e-3)
+        model = expit(model / (constant * (1 - constant)) + logit(constant))
     else:
         model += constant
     parts = slice(year, cutoff), slice(cutoff, steps)

@@ -32,7 +32,7 @@ class Result(SavedRun):
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":
-        """Reads a run's folder, or the `latest` of a folder of scheduled runs. No code from it is executed."""
+        """Reads a run's folder, which may be `runs/latest`. No code from it is executed."""
         run = read_run(folder := resolved(folder), tables)
         return cls(run.summary, run.tables, folder.absolute())
 

@@ -256,8 +256,8 @@ def _encode_as(target: pd.Series, name: str, classes: np.ndarray) -> np.ndarray:
     codes = pd.Index(classes.tolist(), object).get_indexer(pd.Index(target.tolist(), object))
     if (codes < 0).any():
         raise InputError(
-            f"The target {name!r} holds {target[codes < 0].tolist()[0]!r}, which is none of the model's classes "
-            f"{classes.tolist()}. Correct those rows, or run the study again with them."
+            f"The target {name!r} holds {target[codes < 0].tolist()[0]!r}, which is none of the model's "
+            f"classes {classes.tolist()}. Correct those rows, or run the study again with them."
         )
     return codes
 

@@ -37,9 +37,9 @@ def track_notes(reference: Reference) -> Iterator[str]:
             f"{_name(score.metric.name)} is tracked in its place, against a constant forecast."
         )
     elif facts.baseline and facts.baseline.key.startswith("candidate_"):
-        yield f"The run saved no model of {facts.baseline.label}, so the strongest built-in baseline stands in."
+        yield f"The run saved no model of {facts.baseline.label}, so the strongest built-in one stands in."
     if facts.trading and not reference.trades:
-        yield "An earlier release saved this model without its trading rules. Run the study again to track returns."
+        yield "This model was saved without its trading rules. To track returns, run the study again."
     if not facts.baselines:
         yield "The run saved no baselines, so the average of its tested rows stands in for them."
     if reference.run.chose and not reference.run.has_headline:
@@ -75,7 +75,7 @@ def _shortage(one: Stretch) -> str:
     return {
         "backtest": "The backtest is too short, or its results too even, to foretell a range.",
         "steps": f"A range needs at least {one.fewest_steps:,} time steps.",
-        "events": f"A range needs at least {FEWEST_EVENTS} rows outside the commonest class, spread over time.",
+        "events": f"A range needs {FEWEST_EVENTS} rows outside the commonest class, spread over time.",
         "undefined": f"The lead in {_name(one.metric)} is undefined on these rows.",
     }[one.shortage or "undefined"]
 
@@ -99,7 +99,8 @@ def _lead(one: Stretch, lead: float) -> str:
         return f"{say.number(abs(lead))} {'better' if lead >= 0 else 'worse'}"
     change = math.expm1(min(-lead, 100))
     error = "squared error" if one.metric == "r2" else "error"
-    return f"{say.percent(abs(change), 1 if abs(change) > 0.01 else 2)} {'less' if lead >= 0 else 'more'} {error}"
+    size = say.percent(abs(change), 1 if abs(change) > 0.01 else 2)
+    return f"{size} {'less' if lead >= 0 else 'more'} {error}"
 
 
 def _against_zero(one: Stretch) -> bool:

@@ -120,7 +120,7 @@ def report(run: Run) -> None:
     run.executor.close()
     if run.out:
         save(run.saved, run.model, run.out)
-    end_entry(run.entry, run.saved, run.out)
+    end_entry(run.entry, run.saved, run.out, bool(run.executor.store.fault))
 
 
 def _left_out(check: Check) -> str:

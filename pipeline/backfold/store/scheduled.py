@@ -51,7 +51,8 @@ def resolved(folder: str | Path) -> Path:
         raise InputError(f"{folder.parent} holds no finished scheduled run, so there is no latest one.")
     if name is None and names[1:]:
         raise InputError(
-            f"{folder.parent} holds runs of the studies {', '.join(names)}. Name one, as in {folder}@{names[0]}."
+            f"{folder.parent} holds runs of the studies {', '.join(names)}. "
+            f"Name one, as in {folder}@{names[0]}."
         )
     if name is not None and name not in names:
         raise InputError(f"{folder.parent} holds no run of the study {name!r}. {suggest(name, names)}")

@@ -189,7 +189,7 @@ class StudySpec(Section):
             "`schedule.predict` would score the newest rows, which are sealed. Remove `split.sealed`.": (
                 predicts and self.split.sealed
             ),
-            "`schedule.predict` tracks results over time, and by_entity tests none. Use a scheme over time.": (
+            "`schedule.predict` tracks later times, and by_entity tests none. Use a scheme over time.": (
                 predicts and by_entity
             ),
         }

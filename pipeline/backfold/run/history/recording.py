@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -146,8 +146,11 @@ def alerts_of(entry: LedgerEntry, run: SavedRun) -> dict[str, str]:
     return alerts(before, _record(entry, run.summary, run.summary.get("history", {})))
 
 
-def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None) -> None:
-    """Records how it ended, with `folder` (absolute) and the summary's `model`."""
+def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None, fault_said: bool = False) -> None:
+    """Records how it ended, with `folder` (absolute) and the summary's `model`.
+
+    `fault_said` tells that the user has heard of a fault of the store already.
+    """
     if entry.store is None:
         return
     history, sharpes = run.summary["history"], run.tables["candidates"].get(TRADING_METRIC)
@@ -161,7 +164,7 @@ def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None) -> None:
         "folder": out and str(out.absolute()),
         "model": run.summary.get("model"),
     }
-    with _storage_errors_logged():
+    with suppress(OSError) if fault_said else _storage_errors_logged():
         if sharpes is not None:
             ratios = sharpes[entry.plan.selectable].tolist()
             Ledger(entry.store).write(entry.run, "sharpes", plain({"sharpes": ratios}))

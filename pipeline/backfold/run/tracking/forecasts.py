@@ -52,7 +52,7 @@ class NewRows:
 
     @cached_property
     def keys(self) -> pd.DataFrame:
-        """What finds each row again in a later table. `checksum` tells apart the rows of one time and entity."""
+        """What finds each row again in a later table. `checksum` tells tied rows apart."""
         rows, data, timeline = self.rows, self.data, self.timeline
         later = all_matches(filter(None, [data.target, data.label_end, data.weight]), rows.frame.columns)
         known = all_matches(self.model.dtypes, rows.frame.columns) or rows.frame.columns.difference(later)

@@ -125,7 +125,7 @@ class Live:
             return index, as_fields(issued, table.classes, baseline_prefix(measure))
         earlier = int(table.timeline.latest_end.searchsorted(table.timeline.time[index[0]]))
         like = Paths(_one_split(table, earlier, index), self._scorer(table), {(0, 0): 0}, {})
-        if table.task in measure.metric.needs_probabilities:
+        if measure.metric.is_loss and table.task in measure.metric.needs_probabilities:
             self._require_training_rows(measure, table)
         naive = NaiveForecasts(PastLabels(table, self.new.data)).paths(
             _baseline_of(measure), like, measure.metric

@@ -13,16 +13,18 @@ from backfold.stats.inference import degrees_of_freedom, estimate, variance_of_s
 from backfold.stats.scoreboard import defined_mean
 
 # The aim is 5% a year. The rest is a margin for leads that are far from normal.
-YEARLY_LEVEL = 0.03
+YEARLY_LEVEL = 0.02
 FEWEST_EVENTS, _FEWEST_STEPS, _FEWEST_PERIODS = 10, 20, 6
 _BACKTEST_PERIODS, _OPAQUE_PERIODS = 120, 240
+# A year of looks feels swings that last for months, so only those measure the variance.
+_DEGREES_A_YEAR, _FEWEST_SLOW_DEGREES = 12, 8
 # After the first year, the whole record and its latest year cross a limit at about this rate between them.
 _LATER_CROSSINGS = 1.35
 Shortage = Literal["backtest", "steps", "events", "undefined"]
 
 
 def is_relative(metric: Metric) -> bool:
-    """Whether the lead is the log ratio of the two errors, which a change in the target's scale leaves alone."""
+    """Whether the lead is the log ratio of the two errors, which is free of the target's scale."""
     return metric.is_loss or metric.name == "r2"
 
 
@@ -120,7 +122,8 @@ class Expectation:
             coarse = starts[:: max(1, len(starts) // _BACKTEST_PERIODS)]
             wandering = wanders(outcomes.target, coarse, steps, overlap)
             merged = np.add.reduceat(influence.mean(axis=0), starts.searchsorted(coarse))
-            degrees = estimate(0, merged, min(degrees, len(coarse) // 2), wandering).degrees
+            slow = max(_FEWEST_SLOW_DEGREES, int(_DEGREES_A_YEAR * steps / per_year))
+            degrees = estimate(0, merged, min(degrees, slow, len(coarse) // 2), wandering).degrees
             if variance := float(variance_of_sum(influence, degrees).mean()):
                 error, dependence = variance**0.5, max(1.0, variance / (influence**2).sum(axis=1).mean())
         inflation, level = 2.0 if two_sided else 1.0, YEARLY_LEVEL / shared_by
