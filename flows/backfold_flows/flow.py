@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +19,9 @@ from backfold.cluster.progress import Progress, visible_progress
 from backfold.run.history.recording import alerts_of
 from backfold.run.state import Run
 from backfold.run.steps import STEPS
+from backfold.run.tracking.schedule import follow_up
 from backfold.store.run_folder import SavedRun
+from backfold.store.scheduled import new_run_folder
 from backfold.study.loading import load_study, with_cluster
 from backfold_flows.events import emit, emit_failure, show_summary
 from backfold_flows.outage import server_watch
@@ -66,14 +67,14 @@ def backtest(
         handler.addFilter(_not_dask_chatter)
     folder = root = Path(out).expanduser()
     if own_folder:
-        folder /= f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-{str(flow_run.id)[-8:]}"
+        folder = new_run_folder(root, str(flow_run.id))
     shown = ArtifactProgress(visible_progress() if progress else Progress())
     current = cast(Any, FlowRunContext.get()).flow_run
     with server_watch(current) as watch, only_run(root, current) as alone:
         if not alone:
             return cast(Any, Cancelled(message=OVERLAP))
         with watch.working(root, current):
-            saved, outcome = _work(study, folder, workers, scheduler, shown, open_sealed, refit)
+            saved, outcome = _work(study, folder, own_folder, workers, scheduler, shown, open_sealed, refit)
         if not watch.fault:
             shown.finish()
             show_summary(saved)
@@ -85,6 +86,7 @@ def backtest(
 def _work(
     study: str,
     folder: Path,
+    own_folder: bool,
     workers: int | None,
     scheduler: str | None,
     shown: ArtifactProgress,
@@ -102,8 +104,14 @@ def _work(
             else:
                 done = [as_task(step.work.__name__, partial(step.work, run))(done)]
     outcome = {"folder": str(folder.absolute()), "verdict": run.saved.summary["verdict"]}
-    for kind, message in alerts_of(run.entry, run.saved).items():
+
+    def notify(kind: str, message: str) -> None:
         emit(spec.name, kind, message, flow_run=flow_run.id, **outcome)
+
+    for kind, message in alerts_of(run.entry, run.saved).items():
+        notify(kind, message)
+    for line in follow_up(run, notify) if own_folder else ():
+        get_run_logger().info(line)
     return run.saved, outcome
 
 

@@ -87,4 +87,4 @@ def _compared(label: str, given: Result | str | Path) -> ComparedRun:
         return ComparedRun(label, given, given.folder)
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"Run {label} must be a Result or a run's folder, not a {type(given).__name__}.")
-    return ComparedRun(label, read_run(folder := resolved(given), tables=False), folder)
+    return ComparedRun(label, read_run(folder := resolved(Path(given)), tables=False), folder)

@@ -57,7 +57,7 @@ def track(
     new = NewRows(
         reference, model, read_table(str(data), read) if isinstance(data, str | Path) else as_frame(data)
     )
-    found = judge(Live(new, new.forecasts(reference.measures), reference))
+    found = judge(Live(new, new.forecasts(reference.measures), reference, model.trading))
     tracking = Tracking(found.facts, found.predictions, found.returns)
     if out is not None:
         tracking.save(out)

@@ -19,6 +19,8 @@ _ANSWERS = {
 
 def track_lines(facts: TrackSummary) -> list[str]:
     lines = [f"{facts.name}. {_ANSWERS[facts.status]}"]
+    if facts.status == "within_range" and all(map(_allows_no_lead, facts.stretches)):
+        lines[0] += " The range is too wide, though, to be sure of showing a loss of skill."
     for one in facts.stretches:
         lines += ["", _heading(one, facts.cutoff), *(f"  {line}" for line in _findings(one))]
     notes = list(facts.notes)
@@ -27,7 +29,7 @@ def track_lines(facts: TrackSummary) -> list[str]:
     return [say.printable(line) for line in lines + [""] * bool(notes) + notes]
 
 
-def track_notes(reference: Reference) -> Iterator[str]:
+def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[str]:
     facts, score = reference.run.facts, reference.measures[0]
     if facts.verdict != "skill":
         yield f"The backtest's verdict was {facts.verdict}, so agreeing with it is no sign of skill."
@@ -40,6 +42,8 @@ def track_notes(reference: Reference) -> Iterator[str]:
         yield f"The run saved no model of {facts.baseline.label}, so the strongest built-in one stands in."
     if facts.trading and not reference.trades:
         yield "This model was saved without its trading rules. To track returns, run the study again."
+    if lacks_earlier_labels:
+        yield "The moving average lacks earlier labels at first, which weakens it. Add the earlier rows."
     if not facts.baselines:
         yield "The run saved no baselines, so the average of its tested rows stands in for them."
     if reference.run.chose and not reference.run.has_headline:
@@ -65,10 +69,14 @@ def _findings(one: Stretch) -> Iterator[str]:
         yield _shortage(one)
         return
     yield f"The range for a stretch this long is from {_lead(one, one.low)} to {_lead(one, one.high)}."
-    if one.status == "within_range" and one.low < 0 < (one.backtest.lead or 0):
+    if _allows_no_lead(one):
         yield "That range is still so wide that a model with no lead at all could lie in it."
     if one.status == "above_range":
         yield "Check that the new rows' features were known at their times."
+
+
+def _allows_no_lead(one: Stretch) -> bool:
+    return one.status == "within_range" and (one.low or 0) < 0 < (one.backtest.lead or 0)
 
 
 def _shortage(one: Stretch) -> str:

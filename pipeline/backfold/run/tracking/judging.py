@@ -44,7 +44,7 @@ def judge(live: Live) -> Tracked:
         "cutoff": facts.model.label_cutoff if facts.model else str(live.new.model.cutoff),
         "waiting": live.waiting,
         "stretches": stretches,
-        "notes": list(track_notes(live.reference)),
+        "notes": list(track_notes(live.reference, live.lacks_earlier_labels)),
     }
     return Tracked(TrackSummary.model_validate(plain(summary)), tables["score"], tables.get("returns"))
 

@@ -13,6 +13,7 @@ from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.metrics.scorer import Scorer
+from backfold.run.saved_trading import SavedTrading
 from backfold.run.tracking.forecasts import NewRows, as_columns, as_fields, baseline_prefix, positions_in
 from backfold.splits.folds import Block, Fold, Folds
 from backfold.splits.purge import Zone
@@ -43,12 +44,14 @@ class Live:
     issued: pd.DataFrame
     """As `NewRows.forecasts` gives them, perhaps from several models of one study."""
     reference: Reference
+    trading: SavedTrading | None
+    """The rules by which they are traded."""
 
     def results(self, measure: Measure) -> Results:
         if self._table is None or not len(index := self._index(measure)):
             nothing = np.empty(0)
             record = Record(
-                measure.metric, Outcomes(nothing, None, *[nothing] * 3), nothing[None, None], None
+                measure.metric, Outcomes(nothing, None, nothing, nothing, nothing), nothing[None, None], None
             )
             return Results(record, pd.DataFrame({"time": self.new.rows.times[:0]}))
         return (self._scores if measure.kind == "score" else self._returns)(measure, self._table, index)
@@ -61,9 +64,18 @@ class Live:
             self._index(self.reference.measures[0])
         )
 
+    @property
+    def lacks_earlier_labels(self) -> bool:
+        """Whether the table begins too late to fill a moving average's first windows."""
+        if self._table is None or not (self._position >= 0).any():
+            return False
+        step = self._table.timeline.step
+        baselines = (_baseline_of(one) for one in self.reference.measures)
+        return any(step[self._position >= 0][0] - step[0] < (one.window or 0) for one in baselines)
+
     @cached_property
     def _rules(self) -> Trading | None:
-        if not (saved := self.new.model.trading):
+        if not (saved := self.trading):
             return None
         stated = self.new.reference.run.facts.study["trading"]
         costs = {key: stated[key] for key in ("cost_bps", "borrow_bps", "benchmark") if key in stated}
@@ -72,7 +84,7 @@ class Live:
     @cached_property
     def _first_row(self) -> int:
         """Where the table begins, so that a `rebalance` in steps falls where it did in the study."""
-        timeline, saved, rules = self.new.timeline, self.new.model.trading, self._rules
+        timeline, saved, rules = self.new.timeline, self.trading, self._rules
         if not (
             saved and rules and rules.rebalance and (lacking := len(saved._steps_before(timeline, rules)))
         ):

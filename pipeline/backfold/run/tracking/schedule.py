@@ -44,7 +44,8 @@ class _State(BaseModel, defer_build=True):
 def follow_up(run: Run, notify: Notify) -> list[str]:
     """For a run that is saved in a folder of scheduled runs. Returns what to log."""
     assert run.out is not None
-    schedule, lines = run.study.schedule, []
+    schedule = run.study.schedule
+    lines: list[str] = []
     if not (schedule.predict or schedule.keep):
         return lines
     runs = [one for one in scheduled_runs(run.out.parent, run.study.name) if _same_label(one, run.saved)]
@@ -97,7 +98,9 @@ def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> 
     files: dict[str, Content] = {NEWEST: newest, record.name: issued, _STATE: as_json(state.model_dump())}
     # First, so that a fault in tracking loses no forecast.
     write_files(folder, files)
-    tracked = judge(Live(new, issued, reference))
+    # Trading rules that a later run selected were chosen with the live returns in view.
+    traded_by = _new_rows(first, frame, run) if run.study.varied_rules and first is not latest else new
+    tracked = judge(Live(new, issued, reference, traded_by.model.trading))
     lines = track_lines(tracked.facts)
     alarm = tracked.facts.status == "below_range"
     # Before the state is saved, so that a crash repeats the event and does not lose it.

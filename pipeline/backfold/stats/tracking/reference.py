@@ -149,7 +149,7 @@ class Reference:
                     for split in (self._splits if "split" in keys else self._splits[:1])
                 ]
             )
-            kept = (places >= 0).all(axis=0)
+            kept &= (places >= 0).all(axis=0)
             baseline = forecast_fields(table, self.run.facts.data.classes)[:, places[:, kept]].swapaxes(0, 1)
         elif not measure.against_zero:
             baseline = self._constants(measure)[:, self._splits].swapaxes(0, 1)
