@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import cloudpickle
+import dask
 from catboost import CatBoostRegressor
 from sklearn import config_context
 from sklearn.base import clone
@@ -15,6 +16,7 @@ from sklearn.metrics import log_loss, make_scorer
 from sklearn.preprocessing import MinMaxScaler
 
 from backfold.private_apis import (
+    dask_defaults,
     is_valid,
     metadata_requests,
     output_config,
@@ -91,3 +93,11 @@ def test_a_scorer_gives_back_what_it_was_made_of():
     scorer = make_scorer(log_loss, greater_is_better=False, response_method="predict_proba", labels=[0, 1])
     assert scorer_parts(scorer) == (log_loss, -1, {"labels": [0, 1]}, "predict_proba")
     assert scorer_parts(log_loss) is None
+
+
+def test_the_defaults_of_dask_are_a_copy_without_the_settings_in_force():
+    import distributed  # noqa: F401
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 99}):
+        dask_defaults()["distributed"]["scheduler"].clear()
+        assert dask_defaults()["distributed"]["scheduler"]["allowed-failures"] == 3

@@ -25,6 +25,20 @@ def start_fork_server() -> None:
     ensure_running()
 
 
+def stop_http_server(server: Any) -> None:
+    """Closes the HTTP port of a Dask scheduler or worker. For its own event loop."""
+    server.http_server.stop()
+
+
+def dask_defaults() -> dict[str, Any]:
+    """The settings that Dask has when nothing configures it."""
+    import copy
+
+    import dask
+
+    return copy.deepcopy(dask.config.merge(*dask.config.defaults))
+
+
 def is_valid(model: Any) -> bool:
     """Whether it has the checks of parameters that scikit-learn's `fit` begins with, and passes them."""
     try:

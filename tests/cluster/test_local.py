@@ -22,11 +22,9 @@ from sweeps import (
     AUDIT_FITS,
     FITS,
     assert_same,
-    family_of,
     fits_made,
     held,
     kill,
-    listening_sockets,
     wait_until,
     write_study,
 )
@@ -44,15 +42,6 @@ def test_one_worker_gives_the_numbers_of_none(tmp_path, calm):
     assert_same(backfold.Study(write_study(tmp_path)).run(workers=1).scores, calm)
     assert fits_made(tmp_path) == FITS + AUDIT_FITS
     assert len(fitting_processes(tmp_path) - {os.getpid()}) == 1
-
-
-def test_two_workers_give_the_same_numbers_and_listen_on_loopback_only(tmp_path, calm, midway):
-    run = midway(write_study(tmp_path), waiting=2, workers=2)
-    sockets = [one for process in family_of(os.getpid()) for one in listening_sockets(process)]
-    (tmp_path / "hold").unlink()
-    assert_same(run.result().scores, calm)
-    assert len(sockets) >= 3
-    assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
 
 
 @pytest.mark.parametrize("killed", [1, 2])

@@ -4,9 +4,11 @@ The fork server, the environment, the signal handlers and `__main__` that they u
 """
 
 import atexit
+import math
 import multiprocessing
 import os
 import pickle
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -19,13 +21,30 @@ from pathlib import Path
 from typing import Any
 
 from backfold import private_apis
+from backfold.cluster import scratch
+from backfold.cluster.exhaustion import explain_exhaustion
 from backfold.cluster.signals import unwinding_on_sigterm
+from backfold.cluster.streams import guard_streams
 from backfold.errors import BackfoldError, InputError
+from backfold.shadowing import explain_shadowing, libraries_first
 
-START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+# On macOS, a fork can crash once the system's frameworks are loaded.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"
+LOCAL_CLUSTER = "backfold.cluster.runners.local_cluster"
+FAULT = "fault"
+START_TIMEOUT = 300
+_CLOSE_TIMEOUT = 30
+_CANNOT_REPLY = 74
+# A Unix socket's path has at most 103 bytes on macOS, of which multiprocessing takes up to 32.
+_LONGEST_SOCKET_PARENT = 70
+_OPEN_FILES = 8192
 # Workers are killed, so the tracker is meant to free their semaphores, and need not say so.
-_PYTHON = (sys.executable, "-P", "-W", "ignore:resource_tracker:UserWarning")
+_QUIET = ["-W", "ignore:resource_tracker:UserWarning"]
+# joblib warns of missing shared memory, which the launch reports.
+_QUIET += ["-W", "ignore:[Errno:UserWarning"]
+_PYTHON = (sys.executable, "-P", *_QUIET)
 _warmed: list["Host"] = []
 exits = ExitStack()
 """In a host, what it undoes before it ends."""
@@ -36,24 +55,32 @@ class Host:
 
     def __init__(self, parent: str | None = None, fits: bool = True, preload: str = __name__) -> None:
         """With `fits`, the fits run in its own children. Their imports begin at once, as does `preload`."""
-        self.folder, self._idle = Path(tempfile.mkdtemp(prefix="backfold-", dir=parent)), False
-        path = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}"
-        arguments = (str(self.folder), fits, preload)
-        self._process = subprocess.Popen(
-            [*_PYTHON, "-c", f"{path}; from {__name__} import serve; serve{arguments!a}"],
-            stdin=subprocess.PIPE,
-            env=os.environ | (ONE_THREAD if fits else {}),
-            # Ctrl-C reaches a whole process group, and the caller alone must act on it.
-            start_new_session=True,
-        )
+        self._idle, self._fits = False, fits
+        path = f"import sys; sys.path[:] = {libraries_first(list(map(str, sys.path)))!a}"
+        try:
+            with ExitStack() as undo:
+                self.folder = Path(tempfile.mkdtemp(prefix="backfold-", dir=parent))
+                undo.callback(self.folder.rmdir)
+                arguments = (str(self.folder), fits, preload)
+                self._process = subprocess.Popen(
+                    [*_PYTHON, "-c", f"{path}; from {__name__} import serve; serve{arguments!a}"],
+                    stdin=subprocess.PIPE,
+                    env=os.environ | (ONE_THREAD if fits else {}),
+                    # Ctrl-C reaches a whole process group, and the caller alone must act on it.
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+                undo.pop_all()
+        except OSError as error:
+            raise _cannot_start(error) from error
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """function(*args) in the host."""
         self.request(function, *args)
         return self.reply()
 
-    def request(self, function: Callable[..., Any], *args: Any) -> None:
-        """Begins a call, whose `reply` must be taken before the next."""
+    def request(self, function: Callable[..., Any] | str, *args: Any) -> None:
+        """Begins a call, whose `reply` must be taken before the next. A `module:name` spares us an import."""
         import cloudpickle
 
         self._idle = False
@@ -62,11 +89,20 @@ class Host:
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"`cluster.params` and Dask's settings must be picklable: {error}.") from error
 
-    def reply(self) -> Any:
-        reply = self.folder / "reply"
+    def reply(self, timeout: float = math.inf) -> Any:
+        reply, deadline = self.folder / "reply", time.monotonic() + timeout
         while not reply.exists():
-            if (status := self._process.poll()) is not None:
+            if (status := self._process.poll()) == _CANNOT_REPLY:
+                raise BackfoldError(
+                    f"Cannot write in {self.folder.parent}. Free some space, or set TMPDIR to another folder."
+                )
+            if status is not None:
                 raise BackfoldError(f"The process that starts the workers ended with status {status}.")
+            if time.monotonic() > deadline:
+                raise BackfoldError(
+                    f"The worker processes did not start in {timeout:g} s. Check the machine's memory and "
+                    "load, or fit in this process with `workers: 0`."
+                )
             time.sleep(0.005)
         self._idle, result = True, pickle.loads(reply.read_bytes())
         reply.unlink()
@@ -74,17 +110,30 @@ class Host:
             raise result
         return result
 
+    def fault(self) -> str | None:
+        """The resource that the host has run out of since it replied, if any."""
+        file = self.folder / FAULT
+        with suppress(OSError):
+            return (file.exists() and file.read_text("utf-8")) or None
+        return None
+
     def close(self) -> None:
         if not self._idle:
             self._process.terminate()
         # A message, since a fork of this process may hold the pipe open.
         self._send(b"")
-        self._process.communicate()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        try:
+            # A launched cluster may need minutes to give back its machines.
+            self._process.communicate(timeout=_CLOSE_TIMEOUT if self._fits else None)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        scratch.remove(self.folder)
 
     def _send(self, request: bytes) -> None:
         if (pipe := self._process.stdin) and not pipe.closed:
-            with suppress(BrokenPipeError):
+            # Windows calls a broken pipe an invalid argument.
+            with suppress(OSError):
                 pickle.dump(request, pipe)
                 pipe.flush()
 
@@ -96,7 +145,7 @@ def warm_up() -> None:
 
 
 def local_host() -> Host:
-    return _warmed.pop() if _warmed else Host(preload="distributed")
+    return _warmed.pop() if _warmed else Host(preload=LOCAL_CLUSTER)
 
 
 def preloaded_context() -> Any:
@@ -114,30 +163,74 @@ def serve(folder: str, fits: bool, preload: str) -> None:
     # The programs that a cluster class runs must not read the requests.
     requests = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    guard_streams()
+    folders, status = [folder], 0
     try:
         with unwinding_on_sigterm(), exits, suppress(EOFError):
-            if fits:
-                preloaded_context()
-            import_module(preload)
+            failure = None
+            try:
+                _allow_open_files()
+                folders.append(_socket_folder())
+                if fits:
+                    preloaded_context()
+                exits.enter_context(scratch.claimed(Path(folder), folders[-1]))
+                import_module(preload)
+            except Exception as error:
+                failure = _cannot_start(error)
             while request := pickle.load(requests):
-                (draft := Path(folder, "draft")).write_bytes(pickle.dumps(_answer(request)))
-                draft.replace(Path(folder, "reply"))
+                answer = pickle.dumps(failure or _answer(request))
+                try:
+                    (draft := Path(folder, "draft")).write_bytes(answer)
+                    draft.replace(Path(folder, "reply"))
+                except OSError:
+                    sys.exit(status := _CANNOT_REPLY)
     finally:
         # Asking workers to stop would wait for their fits. The resource tracker outlives this signal.
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                process.terminate()
-        for one in (private_apis.multiprocessing_folder(), folder):
+        requests.close()
+        with suppress(OSError):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    process.terminate()
+        # A normal exit deletes the sockets' folder, and complains if that is gone.
+        for one in folders if fits else [folder]:
             shutil.rmtree(one, ignore_errors=True)
         if fits:
-            os._exit(0)
+            os._exit(status)
+
+
+def _allow_open_files() -> None:
+    """Each worker takes some twenty of the host's, and macOS allows 256 until it is asked for more."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < _OPEN_FILES:
+            most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
+def _socket_folder() -> str:
+    """Makes the private folder in which the host and its children keep their Unix sockets."""
+    usual = tempfile.gettempdir()
+    if os.name == "posix" and len(os.fsencode(usual)) > _LONGEST_SOCKET_PARENT:
+        tempfile.tempdir = "/tmp"
+    try:
+        return private_apis.multiprocessing_folder()
+    finally:
+        tempfile.tempdir = usual
 
 
 def _answer(request: bytes) -> Any:
     try:
         function, args = pickle.loads(request)
-        return function(*args)
+        return (pkgutil.resolve_name(function) if isinstance(function, str) else function)(*args)
     except BackfoldError as error:
         return error
     except Exception as error:
-        return BackfoldError(f"Cannot start the worker processes: {error.__cause__ or error}")
+        return _cannot_start(error)
+
+
+def _cannot_start(error: Exception) -> BackfoldError:
+    if cause := explain_exhaustion(error) or explain_shadowing(error):
+        return BackfoldError(f"Cannot start the worker processes. {cause}")
+    return BackfoldError(f"Cannot start the worker processes: {error.__cause__ or error}")

@@ -4,9 +4,24 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
+from importlib import import_module
 from typing import Any
 
+from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.errors import BackfoldError
 from backfold.fitting.jobs import Context
+from backfold.shadowing import explain_shadowing
+
+
+def import_dask(name: str) -> None:
+    """`dask` reads the user's configuration as it is imported, and `distributed` acts on it."""
+    try:
+        import_module(name)
+    except Exception as error:
+        cause = explain_exhaustion(error) or explain_shadowing(error)
+        raise BackfoldError(
+            cause or f"Cannot load Dask. Check its configuration: {' '.join(str(error).split())}"
+        ) from error
 
 
 class Runner(ABC):

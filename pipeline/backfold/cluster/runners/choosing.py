@@ -10,8 +10,8 @@ from typing import Any
 
 from joblib import cpu_count
 
-from backfold.cluster.runners.base import InProcess, Runner
-from backfold.errors import InputError
+from backfold.cluster.runners.base import InProcess, Runner, import_dask
+from backfold.errors import BackfoldError
 from backfold.fitting.jobs import Context
 from backfold.study.cluster import OfClient, Unspecified
 from backfold.study.estimators import steps_of
@@ -34,10 +34,15 @@ def make_runner(study: StudySpec, context: Context) -> Runner:
 
 def _on_workers(study: StudySpec, context: Context) -> Runner:
     # A run that needs no worker is spared the import of `distributed`.
+    import_dask("dask" if study.cluster.is_local else "distributed")
     if study.cluster.is_local:
         from backfold.cluster.runners.local import LocalRunner
 
         return LocalRunner(study, context)
+    if study.cluster.launcher:
+        from backfold.cluster.runners.launched import LaunchedRunner
+
+        return LaunchedRunner(study, context)
     from backfold.cluster.runners.borrowed import ClientRunner
     from backfold.cluster.runners.remote import RemoteRunner
 
@@ -57,7 +62,7 @@ class AutoRunner(Runner):
         self._study, self._context, self._here = study, context, InProcess(context)
         self._workers: Runner | None = None
         self._saving, self._spent = 1 - 1 / cpu_count(), 0.0
-        self._lock = threading.Lock()
+        self._lock, self._closed = threading.Lock(), False
 
     def start(self) -> None:
         if self._saving and _is_clearly_long(self._context):
@@ -74,11 +79,15 @@ class AutoRunner(Runner):
             if self._workers or (self._spent + seconds) * self._saving < START_SECONDS:
                 return
             began = time.perf_counter()
-            self._workers = _on_workers(self._study, self._context)
             try:
+                self._workers = _on_workers(self._study, self._context)
                 self._workers.start()
-            except InputError as error:
+            except BackfoldError as error:
+                if self._closed:
+                    raise
                 _log.warning("Fitting in this process. %s", error)
+                if self._workers:
+                    self._workers.close()
                 self._workers = self._here
             self.waited = time.perf_counter() - began
 
@@ -92,5 +101,6 @@ class AutoRunner(Runner):
             return future
 
     def close(self) -> None:
+        self._closed = True
         if self._workers:
             self._workers.close()

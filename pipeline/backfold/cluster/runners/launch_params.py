@@ -7,7 +7,7 @@ from typing import Any
 import dask
 from ruamel.yaml import YAML
 
-from backfold.cluster.runners.local_cluster import LOOPBACK
+from backfold.cluster.credentials import LOOPBACK
 from backfold.errors import InputError
 from backfold.study.cluster import Cluster
 

@@ -1,35 +1,58 @@
-"""Worker processes on this machine, reachable on loopback only."""
+"""Worker processes on this machine, which only this run can reach."""
 
 import os
 import sys
-from importlib import import_module
+import threading
 from typing import Any
 
+import dask
 from dask.system import CPU_COUNT
 
+from backfold.cluster.exhaustion import explain_exhaustion
 from backfold.cluster.failures import WorkerFailure
-from backfold.cluster.host import local_host
+from backfold.cluster.host import LOCAL_CLUSTER, START_TIMEOUT, Host, local_host
+from backfold.cluster.runners.base import import_dask
 from backfold.cluster.runners.dask_runner import DaskRunner
-from backfold.cluster.runners.launching import dask_config
-from backfold.cluster.runners.local_cluster import launch_local
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, ClusterLost
+from backfold.shadowing import libraries_first
+
+_CLIENT_SETTINGS: dict[str, Any] = {
+    "distributed.client.preload": [],
+    "distributed.client.preload-argv": [],
+    "distributed.admin.event-loop": "tornado",
+}
+_NOT_FOR_WORKERS = ("distributed", "scheduler", "pool")
+_connecting = threading.Lock()
 
 
 class LocalRunner(DaskRunner):
     """Fits run in the workers themselves until one dies, and from then on in sandboxes."""
 
     _sandboxed = False
+    _host: Host | None = None
+
+    def is_lost(self) -> bool:
+        if self._host and not self._loss:
+            self._loss = self._host.fault()
+        return super().is_lost()
 
     def _connect(self) -> None:
         self._exits.callback((host := local_host()).close)
         self._folder, workers = host.folder, self._study.cluster.workers or CPU_COUNT
-        process = (dict(os.environ), sys.path, os.getcwd())
-        host.request(launch_local, dask_config(), str(host.folder), workers, *process)
+        config = {key: value for key, value in dask.config.config.items() if key not in _NOT_FOR_WORKERS}
+        process = (dict(os.environ), libraries_first(list(map(str, sys.path))), os.getcwd())
+        host.request(f"{LOCAL_CLUSTER}:launch_local", config, host.folder, workers, *process)
         # Both take about as long as the launch.
-        import_module("distributed")
+        import_dask("distributed")
         self._supply()
         self._supplied = True
-        self._open_client(host.reply())
+        (address, security), self._host = host.reply(START_TIMEOUT), host
+        try:
+            with _connecting, dask.config.set(_CLIENT_SETTINGS):
+                self._open_client(address, security=security, timeout=30, direct_to_workers=False)
+        except OSError as error:
+            cause = host.fault() or explain_exhaustion(error) or error
+            raise ClusterLost(f"Cannot reach the worker processes. {cause}") from error
 
     def _supply(self) -> None:
         try:
