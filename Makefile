@@ -1,6 +1,7 @@
 VENV ?= .venv
 CONSTRAINTS := constraints.txt
 TEST_EXTRA := dev
+TESTS := test
 
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
@@ -19,13 +20,14 @@ test: $(VENV)/.installed-$(TEST_EXTRA)
 	$(BIN)/python -m compileall -q -x scaffold/examples pipeline flows
 	$(BIN)/pytest -n 3 -m "not slow"
 
-test-slow: $(VENV)/.installed-dev
+test-slow: $(VENV)/.installed-$(TEST_EXTRA)
 	$(BIN)/pytest -n 3 -m slow
 
 # A second Python, the newest scikit-learn, and the oldest allowed release of every other dependency.
+# With TESTS=test-slow, it runs the slow tests.
 test-floors: PYTHON = python3.13
 test-floors:
-	$(MAKE) test PYTHON="$(PYTHON)" VENV=.venv-floors CONSTRAINTS=constraints-floors.txt TEST_EXTRA=test
+	$(MAKE) $(TESTS) PYTHON="$(PYTHON)" VENV=.venv-floors CONSTRAINTS=constraints-floors.txt TEST_EXTRA=test
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
