@@ -12,7 +12,6 @@ from prefect import flow, get_run_logger
 from prefect.context import FlowRunContext
 from prefect.futures import as_completed
 from prefect.runtime import flow_run
-from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from backfold.cluster.progress import Progress, visible_progress
@@ -26,7 +25,7 @@ from backfold.study.loading import load_study, with_cluster
 from backfold_flows.events import emit, emit_failure, show_summary
 from backfold_flows.outage import server_watch
 from backfold_flows.progress import ArtifactProgress
-from backfold_flows.scheduled import OVERLAP, only_run
+from backfold_flows.scheduled import only_run
 from backfold_flows.tasks import as_task, without_secrets
 from backfold_flows.turns import Turns
 
@@ -70,9 +69,7 @@ def backtest(
         folder = new_run_folder(root, str(flow_run.id))
     shown = ArtifactProgress(visible_progress() if progress else Progress())
     current = cast(Any, FlowRunContext.get()).flow_run
-    with server_watch(current) as watch, only_run(root, current) as alone:
-        if not alone:
-            return cast(Any, Cancelled(message=OVERLAP))
+    with server_watch(current) as watch, only_run(root, current):
         with watch.working(root, current):
             saved, outcome = _work(study, folder, own_folder, workers, scheduler, shown, open_sealed, refit)
         if not watch.fault:

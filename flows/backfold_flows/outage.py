@@ -77,8 +77,11 @@ class ServerWatch:
             raise
         finally:
             self._keep_ending = lambda: keep_ending(out, run.id, self._error, events)
-            self._working = False
-            self._wake.set()
+            self.end_work()
+
+    def end_work(self) -> None:
+        self._working = False
+        self._wake.set()
 
     def _follow(self) -> None:
         with impatient_client() as client:
@@ -130,7 +133,11 @@ def server_watch(run: FlowRun) -> Iterator[ServerWatch]:
         yield watch
     elif run.deployment_id:
         # Never left, since Prefect reports the run's state after the flow has returned.
-        yield ServerWatch(_deployment_farewell, working=True).__enter__()
+        watch = ServerWatch(_deployment_farewell, working=True).__enter__()
+        try:
+            yield watch
+        finally:
+            watch.end_work()
     else:
         with ServerWatch(working=True) as watch:
             yield watch

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import Abort
 from prefect.states import Cancelled
 
 from backfold.errors import InputError
@@ -20,35 +21,33 @@ from backfold_flows.connecting import if_possible
 from backfold_flows.stalls import expect_next_run
 from backfold_flows.unreported import FOLDER, mark_alive, report_ended
 
-OVERLAP = "Another run of this deployment was under way."
+_OVERLAP = "Another run of this deployment was under way."
 
 
 @contextmanager
-def only_run(out: Path, run: FlowRun) -> Iterator[bool]:
-    """Yields False if another run of the same deployment is under way."""
+def only_run(out: Path, run: FlowRun) -> Iterator[None]:
+    """Cancels the run if another of the same deployment is under way."""
     if (deployment := run.deployment_id) is None:
         if (out / FOLDER).exists():
             if_possible(report_ended, out, None)
-        yield True
+        yield
         return
     with ExitStack() as stack:
         try:
             (out / FOLDER).mkdir(parents=True, exist_ok=True)
             mark_alive(out, run.id)
             stack.enter_context(FileLock(out / FOLDER / f"deployment-{deployment}.lock", 0, mode=0o666))
-            alone = True
         except Timeout:
-            alone = False
+            if_possible(lambda client: client.set_flow_run_state(run.id, Cancelled(message=_OVERLAP)))
+            # Unlike a returned state, this ends the process without a traceback.
+            raise Abort(_OVERLAP) from None
         except OSError as error:
             raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
-        if not alone:
-            yield False
-            return
         if_possible(report_ended, out, deployment)
         if_possible(_cancel_due, deployment)
         if_possible(expect_next_run, deployment, renew=False)
         try:
-            yield True
+            yield
         except Exception:
             _after(deployment, run)
             raise
@@ -72,5 +71,5 @@ def _cancel_due(client: SyncPrefectClient, deployment: UUID) -> None:
     due = FlowRunFilter.model_validate(wanted)
     while page := {run.id for run in client.read_flow_runs(flow_run_filter=due)} - seen:
         for run in page:
-            client.set_flow_run_state(run, Cancelled(message=OVERLAP))
+            client.set_flow_run_state(run, Cancelled(message=_OVERLAP))
         seen |= page

@@ -113,7 +113,7 @@ def test_serve_resumes_after_a_reboot_outlives_the_server_and_is_missed_when_dea
 def test_a_work_pool_resumes_after_a_reboot_and_a_run_that_hangs_is_alone_and_raises_the_alert(
     own_server, own_site, subscribe
 ):
-    site = own_site
+    site, log = own_site, own_site.folder / "prefect.log"
     site.write_endless_study("pooled", workers=0)
     site.write_deployment(interval=20)
     with own_server.running() as server, site.start(*WORKER) as worker:
@@ -126,6 +126,7 @@ def test_a_work_pool_resumes_after_a_reboot_and_a_run_that_hangs_is_alone_and_ra
         site.kill(server)
         site.kill(worker)
     site.hold()
+    log.write_text("")
 
     with own_server.running(), site.start(*WORKER):
         hanging = site.busy_worker()
@@ -142,3 +143,4 @@ def test_a_work_pool_resumes_after_a_reboot_and_a_run_that_hangs_is_alone_and_ra
         assert [int(file.stem) for file in site.folder.glob("*.pid")] == [hanging.pid]
         site.release()
         site.until(lambda: site.states("COMPLETED"))
+    assert "Traceback" not in log.read_text()
