@@ -11,6 +11,7 @@ from typing import cast
 from uuid import UUID
 
 from prefect.deployments.runner import RunnerDeployment
+from prefect.events.worker import EventsWorker
 from prefect.runner import Runner
 
 from backfold.study.secrets import hide_in_text
@@ -60,6 +61,8 @@ def _poll(runner: Runner, deployment: UUID, out: Path) -> None:
                 _log.warning("The schedule goes on.")
             failing = False
             if_possible(report_ended, out, deployment)
+            # A connection that stayed open would send its last events again to a restarted server.
+            EventsWorker.drain_all()
             watched = watched or bool(if_possible(expect_next_run, deployment, renew=False))
             if due:
                 _run_next(runner)
