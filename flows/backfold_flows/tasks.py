@@ -9,6 +9,7 @@ from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from backfold.errors import BackfoldError, ClusterLost, InputError
+from backfold.store.storage_path import StoreError
 from backfold.study.secrets import hide_in_text
 
 RETRY_SECONDS = [2.0, 10.0]
@@ -34,7 +35,8 @@ def without_secrets(function: Callable[..., T]) -> Callable[..., T]:
         except BackfoldError as error:
             # Not its own class, whose constructor may need more than a message.
             kind = InputError if isinstance(error, InputError) else BackfoldError
-            message, transient = str(error), isinstance(error, (*_TRANSIENT, TransientError))
+            cause = error.__context__ if isinstance(error, StoreError) else error
+            message, transient = str(error), isinstance(cause, (*_TRANSIENT, TransientError))
         except Exception as error:
             get_run_logger().error(hide_in_text(traceback.format_exc()))
             kind, message = BackfoldError, f"{type(error).__name__}: {error}"

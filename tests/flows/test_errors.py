@@ -14,6 +14,7 @@ import backfold
 import backfold_flows
 from backfold.errors import BackfoldError, InputError
 from backfold.io.fixes import OptionNeeded
+from backfold.store.storage_path import StoreError
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -77,3 +78,19 @@ def test_every_error_leaves_a_task_with_its_message_and_its_exit_status(errors):
                 fail(error)
             assert str(raised.value) == str(error)
             assert isinstance(raised.value, InputError) == isinstance(error, InputError)
+
+
+@pytest.mark.parametrize(("cause", "is_retried"), [(ConnectionResetError, True), (PermissionError, False)])
+def test_a_task_is_tried_again_if_the_connection_to_the_store_failed(cause, is_retried):
+    from backfold_flows.tasks import TransientError, without_secrets
+
+    @without_secrets
+    def fail():
+        try:
+            raise cause
+        except OSError:
+            raise StoreError(None, "the cause") from None
+
+    with pytest.raises(BackfoldError, match="the cause") as raised:
+        fail()
+    assert isinstance(raised.value, TransientError) == is_retried
