@@ -1,0 +1,1 @@
+"""Helpers of tests/infrastructure/test_soak.py."""
