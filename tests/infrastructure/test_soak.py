@@ -51,7 +51,8 @@ def test_the_seeds_cover_every_step_victim_and_study():
     assert {kill.moment.step for kill in kills} == {step.work.__name__ for step in STEPS}
     assert {kill.moment.event for kill in kills} == {"begin", "fit", "fork", "store", "publish", "summary"}
     killed = {victim for kill in kills if kill.signal == SIGKILL for victim in kill.victims}
-    assert killed == {"driver", "worker", "sandbox", "host", "fork server", "scheduler", "server"}
+    servers = {"server", "embedded server", "fork server"}
+    assert killed == {"driver", "worker", "sandbox", "host", "scheduler", *servers}
     assert {case.study for case in CASES.values()} == set(STUDIES)
 
 

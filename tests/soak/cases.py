@@ -46,7 +46,7 @@ _TARGETS = [
     ("remote", None, "driver"),
     ("local", "server", "host"),
     ("local", None, "driver"),
-    ("local", "embedded", "server"),
+    ("local", "embedded", "embedded server"),
     ("remote", None, "sandbox"),
     ("local", None, "driver+host"),
     ("local", "server", "driver"),
@@ -69,13 +69,13 @@ def case_of(seed):
     draw = random.Random(seed)
     cluster, prefect, target = _TARGETS[seed % len(_TARGETS)]
     victims = tuple(target.split("+"))
-    # The seeds with the same victims go through their moments in one random order, so that none is left out.
-    moments = _moments(cluster, victims, draw)
-    random.Random(target).shuffle(moments)
+    # The seeds with the same victims begin with a SIGKILL in the sweep, and share out the other moments.
+    in_sweep, *later = _moments(cluster, victims, draw)
+    moments = [in_sweep, *random.Random(target).sample(later, len(later))]
     turn = sum(_TARGETS[earlier % len(_TARGETS)][2] == target for earlier in range(seed))
     moment = moments[turn % len(moments)]
     others = [SIGTERM, SIGINT] if victims == ("driver",) else [SIGTERM]
-    kills = [Kill(victims, moment, SIGKILL if draw.random() < 0.75 else draw.choice(others))]
+    kills = [Kill(victims, moment, draw.choice(others) if turn and draw.random() < 0.3 else SIGKILL)]
     # Never two in one step: a fit whose process dies twice is rightly taken for the cause.
     if moment.step in ("assemble", "checks", "reduce", "report") and draw.random() < 0.4:
         first = "worker" if cluster == "local" else draw.choice(["worker", "sandbox"])
@@ -95,6 +95,6 @@ def _moments(cluster, victims, draw):
         moments += [Moment("load"), Moment("plan"), Moment("store", "store", 2)]
         moments += [Moment("report", "publish", number) for number in (1, draw.randint(2, 12))]
         return [*moments, Moment("report", "summary"), Moment("report", "store")]
-    if victims == ("server",):
+    if victims in (("server",), ("embedded server",)):
         moments += [Moment("plan"), Moment("report", "summary")]
     return [*moments, *fits, Moment("fit")]

@@ -132,7 +132,7 @@ class SetUp(ExitStack):
         with suppress(psutil.NoSuchProcess):
             command = " ".join(process.cmdline())
             if "backfold_flows.embedded" in command:
-                return "server"
+                return "embedded server"
             if "backfold.cluster.host" in command:
                 return "host"
             if _is_forked(process):
