@@ -1,7 +1,6 @@
 """Dask's and Prefect's own programs on loopback, which can be started again at the same address."""
 
 import socket
-import subprocess
 import sys
 from contextlib import suppress
 
