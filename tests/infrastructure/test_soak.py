@@ -94,14 +94,10 @@ def assert_ended_well(case, status, errors):
     victims, moment, signal = case.kills[-1]
     assert "Traceback" not in errors
     messages = [line for line in errors.splitlines() if line.startswith("Error: ")]
-    loses_the_cluster = "scheduler" in victims or (
-        case.cluster != "remote" and ("host" in victims or moment.step == "cluster")
-    )
+    loses_the_cluster = case.cluster != "remote" and ("host" in victims or moment.step == "cluster")
     if "driver" in victims:
         assert status == (-signal if signal == SIGKILL else 128 + signal)
-    elif loses_the_cluster and not case.prefect:
-        assert (status, len(messages)) in ((0, 0), (1, 1))
-    elif "scheduler" in victims:
+    elif "scheduler" in victims or (loses_the_cluster and not case.prefect):
         # A flow tries again, but not for as long as a scheduler may stay down.
         assert (status, len(messages)) in ((0, 0), (1, 1))
     else:

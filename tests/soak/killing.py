@@ -70,6 +70,10 @@ class Killer:
         if not all(found) or not is_running(self.driver):
             return
         victims = [processes[0] for processes in found]
+        # A watchdog ignores `PYTHONPATH`, and so makes no report.
+        for process in self.alive():
+            with suppress(psutil.NoSuchProcess):
+                self.processes += set(process.children()) - set(self.processes)
         # Stopped first, so that none can react to the death of another.
         for victim in victims if one.signal == SIGKILL else ():
             victim.suspend()

@@ -54,7 +54,8 @@ def summary_of(out):
 
 
 def files_of(out):
-    return sorted(str(path.relative_to(out)) for path in out.rglob("*"))
+    """Without what a flow run keeps there to tell a server that was down."""
+    return sorted(str(path.relative_to(out)) for path in out.rglob("*") if ".flow-runs" not in path.parts)
 
 
 def assert_same_run(out, expected):

@@ -23,7 +23,7 @@ def on_audit(event, arguments):
         report("fit")
     elif event == "os.rename":
         parts = os.fsdecode(arguments[1]).split(os.sep)
-        if "out" in parts[-3:]:
+        if "out" in parts[-3:] and ".flow-runs" not in parts:
             report("summary" if parts[-1] == "summary.json" else "publish")
         elif ".backfold" in parts:
             report("store")
