@@ -36,14 +36,14 @@ class Case(NamedTuple):
 # The cluster, Prefect's server, and the victims of one kill. The seeds take these in turn.
 # A local cluster's scheduler lives in its host. On a remote worker, the host keeps the sandboxes.
 _TARGETS = [
-    ("local", None, "driver"),
+    ("remote", None, "driver"),
     ("local", None, "worker"),
     ("remote", None, "worker"),
     ("local", None, "host"),
     ("local", "server", "server"),
     ("remote", None, "scheduler"),
     ("sandboxed", None, "sandbox"),
-    ("remote", None, "driver"),
+    ("local", None, "driver"),
     ("local", "server", "host"),
     ("local", None, "driver"),
     ("local", "embedded", "embedded server"),
