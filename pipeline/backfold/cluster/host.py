@@ -178,9 +178,10 @@ def serve(folder: str, fits: bool, preload: str) -> None:
             except Exception as error:
                 failure = _cannot_start(error)
             while request := pickle.load(requests):
-                answer = pickle.dumps(failure or _answer(request))
                 try:
-                    (draft := Path(folder, "draft")).write_bytes(answer)
+                    # Opened first, since the call may use up the limit on open files.
+                    with (draft := Path(folder, "draft")).open("wb") as sink:
+                        pickle.dump(failure or _answer(request), sink)
                     draft.replace(Path(folder, "reply"))
                 except OSError:
                     sys.exit(status := _CANNOT_REPLY)
