@@ -13,10 +13,12 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
 @pytest.mark.parametrize("name", ["aws", "slurm"])
-def test_the_example_studies_are_valid_and_pass_the_safety_rules(name):
+def test_the_example_studies_are_valid_and_pass_the_safety_rules(name, tmp_path):
     study = backfold.Study(DEPLOY / f"studies/{name}.yaml").spec
     stand_in = type("StandIn", (), {"__module__": study.cluster.launcher})
-    assert safe_params(stand_in, study.cluster, study.folder).items() >= study.cluster.params.items()
+    assert (
+        safe_params(stand_in, study.cluster, study.folder, tmp_path).items() >= study.cluster.params.items()
+    )
     assert len(build_candidates(study)) == 9
 
 

@@ -3,6 +3,7 @@
 import os
 import threading
 
+import distributed
 import psutil
 import pytest
 
@@ -66,6 +67,25 @@ def test_an_idle_cluster_shuts_itself_down_and_is_launched_again_when_needed(tmp
         assert executor.runner() is not first
 
 
+@pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_dasks_local_class_admits_only_the_run(tmp_path, processes):
+    params = {
+        "processes": processes,
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "local_directory": str(tmp_path),
+    }
+    study = write_study(tmp_path, cluster={"class": "distributed.LocalCluster", "params": params})
+    with Executor(make_plan(load_inputs(backfold.Study(study).spec))) as executor:
+        client = executor.runner()._client
+        address, key = client.scheduler.address, client.security.tls_client_key
+        assert address.startswith("tls://127.0.0.1:")
+        assert os.stat(key).st_mode & 0o077 == 0
+        with pytest.raises(OSError, match=r"(?i)connect|closed"):
+            distributed.Client(address.replace("tls:", "tcp:"), timeout=1, set_as_default=False)
+    assert not os.path.exists(key)
+
+
 def test_the_cluster_of_a_killed_run_is_closed(tmp_path):
     (tmp_path / "own.py").write_text(
         "import distributed, pathlib\n"
@@ -103,7 +123,7 @@ def test_a_class_that_would_open_the_scheduler_to_the_world_is_refused(tmp_path)
 
     def params_for(**params):
         study = write_study(tmp_path, cluster={"class": "own.Own", "params": params})
-        return safe_params(own, backfold.Study(study).spec.cluster, tmp_path)
+        return safe_params(own, backfold.Study(study).spec.cluster, tmp_path, tmp_path)
 
     with pytest.raises(InputError, match="security_groups"):
         params_for(region="eu-west-1")

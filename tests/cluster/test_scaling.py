@@ -56,7 +56,7 @@ class Service:
 
 def params_of(maker, folder, **params):
     section = Cluster.checked({"class": "a.B", "params": params, "idle_timeout": 90.5})
-    return safe_params(maker, section, folder)
+    return safe_params(maker, section, folder, folder)
 
 
 def test_a_job_queues_own_settings_are_kept(tmp_path):

@@ -57,6 +57,7 @@ def test_the_example_gives_the_numbers_of_a_run_in_one_process(slurm, tmp_path):
     study = Path(shutil.copy(EXAMPLE, tmp_path))
     make_regression(200).rename(columns={"time": "date"}).to_parquet(tmp_path / "rates.parquet")
     finish(slurm, slurm.run_study(study), tmp_path)
+    study.write_text(f"{study.read_text()}checks: []\n")
     here = backfold.Study(study).run(workers=0, refit=True)
     there = backfold.Result.load(tmp_path / "out")
     pd.testing.assert_frame_equal(there.scores, here.scores, check_exact=True)

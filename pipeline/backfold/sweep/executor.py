@@ -198,10 +198,6 @@ class Executor(ExitStack):
             from backfold.cluster.runners.guests import guest_of
 
             return guest_of(owner, context)
-        if study.cluster.launcher:
-            from backfold.cluster.runners.launched import LaunchedRunner
-
-            return LaunchedRunner(study, context)
         return make_runner(study, context)
 
     def _close_runner(self) -> None:

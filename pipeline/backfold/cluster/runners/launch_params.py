@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from ruamel.yaml import YAML
 
-from backfold.cluster.credentials import LOOPBACK
+from backfold.cluster.credentials import LOOPBACK, private_params
 from backfold.errors import InputError
 from backfold.study.cluster import Cluster
+from backfold.study.yaml_parsing import parse_yaml
 
 # By the module of the class or of a base: what must be given, because the default lets anyone run code.
 _REQUIRED = {
@@ -24,7 +24,8 @@ def is_from(maker: Any, package: str) -> bool:
     return any(base.__module__.startswith(package) for base in getattr(maker, "__mro__", [maker]))
 
 
-def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
+def safe_params(maker: Any, section: Cluster, folder: Path, scratch: Path) -> dict[str, Any]:
+    """`folder` is the study's. `scratch` is private, and is deleted after the cluster has closed."""
     params = dict(section.params)
     for package, (key, danger) in _REQUIRED.items():
         if is_from(maker, package) and not params.get(key):
@@ -33,8 +34,7 @@ def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
                 f"on it. Give `{key}` in `cluster.params`, to admit only your own network."
             )
     if is_from(maker, "distributed.deploy.local"):
-        in_threads = params.get("processes") is False and not params.get("security")
-        return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
+        return _for_this_machine(params, scratch)
     if is_from(maker, "dask_jobqueue"):
         return _for_job_queue(maker, params, folder)
     if is_from(maker, "dask_cloudprovider.generic"):
@@ -42,6 +42,17 @@ def safe_params(maker: Any, section: Cluster, folder: Path) -> dict[str, Any]:
     if is_from(maker, "dask_kubernetes"):
         return _for_kubernetes(params, math.ceil(section.idle_timeout))
     return params
+
+
+def _for_this_machine(params: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    if params.keys() & {"security", "protocol"}:
+        # The driver cannot reach the in-process scheduler that threads would get.
+        in_threads = params.get("processes") is False and not params.get("security")
+        return LOOPBACK | ({"protocol": "tcp://"} if in_threads else {}) | params
+    private = private_params(scratch)
+    if params.get("dashboard_address"):
+        del private["preload"], private["scheduler_kwargs"]
+    return private | params
 
 
 def _for_job_queue(maker: Any, params: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -69,6 +80,6 @@ def _for_kubernetes(params: dict[str, Any], idle_seconds: int) -> dict[str, Any]
     if not spec:
         return params
     if isinstance(spec, str):
-        spec = YAML(typ="safe").load(Path(spec))
+        spec = parse_yaml(Path(spec).read_bytes(), Path(spec).name)
     limit = {"idleTimeout": spec["spec"].get("idleTimeout") or params["idle_timeout"]}
     return params | {"custom_cluster_spec": spec | {"spec": spec["spec"] | limit}}

@@ -16,6 +16,7 @@ import dask
 
 from backfold.cluster.host import exits
 from backfold.cluster.runners.launch_params import is_from, safe_params
+from backfold.cluster.scratch import scratch_folder
 from backfold.errors import BackfoldError, ClusterLost, InputError
 from backfold.study.cluster import Cluster
 from backfold.study.secrets import hide_in_text
@@ -36,8 +37,9 @@ def launch(config: Any, section: Cluster, folder: Path, maker: Any) -> tuple[str
     dask.config.update(dask.config.config, config)
     dask.config.set({"distributed.scheduler.idle-timeout": f"{section.idle_timeout}s"})
     _launched.append(one := _Launch(section, maker or import_object(str(section.launcher), folder)))
+    scratch = Path(exits.enter_context(scratch_folder()))
     exits.callback(one.close)
-    one.start(folder)
+    one.start(folder, scratch)
     return one.cluster.scheduler_address, getattr(one.cluster, "security", None)
 
 
@@ -69,9 +71,10 @@ class _Launch:
         self._scale_to: Callable[[int], str | None] = lambda wanted: None
         self._resizing: Future[Any] | None = None
 
-    def start(self, folder: Path) -> None:
+    def start(self, folder: Path, scratch: Path) -> None:
         section, driver = self._section, os.getppid()
-        making, deadline = _in_thread(self._make, folder), time.monotonic() + section.worker_timeout
+        making = _in_thread(self._make, folder, scratch)
+        deadline = time.monotonic() + section.worker_timeout
         while not wait([making], 0.1).done:
             if time.monotonic() > deadline or os.getppid() != driver:
                 raise ClusterLost(
@@ -92,9 +95,9 @@ class _Launch:
                 f"{section.launcher} is no Dask cluster class, such as dask_jobqueue.SLURMCluster."
             )
 
-    def _make(self, folder: Path) -> None:
+    def _make(self, folder: Path, scratch: Path) -> None:
         maker: Any = self._maker
-        params = safe_params(maker, self._section, folder)
+        params = safe_params(maker, self._section, folder, scratch)
         if self.is_from("dask_jobqueue") and "n_workers" in params:
             # Submitted by `resize`, which hears of a refusal.
             self._queued_size, params["n_workers"] = params["n_workers"], 0
@@ -143,7 +146,7 @@ class _Launch:
 
         if (cluster := self.cluster) is None:
             return
-        if isinstance(cluster, SpecCluster) and cluster.status == Status.starting:
+        if isinstance(cluster, SpecCluster) and cluster.status == Status.starting and cluster.loop:
             cluster.loop.add_callback(_stop_starting, cluster)
             # Otherwise it would leave the scheduler's machine running.
             cluster.status = Status.failed
