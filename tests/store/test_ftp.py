@@ -94,7 +94,7 @@ def test_a_fault_in_the_middle_of_a_run_costs_no_result(tmp_path, server, calm, 
     assert (tmp_path / "out/report.html").exists()
     assert sum(cause in note for note in run.result().summary["notes"]) == 1
     said = [one for one in caplog.records if one.levelno >= logging.WARNING and cause in one.getMessage()]
-    assert [one.name for one in said].count(fits.__name__) == 1
+    assert len(said) == 1
     assert PASSWORD not in caplog.text
     if fault == "full":
         assert not list(server.folder.rglob("*.partial"))

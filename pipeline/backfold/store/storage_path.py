@@ -94,12 +94,11 @@ class StoragePath:
         if not names:
             return []
         with self._opened() as (files, root):
-            if files.async_impl:
-                found = files.cat_ranges([f"{root}/{name}" for name in names], None, None, on_error="return")
-            else:
+            paths = [f"{root}/{name}" for name in names]
+            if not files.async_impl:
                 # One by one, so that a silent server costs one timeout.
-                found = (files.cat_ranges([f"{root}/{name}"], None, None)[0] for name in names)
-            return [_content(one) for one in found]
+                return [_read_one(files, path) for path in paths]
+            return [_content(one) for one in files.cat_ranges(paths, None, None, on_error="return")]
 
     def write(self, name: str, content: bytes) -> None:
         with self._opened() as (files, root):
@@ -188,6 +187,12 @@ def _walk(files: Any, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield info["name"], info
             elif info["name"].rstrip("/") != folder:
                 yield from _walk(files, info["name"].rstrip("/"))
+
+
+def _read_one(files: Any, path: str) -> bytes | None:
+    with suppress(*_OF_ONE_FILE):
+        return files.cat_file(path)
+    return None
 
 
 def _content(found: bytes | Exception) -> bytes | None:
