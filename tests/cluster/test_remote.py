@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import backfold
-from backfold.cluster.runners import remote
+from backfold.cluster.runners import loading
 from backfold.errors import ClusterLost, InputError
 from buckets import s3_bucket
 from sweeps import (
@@ -124,7 +124,7 @@ def test_workers_read_the_data_from_s3_themselves_and_keep_nothing(
 def test_workers_that_cannot_reach_the_staged_data_get_it_anyway(
     tmp_path, external, calm, monkeypatch, caplog
 ):
-    monkeypatch.setattr(remote, "STAGED_BYTES", 0)
+    monkeypatch.setattr(loading, "STAGED_BYTES", 0)
     study = write_study(tmp_path, cluster=external.section(staging="memory://only-here"))
     with caplog.at_level(logging.WARNING):
         assert_same(backfold.Study(study).run().scores, calm)

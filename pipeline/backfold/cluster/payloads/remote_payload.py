@@ -1,5 +1,6 @@
 """All that a remote worker needs for a run, given that it shares no disk with the driver."""
 
+import errno
 import time
 import zlib
 from collections.abc import Sequence
@@ -11,11 +12,30 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from backfold.cluster.payloads import versions
-from backfold.cluster.payloads.payload import ARRAYS, offsets, write_arrays, write_head
+from backfold.cluster.payloads.payload import ARRAYS, Payload, offsets, write_arrays, write_head
 from backfold.store.storage_path import StoragePath, unique_name
 
-_GROUP_BYTES = 32 * 2**20
+_GROUP_BYTES = 8 * 2**20
 _ABANDONED_SECONDS = 7 * 86_400
+# Measured: how many copies a worker holds at once of what comes through Dask, and of a staged row group.
+_SENT_COPIES, _GROUP_COPIES = 3, 8
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a payload takes on a worker."""
+
+    data: int
+    """The bytes on its disk."""
+    memory: int
+    """The most bytes in its process, while it loads them."""
+    staged: bool
+
+    @classmethod
+    def of(cls, payload: Payload, staged: bool) -> "Footprint":
+        head, arrays = len(payload.head.content), sum(array.nbytes for array in payload.arrays)
+        held = _GROUP_COPIES * min(arrays, _GROUP_BYTES) if staged else _SENT_COPIES * arrays
+        return cls(head + arrays, _SENT_COPIES * head + held, staged)
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,8 @@ class RemotePayload:
         try:
             self.arrays.fetch(folder)
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             raise StagingUnreadable(f"{type(error).__name__}: {error}") from None
 
 

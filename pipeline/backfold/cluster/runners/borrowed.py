@@ -21,7 +21,7 @@ class ClientRunner(RemoteRunner):
         """Closing a client would cancel its tasks. This one stays open, so ours are cancelled by name."""
         if self._client.status == "running":
             with suppress(OSError):
-                self._client.sync(self._cancel_tasks)
+                self._client.sync(self._cancel_tasks, callback_timeout=5)
         self._remote_payload = None
         super()._release_workers()
 

@@ -29,8 +29,8 @@ from backfold.errors import BackfoldError, ClusterLost
 from backfold.fitting.jobs import Context
 from backfold.study.spec import StudySpec
 
-_POLL_SECONDS = 0.5
-_SILENCE_SECONDS = 300
+POLL_SECONDS = 0.5
+SILENCE_SECONDS = 300
 _SCHEDULER_LOST = "The connection to the Dask scheduler was lost."
 
 
@@ -66,17 +66,21 @@ class DaskRunner(Runner):
             self._payload = Payload.pack(self._context)
             self._require_cluster()
             self._connect()
-            self._count_threads(self._client.nthreads())
+            self._count_threads(self._ask(self._threads_by_worker))
             self._exits.callback(self._on_loop(self._watch()).cancel)
 
     def is_lost(self) -> bool:
         if self._client is not None and not (self._loss or self._closed):
             timeout = self._study.cluster.worker_timeout
-            if self._client.status != "running" or time.monotonic() - self._heard > _SILENCE_SECONDS:
+            if self._client.status != "running" or time.monotonic() - self._heard > SILENCE_SECONDS:
                 self._loss = _SCHEDULER_LOST
             elif self._heard - self._had_workers > timeout:
-                self._loss = f"The cluster has had no worker for {timeout:g} s (`cluster.worker_timeout`)."
+                self._loss = self._explain_no_worker()
         return self._loss is not None
+
+    def _explain_no_worker(self) -> str:
+        timeout = self._study.cluster.worker_timeout
+        return f"The cluster has had no worker for {timeout:g} s (`cluster.worker_timeout`)."
 
     def slots(self) -> int:
         self._require_cluster()
@@ -120,6 +124,14 @@ class DaskRunner(Runner):
     def _on_loop(self, coroutine: Any) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
 
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        """Awaits a coroutine function that needs the scheduler, from another thread than the loop's."""
+        try:
+            return self._client.sync(question, callback_timeout=SILENCE_SECONDS)
+        except OSError:
+            self._loss = _SCHEDULER_LOST
+            self._require_cluster()
+
     def _client_submit(self, *args: Any, **options: Any) -> Any:
         """Dask's warning of a large graph advises on how to call Dask, which is not up to the user."""
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
@@ -138,21 +150,22 @@ class DaskRunner(Runner):
             return await future
         except (KilledWorker, CancelledError):
             return WORKER_LOST
+        except OSError as error:
+            if future.status == "error":
+                raise BackfoldError(f"A worker failed: {error}") from error
+            raise
         finally:
             self._tasks.discard(future)
             future.release()
 
     async def _answer(self, call: bytes, alone: bool) -> Any:
-        from distributed.comm import CommClosedError
-
         async with self._running.hold(alone):
             try:
                 answer = await self._call(call)
-            except OSError as error:
-                if isinstance(error, CommClosedError):
-                    self._loss = _SCHEDULER_LOST
+            except OSError:
+                self._loss = self._loss or _SCHEDULER_LOST
                 self._require_cluster()
-                raise BackfoldError(f"A worker failed: {error}") from error
+                raise
             except Exception:
                 self._require_cluster()
                 raise
@@ -165,9 +178,13 @@ class DaskRunner(Runner):
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             with suppress(OSError):
-                self._count_threads(await self._client.nthreads())
+                self._count_threads(await self._threads_by_worker())
+
+    async def _threads_by_worker(self) -> dict[str, int]:
+        """Of the workers that can take calls."""
+        return await self._client.nthreads()
 
     def _count_threads(self, by_worker: dict[str, int]) -> None:
         self._threads, self._heard = sum(by_worker.values()), time.monotonic()

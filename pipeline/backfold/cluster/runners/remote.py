@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import pickle
 import time
-import uuid
 from contextlib import suppress
 from typing import Any
 
@@ -13,23 +11,18 @@ import distributed
 from backfold.cluster import worker_state
 from backfold.cluster.host import Host
 from backfold.cluster.payloads import versions
-from backfold.cluster.payloads.remote_payload import RemotePayload, Staged, StagingUnreadable
 from backfold.cluster.runners import launching
-from backfold.cluster.runners.dask_runner import DaskRunner, new_key
+from backfold.cluster.runners.dask_runner import new_key
+from backfold.cluster.runners.loading import LoadingRunner
 from backfold.errors import BackfoldError, ClusterLost, InputError
-from backfold.study.secrets import hide_in_text
 from backfold.study.spec import StudySpec
 from backfold.usercode.modules import import_object
 
-STAGED_BYTES = 8 * 2**20
 _WARN_AFTER_SECONDS = 15
 _log = logging.getLogger(__name__)
 
 
-class RemoteRunner(DaskRunner):
-    _staged: Staged | None = None
-    _remote_payload: Any = None
-
+class RemoteRunner(LoadingRunner):
     def slots(self) -> int:
         # An adaptive cluster grows only as far as it sees work.
         adapt = self._study.cluster.adapt
@@ -37,19 +30,18 @@ class RemoteRunner(DaskRunner):
 
     def _connect(self) -> None:
         section, head = self._study.cluster, self._payload.head
-        self._run = uuid.uuid4().hex
         self._versions = versions.needed_by(head.packages)
         try:
             if section.launcher:
                 host = self._launch()
             else:
                 self._open_address()
-            self._client.sync(self._compare_versions)
+            self._ask(self._compare_versions)
             if section.launcher:
                 self._limit_idling(section.idle_timeout)
                 host.call(launching.scale, section)
             self._wait_for_a_worker()
-            self._client.sync(self._compare_versions)
+            self._ask(self._compare_versions)
         except OSError as error:
             raise _unreachable(error) from error
         self._exits.callback(self._release_workers)
@@ -114,52 +106,18 @@ class RemoteRunner(DaskRunner):
         for address, worker in found["workers"].items():
             versions.require_same(self._versions, worker["packages"], f"The worker {address}")
 
-    def _supply(self) -> None:
-        study, arrays = self._study, self._payload.arrays
-        store = study.store if "://" in str(study.store) else None
-        if (location := study.cluster.staging or store) and sum(one.nbytes for one in arrays) > STAGED_BYTES:
-            try:
-                self._staged = Staged.write(study.locate(location), arrays)
-                self._exits.callback(_remove, self._staged)
-            except Exception as error:
-                self._do_without_staging(f"{type(error).__name__}: {error}")
-
-    def _do_without_staging(self, cause: str) -> None:
-        _log.warning("Staging the data failed, so it goes through the scheduler. %s", hide_in_text(cause))
-        self._staged = self._remote_payload = None
-
-    def _payload_task(self) -> Any:
-        """A task and not scattered data, which would die with its worker."""
-        if self._remote_payload is None or self._remote_payload.status == "error":
-            arrays = self._staged or [array.tobytes() for array in self._payload.arrays]
-            content = pickle.dumps(RemotePayload(self._versions, self._payload.head.content, arrays))
-            self._remote_payload = self._client_submit(bytes, content, key=new_key("payload"))
-        return self._remote_payload
-
     async def _call(self, call: bytes) -> Any:
-        args = ("call_remotely", self._run, call, self._study.cluster.fit_timeout)
         try:
-            # Not a dependency of every call: Dask drops idle copies of one, and would send it again.
-            answer = await self._task(*args)
-            while isinstance(answer, worker_state.PayloadMissing):
-                self._require_cluster()
-                staged = self._staged
-                try:
-                    answer = await self._task(
-                        *args, self._payload_task(), workers=[answer.worker], allow_other_workers=True
-                    )
-                except StagingUnreadable as error:
-                    if staged is self._staged:
-                        self._do_without_staging(str(error))
+            return await super()._call(call)
         except (BackfoldError, OSError):
             raise
         except Exception as error:
             # A late joiner with other software fails in ways that say less than this does.
+            self._require_cluster()
             await self._compare_versions()
             if isinstance(error, ImportError):
                 raise InputError(f"A worker cannot import backfold ({error}). Install it there.") from error
             raise
-        return answer
 
     def _release_workers(self) -> None:
         async def tell_workers() -> None:
@@ -168,13 +126,6 @@ class RemoteRunner(DaskRunner):
         if self._client.status == "running":
             with suppress(OSError):
                 self._client.sync(tell_workers)
-
-
-def _remove(staged: Staged) -> None:
-    try:
-        staged.remove()
-    except Exception as error:
-        _log.warning("Cannot delete the staged data %s: %s", staged.name, type(error).__name__)
 
 
 def _security(study: StudySpec) -> Any:
