@@ -1,6 +1,9 @@
 # One image for the driver, Prefect and Dask, so that their versions agree. From the repository's root:
 #   docker build -f deploy/Dockerfile -t backfold .
-FROM python:3.12-slim AS build
+# Any Debian or Ubuntu image whose `python` is 3.11 or later and has `venv`.
+ARG BASE=python:3.12-slim
+
+FROM $BASE AS build
 COPY pyproject.toml README.md LICENSE constraints.txt /source/
 COPY pipeline /source/pipeline
 COPY flows /source/flows
@@ -9,7 +12,7 @@ ARG PACKAGES=""
 RUN python -m venv /opt/backfold \
     && /opt/backfold/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[s3]" $PACKAGES
 
-FROM python:3.12-slim
+FROM $BASE
 # LightGBM and XGBoost need OpenMP's library.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 \
