@@ -132,7 +132,8 @@ def test_a_missing_variable_and_a_changed_setting_are_named(project, monkeypatch
 def test_without_the_source_that_ran_no_model_is_saved(project, source):
     edit = "open('features.py', 'w').write('TOKEN = 1')"
     start = FEATURES if source == "none" else f"from features import Own, prepare; {edit}"
-    python("-c", start + RUN)
+    # From Python 3.13, the source of `-c` is kept.
+    python("-", input=start + RUN, text=True)
     summary = json.loads((project / "out/summary.json").read_text())
     assert "model" not in summary
     assert "inside the function that uses it" in " ".join(summary["notes"])
