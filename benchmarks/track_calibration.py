@@ -1,6 +1,6 @@
 """How often `track` raises an alarm in a year of daily looks, and how soon when the model has failed.
 
-python -m benchmarks.track_calibration [--stable 300] [--failing 30] [--seed 1000] [--only TEXT]
+python -m benchmarks.track_calibration [--stable 400] [--failing 40] [--seed 1000] [--only TEXT]
 
 Each history has a walk-forward backtest of a least-squares model, which is then refitted and runs live. The
 noise has Student's t tails with 4 degrees of freedom, and a volatility that clusters and that all entities
@@ -150,8 +150,8 @@ def _is_below(expected, live):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stable", type=int, default=300)
-    parser.add_argument("--failing", type=int, default=30)
+    parser.add_argument("--stable", type=int, default=400)
+    parser.add_argument("--failing", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--only", default="")
     given = parser.parse_args()
