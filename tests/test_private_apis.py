@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss, make_scorer
 from sklearn.preprocessing import MinMaxScaler
 
 from backfold.private_apis import (
+    client_has_left,
     dask_defaults,
     is_valid,
     metadata_requests,
@@ -101,3 +102,17 @@ def test_the_defaults_of_dask_are_a_copy_without_the_settings_in_force():
     with dask.config.set({"distributed.scheduler.allowed-failures": 99}):
         dask_defaults()["distributed"]["scheduler"].clear()
         assert dask_defaults()["distributed"]["scheduler"]["allowed-failures"] == 3
+
+
+def test_a_worker_can_tell_that_a_client_has_left():
+    from distributed import Client, LocalCluster
+
+    from sweeps import wait_until
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+        (worker,) = cluster.workers.values()
+        with Client(cluster, set_as_default=False) as client:
+            assert not client_has_left(worker, client.id)
+        wait_until(lambda: client_has_left(worker, client.id))
+        assert not client_has_left(worker, "unknown")

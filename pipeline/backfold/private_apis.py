@@ -74,3 +74,12 @@ def scorer_parts(scorer: Any) -> tuple[Any, int, dict[str, Any], Any] | None:
     if not hasattr(scorer, "_score_func"):
         return None
     return scorer._score_func, scorer._sign, scorer._kwargs, scorer._response_method
+
+
+def client_has_left(worker: Any, client: str) -> bool:
+    """The scheduler logs a client's coming and going. A worker has no public way to read that log."""
+    from distributed.utils import sync
+
+    events = sync(worker.loop, worker.scheduler.events, topic=client, callback_timeout=60)
+    actions = [one["action"] for _, one in events if one.get("action") in ("add-client", "remove-client")]
+    return actions[-1:] == ["remove-client"]

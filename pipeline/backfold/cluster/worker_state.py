@@ -3,20 +3,23 @@
 import pickle
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Client
 from pathlib import Path
 
-from distributed import get_worker
+from distributed import Worker, get_worker
 
+from backfold import private_apis
 from backfold.cluster.failures import WORKER_LOST, WorkerFailure
 from backfold.cluster.fit_process import prepare_process
 from backfold.cluster.host import Host
 from backfold.cluster.sandbox import SandboxPool, perform, serve_pool
 
-# A driver that was killed never ends its run. One that is only slow sends its payload again.
+# A driver may fail to end its run and keep its connection. One that is only slow sends its payload again.
 _ABANDONED_SECONDS = 900
+_POLL_SECONDS = 3
 _states: dict[str, "WorkerState"] = {}
 _lock = threading.Lock()
 _local_pool = cache(SandboxPool)
@@ -32,8 +35,9 @@ class PayloadMissing:
 class WorkerState:
     """A remote worker's process is not ours, so a host keeps the run's payload and sandboxes."""
 
-    def __init__(self, run: str, payload: bytes, parent: str) -> None:
-        self._run, self._host = run, Host(parent)
+    def __init__(self, run: str, payload: bytes, worker: Worker) -> None:
+        """`run` is a unique name, a space, and the id of the driver's client."""
+        self._run, self._host = run, Host(worker.local_directory)
         try:
             pickle.loads(payload).unpack(self._host.folder)
             self._address, self._key = self._host.call(serve_pool, self._host.folder)
@@ -42,7 +46,7 @@ class WorkerState:
             raise
         self._busy: set[int] = set()
         self._used, self._closed = time.monotonic(), threading.Event()
-        threading.Thread(target=self._close_when_abandoned, daemon=True).start()
+        threading.Thread(target=self._close_when_abandoned, args=(worker,), daemon=True).start()
 
     def call(self, call: bytes, timeout: float | None) -> bytes | WorkerFailure:
         self._busy.add(thread := threading.get_ident())
@@ -57,8 +61,12 @@ class WorkerState:
             self._used = time.monotonic()
             self._busy.discard(thread)
 
-    def _close_when_abandoned(self) -> None:
-        while not self._closed.wait(_ABANDONED_SECONDS / 10):
+    def _close_when_abandoned(self, worker: Worker) -> None:
+        while not self._closed.wait(min(_POLL_SECONDS, _ABANDONED_SECONDS / 10)):
+            # The scheduler may be lost, or the worker closing.
+            with suppress(OSError, RuntimeError):
+                if private_apis.client_has_left(worker, self._run.partition(" ")[2]):
+                    self.close()
             if not self._busy and time.monotonic() - self._used > _ABANDONED_SECONDS:
                 self.close()
 
@@ -92,7 +100,7 @@ def call_remotely(
         if run not in _states:
             if payload is None:
                 return PayloadMissing(worker.address)
-            _states[run] = WorkerState(run, payload, worker.local_directory)
+            _states[run] = WorkerState(run, payload, worker)
         state = _states[run]
     return state.call(call, timeout)
 
