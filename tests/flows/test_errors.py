@@ -4,6 +4,7 @@ import copy
 import errno
 import importlib
 import inspect
+import logging
 import pickle
 import re
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 import backfold
 import backfold_flows
+from backfold.cluster.exhaustion import explain_exhaustion
 from backfold.errors import BackfoldError, InputError
 from backfold.io.fixes import OptionNeeded
 from backfold.store.storage_path import StoreError
@@ -94,3 +96,15 @@ def test_a_task_is_tried_again_if_the_connection_to_the_store_failed(cause, is_r
     with pytest.raises(BackfoldError, match="the cause") as raised:
         fail()
     assert isinstance(raised.value, TransientError) == is_retried
+
+
+def test_a_task_explains_a_lack_of_memory_as_the_command_line_does(monkeypatch):
+    from backfold_flows import tasks
+
+    def fail():
+        raise MemoryError
+
+    monkeypatch.setattr(tasks, "get_run_logger", logging.getLogger)
+    with pytest.raises(BackfoldError) as raised:
+        tasks.without_secrets(fail)()
+    assert str(raised.value) == explain_exhaustion(MemoryError())
