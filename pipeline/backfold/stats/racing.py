@@ -1,6 +1,6 @@
 """Racing: which candidates each round fits, given the scores of the rounds before it.
 
-docs/racing.md gives the method. Its levels are from simulations.
+docs/performance.md gives the method. Its levels are from simulations.
 """
 
 from collections.abc import Iterator

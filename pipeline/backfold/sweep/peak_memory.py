@@ -1,6 +1,6 @@
 """The peak memory of a run's largest process, foretold from the shapes of its table and its study.
 
-docs/memory.md states the formula, and `python -m benchmarks.memory` holds it against measurements.
+docs/performance.md states the formula, and `python -m benchmarks.memory` holds it against measurements.
 """
 
 from typing import Any
