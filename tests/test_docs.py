@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,8 @@ def test_every_public_name_is_listed():
     assert [
         name for name in backfold.__all__ if f"`{name}`" not in listed or not getattr(backfold, name)
     ] == []
+
+
+def test_the_picture_shows_todays_splits():
+    drawn = runpy.run_path(str(ROOT / "docs/splits.py"))["draw"]()
+    assert (ROOT / "docs/splits.svg").read_text().strip() == drawn
