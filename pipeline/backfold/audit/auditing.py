@@ -10,6 +10,7 @@ from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 from backfold.audit.look_ahead.functions import look_aheads
 from backfold.audit.shared_clock import own_times, shared_clock
+from backfold.audit.spellings import spellings
 from backfold.audit.table_checks import faulty_labels, leaking_features
 from backfold.audit.time_proxies import time_proxies
 from backfold.data.table import Features
@@ -45,6 +46,7 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
         *_unguarded_models(plan),
         *duplicates(table, plan.folds, data.target in data.cleared),
         *ties(table),
+        *spellings(table, cleared),
     ]
     return gravest_first(findings)
 

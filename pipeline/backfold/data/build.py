@@ -21,7 +21,7 @@ from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError
 from backfold.io.columns import IfPresent
-from backfold.io.reading import as_frame, check_values, find_column, read_table
+from backfold.io.reading import check_values, find_column, given_table, read_table
 from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
 
@@ -38,14 +38,14 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
     """The table that the caller gave, or else the study's file."""
     data = study.data
     if given is not None:
-        return as_frame(given)
+        return given_table(given, data.read)
     if data.path is None:
         raise InputError("`data.path` is required. Add it to the study, or pass a DataFrame.")
     needed = None
     if data.features and not data.prepare and not study.has_functions:
         needed = [*time_names(data), *data.entity_names, *_roles(study).values(), *data.features]
         needed += [IfPresent(name) if name in CALENDAR_PARTS else name for name in study.segments]
-    return read_table(study.locate(data.path), data.read, needed)
+    return read_table(study.locate(data.path), data.read, needed, data.entity_names)
 
 
 def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:

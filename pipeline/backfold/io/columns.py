@@ -68,9 +68,11 @@ def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
 
 def check_complete(values: pd.Series, name: str) -> None:
     if len(missing := np.flatnonzero(values.isna())):
+        named = isinstance(values.dtype, pd.StringDtype)
+        marker = " If they hold a name such as NA, list the column in `data.read.text`." * named
         raise InputError(
             f"Column {name!r} is empty in {len(missing):,} rows, first in data row {missing[0] + 1}. "
-            "Fill them in or remove those rows."
+            f"Fill them in or remove those rows.{marker}"
         )
 
 

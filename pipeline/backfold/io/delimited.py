@@ -17,26 +17,27 @@ from backfold.io.columns import all_matches, matches, to_read
 from backfold.io.fixes import OptionNeeded, quoted
 from backfold.io.layout import TextLayout, find_layout
 from backfold.io.memory import to_pandas
-from backfold.io.values import MISSING, tidy
+from backfold.io.values import MISSING, check_identifier, tidy
 from backfold.study.reading import ReadOptions
 
 _HEAD_BYTES = 2**18
 _LONGEST_FOOTER = 30
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _UTC_OFFSET = re.compile(r".*:\d\d(\.\d+)?[+-]\d\d(:?\d\d)?")
+_JSON = re.compile(rb'\s*\[?\s*\{\s*"[^"]*"\s*:')
 _SAVED_INDEX = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 # Larger whole numbers in an unnamed column are dates or epoch times, not row numbers.
 _LARGEST_ROW_NUMBER = 19_000_000
 
 
 def read_delimited(
-    opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None
+    opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]
 ) -> pd.DataFrame:
     """Messages are written to follow the file's name."""
 
     def in_pieces() -> Iterator[bytes]:
         with opened() as file:
-            yield from (_as_utf8(piece, options.encoding) for piece in pieces.pieces_of(file))
+            yield from (as_utf8(piece, options.encoding) for piece in pieces.pieces_of(file))
 
     with opened() as file:
         whole = options.encoding != "utf-8" or options.skip_footer
@@ -45,11 +46,12 @@ def read_delimited(
     if large:
         # Only the whole text can say on which line a fault lies.
         with suppress(InputError, pieces.TypesDiffer):
-            return _read(_as_utf8(raw[: raw.rfind(b"\n") + 1], options.encoding), in_pieces, options, columns)
+            head = as_utf8(raw[: raw.rfind(b"\n") + 1], options.encoding)
+            return _read(head, in_pieces, options, columns, identifiers)
         with opened() as file:
             raw = file.read()
-    raw = _as_utf8(raw, options.encoding)
-    return _read(raw, None, options, columns)
+    raw = as_utf8(raw, options.encoding)
+    return _read(raw, None, options, columns, identifiers)
 
 
 def _read(
@@ -57,9 +59,12 @@ def _read(
     in_pieces: Callable[[], Iterable[bytes]] | None,
     options: ReadOptions,
     columns: Sequence[str] | None,
+    identifiers: Sequence[str],
 ) -> pd.DataFrame:
     """With `in_pieces`, `raw` is only the text's beginning."""
     head = raw if len(raw) <= _HEAD_BYTES else raw[: raw.find(b"\n", _HEAD_BYTES) + 1 or _HEAD_BYTES]
+    if _JSON.match(head):
+        raise OptionNeeded("holds JSON.", {"format": "json"})
     layout = find_layout(head.decode(errors="ignore"), options)
     unnamed = {j for j, name in enumerate(layout.names) if _SAVED_INDEX.fullmatch(name)}
     names = [
@@ -75,14 +80,23 @@ def _read(
     if layout.separator == ";" and not options.decimal:
         _check_points(layout.sample)
     raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
+    verbatim = all_matches(options.text, names)
+    checked = all_matches(identifiers, names) - verbatim
+    codes = {name for name, cell in zip(names, layout.sample[0], strict=False) if name in checked and cell.isdigit()}
 
     def parse(chosen: list[str] | None) -> pd.DataFrame:
         tables = [
-            _parse(text, replace(layout, lines_above=0) if number else layout, names, chosen, options)
+            _parse(text, replace(layout, lines_above=0) if number else layout, names, chosen, options, verbatim | codes)
             for number, text in enumerate(in_pieces() if in_pieces else [raw])
         ]
         table = _usual_types(pieces.joined(tables))
         tables.clear()
+        for at, field in enumerate(table.schema):
+            if field.name in checked and field.type == pa.string():
+                check_identifier(field.name, table[at].unique().to_pandas(), options)
+            if field.name in codes:
+                with suppress(pa.ArrowInvalid):
+                    table = table.set_column(at, field.name, table[at].cast(pa.int64()))
         return tidy(to_pandas(table, owned=True), options)
 
     frame = parse(chosen := to_read(columns, names))
@@ -94,7 +108,7 @@ def _read(
     return frame.drop(columns=[name for name in idle if _holds_nothing(frame[name], name == names[0])])
 
 
-def _as_utf8(raw: bytes, encoding: str) -> bytes:
+def as_utf8(raw: bytes, encoding: str) -> bytes:
     if encoding == "utf-8" and raw.isascii() and b"\0" not in raw[:100]:
         return raw
     try:
@@ -134,7 +148,7 @@ def _is_blank(line: str, separator: str) -> bool:
 
 
 def _parse(
-    raw: bytes, layout: TextLayout, names: list[str], chosen: list[str] | None, options: ReadOptions
+    raw: bytes, layout: TextLayout, names: list[str], chosen: list[str] | None, options: ReadOptions, as_text: set[str]
 ) -> pa.Table:
     uneven: list[csv.InvalidRow] = []
 
@@ -143,7 +157,6 @@ def _parse(
             uneven.append(row)
         return "skip" if len(uneven) <= _LONGEST_FOOTER else "error"
 
-    verbatim = all_matches(options.text, names)
     # Arrow would turn offsets into UTC, and take every such date for year-month-day.
     dates = {
         name
@@ -160,7 +173,7 @@ def _parse(
                 delimiter=layout.separator, newlines_in_values=b'"' in raw, invalid_row_handler=on_uneven_row
             ),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(verbatim | dates, pa.string()),
+                column_types=dict.fromkeys(as_text | dates, pa.string()),
                 null_values=[*MISSING, *options.missing],
                 true_values=["True", "TRUE", "true"],
                 false_values=["False", "FALSE", "false"],

@@ -41,8 +41,9 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
     width = _usual_width(rows)[0]
     if options.names:
         top, count, names = 0, 0, list(options.names)
-        if len(names) != width:
-            raise InputError(f"has {width} columns, but `data.read.names` gives {len(names)} names.")
+        if not (filled := _filled_width(rows, width)) <= len(names) <= width:
+            raise InputError(f"has {filled} columns, but `data.read.names` gives {len(names)} names.")
+        names += [""] * (width - len(names))
     else:
         top, count = (0, 1) if options.skip_rows is not None else _header(rows, width)
         count = options.header_rows or count
@@ -71,13 +72,21 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     return max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
 
 
+def _filled_width(rows: list[list[str]], width: int) -> int:
+    """Without the empty fields that separators at the end of every line make."""
+    while width and not any(row[width - 1] for row in rows if len(row) >= width):
+        width -= 1
+    return width
+
+
 def _separator(lines: list[str]) -> str:
     """The first separator that splits most lines alike. Commas come last, since numbers hold them too."""
     for separator in _SEPARATORS + " ":
         rows = _split(lines, separator)[0] if any(separator in line for line in lines[:_SAMPLE_ROWS]) else []
         width, count = _usual_width(rows)
+        fewest = max(min(width - 1, _filled_width(rows, width)), 2)
         # A separator that only the values hold, as in "a|b", leaves the header in one piece.
-        has_header = any(len(row) >= max(width - 1, 2) and not _is_value(row[0]) for row in rows)
+        has_header = any(len(row) >= fewest and not _is_value(row[0]) for row in rows)
         if width > 1 and 2 * count >= len(rows) and (has_header or "," not in lines[0]):
             return separator
     return ","
@@ -93,7 +102,8 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, int]:
     body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
     valued = (j for j in range(width) if 2 * sum(_is_value(row[j]) for row in body) > len(body))
     anchor = next(valued, None)
-    wide = [i for i, row in enumerate(rows) if len(row) >= max(width - 1, min(width, 2))] or [0]
+    fewest = max(min(width - 1, _filled_width(body, width)), min(width, 2))
+    wide = [i for i, row in enumerate(rows) if len(row) >= fewest] or [0]
     if anchor is None:
         return wide[0], 1
     # A title may be a date, so the values begin with a row that holds more than one thing.
@@ -103,7 +113,8 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, int]:
     if not above:
         raise InputError(
             f"has no header that fits its first row of values, {quoted(', '.join(rows[start]))}. Under "
-            "`data.read`, give `names: [...]`, or `skip_rows: 0` if that row is the header."
+            f"`data.read`, give `names: [...]` for its {_filled_width(rows, width)} columns, or "
+            "`skip_rows: 0` if that row is the header."
         )
     last = rows[above[-1]]
     if width > 1 and last[0] and not any(last[1:]):
@@ -131,10 +142,11 @@ def _names(header: list[list[str]], body: list[list[str]]) -> list[str]:
         for j, part in enumerate(row[: len(names)]):
             if part and (counts[names[j]] > 1 or not names[j]):
                 names[j] = f"{names[j]}_{part}".lstrip("_")
-    if len(names) == width - 1:
-        # Either every row ends in a separator, or it begins with a row name, as R writes them.
-        ends_blank = not any(row[-1] for row in body if len(row) == width)
-        names = [*names, ""] if ends_blank else ["", *names]
+    if len(names) >= _filled_width(body, width):
+        names += [""] * (width - len(names))
+    elif len(names) == width - 1:
+        # Each row begins with a row name, as R writes them.
+        names = ["", *names]
     while len(names) > width and not names[-1]:
         names.pop()
     return names

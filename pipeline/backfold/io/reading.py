@@ -16,35 +16,43 @@ from fsspec.utils import infer_compression
 
 from backfold.errors import InputError, suggest
 from backfold.io.columns import as_frame, find_column, to_read
-from backfold.io.delimited import read_delimited
+from backfold.io.delimited import as_utf8, read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
+from backfold.io.json_text import json_cells
 from backfold.io.memory import release_freed_memory, to_pandas
 from backfold.io.times import with_date
 from backfold.io.values import check_values, tidy
 from backfold.study.reading import ReadOptions
 from backfold.study.secrets import hide_in_text
 
-__all__ = ["as_frame", "check_values", "find_column", "read_table"]
+__all__ = ["as_frame", "check_values", "find_column", "given_table", "read_table"]
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat"], "csv"),
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
     **dict.fromkeys([".feather", ".arrow", ".ipc"], "feather"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
+    ".json": "json",
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
 }
-_COLUMNAR = {"encoding", "separator", "sheet", "skip_rows", "header_rows", "names", "skip_footer"}
+_LAYOUT = {"encoding", "separator", "sheet", "records", "skip_rows", "header_rows", "names", "skip_footer"}
 _IDLE_OPTIONS = {
-    "csv": {"sheet"},
-    "excel": {"encoding", "separator"},
-    "parquet": _COLUMNAR,
-    "feather": _COLUMNAR,
+    "csv": {"sheet", "records"},
+    "excel": {"encoding", "separator", "records"},
+    "json": _LAYOUT - {"encoding", "records"},
+    "jsonl": _LAYOUT - {"encoding"},
+    "parquet": _LAYOUT,
+    "feather": _LAYOUT,
 }
-_NUMBER_OPTIONS = {"decimal", "thousands", "strip", "missing"}
+_NUMBER_OPTIONS = {"decimal", "thousands", "strip", "multipliers", "missing"}
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
-def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """The rows in file order, the files in order of name. `columns` is a hint to read only those."""
+def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None, identifiers: Sequence[str] = ()) -> pd.DataFrame:
+    """The rows in file order, the files in order of name.
+
+    `columns` is a hint to read only those. `identifiers` are columns of names, which reading must not change.
+    """
     shown = hide_in_text(location)
     try:
         system, root = fsspec.core.url_to_fs(location, **_uncached(location, options.storage_options))
@@ -53,7 +61,8 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         for path in paths:
             shown = hide_in_text(location) if path == root else _name(path)
             added = _path_columns(path, root, options)
-            frame = _read_file(system, path, options, columns and [c for c in columns if c not in added])
+            wanted = columns and [name for name in columns if name not in added]
+            frame = _read_file(system, path, options, wanted, identifiers)
             frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
     except OptionNeeded as error:
         raise OptionNeeded(f"{shown} {error.cause}", error.options, error.rival) from None
@@ -76,6 +85,12 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
         for name in options.text:
             find_column(frame, name, "data.read.text")
     return frame
+
+
+def given_table(table: Any, options: ReadOptions) -> pd.DataFrame:
+    """A table that has types already, under the options for numbers and missing values."""
+    frame = as_frame(table)
+    return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
 
 
 def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
@@ -123,8 +138,11 @@ def _files(system: Any, root: str, options: ReadOptions) -> list[str]:
     paths = [
         path for path in found if not any(part.startswith((".", "_", "~$")) for part in _below(path, root))
     ]
+    if not options.format and system.isdir(root):
+        # Beside other tables, JSON files are descriptions of them.
+        paths = [path for path in paths if _format(path) not in ("json", "jsonl")] or paths
     if not paths:
-        raise InputError("holds no CSV, Parquet, Feather or Excel file. Check the path.")
+        raise InputError("holds no CSV, Parquet, Feather, JSON or Excel file. Check the path.")
     return sorted(paths)
 
 
@@ -139,19 +157,34 @@ def _path_columns(path: str, root: str, options: ReadOptions) -> dict[str, str |
     return added | ({options.file_column: _unpacked(path).stem} if options.file_column else {})
 
 
-def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None) -> pd.DataFrame:
+def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]) -> pd.DataFrame:
     kind = options.format or _format(path) or "csv"
     if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
         raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
     opened = partial(_open, system, path)
     if kind == "csv":
-        return read_delimited(opened, options, columns)
+        return read_delimited(opened, options, columns, identifiers)
+    layout: dict[str, Any] = {"separator": ",", "encoding": "utf-8"}
     with opened() as file:
+        if kind in ("parquet", "feather"):
+            return given_table(to_pandas(_columnar(file, kind, columns), owned=True), options)
         if kind == "excel":
-            with_commas = options.model_copy(update={"separator": ","})
-            return read_delimited(partial(io.BytesIO, _sheet(file, options)), with_commas, columns)
-        frame = as_frame(to_pandas(_columnar(file, kind, columns), owned=True))
-    return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
+            text = _as_csv(_sheet(file, options), options, header=False, index=False)
+        else:
+            content = as_utf8(file.read(), options.encoding).decode()
+            cells = json_cells(content, kind == "jsonl", options.records)
+            text = _as_csv(cells, options, header=True, index=not isinstance(cells.index, pd.RangeIndex))
+            layout["skip_rows"] = 0
+    return read_delimited(partial(io.BytesIO, text), options.model_copy(update=layout), columns, identifiers)
+
+
+def _as_csv(cells: pd.DataFrame, options: ReadOptions, header: bool, index: bool) -> bytes:
+    """So that titles, footers and missing values are handled as they are in text."""
+    if options.decimal == ",":
+        cells = cells.map(
+            lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell, na_action="ignore"
+        )
+    return cells.to_csv(header=header, index=index).encode()
 
 
 def _open(system: Any, path: str) -> Any:
@@ -175,8 +208,7 @@ def _columnar(file: Any, kind: str, columns: Sequence[str] | None) -> pa.Table:
     return source.read(to_read(columns, source.schema_arrow.names), use_pandas_metadata=True)
 
 
-def _sheet(file: Any, options: ReadOptions) -> bytes:
-    """A sheet as CSV, so that titles, footers and missing values are handled as they are in text."""
+def _sheet(file: Any, options: ReadOptions) -> pd.DataFrame:
     with pd.ExcelFile(io.BytesIO(file.read()), engine="calamine") as book:
         if options.sheet and options.sheet not in book.sheet_names:
             raise InputError(f"has no sheet {options.sheet!r}. {suggest(options.sheet, book.sheet_names)}")
@@ -188,7 +220,7 @@ def _sheet(file: Any, options: ReadOptions) -> bytes:
             f"has the sheets {', '.join(map(repr, filled))}. Choose one under `data.read`, "
             f"such as {spelled(sheet=next(iter(filled)))}."
         )
-    return "".join(cells.to_csv(header=False, index=False) for cells in filled.values()).encode()
+    return next(iter(filled.values()), pd.DataFrame())
 
 
 def _joined(frames: dict[str, pd.DataFrame], root: str, options: ReadOptions) -> pd.DataFrame:

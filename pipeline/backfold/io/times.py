@@ -37,6 +37,14 @@ _ZONES = (
     *("Europe/Berlin", "Europe/Helsinki", "Europe/Moscow", "Europe/Istanbul", "Asia/Jerusalem"),
     *("Africa/Cairo", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
 )
+_ANY_OPTION = "Mend the value, or check the options under `data.read`."
+_DATE_FORMAT = (
+    'Mend the value, or set `date_format` under `data.read`: "%Y-%m-%d %I-%p" reads 2020-09-05 02-PM, '
+    'and "%d/%m/%Y %H.%M.%S" reads 31/01/2020 18.00.00.'
+)
+_TIME_FORMAT = (
+    'Mend the value, or set `time_format` under `data.read`: "%H.%M" reads 18.30, and "%H%M" reads 1830.'
+)
 _TIME_LIKE = r"-?\d|[A-Za-z]{1,9}[-.,/ ]*(?:[A-Za-z]{3,9}[-.,/ ]*)?\d"
 
 
@@ -64,15 +72,21 @@ def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Ser
         elapsed = clock
     elif clock.dtype.kind == "M":
         elapsed = clock - clock.dt.normalize()
+    elif options.time_format:
+        elapsed = _formatted_clock(clock, options.time_format, options)
     elif pd.api.types.is_numeric_dtype(clock):
         hours = clock.astype(float)
         wrong = hours.notna() & ~hours.isin(range(25))
-        _refuse(clock, wrong, "a whole hour from 0 to 24, or a time such as 09:30")
+        _refuse(clock, wrong, "a whole hour from 0 to 24, or a time such as 09:30", _TIME_FORMAT)
         elapsed = pd.to_timedelta(hours, unit="h")
     else:
         text = clock.astype(str).str.strip()
         parts = _extract(text.mask(text.str.fullmatch(r"\d\d?"), text + ":00"), f"^{_CLOCK}$")
-        _refuse(clock, clock.notna() & parts["hour"].isna(), "a time of day such as 09:30")
+        unread = clock.notna() & parts["hour"].isna()
+        if unread.any() and text.dropna().str.fullmatch(r"\d\d?\.\d\d\.\d\d").all():
+            cause = _cause(clock, int(unread.argmax()), "written as 09:30:00")
+            raise OptionNeeded(cause, {"time_format": "%H.%M.%S"})
+        _refuse(clock, unread, "a time of day such as 09:30", _TIME_FORMAT)
         elapsed, offsets = _elapsed(parts, clock), parts["offset"]
     times = (wall.dt.normalize() + elapsed).rename(day.name)
     if offsets is not None and offsets.notna().any():
@@ -80,6 +94,17 @@ def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Ser
     elif zone is not None:
         times = _localize(times, zone)
     return _in_zone(times, options)
+
+
+def _formatted_clock(clock: pd.Series, time_format: str, options: ReadOptions) -> pd.Series:
+    if clock.dtype.kind == "f":
+        cause = f"Column {clock.name!r} was read as numbers, in which 18.30 is 18.3."
+        raise OptionNeeded(cause, {"text": [*options.text, clock.name]})
+    text = clock.astype(str).str.strip()
+    # Without its zero, 0130 would be read as 13:00.
+    text = text.mask(text.str.fullmatch(r"\d+"), text.str.pad(2 * time_format.count("%"), "left", "0"))
+    times = _in_format(text, time_format, "time_format")
+    return times - times.dt.normalize()
 
 
 def with_date(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
@@ -142,15 +167,25 @@ def _from_numbers(column: pd.Series, options: ReadOptions) -> pd.Series:
 
 def _from_text(text: pd.Series, date_format: str | None) -> pd.Series:
     if date_format and re.search("%[HIz]", date_format):
-        times = _strptime(text, date_format)
-        _refuse(text, text.notna() & times.isna(), f"a time in the format {date_format}")
-        return times
+        return _in_format(text, date_format, "date_format")
     parts = _extract(text, _STAMP)
     _refuse(text, text.notna() & parts["day"].isna(), "a date")
     times = _days(parts["day"].rename(text.name), date_format)
     if parts["hour"].notna().any():
         times = (times + _elapsed(parts, text).fillna(pd.Timedelta(0))).rename(text.name)
     return _with_offsets(times, parts["offset"], text) if parts["offset"].notna().any() else times
+
+
+def _in_format(text: pd.Series, form: str, key: str) -> pd.Series:
+    times = _strptime(text, form, key)
+    _refuse(text, text.notna() & times.isna(), f"a time in the format {form}", f"Mend it, or `{key}`.")
+    if "%p" in form and "%H" in form and "%z" not in form.lower():
+        # strptime reads AM and PM, and then ignores them unless the hour is %I.
+        wrong = times.notna() & (text.str.contains("pm", case=False) != (times.dt.hour >= 12))
+        if wrong.any():
+            cause = _cause(text, int(wrong.argmax()), "on the 24-hour clock that %H reads")
+            raise OptionNeeded(cause, {key: form.replace("%H", "%I")})
+    return times
 
 
 def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:
@@ -160,11 +195,11 @@ def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:
     return parts.mask(parts == "")
 
 
-def _strptime(text: pd.Series, date_format: str) -> pd.Series:
+def _strptime(text: pd.Series, date_format: str, key: str = "date_format") -> pd.Series:
     try:
         return pd.to_datetime(text, format=date_format, errors="coerce", utc="%z" in date_format.lower())
     except (ValueError, re.error) as error:
-        raise InputError(f"`data.read.date_format` is not a strptime format: {error}.") from None
+        raise InputError(f"`data.read.{key}` is not a strptime format: {error}.") from None
 
 
 def _days(text: pd.Series, date_format: str | None) -> pd.Series:
@@ -182,7 +217,9 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     best = max(readings, key=lambda form: readings[form].count())
     dates = readings[best].dt.as_unit("us")
     wrong = pd.Series(np.append(dates.isna(), False)[codes], text.index)
-    _refuse(text, wrong, f"a date in the format {date_format}" if date_format else "a date like the others")
+    if date_format:
+        _refuse(text, wrong, f"a date in the format {date_format}", "Mend it, or `date_format`.")
+    _refuse(text, wrong, "a date like the others" if dates.count() else "a date in a usual form", _DATE_FORMAT)
     for form, rival in readings.items():
         if rival.notna().all() and (rival != dates).any():
             example = distinct[int(np.argmax(rival != dates))]
@@ -258,10 +295,9 @@ def _localize(wall: pd.Series, zone: Any) -> pd.Series:
     return times
 
 
-def _refuse(column: pd.Series, wrong: Any, expected: str) -> None:
+def _refuse(column: pd.Series, wrong: Any, expected: str, fix: str = _ANY_OPTION) -> None:
     if len(rows := np.flatnonzero(wrong)):
-        cause = _cause(column, rows[0], expected)
-        raise InputError(f"{cause} Mend the value, or check the options under `data.read`.")
+        raise InputError(f"{_cause(column, rows[0], expected)} {fix}")
 
 
 def _refuse_surroundings(text: pd.Series, options: ReadOptions) -> None:

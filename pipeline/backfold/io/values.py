@@ -1,6 +1,7 @@
 """Numbers that were saved as text: converts those that the options explain, and reports the rest."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from backfold.errors import InputError
 from backfold.io.columns import all_matches
 from backfold.io.fixes import OptionNeeded, quoted, spelled
+from backfold.io.multipliers import USUAL, multiplied, multipliers_needed, split_suffix
 from backfold.study.reading import ReadOptions
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NaT", "NULL", "null", "\\N")
@@ -36,24 +38,63 @@ def is_text(column: pd.Series) -> bool:
 def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """Trims text, blanks the missing-value markers, and converts each column that then holds only numbers."""
     verbatim = all_matches(options.text, frame.columns)
-    codes = pd.to_numeric(pd.Series(options.missing, dtype=object), errors="coerce").dropna()
+    codes = _missing_codes(options)
     frame = frame.copy(deep=False)
     for name, column in frame.items():
         if name in verbatim:
             frame[name] = column.mask(column == "")
             continue
-        if isinstance(column.dtype, pd.StringDtype):
-            column = column.str.strip()
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            marked = column.cat.categories.intersection([*options.missing, *codes])
+            frame[name] = column.cat.remove_categories(marked)
+        elif pd.api.types.infer_dtype(column) == "string":
+            column = column.astype("str").str.strip()
             if column.head(_SAMPLE).str.fullmatch('".*"').all():
                 column = column.str.strip('"')
             column = column.mask(column.isin([*MISSING, *options.missing]))
             numbers = _numbers(column, options)
+            if numbers is not None:
+                _check_stripped(str(name), column[numbers.notna()], options)
             frame[name] = column = column if numbers is None else numbers
         elif column.dtype == object and pd.api.types.infer_dtype(column) == "boolean":
             frame[name] = column.astype(float)
-        if len(codes) and column.dtype.kind in "if":
-            frame[name] = column.mask(column.isin(codes))
+        if codes and column.dtype.kind in "iuf":
+            # In single precision, -999.9 is another number.
+            own = pd.Series(codes, dtype=column.dtype if column.dtype.kind == "f" else float)
+            frame[name] = column.mask(column.isin(own))
     return frame
+
+
+def _missing_codes(options: ReadOptions) -> list[float]:
+    """The markers that are numbers, as YAML or as the file writes them."""
+    written = pd.Series(options.missing, dtype="str").str.replace(options.decimal or ".", ".")
+    return pd.to_numeric(written, errors="coerce").dropna().astype(float).tolist()
+
+
+def _check_stripped(name: str, text: pd.Series, options: ReadOptions) -> None:
+    """`strip` may take off a letter such as m only as the one unit of every value."""
+    letters = {sign.strip() for sign in options.strip}.intersection(USUAL).difference(options.multipliers)
+    if letters:
+        bare = _without(text, [sign for sign in options.strip if sign.strip() not in letters])
+        suffix = split_suffix(bare, letters)[1]
+        if suffix.notna().any() and (len(letters) > 1 or suffix.isna().any()):
+            raise multipliers_needed(name, text, suffix, options)
+
+
+def check_identifier(name: str, written: Collection[str], options: ReadOptions) -> None:
+    """Raises if reading would change a name. `written` are the column's distinct values, as text."""
+    values = pd.Series(written, dtype="str").dropna().str.strip()
+    digits = values.str.fullmatch(r"\d+")
+    words = ~digits & ~values.isin([*MISSING, *options.missing])
+    if words.any():
+        if "NA" in options.missing or not (values == "NA").any():
+            return
+        cause = "has the name 'NA', which would be read as missing (if it is missing, remove those rows)."
+    elif len(padded := values[values.str.fullmatch(r"0\d+")]):
+        cause = f"has codes such as {padded.iloc[0]}, which would be read as {int(padded.iloc[0])}."
+    else:
+        return
+    raise OptionNeeded(f"column {name!r} {cause}", {"text": [*options.text, name]})
 
 
 def check_values(frame: pd.DataFrame, options: ReadOptions) -> None:
@@ -76,6 +117,12 @@ def _ascii_signs(text: pd.Series) -> pd.Series:
     return spaced.str.replace("\u2212", "-").str.replace("\u2019", "'")
 
 
+def _without(text: pd.Series, signs: Collection[str]) -> pd.Series:
+    for sign in sorted(signs, key=len, reverse=True):
+        text = text.str.replace(sign, "")
+    return text.str.strip()
+
+
 def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     """The column as numbers, or None if a value is not one."""
     if len(text) > _SAMPLE and _numbers(text.head(_SAMPLE), options) is None:
@@ -83,11 +130,15 @@ def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     missing = text.str.lower().isin(_MISSING_NUMBERS)
     if len(text) > _SAMPLE and missing.any() and (missing | text.isna()).all():
         return None
-    text = _ascii_signs(text.mask(missing))
-    for sign in sorted(options.strip, key=len, reverse=True):
-        text = text.str.replace(sign, "")
+    signs = [sign for sign in options.strip if sign.strip() not in options.multipliers]
+    text = _without(_ascii_signs(text.mask(missing)), signs)
+    if options.multipliers:
+        text, suffix = split_suffix(text, options.multipliers)
+        if suffix.notna().any():
+            numbers = _numbers(text, options.model_copy(update={"multipliers": {}, "strip": ()}))
+            return None if numbers is None else multiplied(numbers, suffix.map(options.multipliers))
     # Accountants write a loss as (1.5) or 1.5-.
-    text = text.str.strip().str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
+    text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
     point, mark = re.escape(options.decimal or "."), options.thousands
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{mark}]\d{{2,3}})*[{mark}]\d{{3}})" if mark else r"\d+"
     number = rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf|infinity)"
@@ -102,25 +153,35 @@ def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
 def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
     values = _ascii_signs(text.drop_duplicates()).str.strip()
     values = values[~values.str.lower().isin([*_MISSING_NUMBERS, ""])]
-    signs = sorted({sign for value in values.head(1000) for sign in _AFFIX.findall(value)})[:5]
-    bare = values
-    for sign in sorted({*signs, *options.strip}, key=len, reverse=True):
-        bare = bare.str.replace(sign, "")
-    figures = bare.str.strip().str.fullmatch(_FIGURE)
-    scaled = bare.str.fullmatch(r"-?\d+[.,]\d+[KMBkmb]")
-    if 2 * (figures | scaled).sum() <= len(values):
+    suffixes = {*USUAL, *options.multipliers}
+    signs = sorted({sign for value in values.head(1000) for sign in _AFFIX.findall(value)} - suffixes)[:5]
+    bare = _without(values, {*signs, *options.strip} - suffixes)
+    if 2 * bare.str.match(r"[-+(]*\s*[.,]?\d").sum() <= len(values):
+        return
+    unscaled, suffix = split_suffix(bare, suffixes)
+    # A few whole numbers with a letter attached, such as the tenors 3M and 6M, are categories.
+    if len(values) > _SAMPLE or values[suffix.notna()].str.contains(r"\d[.,]\d|\d ").any():
+        bare = unscaled
+    figures = bare.str.fullmatch(_FIGURE)
+    if 2 * figures.sum() <= len(values):
         return
     keep = f"If it holds categories, set {spelled(text=[*options.text, name])} instead."
-    if not figures.all():
-        strays = values[~figures]
+    if len(strays := values[~unscaled.str.fullmatch(_FIGURE)]):
         cause = (
             f"Column {name!r} holds numbers, but row {strays.index[0] + 1:,} has {quoted(strays.iloc[0])}."
         )
         raise InputError(f"{cause} {_stray_fix(name, strays, text, options)} {keep}")
+    if len(unknown := suffix[~suffix.isin(options.multipliers)].dropna()):
+        raise multipliers_needed(name, values, unknown.reindex(values.index), options)
+    if len(units := [sign for sign in signs if sign.isalpha() and sign not in options.strip]) > 1:
+        raise InputError(
+            f"Column {name!r} holds numbers in several units: {', '.join(units)}. Give each its factor in "
+            f"`multipliers` under `data.read`, as in {spelled(multipliers={'kg': 1000, 'g': 1})}. {keep}"
+        )
     strip = {"strip": sorted({*options.strip, *signs})} if set(signs) - set(options.strip) else {}
     # A file's own decimal mark is settled once the options name it.
     styles = [style for style in _STYLES if options.decimal in (None, style["decimal"])]
-    fitting = [style for style in styles if _numbers(bare, ReadOptions(**style)) is not None]
+    fitting = [style for style in styles if _numbers(unscaled, ReadOptions(**style)) is not None]
     odd = values[~values.str.fullmatch(r"-?\d*\.?\d+")]
     cause = f"Column {name!r} holds numbers as text, such as {quoted((odd if len(odd) else values).iloc[0])}."
     if not fitting:
@@ -140,7 +201,10 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
 def _stray_fix(name: str, strays: pd.Series, text: pd.Series, options: ReadOptions) -> str:
     fix = f"set {spelled(missing=[*options.missing, *strays.head(3)])} under `data.read`"
     if strays.str.contains(r"\d").any():
-        return "Write it as a plain number, or name its unit in `strip` under `data.read`."
+        return (
+            "Write it as a plain number. Or, under `data.read`, give each unit its factor in `multipliers`, "
+            "or name in `strip` a unit that all the values share."
+        )
     if strays.iloc[0].casefold() == name.casefold():
         return "The header is repeated there. Remove that line."
     if len(strays) == 1 and (text == strays.iloc[0]).sum() == 1:

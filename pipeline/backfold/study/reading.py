@@ -1,14 +1,14 @@
 """The `data.read` section."""
 
 import codecs
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
 from backfold.study.base import Section
 
-Format = Literal["csv", "parquet", "feather", "excel"]
+Format = Literal["csv", "parquet", "feather", "excel", "json", "jsonl"]
 
 
 class ReadOptions(Section):
@@ -21,6 +21,8 @@ class ReadOptions(Section):
     """Default: the comma, semicolon, tab, bar or space that splits the lines evenly."""
     sheet: str | None = None
     """The name of a workbook's sheet."""
+    records: str | None = None
+    """The key under which a JSON file holds its rows, such as data or result.rows."""
     skip_rows: int | None = Field(default=None, ge=0)
     """Lines above the header. Default: found from where the values begin."""
     header_rows: int | None = Field(default=None, ge=1)
@@ -35,6 +37,10 @@ class ReadOptions(Section):
     """The mark between groups of three digits."""
     strip: tuple[str, ...] = ()
     """Signs and units to take off numbers, such as $ or %."""
+    multipliers: dict[
+        Annotated[str, Field(min_length=1)], Annotated[int | float, Field(gt=0, lt=float("inf"))]
+    ] = Field(default_factory=dict)
+    """What each letter after a number stands for, such as {K: 1000, M: 1000000}."""
     missing: tuple[str, ...] = ()
     """Markers of a missing value, beside the usual ones."""
     text: tuple[str, ...] = ()
@@ -43,6 +49,8 @@ class ReadOptions(Section):
     """A column to add, which holds the name of each row's file without its suffix."""
     date_format: str | None = Field(default=None, pattern="%")
     """As strptime writes it, such as %d/%m/%Y. A time of day after the date needs no mention."""
+    time_format: str | None = Field(default=None, pattern="%[HI]")
+    """Likewise for a column of times of day, such as %H.%M.%S."""
     date_parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=6)
     """The columns for year, month, day, hour and so on, which make the column `date`."""
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
