@@ -192,6 +192,16 @@ def test_ties_and_duplicates_are_counted():
     assert found(panel, entity="e") == []
 
 
+def test_names_that_differ_only_in_case_or_spacing_are_named():
+    frame = table(Y, x=A).assign(
+        e=np.resize(["AAPL", "aapl", "MSFT"], ROWS), city=np.resize(["New York", "New  York ", "York"], ROWS)
+    )
+    entities, cities = found(frame, "spellings", entity="e")
+    assert "entities differ only in case or spacing: 'AAPL' / 'aapl'. " in entities.text
+    assert "'city' differ only in case or spacing: 'New  York ' / 'New York'. " in cities.text
+    assert found(frame, "spellings", cleared=["e", "city"]) == []
+
+
 @pytest.mark.parametrize(
     ("y", "horizon", "steps"),
     [

@@ -214,6 +214,13 @@ CASES = {
             "read": {"sheet": "rows", "header_rows": 2, "date_parts": ["year", "month", "day"]},
         }
     ),
+    "json": study(
+        {
+            "path": "rows.json",
+            "time": ["day", "at"],
+            "read": {"records": "rows", "time_format": "%H.%M.%S", "multipliers": {"K": 1000}},
+        }
+    ),
     "epoch": study({"time": "seconds", "horizon": None, "label_end": "known", "read": {"time_unit": "s"}}),
     "local": study(cluster={"workers": 1, "fit_timeout": "2minutes", "worker_timeout": 300}),
     "launched": study(
@@ -269,6 +276,10 @@ def folder(tmp_path):
         "def rule(rows, size):\n    return size * (rows['x0'] - rows['x1'] / 2)\n"
         "def position(rows):\n    return rows['signal'] * rows['w'] / 4\n"
     )
+    rows = table[["e", "x0", "y"]].assign(
+        day=table["t"].astype(str), at="18.00.00", x1=table["x1"].map("{:.2f}K".format)
+    )
+    (tmp_path / "rows.json").write_text(json.dumps({"rows": rows.to_dict("records")}))
     marks = str.maketrans(",.", ".,")
     lines = [
         f"{row.t:%d/%m/%Y};{row.e};" + f"{1000 * row.x0:,.2f} €;{row.x1:.3f};{row.y:.3f}".translate(marks)

@@ -109,6 +109,7 @@ def test_the_net_sortino_ratio_is_that_of_the_saved_returns(tmp_path):
         ("pinball_5", "regression", "neg_pinball_5", "negative pinball loss (quantile 0.05)"),
         ("sharpe", "regression", "net_sharpe", "net Sharpe ratio"),
         ("auc", "binary", "roc_auc", "ROC AUC"),
+        ("logloss", "binary", "neg_log_loss", "negative log loss"),
         ("log_loss", "binary", "neg_log_loss", "negative log loss"),
         ("brier", "binary", "neg_brier_score", "negative brier score"),
     ],

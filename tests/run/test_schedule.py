@@ -67,7 +67,10 @@ def test_each_row_is_forecast_once_by_a_model_that_had_not_seen_its_label(night,
     for row, learned in {199: 199, 200: 200, 238: 200, 239: 239}.items():
         model = Ridge().fit(features[:learned], TABLE["y"][:learned])
         assert issued["prediction"][row] == pytest.approx(model.predict(features[[row]])[0])
-    assert pd.read_parquet(live / "newest.parquet")["prediction"].tolist() == [issued["prediction"][239]]
+    newest = pd.read_parquet(live / "newest.parquet")
+    assert newest["prediction"].tolist() == [issued["prediction"][239]]
+    assert (newest["is_forecast"].tolist(), newest["label_end"].tolist()) == ([True], [TABLE["t"][240]])
+    assert issued["label_end"].tolist() == TABLE["t"][200:241].tolist()
     tracked = json.loads((live / "track.json").read_text())
     assert (tracked["status"], tracked["stretches"][0]["rows"], tracked["waiting"]) == ("within_range", 40, 1)
 

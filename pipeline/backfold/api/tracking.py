@@ -6,7 +6,7 @@ from typing import Any
 
 from backfold.api.result import Result
 from backfold.errors import InputError
-from backfold.io.reading import as_frame, read_table
+from backfold.io.reading import new_table
 from backfold.report.track import track_lines
 from backfold.run.tracking.forecasts import NewRows
 from backfold.run.tracking.judging import Tracked, judge
@@ -54,9 +54,7 @@ def track(
     model = result.model(trust)
     reference = Reference(ComparedRun(result.facts.name, result, result.folder), model.trading is not None)
     read = ReadOptions.checked(model.data.get("read", {}))
-    new = NewRows(
-        reference, model, read_table(str(data), read) if isinstance(data, str | Path) else as_frame(data)
-    )
+    new = NewRows(reference, model, new_table(data, read))
     found = judge(Live(new, new.forecasts(reference.measures), reference, model.trading))
     tracking = Tracking(found.facts, found.predictions, found.returns)
     if out is not None:

@@ -100,6 +100,7 @@ def predict(
         )
 
     from backfold.api.result import Result
+    from backfold.report.predictions import scored_line
     from backfold.report.spreadsheet import as_csv
     from backfold.store.run_folder import locked
     from backfold.store.scheduled import resolved
@@ -116,11 +117,11 @@ def predict(
             file=sys.stderr,
         )
     if out is None:
+        print(scored_line(table), file=sys.stderr)
         sys.stdout.write(as_csv(table))
         return
     try:
         out.write_bytes(as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
-    later = table["after_cutoff"].sum()
-    print(f"{len(table):,} rows scored, {later:,} of them after the label cut-off: {out}")
+    print(f"{scored_line(table)}\nPredictions: {out}")

@@ -31,7 +31,10 @@ _LARGEST_ROW_NUMBER = 19_000_000
 
 
 def read_delimited(
-    opened: Callable[[], IO[bytes]], options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]
+    opened: Callable[[], IO[bytes]],
+    options: ReadOptions,
+    columns: Sequence[str] | None,
+    identifiers: Sequence[str],
 ) -> pd.DataFrame:
     """Messages are written to follow the file's name."""
 
@@ -82,11 +85,22 @@ def _read(
     raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
     verbatim = all_matches(options.text, names)
     checked = all_matches(identifiers, names) - verbatim
-    codes = {name for name, cell in zip(names, layout.sample[0], strict=False) if name in checked and cell.isdigit()}
+    codes = {
+        name
+        for name, cell in zip(names, layout.sample[0], strict=False)
+        if name in checked and cell.isdigit()
+    }
 
     def parse(chosen: list[str] | None) -> pd.DataFrame:
         tables = [
-            _parse(text, replace(layout, lines_above=0) if number else layout, names, chosen, options, verbatim | codes)
+            _parse(
+                text,
+                replace(layout, lines_above=0) if number else layout,
+                names,
+                chosen,
+                options,
+                verbatim | codes,
+            )
             for number, text in enumerate(in_pieces() if in_pieces else [raw])
         ]
         table = _usual_types(pieces.joined(tables))
@@ -148,7 +162,12 @@ def _is_blank(line: str, separator: str) -> bool:
 
 
 def _parse(
-    raw: bytes, layout: TextLayout, names: list[str], chosen: list[str] | None, options: ReadOptions, as_text: set[str]
+    raw: bytes,
+    layout: TextLayout,
+    names: list[str],
+    chosen: list[str] | None,
+    options: ReadOptions,
+    as_text: set[str],
 ) -> pa.Table:
     uneven: list[csv.InvalidRow] = []
 

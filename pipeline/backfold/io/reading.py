@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,11 +21,11 @@ from backfold.io.fixes import OptionNeeded, spelled
 from backfold.io.json_text import json_cells
 from backfold.io.memory import release_freed_memory, to_pandas
 from backfold.io.times import with_date
-from backfold.io.values import check_values, tidy
+from backfold.io.values import check_values, is_text, tidy
 from backfold.study.reading import ReadOptions
 from backfold.study.secrets import hide_in_text
 
-__all__ = ["as_frame", "check_values", "find_column", "given_table", "read_table"]
+__all__ = ["as_frame", "check_values", "find_column", "given_table", "new_table", "read_table"]
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat"], "csv"),
@@ -48,7 +48,9 @@ _NUMBER_OPTIONS = {"decimal", "thousands", "strip", "multipliers", "missing"}
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
-def read_table(location: str, options: ReadOptions, columns: Sequence[str] | None = None, identifiers: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    location: str, options: ReadOptions, columns: Sequence[str] | None = None, identifiers: Sequence[str] = ()
+) -> pd.DataFrame:
     """The rows in file order, the files in order of name.
 
     `columns` is a hint to read only those. `identifiers` are columns of names, which reading must not change.
@@ -87,10 +89,21 @@ def read_table(location: str, options: ReadOptions, columns: Sequence[str] | Non
     return frame
 
 
+def new_table(source: Any, options: ReadOptions) -> pd.DataFrame:
+    """From a location, or from a table in memory."""
+    return (
+        read_table(str(source), options) if isinstance(source, str | Path) else given_table(source, options)
+    )
+
+
 def given_table(table: Any, options: ReadOptions) -> pd.DataFrame:
-    """A table that has types already, under the options for numbers and missing values."""
+    """A table that has types already, under the options for numbers and missing values. Codes stay text."""
     frame = as_frame(table)
-    return tidy(frame, options) if options.changed() & _NUMBER_OPTIONS else frame
+    if not options.changed() & _NUMBER_OPTIONS:
+        return frame
+    texts = (name for name in frame if is_text(frame[name]))
+    codes = [name for name in texts if frame[name].astype("str").str.fullmatch(r"0\d+").any()]
+    return tidy(frame, options.model_copy(update={"text": (*options.text, *codes)}))
 
 
 def _uncached(location: str, storage_options: dict[str, Any]) -> dict[str, Any]:
@@ -157,7 +170,9 @@ def _path_columns(path: str, root: str, options: ReadOptions) -> dict[str, str |
     return added | ({options.file_column: _unpacked(path).stem} if options.file_column else {})
 
 
-def _read_file(system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]) -> pd.DataFrame:
+def _read_file(
+    system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]
+) -> pd.DataFrame:
     kind = options.format or _format(path) or "csv"
     if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
         raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")

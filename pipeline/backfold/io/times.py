@@ -219,7 +219,9 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     wrong = pd.Series(np.append(dates.isna(), False)[codes], text.index)
     if date_format:
         _refuse(text, wrong, f"a date in the format {date_format}", "Mend it, or `date_format`.")
-    _refuse(text, wrong, "a date like the others" if dates.count() else "a date in a usual form", _DATE_FORMAT)
+    _refuse(
+        text, wrong, "a date like the others" if dates.count() else "a date in a usual form", _DATE_FORMAT
+    )
     for form, rival in readings.items():
         if rival.notna().all() and (rival != dates).any():
             example = distinct[int(np.argmax(rival != dates))]

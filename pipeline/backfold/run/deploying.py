@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,8 @@ from backfold.fitting.jobs import Context
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.io.memory import release_freed_memory
-from backfold.io.reading import as_frame, read_table
+from backfold.io.reading import new_table
+from backfold.run.forecast_times import ForecastTimes
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.model_file import dump_model, earlier_file
 from backfold.run.saved_trading import SavedTrading
@@ -74,19 +74,21 @@ class DeployedModel:
     kind: Kind | None = None
     """What a `column` or `function` model gives. None for an estimator."""
     trading: SavedTrading | None = None
+    times: ForecastTimes | None = None
 
     def predict(self, table: Any, weights: bool | None = None) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
 
-        Rows outside the universe are left out, unless they are still held. So are those that lack the
-        history for `prepare`, which are counted in `attrs["lacking_history"]`.
+        `is_forecast` marks the rows that follow every training row, and `label_end` is the time that each
+        prediction is for. Rows outside the universe are left out, unless they are still held. So are those
+        that lack the history for `prepare`, which are counted in `attrs["lacking_history"]`.
         A study that trades adds `weight`. Where the rows cannot give it, `weights=True` refuses them, and
         the default leaves the column out with a warning.
         """
         if weights and not self.trading:
             raise InputError("This model holds no trading rules. Run the study again, with `trading`.")
         data = Data.checked({"target": "", "horizon": 0} | self.data)
-        frame = read_table(str(table), data.read) if isinstance(table, str | Path) else as_frame(table)
+        frame = new_table(table, data.read)
         rows, left_out = prepare_new_rows(
             frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
         )
@@ -95,7 +97,7 @@ class DeployedModel:
         times = rows.times.dt.tz_convert(zone) if zone else rows.times
         local, member = replace(rows, times=times), in_universe(rows, data)
         inside = np.flatnonzero(member)
-        present, forecast = (self._unfitted if self.kind else self._fitted)(take_rows(local, inside), data)
+        present, forecast = self.forecast(take_rows(local, inside), data)
         made = pd.DataFrame(prediction_columns(forecast, self.classes), inside[present]).reindex(times.index)
         if self.trading and weights is not False:
             try:
@@ -107,6 +109,11 @@ class DeployedModel:
                 _log.warning("%s", refusal)
         entity = {} if (owner := rows.entity) is None else {"entity": owner}
         columns = {**made, "after_cutoff": rows.times > self.cutoff}
+        if self.times:
+            ends = self.times.label_ends(local, data)
+            columns["is_forecast"] = (rows.times > self.times.last_trained) & made["prediction"].notna()
+            zoned = zone and isinstance(ends.dtype, pd.DatetimeTZDtype)
+            columns["label_end"] = ends.dt.tz_convert(rows.clock.zone) if zoned else ends
         scored = pd.DataFrame({"row": rows.row, "time": rows.times, **entity, **columns})
         if (parts := part_table(rows.frame, rows.entity_columns)) is not None:
             scored = with_parts(scored.astype({"entity": "str"}), parts)
@@ -116,8 +123,12 @@ class DeployedModel:
             scored.attrs["lacking_history"] = left_out
         return scored
 
+    def forecast(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the prepared rows that have a forecast, and their forecasts."""
+        return (self._unfitted if self.kind else self._fitted)(rows, data)
+
     def _unfitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that have a forecast, and that. A function also reads those that only serve as history."""
+        """A function also reads the rows that only serve as history."""
         every = prepare_rows(rows.frame, data, None, self.price)
         try:
             answer = answer_of(self.estimator, every.in_order()).take(np.argsort(every.order)[rows.order])
@@ -173,8 +184,20 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
             lookback = unfitted_lookback(plan, candidate, prepare)
         elif prepare:
             lookback = measure_lookback(source, study.data, prepare, features.names)
+    times = ForecastTimes.of(timeline, study.data.horizon)
     described = Fingerprints().of(
-        (prepare, data, price, first, features.categories, repr(inputs), repr(lookback), unfitted, trading)
+        (
+            prepare,
+            data,
+            price,
+            first,
+            features.categories,
+            repr(inputs),
+            repr(lookback),
+            unfitted,
+            trading,
+            repr(times),
+        )
     )
     key = digest(
         plan.keys.whole_fit, plan.candidate_keys[candidate], executor.store.generation, described
@@ -212,6 +235,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
         price=price,
         kind=table.predictions[candidate].kind if unfitted else None,
         trading=trading,
+        times=times,
     )
     fitted = (
         (lambda: unfitted) if unfitted else executor.begin(partial(_refitted, executor, candidate, first))

@@ -78,7 +78,7 @@ class SavedTrading:
 
         given = Timeline.of(rows.times, rows.entity)
         decided, exits = _decisions(rows, data, rules, member)
-        index, earlier = scored[decided[scored]], self._steps_before(given, rules)
+        index, earlier = scored[decided[scored]], self.steps_before(given, rules)
         later = self.hours.after(given, max(rules.lag, 1))
         every = replace(given, steps=np.r_[earlier, given.steps])
         price = pd.Series(as_numbers(column(rules.price, "price"), "price"), name=rules.price)
@@ -109,7 +109,7 @@ class SavedTrading:
         warm_up = (data.label.volatility if data.label else None) or 0
         return target_weights(Trader(table, rules), signals, every.step, entity, self.longest, warm_up)
 
-    def _steps_before(self, given: Timeline, rules: Trading) -> np.ndarray:
+    def steps_before(self, given: Timeline, rules: Trading) -> np.ndarray:
         """Empty steps to put first, so that rebalancing falls where it did in the study."""
         if self.rebalancings is None or not rules.rebalance:
             return given.steps[:0]

@@ -90,11 +90,13 @@ class NewRows:
         inside = np.flatnonzero(in_universe(rows, self.data) & (wanted | bool(model.kind)))
         forecast = np.empty((1 if model.classes is None else 2 + len(model.classes), 0))
         if len(inside):
-            predict = model._unfitted if model.kind else model._fitted
-            present, forecast = predict(take_rows(rows, inside), self.data)
+            present, forecast = model.forecast(take_rows(rows, inside), self.data)
             inside = inside[present]
         keys = self.keys.iloc[inside[wanted[inside]]].reset_index(drop=True)
         columns = as_columns(forecast[:, wanted[inside]], model.classes)
+        if model.times:
+            ends = model.times.label_ends(rows, self.data)
+            keys["label_end"] = ends.iloc[inside[wanted[inside]]].reset_index(drop=True)
         for measure in (one for one in measures if one.is_learned):
             entity = None if self.timeline.entity is None else keys["entity"]
             learned = self.reference.learned(measure, entity, len(keys))

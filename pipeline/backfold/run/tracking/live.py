@@ -86,7 +86,7 @@ class Live:
         """Where the table begins, so that a `rebalance` in steps falls where it did in the study."""
         timeline, saved, rules = self.new.timeline, self.trading, self._rules
         if not (
-            saved and rules and rules.rebalance and (lacking := len(saved._steps_before(timeline, rules)))
+            saved and rules and rules.rebalance and (lacking := len(saved.steps_before(timeline, rules)))
         ):
             return 0
         return int(timeline.step.searchsorted(int(rules.rebalance.amount) - lacking))

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from backfold.data.build import read_input
 from backfold.errors import BackfoldError, InputError
+from backfold.report.predictions import forecast_period
 from backfold.report.track import track_lines
 from backfold.run.model_file import is_signed, load_model
 from backfold.run.state import Run
@@ -108,7 +109,8 @@ def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> 
         notify("out-of-range", " ".join(line.strip() for line in lines if line))
     state.out_of_range = alarm or (state.out_of_range and not _has_recovered(tracked.facts))
     write_files(folder, tracked.files() | {_STATE: as_json(state.model_dump())})
-    return [f"{len(newest):,} rows were scored by the model of {state.model}: {folder / NEWEST}", lines[0]]
+    scored_by = f"were scored by the model of {state.model}{forecast_period(newest)}"
+    return [f"{len(newest):,} rows {scored_by}: {folder / NEWEST}", lines[0]]
 
 
 def _new_rows(saved: ScheduledRun, frame: pd.DataFrame, run: Run) -> NewRows:
