@@ -45,7 +45,7 @@ def column(*values):
 
 
 @pytest.mark.parametrize(
-    "content, name, keys",
+    ("content", "name", "keys"),
     [
         (json.dumps(ROWS, indent=2), "a.json", {}),
         ("\ufeff" + json.dumps(ROWS), "a.json", {}),
@@ -81,7 +81,7 @@ def test_json_beside_other_tables_is_passed_over(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "values, keys",
+    ("values", "keys"),
     [
         (["12.40M", "105.76K", "950", "-"], {}),
         (["12.40 M", "105.76 K", "950", ""], {}),
@@ -151,7 +151,8 @@ def test_missing_codes_in_a_table_of_any_types():
     table = pd.DataFrame({kind: pd.Series(own, dtype=kind) for kind, own in values.items()})
     frame = given_table(table.assign(code=["001", "002"]), ReadOptions.checked({"missing": [-999.9, 255]}))
     assert frame.pop("code").tolist() == ["001", "002"]
-    assert frame.iloc[0].isna().all() and (frame.iloc[1] == 1).all()
+    assert frame.iloc[0].isna().all()
+    assert (frame.iloc[1] == 1).all()
 
 
 def joined(clock, **keys):

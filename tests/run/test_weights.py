@@ -129,7 +129,15 @@ def test_too_few_rows_get_scores_and_no_weights(tmp_path, caplog, trading, enoug
     few = frame.tail(5 * (enough - 1))
     with pytest.raises(InputError, match=f"{need}.*Add the earlier rows"):
         result.predict(few, weights=True)
-    assert list(result.predict(few)) == ["row", "time", "entity", "prediction", "after_cutoff", "is_forecast", "label_end"]
+    assert list(result.predict(few)) == [
+        "row",
+        "time",
+        "entity",
+        "prediction",
+        "after_cutoff",
+        "is_forecast",
+        "label_end",
+    ]
     assert need in caplog.text
 
 

@@ -18,7 +18,7 @@ def json_cells(text: str, lines: bool, records: str | None) -> pd.DataFrame:
         document = _decoded(text, None)
     for key in records.split(".") if records else ():
         if not isinstance(document, dict) or key not in document:
-            keys = list(document) if isinstance(document, dict) else []
+            keys: list[str] = list(document) if isinstance(document, dict) else []
             raise InputError(f"has no key {key!r}, which `data.read.records` names. {suggest(key, keys)}")
         document = document[key]
     if _is_rows(document):

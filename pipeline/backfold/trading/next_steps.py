@@ -43,9 +43,13 @@ class TradingHours:
         clock, last, numbers = timeline.clock, timeline.steps[-1], np.arange(1, count + 1)
         if not clock.dated:
             return last + self.usual * numbers
-        moments = [clock.wall([last])[0]]
+        moments = [clock.times([last])[0]]
+        within_day = not isinstance(self.usual, Span) and self.usual < _DAY
         for _ in numbers:
-            moments.append(self._next(moments[-1]))
+            following = self._next(wall := moments[-1].tz_localize(None))
+            # Within a session, steps are of elapsed time, whatever the clocks do.
+            elapsed = within_day and following == wall + self.usual
+            moments.append(moments[-1] + self.usual if elapsed else clock.times(clock.ticks([following]))[0])
         # When clocks go back, a later local time can be an earlier one.
         return np.maximum(clock.ticks(moments[1:]), last + numbers)
 
