@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,8 @@ def test_a_sealed_period_stays_closed():
 def test_a_folder_of_the_first_release_is_tracked_and_says_what_it_lacks(name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "released" / "project", tmp_path / "old"))
     saved = bf.Result.load(f"runs/{name}", tables=False).summary["versions"]
+    if not saved["python"].startswith("{}.{}.".format(*sys.version_info)):
+        pytest.skip(f"The model holds the bytecode of Python {saved['python']}.")
     monkeypatch.setattr("backfold.run.model_file.versions", lambda: saved)
     table = pd.read_csv(f"{name}.csv", parse_dates=["time"])
     later = table.assign(
