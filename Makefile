@@ -11,7 +11,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 
-.PHONY: demo test test-slow test-floors lint bench trading-peers
+.PHONY: demo test test-slow test-floors lint docs bench trading-peers
 
 demo: $(VENV)/.installed
 	$(BIN)/backfold demo --out demo --prefect
@@ -29,12 +29,17 @@ test-floors: PYTHON = python3.13
 test-floors:
 	$(MAKE) $(TESTS) PYTHON="$(PYTHON)" VENV=.venv-floors CONSTRAINTS=constraints-floors.txt TEST_EXTRA=test
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
+
+# The API reference, in build/reference/index.html. A warning is an error.
+docs: $(VENV)/.installed-dev
+	rm -rf docs/reference/generated build/reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs/reference build/reference
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks

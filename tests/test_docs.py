@@ -36,8 +36,9 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     "file", [file for file in SOURCES if ">>> " in file.read_text()], ids=lambda file: file.stem
 )
 def test_docstring_examples_run(file):
+    """They start with no names, as they do for a reader who copies one."""
     module = importlib.import_module(".".join(file.relative_to(ROOT / "pipeline").with_suffix("").parts))
-    assert doctest.testmod(module).failed == 0
+    assert doctest.testmod(module, globs={}).failed == 0
 
 
 def test_whole_study_files_are_valid(tmp_path):
@@ -55,11 +56,13 @@ def test_links_lead_to_files():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
-def test_every_public_name_is_listed():
-    listed = (ROOT / "docs/python.md").read_text()
-    assert [
-        name for name in backfold.__all__ if f"`{name}`" not in listed or not getattr(backfold, name)
-    ] == []
+def test_the_reference_lists_every_public_name_once():
+    listed = re.findall(r"^   (\w+)$", (ROOT / "docs/reference/index.rst").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(backfold.__all__)
+
+
+def test_every_public_name_has_an_example():
+    assert [name for name in backfold.__all__ if ">>> " not in getattr(backfold, name).__doc__] == []
 
 
 def test_the_picture_shows_todays_splits():

@@ -6,7 +6,14 @@ from typing import Any
 
 
 class BackfoldError(Exception):
-    """A run could not finish, for a reason that its message gives."""
+    """A run could not finish, for a reason that its message gives. It is the base of backfold's errors.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> issubclass(bf.InputError, bf.BackfoldError)
+    True
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Python would call the constructor with `args`, which a subclass's need not take.
@@ -20,7 +27,17 @@ def _restored(kind: type[BackfoldError], args: tuple[Any, ...]) -> BackfoldError
 
 
 class InputError(BackfoldError, ValueError):
-    """The study or the data is at fault. The message names the cause and the fix."""
+    """The study or the data is at fault. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> try:
+    ...     bf.make_classification(classes=1)
+    ... except bf.InputError as error:
+    ...     print(error)
+    `classes` must be 2 or more.
+    """
 
 
 class ClusterLost(BackfoldError):

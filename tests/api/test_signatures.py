@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 
 import backfold as bf
 from backfold.api import splitters
+from backfold.api.base_splitter import SHARED_KEYS
 from backfold.splits.schemes import SCHEMES
 from backfold.study.scheme import COMMON_KEYS
 from backfold.study.spec import Data, StudySpec
@@ -23,7 +24,7 @@ def test_every_scheme_has_a_public_splitter():
 
 @pytest.mark.parametrize("splitter", SPLITTERS)
 def test_a_splitter_shows_exactly_its_schemes_keys(splitter):
-    keys = SCHEMES[splitter.name].keys | COMMON_KEYS - {"scheme"} | set(splitters.SHARED_KEYS)
+    keys = SCHEMES[splitter.name].keys | COMMON_KEYS - {"scheme"} | set(SHARED_KEYS)
     assert set(inspect.signature(splitter).parameters) == keys
     shown = pydoc.render_doc(splitter, renderer=pydoc.plaintext)
     assert all(f"{key}: " in shown for key in keys)

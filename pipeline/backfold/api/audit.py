@@ -22,15 +22,38 @@ def audit_splitter(
     label_end: Any = None,
     entity: Any = None,
 ) -> pd.DataFrame:
-    """Counts each split's labelled rows, and the training rows that leak.
+    """Counts the training rows that leak in each split of any splitter.
 
-    `cv` is anything that scikit-learn takes as `cv=`. `time`, `label_end` and `entity` are as for the
-    splitters, and one of `horizon` and `label_end` is needed. The columns count training rows:
-    `overlapping` with a test row's label, which is a leak; at the `same_time` as a test row; and `later`
-    than the first test row.
+    Parameters
+    ----------
+    cv : int, splitter or iterable
+        Anything that scikit-learn takes as `cv=`.
+    X : array-like of shape (n_rows, n_features)
+        The rows to split.
+    y : array-like of shape (n_rows,), optional
+        The labels. Rows whose label is missing are not counted.
+    groups : array-like of shape (n_rows,), optional
+        What `cv.split` takes as `groups`.
+    time : str or array-like of shape (n_rows,), optional
+        A column or index level of X, or each row's time. The default is X's DatetimeIndex, or else one
+        time step for each row.
+    horizon : int or str, optional
+        How far past its row's time a label looks, such as 5 or "3D". This or `label_end` is needed.
+    label_end, entity : str or array-like of shape (n_rows,), optional
+        The time at which each label is known, and each row's entity, given as `time` is.
 
+    Returns
+    -------
+    DataFrame of shape (n_splits, 6)
+        `split` is the split's number, and `train` and `test` count its labelled rows. The other columns
+        count training rows: those `overlapping` a test row's label, which is a leak; those at the
+        `same_time` as a test row; and those `later` than the first test row.
+
+    Examples
+    --------
+    >>> import backfold as bf
     >>> from sklearn.model_selection import KFold
-    >>> audit_splitter(KFold(3), np.zeros((30, 1)), horizon=2)["overlapping"].tolist()
+    >>> bf.audit_splitter(KFold(3), range(30), horizon=2)["overlapping"].tolist()
     [2, 4, 2]
     """
     timeline, order = timeline_of(X, y, time, horizon, label_end, entity)

@@ -12,7 +12,7 @@ from backfold.study.scheme import Moment
 from backfold.study.spec import Check
 
 if TYPE_CHECKING:
-    from backfold.api.splitters import Splitter
+    from backfold.api.base_splitter import Splitter
 
 Length = int | str | timedelta
 """A span: time steps (5), a duration ("3mo") or a share ("1%")."""

@@ -22,7 +22,34 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(SavedRun):
-    """A finished run. Each table is an attribute: `result.scores`, `result.predictions` and so on."""
+    """A finished run, as `backtest`, `Study.run` and `Result.load` return it.
+
+    Each of the run's tables is also an attribute, such as `result.candidates`, `result.scores` and
+    `result.predictions`. In a notebook, a result displays as a summary.
+
+    Attributes
+    ----------
+    summary : dict
+        The contents of summary.json.
+    tables : mapping of str to DataFrame
+        Every table of the run, by name.
+    folder : Path or None
+        The run's folder, if it has one.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> from sklearn.linear_model import Ridge
+    >>> table = bf.make_regression(400, signal=0.5)
+    >>> keys = {"time": "time", "target": "y", "horizon": 1, "checks": [], "workers": 0}
+    >>> result = bf.backtest(table[:390], Ridge(), **keys)
+    >>> result.headline["low"] > 0
+    True
+    >>> result.scores.columns.tolist()
+    ['candidate', 'split', 'metric', 'value']
+    >>> len(result.predict(table[390:]))
+    10
+    """
 
     folder: Path | None = None
     own: bool = field(default=False, kw_only=True)
@@ -32,21 +59,36 @@ class Result(SavedRun):
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":
-        """Reads a run's folder, which may be `runs/latest`. No code from it is executed."""
+        """Reads a run's folder. No code from it is executed.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder. In a folder of scheduled runs, `runs/latest` names the newest.
+        tables : bool, default=True
+            Whether to read the tables as well as the summary.
+
+        Returns
+        -------
+        Result
+            The saved run.
+        """
         run = read_run(folder := resolved(folder), tables)
         return cls(run.summary, run.tables, folder.absolute())
 
     @property
     def verdict(self) -> str:
+        """The run's answer: "skill", "no_evidence" or "leak_suspected"."""
         return self.summary["verdict"]
 
     @property
     def headline(self) -> dict[str, Any]:
-        """The score of the whole procedure "pick the best candidate": `value`, `low`, `high`."""
+        """The score free of selection bias, as `value`, with its 95% interval from `low` to `high`."""
         return self.summary["headline"]
 
     @property
     def selected(self) -> int:
+        """The winner's number in the `candidate` column of the tables."""
         return self.summary["selected"]
 
     def __getattr__(self, name: str) -> pd.DataFrame:
@@ -59,9 +101,20 @@ class Result(SavedRun):
         return [*super().__dir__(), *self.tables]
 
     def model(self, trust: bool = False) -> "DeployedModel":
-        """The selected candidate, refitted on the latest rows. A loaded run's needs `trust=True`.
+        """Gives the selected candidate, refitted on the latest rows.
 
         After a run without `out`, the first call fits it.
+
+        Parameters
+        ----------
+        trust : bool, default=False
+            Whether to load the model of a run that was read from a folder. Loading it runs its code.
+
+        Returns
+        -------
+        DeployedModel
+            Its `estimator` is the fitted model, its `cutoff` is the latest time that a training label
+            depends on, and its `predict` takes rows as `Result.predict` does.
         """
         from backfold.run.model_file import load_model
 
@@ -78,11 +131,34 @@ class Result(SavedRun):
         return load_model(self.summary, (self.folder / MODEL).read_bytes())
 
     def predict(self, table: Any, trust: bool = False, weights: bool | None = None) -> pd.DataFrame:
-        """Scores the rows of a DataFrame or file with `model`. A study that trades adds target weights."""
+        """Scores new rows with the selected model.
+
+        Parameters
+        ----------
+        table : DataFrame, Polars or Arrow table, str or Path
+            Rows laid out as the study's were, with the earlier rows that their features need.
+        trust : bool, default=False
+            Whether to load the model of a run that was read from a folder. Loading it runs its code.
+        weights : bool, optional
+            For a study that trades, whether to add target weights. By default they are added if the rows can
+            give them. With True, rows that cannot are an error.
+
+        Returns
+        -------
+        DataFrame
+            The scored rows in time order. The columns include `row` (the position in `table`), `time`,
+            `prediction` and `after_cutoff`, which marks the rows that are later than every training label.
+        """
         return self.model(trust).predict(table, weights)
 
     def save(self, folder: str | Path) -> None:
-        """Writes the tables, summary.json and report.html, and the model if there is one."""
+        """Writes the tables, summary.json and report.html, and the model if the run saved one.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder to write to.
+        """
         from backfold.run.model_file import is_model_of
         from backfold.run.steps import save
 
@@ -101,7 +177,18 @@ class Result(SavedRun):
         return chart_names(self)
 
     def plot(self, name: str = "paths") -> "Figure":
-        """One of the report's charts, as a Plotly figure. `figures` lists them."""
+        """Draws one of the report's charts.
+
+        Parameters
+        ----------
+        name : str, default="paths"
+            One of the names in `figures`.
+
+        Returns
+        -------
+        plotly.graph_objects.Figure
+            The chart.
+        """
         from backfold.report.sections import chart_named
 
         return chart_named(self, name).to_plotly()

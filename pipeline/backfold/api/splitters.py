@@ -1,32 +1,22 @@
 """Every scheme as a scikit-learn `cv=` object."""
 
-from collections.abc import Iterable, Iterator
-from inspect import cleandoc
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from collections.abc import Iterable
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
+from backfold.api.base_splitter import Splitter
 from backfold.api.keywords import ExpandingKeys, Length, RollingKeys, SplitKeys, show_keywords
-from backfold.data.intervals import timeline_of
 from backfold.errors import InputError
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.sample import Sample
 from backfold.fitting.training import clone_and_fit
-from backfold.splits.cutting import cut
-from backfold.splits.folds import Folds
-from backfold.splits.roles import role_table
-from backfold.splits.schemes import SCHEMES
-from backfold.splits.sealed import seal_start
 from backfold.stats.paths import prediction_columns
 from backfold.study.candidates import set_up
-from backfold.study.scheme import Moment, Scheme, VariedWindow
-from backfold.study.spans import Span
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from backfold.study.scheme import Moment
 
 __all__ = [
     "CPCV",
@@ -40,130 +30,32 @@ __all__ = [
     "SlidingLandmark",
 ]
 
-SHARED_KEYS = ("time", "horizon", "label_end", "entity", "seed")
-"""What a splitter, its `inner` and the call of `backtest` must agree on."""
-
-
-def agreed(key: str, first: Any, second: Any, sources: str) -> Any:
-    """The value of a key that may be given in two places. None is not given."""
-    if first is None or second is None:
-        return second if first is None else first
-    if key == "horizon":
-        same = Span.parse(first) == Span.parse(second)
-    elif np.ndim(first) and np.ndim(second):
-        same = same_values(first, second)
-    else:
-        same = np.array_equal(first, second)
-    if not same:
-        shown = "" if np.ndim(first) or np.ndim(second) else f" ({first} and {second})"
-        raise InputError(f"`{key}` differs between {sources}{shown}. Give it once.")
-    return first
-
-
-def same_values(first: Any, second: Any) -> bool:
-    return pd.Index(first).equals(pd.Index(second))
-
-
-class Splitter:
-    """The keys of the study's `split` section, and for use as `cv=` the rows' times.
-
-    Other Parameters
-    ----------------
-    horizon : span
-        How far past its row's time a label looks. To split, this or `label_end` is needed.
-    time, label_end, entity : str or array of shape (n_rows,)
-        A column or index name of X, or one value per row. Without `time`, it is X's DatetimeIndex, or else
-        each row is a time step. For `backtest`, give these, `horizon` and `seed` here or in the call.
-        A compound `entity` is a list of names, or a DataFrame of its parts.
-    purge, embargo : span, default=0
-        A gap on both sides of each test block, for features that look back; and a further gap on top of it.
-    unseen : int, str or list
-        Entities to test on and never train on: a count, a share such as "25%", or their names.
-    sealed : span
-        A final period that no split touches.
-    inner : splitter
-        The scheme that the nested check tunes with.
-    seed : int, default=0
-        Draws the `unseen` entities, and CPCV's subset of splits.
-
-    A span is a number of time steps (5), a duration ("3mo") or a share of the timeline ("1%").
-    """
-
-    name: ClassVar[str]
-
-    def __init_subclass__(cls) -> None:
-        shared = cleandoc(Splitter.__doc__ or "").partition("\n\n")[2]
-        cls.__doc__ = cls.__doc__ and f"{cleandoc(cls.__doc__)}\n\n{shared}"
-
-    def __init__(self, **keys: Any) -> None:
-        shared, inner = {key: keys.pop(key, None) for key in SHARED_KEYS}, keys.pop("inner", None)
-        given = {key: value for key, value in keys.items() if value is not None}
-        kind = VariedWindow if isinstance(self, Rolling) and "train" not in given else Scheme
-        self.scheme: Scheme = kind.checked(
-            {"scheme": self.name, **given} | ({"inner": inner.scheme} if inner else {})
-        )
-        self.time, self.horizon, self.label_end, self.entity, self.seed = (
-            agreed(key, value, getattr(inner, key, None), "the splitter and its `inner`")
-            for key, value in shared.items()
-        )
-
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each split's training and test positions in X, in time order. `groups` may give the entities."""
-        folds, order = self._cut(X, y, groups)
-        for split, fold in enumerate(folds.folds):
-            yield order[fold.train.index(folds.timeline)], order[folds.test_rows(split).index(folds.timeline)]
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of splits. X is needed only where they depend on the rows' times."""
-        return SCHEMES[self.scheme.scheme].count(self.scheme, self.seed or 0) or len(self.folds(X, y, groups))
-
-    def folds(self, X: Any = None, y: Any = None, groups: Any = None) -> Folds:
-        """The folds to inspect, with `split_table()`, `group_table()` and `path_table()`."""
-        return self._cut(X, y, groups)[0]
-
-    def plot(self, X: Any = None, y: Any = None, groups: Any = None) -> "Figure":
-        """The split map, as a Plotly figure: each row's role in each split, and each block's path."""
-        from backfold.report.charts.split_map import split_map
-
-        if self.scheme.by_entity:
-            raise InputError("The split map is drawn over time, which ByEntity does not cut. Use `split`.")
-        folds = self.folds(X, y, groups)
-        return split_map(role_table(folds), len(folds)).to_plotly()
-
-    def _cut(self, X: Any, y: Any, groups: Any) -> tuple[Folds, np.ndarray]:
-        entity = groups if self.entity is None else self.entity
-        # Nothing is purged between entities, so their labels' ends need not be given.
-        horizon = (
-            0 if self.scheme.by_entity and self.horizon is None and self.label_end is None else self.horizon
-        )
-        timeline, order = timeline_of(X, y, self.time, horizon, self.label_end, entity)
-        if self.scheme.sealed:
-            timeline, known = timeline.before(seal_start(timeline, self.scheme.sealed))
-            order = order[known]
-        return cut(self.scheme, timeline, self.seed or 0), order
-
-    def __repr__(self) -> str:
-        shown = {key: value for key, value in self.scheme if key in self.scheme.model_fields_set}
-        shown |= {} if self.horizon is None else {"horizon": self.horizon}
-        keys = ", ".join(f"{key}={value}" for key, value in shown.items() if key != "scheme")
-        return f"{type(self).__name__}({keys})"
-
 
 class CPCV(Splitter):
-    """Combinatorial purged cross-validation: every choice of `test_groups` among `groups`.
+    """Combinatorial purged cross-validation, which tests every choice of `test_groups` among `groups`.
+
+    Each group is tested in several splits, so the predictions make several complete paths.
 
     Parameters
     ----------
-    groups, test_groups : int
-        The groups that the timeline is cut into, and how many of them each split tests.
-    paths : int
-        Run only a seeded subset of the splits, which makes this many whole paths.
+    groups : int, default=6
+        The number of groups that the time steps are cut into.
+    test_groups : int, default=2
+        The number of groups that each split tests.
+    paths : int, optional
+        Runs only a seeded subset of the splits, which makes this many whole paths.
 
     Examples
     --------
-    >>> train, test = next(CPCV(4, 2, horizon=1, embargo=1).split(np.zeros(12)))
+    In the first split, row 6 is purged and row 7 is embargoed.
+
+    >>> import backfold as bf
+    >>> cv = bf.CPCV(4, 2, horizon=1, embargo=1)
+    >>> train, test = next(cv.split(range(12)))
     >>> train.tolist(), test.tolist()
     ([8, 9, 10, 11], [0, 1, 2, 3, 4, 5])
+    >>> cv.get_n_splits()
+    6
     """
 
     name = "cpcv"
@@ -176,7 +68,22 @@ class CPCV(Splitter):
 
 
 class PurgedKFold(Splitter):
-    """`splits` contiguous folds, each trained on both sides."""
+    """K-fold cross-validation on consecutive groups, purged and trained on both sides of each.
+
+    Parameters
+    ----------
+    splits : int, default=5
+        The number of groups, each of which is tested once.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.PurgedKFold(3, horizon=1).split(range(9)):
+    ...     print(train, test)
+    [4 5 6 7 8] [0 1 2]
+    [0 1 7 8] [3 4 5]
+    [0 1 2 3 4] [6 7 8]
+    """
 
     name = "purged_kfold"
 
@@ -186,7 +93,20 @@ class PurgedKFold(Splitter):
 
 
 class Holdout(Splitter):
-    """One cut: trains on the first span, `train`, and tests the rest."""
+    """A single split, which trains on the first part of the history and tests the rest.
+
+    Parameters
+    ----------
+    train : span, default="80%"
+        The length of the first part, before the purge.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.Holdout(horizon=1).split(range(10)):
+    ...     print(train, test)
+    [0 1 2 3 4 5 6] [8 9]
+    """
 
     name = "holdout"
 
@@ -196,16 +116,29 @@ class Holdout(Splitter):
 
 
 class Expanding(Splitter):
-    """Trains on all history before each test window.
+    """Walk-forward splits that train on all history before each test window.
 
     Parameters
     ----------
-    splits : int
-        The number of test windows. Default: as many as fit, or 5 without `test` and `step`.
-    train, test, step : span
-        The first training window, each test window, and from one test's start to the next (default: `test`).
-    anchor : time
-        Windows count from this time, so that appended rows leave earlier folds as they were.
+    splits : int, optional
+        The number of test windows. The default is as many as fit, or 5 without `test` and `step`.
+    train : span, optional
+        The least length of the first training window.
+    test : span, optional
+        The length of each test window.
+    step : span, optional
+        The time from the start of one test window to the start of the next. The default is `test`.
+    anchor : time, optional
+        The time that the windows are counted from, so that appended rows leave earlier splits as they
+        were. By default they are counted back from the last labelled row.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.Expanding(2, test=2, horizon=1).split(range(10)):
+    ...     print(train, test)
+    [0 1 2 3 4] [6 7]
+    [0 1 2 3 4 5 6] [8 9]
     """
 
     name = "expanding"
@@ -216,9 +149,30 @@ class Expanding(Splitter):
 
 
 class Rolling(Splitter):
-    """Trains on the span `train` before each test window, which lies as it does in `Expanding`.
+    """Walk-forward splits that train on a window of fixed length before each test window.
 
-    For `backtest`, `train` may be left to the key `split.train` of a grid.
+    Parameters
+    ----------
+    train : span
+        The length of each training window, before the purge and the embargo take rows from its end.
+        For `backtest`, a grid's key `split.train` may give it.
+    test : span, optional
+        The length of each test window.
+    splits : int, optional
+        The number of test windows. The default is as many as fit, or 5 without `test` and `step`.
+    step : span, optional
+        The time from the start of one test window to the start of the next. The default is `test`.
+    anchor : time, optional
+        The time that the windows are counted from, so that appended rows leave earlier splits as they
+        were. By default they are counted back from the last labelled row.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.Rolling(4, 2, splits=2, horizon=0).split(range(10)):
+    ...     print(train, test)
+    [2 3 4 5] [6 7]
+    [4 5 6 7] [8 9]
     """
 
     name = "rolling"
@@ -231,13 +185,62 @@ class Rolling(Splitter):
 
 
 class Blocked(Rolling):
-    """Rolling, with a required `embargo` between training and test."""
+    """Rolling splits that require an `embargo` between the training and test windows.
+
+    Parameters
+    ----------
+    train : span
+        The length of each training window, before the purge and the embargo take rows from its end.
+        For `backtest`, a grid's key `split.train` may give it.
+    test : span, optional
+        The length of each test window.
+    splits : int, optional
+        The number of test windows. The default is as many as fit, or 5 without `test` and `step`.
+    step : span, optional
+        The time from the start of one test window to the start of the next. The default is `test`.
+    anchor : time, optional
+        The time that the windows are counted from, so that appended rows leave earlier splits as they
+        were. By default they are counted back from the last labelled row.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.Blocked(4, 2, splits=2, horizon=0, embargo=1).split(range(10)):
+    ...     print(train, test)
+    [2 3 4] [6 7]
+    [4 5 6] [8 9]
+    """
 
     name = "blocked"
 
 
 class Landmark(Splitter):
-    """Expanding, on the history since the time `start`. It takes the same windows."""
+    """Walk-forward splits that train on all history since a given time.
+
+    Parameters
+    ----------
+    start : time
+        The time at which every training window begins.
+    splits : int, optional
+        The number of test windows. The default is as many as fit, or 5 without `test` and `step`.
+    train : span, optional
+        The least length of the first training window.
+    test : span, optional
+        The length of each test window.
+    step : span, optional
+        The time from the start of one test window to the start of the next. The default is `test`.
+    anchor : time, optional
+        The time that the windows are counted from, so that appended rows leave earlier splits as they
+        were. By default they are counted back from the last labelled row.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.Landmark(3, 2, test=2, horizon=0).split(range(10)):
+    ...     print(train, test)
+    [3 4 5] [6 7]
+    [3 4 5 6 7] [8 9]
+    """
 
     name = "landmark"
 
@@ -247,7 +250,23 @@ class Landmark(Splitter):
 
 
 class SlidingLandmark(Splitter):
-    """Split i trains from the time `landmarks[i]` up to the next, and tests the span `test` after that."""
+    """Splits that train from one given time up to the next, and test the rows after that.
+
+    Parameters
+    ----------
+    landmarks : iterable of times
+        Two or more times in rising order. Split i trains from `landmarks[i]` up to `landmarks[i + 1]`.
+    test : span
+        The length of each test window.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> for train, test in bf.SlidingLandmark([0, 3, 8], 2, horizon=0).split(range(10)):
+    ...     print(train, test)
+    [0 1 2] [3 4]
+    [3 4 5 6 7] [8 9]
+    """
 
     name = "sliding_landmark"
 
@@ -257,14 +276,22 @@ class SlidingLandmark(Splitter):
 
 
 class ByEntity(Splitter):
-    """Holds out whole entities in turn, in `splits` seeded groups, for fleets whose clocks are unrelated.
+    """Splits that hold out whole entities in turn, for fleets whose clocks are unrelated.
 
-    It needs no `horizon` to split, and takes no `purge`, `embargo`, `unseen` or `sealed`.
+    Nothing is purged, so it needs no `horizon`, and it refuses `purge`, `embargo`, `unseen` and `sealed`.
+
+    Parameters
+    ----------
+    splits : int, default=5
+        The number of groups that the entities are dealt into at random.
 
     Examples
     --------
-    >>> [test.tolist() for _, test in ByEntity(2).split(np.zeros(4), groups=[7, 8, 7, 8])]
-    [[0, 2], [1, 3]]
+    >>> import backfold as bf
+    >>> for train, test in bf.ByEntity(2).split(range(4), groups=[7, 8, 7, 8]):
+    ...     print(train, test)
+    [1 3] [0 2]
+    [0 2] [1 3]
     """
 
     name = "by_entity"
@@ -275,10 +302,35 @@ class ByEntity(Splitter):
 
 
 def out_of_fold_predict(estimator: Any, X: Any, y: Any, cv: Splitter, groups: Any = None) -> pd.DataFrame:
-    """Out-of-sample predictions under any scheme: `row`, `time`, `path`, `split` and `prediction`.
+    """Predicts each tested row with a model that was not trained on it, under any scheme.
 
-    Rows that no split tests are absent; under CPCV each row comes once for each path.
-    As in a study, an estimator without a seed takes the splitter's.
+    Parameters
+    ----------
+    estimator : estimator
+        A scikit-learn-compatible model, cloned for each split. If it has no seed, it takes the splitter's.
+    X : array-like of shape (n_rows, n_features)
+        The features, with the rows in any order.
+    y : array-like of shape (n_rows,)
+        The labels.
+    cv : splitter
+        One of backfold's splitters, with `horizon` or `label_end`.
+    groups : array-like of shape (n_rows,), optional
+        Each row's entity, if the splitter has no `entity`.
+
+    Returns
+    -------
+    DataFrame
+        The columns are `row` (the position in X), `time`, `path`, `split` and `prediction`, and
+        classifiers add more. A row comes once for each path, and is absent if no split tests it.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> from sklearn.linear_model import Ridge
+    >>> table = bf.make_regression(100)
+    >>> made = bf.out_of_fold_predict(Ridge(), table[["x0", "x1"]], table["y"], bf.CPCV(4, 2, horizon=1))
+    >>> made.groupby("path").size().tolist()
+    [100, 100, 100]
     """
     if not isinstance(cv, Splitter):
         raise InputError("`cv` must be one of backfold's splitters, such as Expanding(5, horizon=1).")

@@ -23,9 +23,31 @@ if TYPE_CHECKING:
 
 
 class Study:
-    """A validated study: from its file, or from a mapping with the file's keys.
+    """A validated study, which you can plan, run or compare across schemes.
 
-    `data` is a pandas, Polars or Arrow table that stands in for `data.path`.
+    Parameters
+    ----------
+    source : str, Path or mapping
+        The study file, or a mapping with its keys.
+    data : DataFrame, Polars or Arrow table, optional
+        A table that stands in for the study's `data.path`.
+
+    Attributes
+    ----------
+    spec : StudySpec
+        The study's keys, with their defaults filled in.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> keys = {
+    ...     "data": {"time": "time", "target": "y", "horizon": 1},
+    ...     "models": {"ridge": {"steps": [{"class": "sklearn.linear_model.Ridge"}]}},
+    ...     "store": None,
+    ... }
+    >>> plan = bf.Study(keys, bf.make_regression(400)).plan()
+    >>> plan.summary["splits"], plan.summary["paths"]
+    (15, 5)
     """
 
     def __init__(self, source: str | Path | Mapping[str, Any], data: Any = None) -> None:
@@ -33,9 +55,18 @@ class Study:
         self._data = data
 
     def plan(self, estimate: int | None = None) -> Preview:
-        """The folds, the paths, and the fits that are needed and reusable. Fits nothing.
+        """Cuts the splits, audits the data and counts the fits, without running the study.
 
-        With `estimate`, a number of workers, it makes a few sample fits to foretell time and memory.
+        Parameters
+        ----------
+        estimate : int, optional
+            A number of workers. With it, a few sample fits are made to estimate the time and memory needed.
+
+        Returns
+        -------
+        Preview
+            Its `summary` counts the `splits`, `paths`, `candidates` and `fits`. Its `groups`, `splits` and
+            `paths` are DataFrames, and `findings` lists what the audit found.
         """
         return preview(self.spec, self._data, estimate)
 
@@ -50,10 +81,29 @@ class Study:
         refit: bool = False,
         progress: bool = False,
     ) -> Result:
-        """Runs it, and with `out` writes the run's folder. `workers=0` fits in this process.
+        """Runs the study.
 
-        `client` is a running Dask client, which stays open.
-        `refit` discards the stored fits: use it after a change in something that `fit` reads by itself.
+        Parameters
+        ----------
+        out : str or Path, optional
+            The folder to write the run to. Without it, no folder is written.
+        workers : int, optional
+            The number of local workers. With 0, the fits are made in this process.
+        scheduler : str, optional
+            The address of a Dask scheduler to fit on.
+        client : distributed.Client, optional
+            A running Dask client, in place of `workers` and `scheduler`. It stays open.
+        open_sealed : bool, default=False
+            Whether to score the sealed period.
+        refit : bool, default=False
+            Whether to discard the stored fits, as you must after a change in a file that `fit` reads.
+        progress : bool, default=False
+            Whether to show progress.
+
+        Returns
+        -------
+        Result
+            The verdict, the scores, the predictions and the selected model.
         """
         folder = None if out is None else Path(out).absolute()
         study = self._on(workers, scheduler, client)
@@ -66,7 +116,23 @@ class Study:
     def compare(
         self, *, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None
     ) -> pd.DataFrame:
-        """The study's best candidate under every scheme, beside shuffled k-fold."""
+        """Scores the study's best candidate under every scheme, and under shuffled k-fold.
+
+        Parameters
+        ----------
+        workers : int, optional
+            The number of local workers. With 0, the fits are made in this process.
+        scheduler : str, optional
+            The address of a Dask scheduler to fit on.
+        client : distributed.Client, optional
+            A running Dask client, in place of `workers` and `scheduler`. It stays open.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `scheme`, with its number of `splits`, the score's `value`, `low` and `high`, the
+            `start` and `end` of the rows that it tests, and a `note`.
+        """
         return compare_schemes(self._on(workers, scheduler, client), self._data)
 
     def _on(self, workers: int | None, scheduler: str | None, client: "Client | None") -> StudySpec:

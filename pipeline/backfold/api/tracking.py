@@ -18,19 +18,44 @@ from backfold.study.reading import ReadOptions
 
 
 class Tracking(Tracked):
-    """How a saved model has done since its cut-off. Printing it says so in words."""
+    """How a saved model has done since its cut-off, as `track` returns it. Printing it says so in words.
+
+    Attributes
+    ----------
+    predictions : DataFrame
+        The scored rows, with the baseline's forecasts.
+    returns : DataFrame or None
+        For a study that trades, the simulated returns at each time step.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> from sklearn.linear_model import Ridge
+    >>> table = bf.make_regression(400, signal=0.5)
+    >>> keys = {"time": "time", "target": "y", "horizon": 1, "checks": [], "workers": 0}
+    >>> tracking = bf.track(bf.backtest(table[:390], Ridge(), **keys), table)
+    >>> tracking.status
+    'too_few'
+    """
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The contents of track.json."""
         return self.facts.as_dict()
 
     @property
     def status(self) -> str:
-        """`within_range`, `below_range`, `above_range` or `too_few`."""
+        """The answer: "within_range", "below_range", "above_range" or "too_few"."""
         return self.facts.status
 
     def save(self, folder: str | Path) -> None:
-        """Writes track.json, track.parquet and track_returns.parquet."""
+        """Writes track.json, track.parquet and track_returns.parquet.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder to write to.
+        """
         write_files(Path(folder), self.files())
 
     def __repr__(self) -> str:
@@ -40,11 +65,33 @@ class Tracking(Tracked):
 def track(
     run: Result | str | Path, data: Any, trust: bool = False, out: str | Path | None = None
 ) -> Tracking:
-    """Holds a model's results after its cut-off against the backtest's range for a stretch that long.
+    """Says whether a model's results after its cut-off are within the range that its backtest foretold.
 
-    run: a result, or a run's folder. Loading a folder's model runs its code, and needs `trust=True`.
-    data: a table or file laid out as the study's was, with the later rows and their outcomes.
-    out: a folder for track.json, track.parquet and track_returns.parquet.
+    Parameters
+    ----------
+    run : Result, str or Path
+        The run, or its folder.
+    data : DataFrame, Polars or Arrow table, str or Path
+        A table laid out as the study's was, with the later rows and their outcomes.
+    trust : bool, default=False
+        Whether to load the model of a run that was read from a folder. Loading it runs its code.
+    out : str or Path, optional
+        A folder for track.json, track.parquet and track_returns.parquet.
+
+    Returns
+    -------
+    Tracking
+        The status, and the live scores beside the backtest's.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> from sklearn.linear_model import Ridge
+    >>> table = bf.make_regression(400, signal=0.5)
+    >>> keys = {"time": "time", "target": "y", "horizon": 1, "checks": [], "workers": 0}
+    >>> result = bf.backtest(table[:300], Ridge(), **keys)
+    >>> bf.track(result, table).status
+    'within_range'
     """
     if not isinstance(run, Result | str | os.PathLike):
         raise InputError(f"`run` must be a Result or a run's folder, not a {type(run).__name__}.")

@@ -20,16 +20,40 @@ def make_regression(
     freq: str = "D",
     seed: int = 0,
 ) -> pd.DataFrame:
-    """A table of `time`, `entity` (if there are several), `x0`, `x1`, ... and a target `y` of variance 1.
+    """Makes a seeded table with a known amount of signal in it.
 
-    signal: the R² of the true model. 0 gives pure noise.
-    horizon: each label's noise sums the shocks of this many later steps, so that labels overlap.
-    drift: how far the coefficients turn from the first step to the last. At 1 they end unrelated to
-        where they began, and at 2 reversed.
-    persistence: each feature's correlation with its own last value.
-    freq: the pandas frequency of the time steps.
+    Parameters
+    ----------
+    steps : int, default=1000
+        The number of time steps.
+    features : int, default=5
+        The number of features.
+    entities : int, default=1
+        The number of rows at each time step.
+    horizon : int, default=1
+        Each label's noise sums the shocks of this many later steps, so that labels overlap.
+    signal : float, default=0.1
+        The R² of the true model. 0 gives pure noise.
+    drift : float, default=0
+        How far the coefficients turn from the first step to the last. At 1 they end unrelated to where
+        they began, and at 2 they end reversed.
+    persistence : float, default=0.9
+        Each feature's correlation with its own last value.
+    freq : str, default="D"
+        The pandas frequency of the time steps.
+    seed : int, default=0
+        The seed of the random numbers.
 
-    >>> make_regression(100, features=2, entities=3).columns.tolist()
+    Returns
+    -------
+    DataFrame with steps * entities rows
+        The columns are `time`, `entity` if there are several, the features `x0`, `x1` and so on, and a
+        target `y` of variance 1.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> bf.make_regression(100, features=2, entities=3).columns.tolist()
     ['time', 'entity', 'x0', 'x1', 'y']
     """
     from scipy.signal import lfilter
@@ -65,9 +89,31 @@ def make_regression(
 def make_classification(
     steps: int = 1000, *, classes: int = 2, label_noise: float = 0.0, seed: int = 0, **options: Any
 ) -> pd.DataFrame:
-    """The table of `make_regression`, which takes the `options`, with `y` cut into equally likely classes.
+    """Makes the table of `make_regression`, with its target cut into equally likely classes.
 
-    label_noise: the share of labels that are changed to another class.
+    Parameters
+    ----------
+    steps : int, default=1000
+        The number of time steps.
+    classes : int, default=2
+        The number of classes.
+    label_noise : float, default=0
+        The share of labels that are changed to another class.
+    seed : int, default=0
+        The seed of the random numbers.
+    **options : dict
+        The other keywords of `make_regression`.
+
+    Returns
+    -------
+    DataFrame with steps * entities rows
+        The columns are those of `make_regression`, and `y` holds the classes from 0 up.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> sorted(set(bf.make_classification(100, classes=3)["y"]))
+    [0, 1, 2]
     """
     from scipy.special import ndtri
 

@@ -25,21 +25,46 @@ _WEIGHTINGS = ("uniform", "recency", "performance")
 
 
 class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
-    """Fits `estimator` on overlapping windows of time and blends the predictions.
+    """Fits an estimator on overlapping windows of time, and blends the predictions.
 
-    It is a classifier if `estimator` is one, and else a regressor.
+    It is a classifier if `estimator` is one, and otherwise a regressor.
 
-    windows: how many. They are evenly spaced; the last one ends at the newest row.
-    size: each window's share of the training time steps.
-    weights: "uniform"; "recency", where a window weighs `decay` times the next newer one; or "performance",
-        the inverse of its squared error on a purged tail that holds `validation_fraction` of the rows.
-    horizon: how far the labels look ahead, for use outside backfold's runs, which pass their own intervals.
+    Parameters
+    ----------
+    estimator : estimator
+        The model, which is cloned for each window.
+    windows : int, default=5
+        The number of windows. They are evenly spaced, and the last one ends at the newest row.
+    size : float, default=0.5
+        Each window's share of the training time steps.
+    weights : {"uniform", "recency", "performance"}, default="uniform"
+        With "recency", a window weighs `decay` times the next newer one. With "performance", it weighs
+        the inverse of its squared error on the last training rows, which are held out and purged.
+    decay : float, default=0.5
+        The factor for "recency".
+    validation_fraction : float, default=0.2
+        The share of the rows that "performance" holds out.
+    horizon : int or str, default=0
+        How far the labels look ahead. backfold's own runs do not need it, as they pass the label ends.
 
-    After a fit, `estimators_`, `weights_` and `windows_` describe the windows, oldest first.
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted models, oldest first.
+    weights_ : ndarray of shape (windows,)
+        Their weights, which sum to 1.
+    windows_ : DataFrame of shape (windows, 4)
+        Each window's `start`, `end`, `rows` and `weight`.
+    classes_ : ndarray of shape (n_classes,)
+        The classes, for a classifier.
 
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> import numpy as np
     >>> from sklearn.linear_model import Ridge
     >>> X = np.arange(40.0)[:, None]
-    >>> TemporalEnsemble(Ridge(), windows=3, weights="recency").fit(X, X[:, 0]).windows_.round(2)
+    >>> bf.TemporalEnsemble(Ridge(), windows=3, weights="recency").fit(X, X[:, 0]).windows_.round(2)
        start  end  rows  weight
     0      0   19    20    0.14
     1     10   29    20    0.29
@@ -68,7 +93,24 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, intervals: Any = None) -> Self:
-        """Times come from `intervals` (columns `time` and `label_end`), X's DatetimeIndex, or row order."""
+        """Fits a clone of the estimator on each window.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The features.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+        intervals : DataFrame of shape (n_rows, 2), optional
+            Each row's `time` and `label_end`. Without it, times come from X's DatetimeIndex or the row order.
+
+        Returns
+        -------
+        TemporalEnsemble
+            The fitted ensemble itself.
+        """
         X, y, sample_weight = indexable(X, column_or_1d(y, warn=True), sample_weight)
         if intervals is None:
             timeline, order = timeline_of(X, y, None, self.horizon, None, None)
@@ -110,15 +152,54 @@ class TemporalEnsemble(MetaEstimatorMixin, BaseEstimator):
                 raise InputError(f"TemporalEnsemble's `{name}` must be above 0 and at most 1, not {share!r}.")
 
     def predict(self, X: Any) -> np.ndarray:
+        """Blends the windows' predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The weighted mean, or for a classifier the class with the most weight.
+        """
         blend = self._blend(X)
         return self.classes_[blend.argmax(axis=1)] if is_classifier(self) else blend
 
     @available_if(lambda self: is_classifier(self) and hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Blends the windows' probabilities, for a classifier that gives them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The weighted mean of each class's probability, in the order of `classes_`.
+        """
         return self._blend(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or R²."""
+        """Scores the blended predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The features.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            The accuracy of a classifier, or the R² of a regressor.
+        """
         metric = accuracy_score if is_classifier(self) else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
 

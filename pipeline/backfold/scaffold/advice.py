@@ -38,13 +38,34 @@ class SchemeAdvice:
 def advise_embargo(
     series: Any = None, *, entity: Any = None, window: int = 1, stride: int = 1, cap: float = 0.05
 ) -> EmbargoAdvice:
-    """The larger of the steps that sliding windows share and the steps for which `series` is autocorrelated.
+    """Suggests the length of an embargo.
 
-    series: the target, or a model's errors, in time order; `entity` says whose each value is.
-    window, stride: the raw observations behind one row's features, and those from one row to the next.
-    cap: the share of the series' length at which the search for an end to the correlation stops.
+    It is the number of steps over which sliding windows share raw data, or the number for which `series`
+    is autocorrelated, whichever is larger.
 
-    >>> advise_embargo(window=100, stride=25).steps
+    Parameters
+    ----------
+    series : array-like of shape (n_rows,), optional
+        The target, or a model's errors, in time order.
+    entity : array-like of shape (n_rows,), optional
+        The entity of each value, in a panel.
+    window : int, default=1
+        The number of raw observations behind one row's features.
+    stride : int, default=1
+        The number of raw observations from one row to the next.
+    cap : float, default=0.05
+        The share of the series' length at which the search for an end to the correlation stops.
+
+    Returns
+    -------
+    EmbargoAdvice
+        Its `steps` is the embargo, and its `reasons` are sentences that explain it. `shared_steps` and
+        `correlated_steps` are the two lengths, and `capped` says whether the search stopped at `cap`.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> bf.advise_embargo(window=100, stride=25).steps
     3
     """
     if window < 1 or stride < 1 or not 0 < cap < 1:
@@ -81,13 +102,37 @@ def advise_scheme(
     retrain_every: Any = None,
     embargo: Any = 0,
 ) -> SchemeAdvice:
-    """A scheme for a problem with these traits.
+    """Suggests a scheme for a problem with the given traits.
 
-    tuning: settings are chosen on this data. overlapping: labels look more than one step ahead.
-    need_spread: one score is not enough. window, retrain_every: the spans that production trains on and
-    retrains after. embargo: a span, such as `advise_embargo(...).steps`.
+    Parameters
+    ----------
+    tuning : bool, default=False
+        Whether settings are chosen on this data.
+    overlapping : bool, default=False
+        Whether labels look more than one step ahead.
+    market : bool, default=False
+        Whether the data comes from a market.
+    autocorrelated : bool, default=False
+        Whether neighbouring rows are correlated.
+    old_data_helps : bool, default=True
+        Whether old rows are still worth training on.
+    need_spread : bool, default=True
+        Whether you need several scores, to see how they vary.
+    window, retrain_every : int or str, optional
+        The span that production trains on, and the span after which it retrains.
+    embargo : int or str, default=0
+        The embargo, such as `advise_embargo(...).steps`.
 
-    >>> advise_scheme(market=True).scheme.scheme
+    Returns
+    -------
+    SchemeAdvice
+        Its `scheme` holds the keys of a study's `split` section, `nested` says whether to add the nested
+        check, and its `reasons` are sentences that explain the choice.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> bf.advise_scheme(market=True).scheme.scheme
     'cpcv'
     """
     keys: dict[str, Any] = {"embargo": Span.parse(embargo)}

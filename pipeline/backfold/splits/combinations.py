@@ -84,10 +84,26 @@ def _balanced(groups: int, tested: int, paths: int, random: np.random.Generator)
 
 
 def choose_groups(train_share: float, paths: int) -> tuple[int, int]:
-    """The `groups` and `test_groups` with the fewest splits that train on at least `train_share` of the
-    timeline, before purging, and make at least `paths` paths.
+    """Finds the CPCV with the fewest splits that gives enough training data and enough paths.
 
-    >>> choose_groups(0.8, 9)
+    Parameters
+    ----------
+    train_share : float
+        The least share of the time steps that each split trains on, before purging.
+    paths : int
+        The least number of paths.
+
+    Returns
+    -------
+    groups : int
+        The number of groups.
+    test_groups : int
+        The number of groups that each split tests.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> bf.choose_groups(0.8, 9)
     (10, 2)
     """
     if not 0 < train_share < 1 or paths < 1:

@@ -15,10 +15,34 @@ MAX_BLOCKS = 16
 def overfitting_probability(
     results: Any, *, blocks: int = 10, by: Literal["sharpe", "mean"] = "sharpe"
 ) -> float:
-    """How often the winner of half the time blocks is in the worse half of the candidates on the rest.
+    """Estimates the probability of backtest overfitting.
 
-    `results` has a row for each period in time order and a column for each candidate. It should come
-    from walk-forward tests: CPCV's results read too low. On noise it is about 0.5, give or take 0.25.
+    That is how often the winner of half the time blocks is in the worse half of the candidates on the
+    other blocks. On noise it is about 0.5, give or take 0.25.
+
+    Parameters
+    ----------
+    results : array-like of shape (n_periods, n_candidates)
+        Each candidate's return or score in each period, in time order. They should come from walk-forward
+        tests, because CPCV's results give too low a probability.
+    blocks : int, default=10
+        The number of blocks that the periods are cut into. It must be even, and at most 16.
+    by : {"sharpe", "mean"}, default="sharpe"
+        What the candidates are ranked by.
+
+    Returns
+    -------
+    float
+        A probability from 0 to 1.
+
+    Examples
+    --------
+    The last of these candidates is truly the best, so choosing it is not overfitting.
+
+    >>> import backfold as bf
+    >>> import numpy as np
+    >>> bf.overfitting_probability(np.random.default_rng(0).normal([0, 0, 0, 1], 1, (200, 4)))
+    0.0
     """
     values = np.asarray(results, float)
     dated = isinstance(results, pd.DataFrame) and isinstance(results.index, pd.DatetimeIndex)

@@ -18,9 +18,28 @@ from backfold.trading import calendars, performance
 
 @dataclass(frozen=True, kw_only=True)
 class TrackRecord:
-    """What the tests need to know of a series of returns. Build it from figures, or with `from_returns`.
+    """A summary of a series of returns, with tests of its Sharpe ratio.
 
-    >>> record = TrackRecord(annual_sharpe=2, periods_per_year=252, observations=500)
+    Build it from figures, or with `from_returns`. The tests are those of Bailey and López de Prado
+    (2012, 2014), and assume independent returns.
+
+    Parameters
+    ----------
+    annual_sharpe : float
+        The Sharpe ratio, scaled to a year.
+    periods_per_year : float
+        The number of returns in a year.
+    observations : int
+        The number of returns.
+    skew : float, default=0
+        The skewness of the returns.
+    kurtosis : float, default=3
+        Their raw kurtosis, which is 3 for a normal distribution.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> record = bf.TrackRecord(annual_sharpe=2, periods_per_year=252, observations=500)
     >>> round(record.minimum_years(annual_benchmark=1), 2)
     2.73
     """
@@ -30,7 +49,6 @@ class TrackRecord:
     observations: int
     skew: float = 0
     kurtosis: float = 3
-    """Raw, not excess: 3 for a normal."""
 
     def __post_init__(self) -> None:
         if self.observations < 2 or not self.periods_per_year > 0:
@@ -43,7 +61,20 @@ class TrackRecord:
 
     @classmethod
     def from_returns(cls, returns: Any, *, periods_per_year: float | None = None) -> "TrackRecord":
-        """From one simple return per period, none overlapping. A DatetimeIndex tells the periods a year."""
+        """Summarises a series of returns.
+
+        Parameters
+        ----------
+        returns : array-like of shape (n_periods,)
+            One simple return for each period. The periods must not overlap.
+        periods_per_year : float, optional
+            The number of returns in a year. By default it is taken from the series' DatetimeIndex.
+
+        Returns
+        -------
+        TrackRecord
+            The summary.
+        """
         values = np.asarray(returns, float)
         if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
             raise InputError("Give one series of two or more returns, with none missing.")
@@ -58,17 +89,54 @@ class TrackRecord:
         )
 
     def probabilistic_sharpe(self, *, annual_benchmark: float = 0) -> float:
-        """The confidence that the true ratio is above the benchmark. NaN for returns that do not vary."""
+        """Gives the confidence that the true Sharpe ratio is above a benchmark.
+
+        Parameters
+        ----------
+        annual_benchmark : float, default=0
+            The annual Sharpe ratio to beat.
+
+        Returns
+        -------
+        float
+            A probability, or NaN for returns that do not vary.
+        """
         return float(ndtr(self._lead(annual_benchmark) * np.sqrt(self.observations - 1)))
 
     def deflated_sharpe(self, *, trials: int, annual_variance: float) -> float:
-        """The same against the luckiest of `trials` tries, whose annual ratios have that variance."""
+        """Gives the confidence that the true Sharpe ratio is above what the luckiest trial would show.
+
+        Parameters
+        ----------
+        trials : int
+            The number of candidates that were tried.
+        annual_variance : float
+            The variance of their annual Sharpe ratios.
+
+        Returns
+        -------
+        float
+            A probability.
+        """
         if annual_variance < 0:
             raise InputError("`annual_variance` cannot be negative.")
         return self.probabilistic_sharpe(annual_benchmark=annual_variance**0.5 * expected_maximum(trials))
 
     def minimum_years(self, *, annual_benchmark: float = 0, confidence: float = 0.95) -> float:
-        """The track record that would show this ratio to be above the benchmark; infinite if it is not."""
+        """Gives the length of record that would show this Sharpe ratio to be above a benchmark.
+
+        Parameters
+        ----------
+        annual_benchmark : float, default=0
+            The annual Sharpe ratio to beat.
+        confidence : float, default=0.95
+            The confidence that is wanted, between 0.5 and 1.
+
+        Returns
+        -------
+        float
+            The length in years. It is infinite if the ratio is not above the benchmark.
+        """
         if not 0.5 < confidence < 1:
             raise InputError("`confidence` must lie between 0.5 and 1, such as 0.95.")
         lead = self._lead(annual_benchmark)
@@ -94,5 +162,24 @@ def expected_maximum(trials: int) -> float:
 
 
 def minimum_backtest_years(*, trials: int, annual_sharpe: float) -> float:
-    """The backtest length below which luck alone gives the best of `trials` tries this annual ratio."""
+    """Gives the backtest length below which luck alone lets the best trial reach a Sharpe ratio.
+
+    Parameters
+    ----------
+    trials : int
+        The number of candidates that were tried.
+    annual_sharpe : float
+        The annual Sharpe ratio of the best one.
+
+    Returns
+    -------
+    float
+        The length in years. It is infinite if the ratio is not above 0.
+
+    Examples
+    --------
+    >>> import backfold as bf
+    >>> round(bf.minimum_backtest_years(trials=45, annual_sharpe=1), 1)
+    5.0
+    """
     return np.inf if annual_sharpe <= 0 else (expected_maximum(trials) / annual_sharpe) ** 2

@@ -16,6 +16,8 @@ _A_MONDAY = pd.Timestamp("2001-01-01")
 def periods_per_year(times: Any) -> float:
     """How many of these timestamps make a year, by the calendar that they follow.
 
+    >>> import pandas as pd
+    >>> from backfold.trading.calendars import periods_per_year
     >>> periods_per_year(pd.bdate_range("2020-01-01", periods=500))
     252.0
     """
