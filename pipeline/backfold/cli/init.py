@@ -18,10 +18,11 @@ def init(
     ),
     time: Annotated[str | None, typer.Option(help="The time column, or DATE,HOUR.")] = None,
     target: Annotated[
-        str | None, typer.Option(help="The column to predict, or to make --label from.")
+        str | None, typer.Option(help="The column to predict, or `all` if each column is a series.")
     ] = None,
     horizon: Annotated[
-        str | None, typer.Option(help="How far a label looks ahead: 5 (steps), 5D or 0.")
+        str | None,
+        typer.Option(help="How far ahead: 5 (time steps) or 5D. 0 estimates the target from its own row."),
     ] = None,
     label_end: Annotated[
         str | None, typer.Option(help="The column that says when each label is known.")
@@ -30,30 +31,44 @@ def init(
         str | None, typer.Option(help="The column that says whose a row is, or several: STORE,ITEM.")
     ] = None,
     label: Annotated[
-        str | None, typer.Option(help="forward_return, forward_value, direction, event or triple_barrier.")
+        str | None,
+        typer.Option(
+            help="forward_value forecasts the target's later value, and `given` says that the target already "
+            "holds the future. Also forward_return, direction, event and triple_barrier."
+        ),
     ] = None,
+    known: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="The columns known in advance: PROMO,HOLIDAY or `none`."),
+    ] = None,
+    price: Annotated[
+        bool, typer.Option("--price", help="The target is a price: predict its return, and trade it.")
+    ] = False,
     read: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A key of data.read. May be repeated.")
     ] = None,
 ) -> None:
-    """Write a first study for a table, and say why it chose that scheme and embargo."""
+    """Write a first study for a table. On a terminal, it asks what the options leave open."""
+    from backfold.scaffold.request import Request
     from backfold.scaffold.starter import write_starter
 
-    path, reasons = write_starter(
+    request = Request(
         data,
         out,
+        read=dict(map(_key_and_value, read or [])),
         time=time,
+        entity=entity,
         target=target,
         horizon=horizon,
         label_end=label_end,
-        entity=entity,
         label=label,
-        read=dict(map(_key_and_value, read or [])),
-        ask=typer.prompt if sys.stdin.isatty() else None,
+        price=price,
+        known=tuple(known) if known else None,
     )
-    for reason in reasons:
-        typer.echo(f"- {reason}")
-    typer.echo(f"Wrote {path}. Next: backfold run {shlex.quote(path.as_posix())} --out results")
+    asks = sys.stdin.isatty()
+    reasons = write_starter(request, typer.prompt if asks else None)
+    typer.echo("\n" * asks + "\n".join(f"- {reason}" for reason in reasons))
+    typer.echo(f"Wrote {out}. Next: backfold run {shlex.quote(out.as_posix())} --out results")
 
 
 def schema() -> None:

@@ -1,62 +1,32 @@
 """Looks at a new file: how it must be read, and which columns say when and whose a row is."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import combinations, takewhile
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice, takewhile
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from backfold.data.entities import entity_of
 from backfold.errors import InputError
-from backfold.io.columns import matches
+from backfold.io.columns import all_matches, matches
 from backfold.io.fixes import OptionNeeded, spelled
 from backfold.io.layout import MONTH, TIME_NAME
 from backfold.io.reading import check_values, find_column, read_table
 from backfold.io.times import DATE_PARTS, join_times, parse_times
 from backfold.io.values import is_text
+from backfold.scaffold.entities import choose_entity, entity_columns
+from backfold.scaffold.frequency import Frequency, frequency_of
+from backfold.scaffold.prompting import Prompter, quoted_names
+from backfold.scaffold.request import Request, choices
+from backfold.scaffold.sentinels import check_sentinels
 from backfold.study.reading import ReadOptions
-
-Ask = Callable[[str, str | None], str]
-"""Takes a question and a proposed answer, if there is one."""
 
 _DATE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}(?:[-/]\d\d|-?Q\d)$|^Q\d \d{{4}}|(?:^|[^a-z]){MONTH}[-., ]*\d\d"
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
-_MOST_PARTS = 8
-_ENTITY_NAME = re.compile(
-    r"ticker|symbol|entity|asset|device|store|item|sku|station|sensor|unit|permno|(?:\b|_)id\b", re.I
-)
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-@dataclass
-class Prompter:
-    """Settles choices, with the user if there is one to ask, and keeps the reasons for them."""
-
-    ask: Ask | None
-    reasons: list[str] = field(default_factory=list)
-
-    def choose(
-        self, question: str, proposal: str | None, option: str, why: str, check: Callable[[str], Any]
-    ) -> str:
-        """`why` is the ground for the proposal, or for having none. What `check` refuses is asked again."""
-        if self.ask:
-            answer = self.ask(question, proposal).strip()
-            while answer != proposal:
-                try:
-                    check(answer)
-                    break
-                except InputError as error:
-                    answer = self.ask(f"{error}\n{question}", proposal).strip()
-            if answer == proposal:
-                self.reasons.append(why)
-            return answer
-        if proposal is None:
-            raise InputError(f"{why} Give {option}.")
-        self.reasons.append(f"{why} Change it with {option}.")
-        return proposal
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,45 +40,73 @@ class Profile:
     entity: tuple[str, ...]
     """Its columns."""
 
+    @cached_property
+    def owners(self) -> pd.Series:
+        """A number for each row's entity."""
+        entity = entity_of(self.frame, self.entity)
+        return pd.Series(0 if entity is None else pd.factorize(entity)[0], self.frame.index)
 
-def profile_table(
-    location: str, read: dict[str, Any], time: list[str], entity: str | None, prompter: Prompter
-) -> Profile:
+    @cached_property
+    def repeats(self) -> int:
+        """The rows that have the time and the entity of an earlier one."""
+        return int(pd.DataFrame({"time": self.times, "owner": self.owners}).duplicated().sum())
+
+    @cached_property
+    def frequency(self) -> Frequency:
+        return frequency_of(self.times, self.owners)
+
+    @cached_property
+    def _longest(self) -> pd.Series:
+        return self.owners == self.owners.mode().iloc[0]
+
+    def longest_series(self, name: str) -> pd.Series:
+        """The column's values for the entity with the most rows."""
+        return self.frame[name][self._longest].dropna()
+
+
+def location_of(data: str) -> str:
+    return data if "://" in data else str(Path(data).expanduser())
+
+
+def profile_table(request: Request, prompter: Prompter) -> Profile:
     """Reads the file, adding each reading option that it turns out to need."""
-    read, applied = dict(read), []
+    read, applied = dict(request.read), []
+    time, marks_settled = _split_time(request.time) if request.time else [], "missing" in read
     while True:
         options = ReadOptions.checked(read)
         try:
-            frame = read_table(location, options)
-            time = _time_columns(frame, time or _choose_time(frame, prompter))
+            frame = read_table(location_of(request.data), options)
+            time = _time_columns(frame, time) if time else _choose_time(frame, request, prompter)
             times = _times(frame, time, options)
             check_values(frame.drop(columns=time), options)
+            if not marks_settled:
+                marks_settled = True
+                check_sentinels(frame, options.missing)
             break
         except OptionNeeded as fault:
-            fix = fault.options
-            if fault.rival:
-                if not prompter.ask:
-                    raise
-                question = f"{fault.cause} Is it (1) {spelled(**fix)} or (2) {spelled(**fault.rival)}?"
-                while (answer := prompter.ask(question, None).strip()) not in ("1", "2"):
-                    question = "Type 1 or 2"
-                fix = fix if answer == "1" else fault.rival
-            if fix in applied:
+            if (fix := _chosen_fix(fault, request, prompter)) in applied:
                 raise
             applied.append(fix)
             read |= fix
             prompter.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
     as_read, order = frame, times.sort_values(kind="stable").index
     frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
-    if entity is None and not times.is_unique:
-        entity = _choose_entity(frame.drop(columns=time), times, prompter)
-    return Profile(as_read, frame, read, time, times, _entity_columns(frame, entity) if entity else ())
+    if request.entity:
+        entity = entity_columns(frame, request.entity)
+    else:
+        taken = {*time, *all_matches(filter(None, [request.target, request.label_end]), frame.columns)}
+        entity = choose_entity(frame.drop(columns=list(taken)), times, prompter)
+    return Profile(as_read, frame, read, time, times, entity)
 
 
-def _entity_columns(frame: pd.DataFrame, text: str) -> tuple[str, ...]:
-    """A column's own name may hold a comma."""
-    names = [text] if matches(text, frame.columns) else [name.strip() for name in text.split(",")]
-    return tuple(find_column(frame, name, "--entity") for name in names)
+def _chosen_fix(fault: OptionNeeded, request: Request, prompter: Prompter) -> dict[str, Any]:
+    if not fault.rival:
+        return fault.options
+    fixes = fault.options, fault.rival
+    if prompter.ask:
+        return fixes[prompter.pick(f"{fault.cause} How is it to be read?", [spelled(**fix) for fix in fixes])]
+    readings = ((f"With {spelled(**fix)}", replace(request, read={**request.read, **fix})) for fix in fixes)
+    raise InputError(f"{fault.cause} Run the command that reads it rightly.{choices(readings)}")
 
 
 def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
@@ -143,7 +141,7 @@ def _mostly_matches(column: pd.Series, pattern: str) -> bool:
     return is_text(column) and bool(column.head(200).dropna().astype(str).str.contains(pattern).mean() > 0.8)
 
 
-def _choose_time(frame: pd.DataFrame, prompter: Prompter) -> list[str]:
+def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> list[str]:
     dated = [name for name in frame if holds_times(frame[name])]
     named = [name for name in frame if TIME_NAME.search(name)]
     parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
@@ -157,50 +155,33 @@ def _choose_time(frame: pd.DataFrame, prompter: Prompter) -> list[str]:
     time = found[:1]
     if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
         time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]
-    why = f"The time is {' plus '.join(map(repr, time))}." if time else "No column looks like the time."
-    proposal, check = ",".join(time) or None, lambda answer: _time_columns(frame, split_time(answer))
-    answer = prompter.choose("Time column (or DATE,HOUR)", proposal, "--time", why, check)
-    return time if answer == proposal else split_time(answer)
+    question = "Which column says when each row happened? For a date and a time of day, type DATE,HOUR"
+    parse = partial(_answered_time, frame)
+    if time:
+        why = f"The time is {' plus '.join(map(repr, time))}."
+        return prompter.confirm(question, ",".join(time), "--time", why, parse)
+    if prompter.ask:
+        return prompter.answer(f"The columns are {quoted_names(frame)}.\n{question}", parse)
+    rising = (name for name in frame.select_dtypes("number") if frame[name].is_monotonic_increasing)
+    readings = ((f"If {name!r} is the time", replace(request, time=name)) for name in islice(rising, 3))
+    raise InputError(
+        f"No column looks like the time. Give --time, with one of {quoted_names(frame)}.{choices(readings)}"
+    )
+
+
+def _answered_time(frame: pd.DataFrame, answer: str) -> list[str]:
+    return _time_columns(frame, [answer] if answer in frame else _split_time(answer))
 
 
 def _time_columns(frame: pd.DataFrame, names: list[str]) -> list[str]:
     return [find_column(frame, name, "--time") for name in names]
 
 
-def split_time(text: str) -> list[str]:
+def _split_time(text: str) -> list[str]:
     return [name.strip() for name in text.split(",", 1)]
 
 
 def _is_time_of_day(column: pd.Series) -> bool:
     if column.dtype.kind in "iu":
         return bool(_HOUR_NAME.fullmatch(str(column.name)) and column.between(0, 24).all())
-    return _mostly_matches(column, r"^\d\d?:\d\d")
-
-
-def _choose_entity(frame: pd.DataFrame, times: pd.Series, prompter: Prompter) -> str | None:
-    """The column of few values that tells apart the rows of one time, or else the two that do."""
-    step, coded = pd.factorize(times)[0].astype(np.int64), {}
-    for name, column in frame.items():
-        if column.dtype.kind not in "fMmb" and not column.hasnans:
-            coded[str(name)] = pd.factorize(column)[0].astype(np.int64)
-
-    def fitting(names: Iterable[tuple[str, ...]]) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-        for parts in names:
-            codes = coded[parts[0]]
-            if len(parts) == 2:
-                codes = pd.factorize(codes * len(frame) + coded[parts[1]])[0]
-            count = int(codes.max()) + 1
-            if 2 * count <= len(frame) and pd.Index(step * count + codes).is_unique:
-                yield sum(not _ENTITY_NAME.search(name) for name in parts), count, parts
-
-    few = sorted(coded, key=lambda name: (not _ENTITY_NAME.search(name), coded[name].max()))[:_MOST_PARTS]
-    pairs = combinations([name for name in coded if name in few], 2)
-    found = min(fitting(combinations(coded, 1)), default=None) or min(fitting(pairs), default=None)
-    if not found:
-        prompter.reasons.append(
-            "Some rows share a time, and no column tells them apart. Name one with --entity."
-        )
-        return None
-    why = f"The entity is {' with '.join(map(repr, found[-1]))}, which tells apart the rows of one time."
-    check = partial(_entity_columns, frame)
-    return prompter.choose("Entity column", ",".join(found[-1]), "--entity", why, check)
+    return _mostly_matches(column, r"^\d\d?[:.]\d\d")

@@ -1,48 +1,22 @@
-"""Proposes what a new study predicts, and from what."""
+"""Turns the user's answers into a label, features, baselines and metrics."""
 
-import re
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from backfold.audit.linear_combinations import LeastSquares
-from backfold.data.entities import entity_of
 from backfold.errors import InputError
-from backfold.io.reading import find_column
-from backfold.scaffold.profiling import Profile, Prompter, holds_times
+from backfold.io.columns import find_column, matches
+from backfold.scaffold.columns import Columns
+from backfold.scaffold.frequency import DAY, written
+from backfold.scaffold.prepare_text import PrepareText, Series, forecast_features, return_features
+from backfold.scaffold.prompting import Prompter, quoted_names
+from backfold.scaffold.readings import has_series, is_same_row, is_stacked, only_target
+from backfold.scaffold.request import ALL, GIVEN, NONE, Request
 from backfold.study.spans import Span
 
-WINDOWS = (1, 5, 20)
-_TARGET_NAME = re.compile(r"y|target|label|class|outcome", re.IGNORECASE)
-_FUTURE_NAME = re.compile(r"(?:^|[\W_])(?:future|fwd|next|target|label)(?:$|[\W\d_])", re.IGNORECASE)
-_PRICE_NAMES = ("adj close", "adj_close", "adjusted_close", "close", "close/last", "price", "last", "mid")
-_MOST_CATEGORIES = 100
 _MOST_CLASSES = 5
-_SAMPLE_ROWS = 5000
-
-
-@dataclass(frozen=True)
-class FeatureSpec:
-    """The features that a generated `prepare` makes from a series' own past."""
-
-    source: str
-    entity: tuple[str, ...]
-    stacked: tuple[str, ...] = ()
-    """The columns of a wide table, which become entities."""
-    prices: tuple[str, ...] = ()
-    """Columns that give returns; with none, the source gives lags."""
-    calendar: tuple[str, ...] = ()
-
-    @property
-    def features(self) -> list[str]:
-        if not self.prices:
-            past = [f"{self.source}_{kind}_{n}" for n in WINDOWS for kind in ("lag", "mean")]
-            return [*past, *self.calendar]
-        kinds = [*(f"return_{n}" for n in WINDOWS), "volatility"]
-        return [f"{price}_{kind}" for price in self.prices for kind in kinds]
+_RETURN_KINDS = ("forward_return", "direction", "triple_barrier")
 
 
 @dataclass(frozen=True)
@@ -50,84 +24,224 @@ class Proposal:
     target: str
     features: list[str]
     entity: tuple[str, ...]
+    horizon: Span | None
     classify: bool
     label: dict[str, Any] = field(default_factory=dict)
-    feature_spec: FeatureSpec | None = None
+    prepare: PrepareText | None = None
+    market: bool = False
+    baselines: list[Any] = field(default_factory=list)
+    """Those that count whatever they score."""
 
 
-def propose(
-    profile: Profile,
-    target: str | None,
-    kind: str | None,
-    horizon: Span | None,
-    label_end: str | None,
-    prompter: Prompter,
-) -> Proposal:
-    """With `kind`, `target` is the column that the label is made from."""
-    frame = profile.frame
-    target = target and find_column(frame, target, "--target")
-    columns = _usable(profile, target, label_end, prompter)
-    if not columns:
-        raise InputError("The table has no column to predict, beside its time.")
-    prices = [name for name in columns if _moves_like_a_price(frame[name], profile)]
-    quote = next((n for known in _PRICE_NAMES for n in prices if n.casefold() == known), None)
-    labels = [name for name in columns if _TARGET_NAME.fullmatch(name)]
-    labels += [name for name in columns if _FUTURE_NAME.search(name) and name not in labels]
-    named = labels[0] if labels else None
-    one_row_a_time = not profile.entity and profile.times.is_unique
-    wide = one_row_a_time and not (quote or named) and _is_wide(frame[columns], prices)
-    column_named = partial(find_column, frame, role="--target")
-    if wide and target is None and horizon:
-        why = f"The {len(columns)} columns look like prices, so each becomes an entity of one panel."
-        target = prompter.choose("Column to predict", "all", "--target", why, column_named)
-        if target == "all":
-            source, entity = (_free(name, frame) for name in ("price", "series"))
-            spec = FeatureSpec(source, (entity,), tuple(columns), (source,))
-            return _labelled(spec, kind or "forward_return", horizon, [], frame, prompter)
-    if target is None:
-        guess = (quote if kind not in (None, "event") else None) or named or quote or columns[-1]
-        why = f"The target is {guess!r}, " + ("by its name." if named or quote else "the last column.")
-        target = prompter.choose("Column to predict", guess, "--target", why, column_named)
-    target = column_named(target)
-    if doubtful := [name for name in labels if name != target]:
-        prompter.reasons.append(_left_out("named like labels", doubtful))
-    others = [name for name in columns if name != target and name not in doubtful]
-    prices = [name for name in prices if name not in doubtful]
-    bare = not others or (horizon and others == profile.time[1:])
-    if kind is None and (bare or (horizon and (target == quote or (wide and target in prices)))):
-        kind = "forward_return" if target in prices else "forward_value"
-    if kind is None:
-        features = _without_leak(frame, target, others, prompter)
-        return Proposal(target, features, profile.entity, _holds_classes(frame[target]))
-    if not horizon:
-        raise InputError(f"The label is made from the future of {target!r}, so --horizon must be above 0.")
-    if not pd.api.types.is_numeric_dtype(frame[target]):
-        raise InputError(f"A label and features can only be made from numbers, and {target!r} holds text.")
-    if target in prices or kind in ("forward_return", "triple_barrier"):
-        spec = FeatureSpec(target, profile.entity, prices=tuple(dict.fromkeys([target, *prices])))
+def propose(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
+    """`request` has an answer to every question."""
+    assert request.target
+    for fault in dict.fromkeys(filter(None, columns.faults.values())):
+        prompter.left_out(fault, [name for name, found in columns.faults.items() if found == fault])
+    kept = (request.target, *columns.others(request.target))
+    prompter.left_out("named like labels", [name for name in columns.labels if name not in kept])
+    return (_as_it_stands if is_same_row(request) else _from_the_future)(request, columns, prompter)
+
+
+def check_options(request: Request) -> None:
+    """Refuses options that contradict each other."""
+    kinds = (GIVEN, "forward_value", "event", *_RETURN_KINDS)
+    if request.label not in (None, *kinds):
+        raise InputError(f"--label takes one of {', '.join(kinds)}, and not {request.label!r}.")
+    if request.horizon is not None and request.label_end is not None:
+        raise InputError("Give --horizon or --label-end, not both.")
+    if request.price and request.label not in (None, *_RETURN_KINDS):
+        raise InputError(f"--price trades a return, so --label must be one of {', '.join(_RETURN_KINDS)}.")
+    if (request.price or request.label not in (None, GIVEN)) and is_same_row(request):
+        raise InputError("The label is made from the target's future, so --horizon must be above 0.")
+
+
+def listed_columns(known: tuple[str, ...], frame: pd.DataFrame) -> list[str]:
+    """The columns that --known names one by one. A column's own name may hold a comma."""
+    names = [part for text in known for part in ([text] if matches(text, frame) else text.split(","))]
+    names = [name for name in names if name.strip().casefold() not in ("", ALL, NONE) or name in frame]
+    return list(dict.fromkeys(find_column(frame, name, "--known") for name in names))
+
+
+def known_columns(request: Request, columns: Columns) -> list[str]:
+    """The columns that the user knows for the row that is predicted. Refuses those that nobody can."""
+    assert request.target
+    profile, known = columns.profile, request.known or ()
+    names = [
+        name for name in listed_columns(known, profile.frame) if name not in (*profile.time, *profile.entity)
+    ]
+    if is_stacked(request, columns):
+        if names:
+            raise InputError("With --target all, every column is predicted, so none can be --known.")
+        return []
+    impossible = columns.made_from(request.target) | {request.target: "is that column itself"}
+    for name in (name for name in names if name in impossible):
+        raise InputError(
+            f"{name!r} cannot be known before {request.target!r}, since it {impossible[name]}. Leave it out."
+        )
+    if ALL in map(str.casefold, known) and ALL not in profile.frame:
+        if not is_same_row(request):
+            raise InputError("Name each column that is known in advance, since the audit will not check it.")
+        names = list(dict.fromkeys([*columns.not_giving_away(request.target), *names]))
+    return names
+
+
+def _as_it_stands(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
+    assert request.target
+    profile, target, now = columns.profile, request.target, request.horizon == Span(0)
+    if is_stacked(request, columns) or not (others := columns.others(target)):
+        raise InputError(
+            "No other column is left to predict from. To forecast the target from its own past, "
+            "--horizon must be above 0, and --label must not be `given`."
+        )
+    if not now and (bounds := columns.bounds(target)):
+        raise InputError(
+            f"{target!r} lies between {bounds[0]!r} and {bounds[1]!r} of its own row, so it does not hold "
+            "the future. Give --horizon, with --label forward_value or --price."
+        )
+    leaks = columns.giving_away(target) if now else columns.made_from(target)
+    features = [name for name in others if name not in leaks]
+    if request.known is not None and (now or request.known != (ALL,)):
+        features = known_columns(request, columns)
+    rest = [name for name in others if name not in features]
+    prompter.left_out(f"they give {target!r} away", [name for name in rest if name in leaks])
+    prompter.left_out("not known in time", [name for name in rest if name not in leaks])
+    features += [name for name in profile.time[1:] if profile.frame[name].dtype.kind in "iu"]
+    if not features:
+        raise InputError(
+            f"No column is known before {target!r}, so nothing is left to predict it from. "
+            "To forecast it from its own past, give a --horizon above 0 and --label forward_value."
+        )
+    classify, baselines = _holds_classes(profile.frame[target], _MOST_CLASSES), []
+    if now:
+        prompter.reasons.append(f"The study estimates {target!r} from its own row. It is not a forecast.")
+        series = None if classify else profile.longest_series(target)
+        if series is not None and series.nunique() > 2 and series.autocorr() > 0.9:
+            baselines = ["last_value"]
+            prompter.reasons.append(
+                f"{target!r} moves slowly, so a model must beat its last value. If you would not have that "
+                "value at hand, take last_value out of `baselines`."
+            )
     else:
-        spec = FeatureSpec(target, profile.entity, calendar=_calendar(profile))
-    others = [name for name in others if name not in spec.prices]
-    return _labelled(spec, kind, horizon, others, frame, prompter)
+        prompter.reasons.append(f"{target!r} is predicted as it stands, as each row's later outcome.")
+    return Proposal(target, features, profile.entity, request.horizon, classify, baselines=baselines)
 
 
-def _labelled(
-    spec: FeatureSpec, kind: str, horizon: Span, others: list[str], frame: pd.DataFrame, prompter: Prompter
-) -> Proposal:
-    label: dict[str, Any] = {"kind": kind, "column": spec.source}
+def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
+    assert request.target
+    profile, target = columns.profile, request.target
+    if not has_series(columns) and request.label != "event":
+        raise InputError(
+            f"Many rows share a time, so {target!r} has no one later value. Name the columns that tell them "
+            "apart with --entity. If each row is an event with its own outcome, give --label given."
+        )
+    known, series = known_columns(request, columns), _series(request, columns)
+    is_close = target == only_target(columns) == columns.close
+    kind = request.label or ("forward_return" if request.price or is_close else "forward_value")
+    if series.classes and kind != "forward_value":
+        raise InputError(f"A {kind} label is made from numbers, and {target!r} holds text.")
+    others = [] if series.stacked else columns.others(target)
+    market = kind in _RETURN_KINDS and (kind != "direction" or request.price or columns.like_a_price(target))
+    if (
+        kind == "forward_value"
+        and (duration := profile.frequency.as_duration(series.horizon)) != series.horizon
+    ):
+        prompter.reasons.append(
+            f"Some rows are missing, so the horizon is written as a duration, {duration}."
+        )
+        series = replace(series, horizon=duration)
+    if market:
+        prices = [series.source, *filter(columns.like_a_price, others)]
+        prepare = return_features(series, prices, known)
+        others = [name for name in others if name not in prices]
+    else:
+        prepare = forecast_features(series, known, drift=kind == "forward_value" and _trends(series))
+    label: dict[str, Any] = {"kind": kind, "column": series.source}
     if kind == "triple_barrier":
         # A random walk spreads with the root of the horizon.
-        width = round(horizon.amount**0.5, 1) if horizon.unit == "steps" else 2
-        label |= {"upper": width, "lower": width, "volatility": WINDOWS[-1]}
-    made = "returns and volatility" if spec.prices else "values and their means"
-    prompter.reasons.append(
-        f"The label is the {kind} of {spec.source!r} at a horizon of {horizon}; --label gives other kinds. "
-        f"The features include its past {made}."
+        width = round(series.horizon.amount**0.5, 1) if series.horizon.unit == "steps" else 2
+        label |= {"upper": width, "lower": width, "volatility": 20}
+    prompter.reasons += _explained(request, series, kind, known, others, columns)
+    classify = kind != "forward_return"
+    if kind == "forward_value":
+        classify = bool(series.classes) or (not series.stacked and _holds_classes(profile.frame[target], 2))
+    features = list(dict.fromkeys(prepare.features + others))
+    baselines = _naive_forecasts(series, prepare) if kind == "forward_value" else []
+    name = _free("y", profile.frame)
+    return Proposal(
+        name, features, series.entity, series.horizon, classify, label, prepare, market, baselines
     )
-    features = spec.features if spec.prices else [spec.source, *spec.features]
-    classify = _holds_classes(frame[spec.source]) if kind == "forward_value" else kind != "forward_return"
-    features = list(dict.fromkeys(features + others))
-    return Proposal(_free("y", frame), features, spec.entity, classify, label, spec)
+
+
+def _series(request: Request, columns: Columns) -> Series:
+    assert request.target
+    profile, horizon = columns.profile, request.horizon
+    horizon = Span(horizon.count(profile.times.nunique())) if horizon.unit == "share" else horizon
+    if horizon.is_duration and profile.frequency.gap is None:
+        raise InputError(
+            f"The times are plain numbers, so --horizon must count rows, which {horizon} does not."
+        )
+    if is_stacked(request, columns):
+        if profile.entity or any(profile.frame[name].dtype.kind not in "iuf" for name in columns.usable):
+            raise InputError("--target all needs a table of numbers with one column for each series.")
+        source, entity = (
+            _free(name, profile.frame) for name in ("price" if request.price else "value", "series")
+        )
+        return Series(profile, source, (entity,), horizon, tuple(columns.usable))
+    column = profile.frame[request.target]
+    classes = (
+        () if pd.api.types.is_numeric_dtype(column) else tuple(sorted(column.dropna().astype(str).unique()))
+    )
+    ties = request.label == "event"
+    return Series(profile, request.target, profile.entity, horizon, classes=classes, keeps_ties=ties)
+
+
+def _explained(
+    request: Request, series: Series, kind: str, known: list[str], others: list[str], columns: Columns
+) -> list[str]:
+    span = series.profile.frequency.describe(series.horizon)
+    subject = f"each of the {len(series.stacked)} columns" if series.stacked else repr(series.source)
+    what = {
+        "forward_value": f"the value of {subject} {span} ahead",
+        "forward_return": f"the return of {subject} over the next {span}",
+        "direction": f"whether {subject} is higher {span} ahead",
+        "event": f"whether {subject} is above 0 within the next {span}",
+        "triple_barrier": f"which barrier {subject} touches first within the next {span}",
+    }
+    reasons = [f"The study predicts {what[kind]}. --label gives other kinds of label."]
+    if series.classes:
+        reasons.append(f"Its classes are numbered from 0 in this order: {quoted_names(series.classes)}.")
+    if series.drops_repeats:
+        reasons.append(
+            f"{series.profile.repeats:,} rows repeat an earlier row's time. One row of each time is kept."
+        )
+    if request.price:
+        reasons.append("The predictions are traded. Set `cost_bps` to your own costs.")
+    elif not request.label and not series.stacked and columns.like_a_price(series.source):
+        reasons.append("Nothing is traded. If it is a price that you would trade, give --price.")
+    if known:
+        reasons.append(
+            f"Known in advance, and so read at the time that is forecast: {quoted_names(known)}. For "
+            f"`predict`, add rows for the next {span} that hold these, and leave {subject} empty in them."
+        )
+    if rest := [name for name in others if name not in known]:
+        reasons.append(f"Used only as they stood when the forecast was made: {quoted_names(rest)}.")
+    return reasons
+
+
+def _naive_forecasts(series: Series, prepare: PrepareText) -> list[Any]:
+    frequency = series.profile.frequency
+    # Last year's day is a poor guide, which `auto` still tries.
+    seasons = [one for one in frequency.seasons if one <= 7 * DAY or one == frequency.seasons[0]]
+    names = ["1Y" if frequency.months else written(one) for one in seasons if frequency.exact]
+    return ["last_value", *({"seasonal": name} for name in names), *(["drift"] if prepare.drift else [])]
+
+
+def _trends(series: Series) -> bool:
+    if series.classes:
+        return False
+    changes = series.profile.longest_series((series.stacked or [series.source])[0]).astype(float).diff()
+    return bool(abs(changes.mean()) > 2 * changes.sem())
 
 
 def _free(name: str, frame: pd.DataFrame) -> str:
@@ -137,82 +251,8 @@ def _free(name: str, frame: pd.DataFrame) -> str:
     return name
 
 
-def _usable(profile: Profile, target: str | None, label_end: str | None, prompter: Prompter) -> list[str]:
-    kept: list[str] = []
-    left_out: dict[str, list[str]] = {}
-    for name, column in profile.frame.items():
-        if name in (profile.time[0], *profile.entity, label_end):
-            continue
-        fault = None if name == target or _TARGET_NAME.fullmatch(name) else _fault(column, profile)
-        if name in profile.time and (name == target or column.dtype.kind not in "iu"):
-            continue
-        (left_out.setdefault(fault, []) if fault else kept).append(name)
-    prompter.reasons += [_left_out(fault, names) for fault, names in left_out.items()]
-    return kept
-
-
-def _left_out(why: str, names: list[str]) -> str:
-    return f"Left out as {why}: {', '.join(map(repr, names))}."
-
-
-def _fault(column: pd.Series, profile: Profile) -> str | None:
-    distinct = column.nunique()
-    if distinct < 2:
-        return "constant" if distinct else "empty"
-    if holds_times(column) or column.dtype.kind == "m":
-        return "further times"
-    if not pd.api.types.is_numeric_dtype(column):
-        return "text with too many values" if distinct > min(_MOST_CATEGORIES, len(column) / 2) else None
-    if column.dtype.kind in "iu" and distinct == len(column):
-        # Counters survive a few dropped rows, and any order of the rows.
-        dense = int(column.max()) - int(column.min()) < 1.05 * distinct
-        if dense and (column.min() in (0, 1) or abs(column.corr(pd.Series(column.index))) > 0.99):
-            return "row counters"
-    return None
-
-
-def _moves_like_a_price(column: pd.Series, profile: Profile) -> bool:
-    """Whether a column is positive and wanders as a random walk does, with no reversion and no momentum."""
-    if column.dtype.kind not in "iuf" or not column.min() > 0:
-        return False
-    if (owners := entity_of(profile.frame, profile.entity)) is not None:
-        column = column[owners == owners.mode().iloc[0]]
-    level = np.log(column.dropna().tail(_SAMPLE_ROWS).astype(float))
-    change = level.diff()
-    if level.nunique() < 10 or not change.std() > 0:
-        return False
-    return bool(level.autocorr() > 1 - max(30 / len(level), 0.03) and abs(change.autocorr()) < 0.3)
-
-
-def _is_wide(frame: pd.DataFrame, prices: list[str]) -> bool:
-    positive = all(column.dtype.kind == "f" and column.min() > 0 for _, column in frame.items())
-    return positive and len(prices) >= max(2, 0.7 * frame.shape[1])
-
-
-def _holds_classes(column: pd.Series) -> bool:
+def _holds_classes(column: pd.Series, most: int) -> bool:
     if not pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "b":
         return True
     values = column.dropna().unique()
-    return len(values) <= _MOST_CLASSES and not (values % 1).any()
-
-
-def _calendar(profile: Profile) -> tuple[str, ...]:
-    if profile.times.dtype.kind != "M" or len(profile.time) > 1:
-        return ()
-    parts = (part for part in ("hour", "day_of_week", "month") if part not in profile.frame)
-    return tuple(part for part in parts if getattr(profile.times.dt, part).nunique() > 2)
-
-
-def _without_leak(frame: pd.DataFrame, target: str, features: list[str], prompter: Prompter) -> list[str]:
-    """Drops the columns that add up to the target exactly, as parts do to their total."""
-    numbers = frame[[*features, target]].select_dtypes("number").iloc[:: max(len(frame) // _SAMPLE_ROWS, 1)]
-    numbers = numbers.astype(float).replace([np.inf, -np.inf], np.nan).dropna()
-    numbers = numbers.loc[:, numbers.std() > 0]
-    if target not in numbers or not 1 < numbers.shape[1] < len(numbers) / 10:
-        return features
-    y = numbers.pop(target).to_numpy()
-    fit = LeastSquares(numbers.to_numpy(), y, np.ones(numbers.shape[1], bool))
-    if not 0 < len(parts := list(numbers.columns[fit.exact_terms()])) < len(features):
-        return features
-    prompter.reasons.append(_left_out(f"a leak, since they give {target!r} exactly", parts))
-    return [name for name in features if name not in parts]
+    return len(values) <= most and not (values % 1).any()

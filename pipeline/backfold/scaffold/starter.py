@@ -1,7 +1,7 @@
 """Writes a first study for a file."""
 
 import os
-from functools import partial
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,64 +12,50 @@ from backfold.data.build import build_table
 from backfold.data.preparing.prepare import prepare_rows
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.io.columns import matches
-from backfold.io.reading import find_column
+from backfold.io.columns import find_column, matches
 from backfold.scaffold.advice import advise_embargo, advise_scheme
-from backfold.scaffold.profiling import Ask, Profile, Prompter, profile_table, split_time
-from backfold.scaffold.proposal import WINDOWS, Proposal, propose
-from backfold.scaffold.starter_text import comment, models_text, prepare_text, section
+from backfold.scaffold.columns import Columns
+from backfold.scaffold.profiling import Profile, location_of, profile_table
+from backfold.scaffold.prompting import Ask, Prompter
+from backfold.scaffold.proposal import Proposal, check_options, listed_columns, propose
+from backfold.scaffold.questions import interview
+from backfold.scaffold.readings import settled
+from backfold.scaffold.request import ALL, Request
+from backfold.scaffold.starter_text import comment, models_text, section
 from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
 
-_HORIZON_QUESTION = (
-    "How far past its row's time does a label look? Steps (5), a duration (5D), 0 if it is known at once, "
-    "or the column that holds its end"
-)
 _FEWEST_STEPS = 30
 _LONGEST_GAP = 0.1
+_LARGE_TABLE = 10_000
+_FEWEST_RANKED = 5
 
 
-def write_starter(
-    data: str,
-    out: Path,
-    *,
-    time: str | None = None,
-    target: str | None = None,
-    horizon: Any = None,
-    label_end: str | None = None,
-    entity: str | None = None,
-    label: str | None = None,
-    read: dict[str, Any] | None = None,
-    ask: Ask | None = None,
-) -> tuple[Path, tuple[str, ...]]:
-    """Writes the study to `out`, and returns that path and the reasons for its choices.
+def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
+    """Writes the study, and returns the reasons for its choices.
 
-    `time` may be DATE,HOUR. With `label`, a kind, `target` is the column that the label is made from.
-    What is not given is proposed and put to `ask`; the horizon is never proposed.
+    What the request leaves open is put to `ask`. With nobody to ask, the request is refused.
     """
+    out, prompter = request.out, Prompter(ask)
     if out.exists():
         raise InputError(f"{out} exists already. Remove it, or choose another file with --out.")
-    if horizon is not None and label_end is not None:
-        raise InputError("Give --horizon or --label-end, not both.")
-    prompter = Prompter(ask)
-    location = data if "://" in data else str(Path(data).expanduser())
+    if request.horizon is not None:
+        request = replace(request, horizon=Span.parse(request.horizon))
+    check_options(request)
     try:
-        profile = profile_table(location, read or {}, split_time(time) if time else [], entity, prompter)
+        profile = profile_table(request, prompter)
     except InputError as error:
         hint = " With init, pass each as --read KEY=VALUE." if "`data.read`" in str(error) else ""
         raise InputError(f"{error}{hint}") from None
-    if horizon is None and label_end is None:
-        why = "Nothing in a file tells how far its labels look ahead, and a wrong guess would leak."
-        option = "--horizon (such as 5, 5D or 0) or --label-end"
-        meaning = partial(_horizon_or_column, profile)
-        horizon, label_end = meaning(prompter.choose(_HORIZON_QUESTION, None, option, why, meaning))
-    span = None if horizon is None else Span.parse(horizon)
-    label_end = label_end and find_column(profile.frame, label_end, "--label-end")
-    proposal = propose(profile, target, label, span, label_end, prompter)
+    _check_length(profile.times.nunique(), "are in the table")
+    request, columns = _with_columns(request, profile)
+    request = interview(request, columns, prompter) if ask else settled(request, columns)
+    request, columns = _with_columns(request, profile)
+    proposal = propose(request, columns, prompter)
 
-    module = _unused_module(out) if proposal.feature_spec else None
-    code = prepare_text(proposal.feature_spec, profile.time) if proposal.feature_spec else ""
+    module = _unused_module(out) if proposal.prepare else None
+    code, location = str(proposal.prepare or ""), location_of(request.data)
     keys = {
         "path": _as_seen_from(out, location),
         "read": profile.read or None,
@@ -78,38 +64,73 @@ def write_starter(
         "entity": list(proposal.entity) if len(proposal.entity) > 1 else next(iter(proposal.entity), None),
         "target": proposal.target,
         "label": proposal.label or None,
-        "horizon": None if span is None else span.as_written(),
-        "label_end": label_end,
+        "horizon": None if proposal.horizon is None else proposal.horizon.as_written(),
+        "label_end": request.label_end,
         "features": proposal.features,
+        "cleared": (proposal.prepare and proposal.prepare.cleared) or None,
     }
     keys = {key: value for key, value in keys.items() if value is not None}
-    split, split_reasons = _split(_checked_table(keys, code, profile, proposal), proposal)
-    trades = proposal.label.get("kind") == "forward_return" and span is not None and span.unit == "steps"
+    table = _checked_table(keys, code, profile, proposal)
+    split, split_reasons = _split(table, proposal)
     trading = {"price": proposal.label.get("column"), "lag": 1, "cost_bps": 1}
     name = Path(hide_in_text(location).split("?")[0]).name.split(".")[0].strip("*")
+    further = "nested, permutation, importance, staleness" + ", causality" * bool(module)
     parts = [
         section("name", name or out.stem),
         comment(prompter.reasons) + section("data", keys),
         comment(split_reasons) + section("split", split),
-        models_text(proposal.classify),
-        *([section("trading", trading)] if trades else []),
-        comment(
-            [
-                "Further checks: nested, permutation, importance, staleness"
-                + (", causality." if module else ".")
-            ]
-        )
-        + "checks: [shuffled, walk_forward]\n",
+        models_text(
+            proposal.classify, len(table) >= _LARGE_TABLE, proposal.prepare and proposal.prepare.drift
+        ),
+        comment(["The first metric selects the model and decides the verdict."])
+        + section("metrics", _metrics(table, proposal, request.price)),
+        comment(["To show skill, a model must beat these."])
+        + section("baselines", ["auto", *proposal.baselines]),
+        *([section("trading", trading)] if request.price else []),
+        comment([f"Further checks: {further}."]) + "checks: [shuffled, walk_forward]\n",
     ]
     if module:
         _create(module, code)
         prompter.reasons.append(f"Wrote {module}, which makes the features.")
     _create(out, "\n".join(parts))
-    return out, (*prompter.reasons, *split_reasons)
+    return (*prompter.reasons, *split_reasons)
 
 
-def _horizon_or_column(profile: Profile, answer: str) -> tuple[Span | None, str | None]:
-    return (None, answer) if matches(answer, profile.frame) else (Span.parse(answer), None)
+def _with_columns(request: Request, profile: Profile) -> tuple[Request, Columns]:
+    """The request with the table's own spelling of its names, and the columns that it leaves."""
+    frame, target = profile.frame, request.target
+    if target and (target != ALL or matches(target, frame)):
+        target = find_column(frame, target, "--target")
+        if target in (*profile.time, *profile.entity):
+            raise InputError(f"{target!r} is the time or the entity, so it cannot be the --target.")
+    end = request.label_end and find_column(frame, request.label_end, "--label-end")
+    columns = Columns(profile, (target or "", *listed_columns(request.known or (), frame)), end)
+    if not columns.usable:
+        raise InputError("The table has no column to predict, beside its time.")
+    return replace(request, target=target, label_end=end), columns
+
+
+def _check_length(steps: int, which: str) -> None:
+    if steps < _FEWEST_STEPS:
+        raise InputError(
+            f"Only {steps} time steps {which}, and a backtest needs {_FEWEST_STEPS} or more. "
+            "Check --time, shorten --horizon, or get more data."
+        )
+
+
+def _metrics(table: Table, proposal: Proposal, trades: bool) -> list[str]:
+    first = ["net_sharpe"] * trades
+    if proposal.classify:
+        shares = np.bincount(table.target) / len(table)
+        if table.task == "binary":
+            return [*first, "roc_auc", *["average_precision"] * bool(shares[1] < 0.2), "neg_log_loss"]
+        return first + ["accuracy", "balanced_accuracy"][:: -1 if shares.max() > 0.6 else 1]
+    if proposal.market:
+        return [*first, "r2", *["rank_ic"] * (len(table.timeline.entities) >= _FEWEST_RANKED)]
+    if proposal.label:
+        # R² flatters any forecast of a level, so errors in the target's own units come first.
+        return ["rmse", "mae", *["wape"] * bool(table.target.min() >= 0)]
+    return ["r2", "mae"]
 
 
 def _checked_table(keys: dict[str, Any], code: str, profile: Profile, proposal: Proposal) -> Table:
@@ -124,25 +145,26 @@ def _checked_table(keys: dict[str, Any], code: str, profile: Profile, proposal: 
 def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]:
     line = table.timeline
     steps = len(np.unique(line.time))
-    if steps < _FEWEST_STEPS:
-        raise InputError(
-            f"Only {steps} time steps have a label, and a backtest needs {_FEWEST_STEPS} or more. "
-            "Check --time, shorten --horizon, or get more data."
-        )
+    _check_length(steps, "have a label")
     reach = np.median(np.searchsorted(line.steps, line.end) - line.step)
     if reach > _LONGEST_GAP * steps:
         raise InputError(
             f"Labels look {reach:,.0f} steps ahead, and purging them from {steps:,} steps "
             "would leave too little to train on. Shorten --horizon, or get more data."
         )
+    if proposal.label and not proposal.market:
+        why = (
+            "Each test period is forecast by a model that learned from all earlier rows, as it would in use."
+        )
+        return {"scheme": "expanding"}, [why]
     target = table.target
     series = target == np.bincount(target).argmax() if table.task == "multiclass" else target
-    window = WINDOWS[-1] + 1 if proposal.feature_spec else 1
+    window = proposal.prepare.window if proposal.prepare else 1
     gap = advise_embargo(series, entity=line.entity, window=window)
     embargo = min(gap.steps, int(_LONGEST_GAP * steps))
     advice = advise_scheme(
         overlapping=bool(reach > 1),
-        market=bool(proposal.feature_spec and proposal.feature_spec.prices),
+        market=proposal.market,
         autocorrelated=gap.correlated_steps > 0,
         embargo=embargo,
     )

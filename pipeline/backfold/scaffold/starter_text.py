@@ -1,4 +1,4 @@
-"""The text of a first study, and of the `prepare` module beside it."""
+"""The text of a first study."""
 
 import io
 import re
@@ -10,11 +10,10 @@ from typing import Any
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq, RoundTripRepresenter
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from backfold.scaffold.proposal import WINDOWS, FeatureSpec
-
 _WIDTH = 100
 _NOTES = {
-    "prepare": "gets the rows in time order; its features must only look back",
+    "prepare": "gets the rows in time order, and makes the features",
+    "cleared": "known in advance, so the audit lets them read later rows",
     "horizon": "how far past its row's time a label looks",
     "label_end": "when each row's label is known",
     "groups": "the timeline is cut into this many groups",
@@ -57,9 +56,13 @@ def _block(collection: Any) -> Any:
     return collection
 
 
-def models_text(classify: bool) -> str:
+def models_text(classify: bool, large: bool, drift: str | None) -> str:
+    """A large table can tell more settings apart, and its fits are slow enough for a race to pay."""
     linear, task = ("LogisticRegression", "Classifier") if classify else ("Ridge", "Regressor")
     tuning = "        params: {max_iter: 1000}" if classify else "    grid: {ridge__alpha: [1, 100, 10000]}"
+    more = ", min_samples_leaf: [20, 200], max_features: [0.3, 1.0]" * large
+    baseline = textwrap.indent(section("drift", {"column": drift}), "  ") if drift else ""
+    race = "search: race  # stops fitting the candidates that cannot win\n" * large
     return f"""\
 models:  # scikit-learn pipelines; each point of a grid is one candidate
   linear:
@@ -72,49 +75,5 @@ models:  # scikit-learn pipelines; each point of a grid is one candidate
   trees:
     steps:
       - class: sklearn.ensemble.HistGradientBoosting{task}
-    grid: {{max_depth: [2, 5]}}
-"""
-
-
-def prepare_text(spec: FeatureSpec, time: list[str]) -> str:
-    single = len(spec.entity) == 1
-    entity, levels = (spec.entity[0], 0) if single else (list(spec.entity), list(range(len(spec.entity))))
-
-    def past(column: str) -> str:
-        return f"frame.groupby({entity!r})[{column}]" if spec.entity else f"frame[{column}]"
-
-    ungroup = f".droplevel({levels})" if spec.entity else ""
-    constants, body = [f"SOURCE = {spec.source!r}", f"WINDOWS = {WINDOWS}"], []
-    if spec.stacked:
-        constants.append(_listed("SERIES", spec.stacked))
-        body.append(f"frame = frame.melt({time!r}, SERIES, var_name={entity!r}, value_name=SOURCE)")
-    if spec.prices:
-        constants.append(_listed("PRICES", spec.prices))
-        returns = past('f"{price}_return_1"')
-        body += [
-            "# A row with no price, such as a holiday's, is no time step.",
-            "frame = frame.dropna(subset=SOURCE)",
-            "for price in PRICES:",
-            "    for steps in WINDOWS:",
-            f'        frame[f"{{price}}_return_{{steps}}"] = {past("price")}.pct_change(steps)',
-            f"    returns = {returns}",
-            f'    frame[f"{{price}}_volatility"] = returns.rolling(WINDOWS[-1]).std(){ungroup}',
-        ]
-    else:
-        body += [
-            "frame[SOURCE] = frame[SOURCE].astype(float)",
-            f"past = {past('SOURCE')}",
-            "for steps in WINDOWS:",
-            '    frame[f"{SOURCE}_lag_{steps}"] = past.shift(steps)',
-            f'    frame[f"{{SOURCE}}_mean_{{steps}}"] = past.rolling(steps + 1).mean(){ungroup}',
-            *(f"frame[{part!r}] = frame[{time[0]!r}].dt.{part}" for part in spec.calendar),
-        ]
-    head = '"""Features made from each row and the rows before it. List new ones in the study too."""\n\n'
-    code = "".join(f"    {line}\n" for line in [*body, "return frame"])
-    return head + "\n".join(constants) + "\n\n\ndef build(frame):\n" + code
-
-
-def _listed(name: str, items: tuple[str, ...]) -> str:
-    line = f"{name} = {list(items)!r}"
-    lines = "".join(f"    {item!r},\n" for item in items)
-    return line if len(line) <= _WIDTH else f"{name} = [\n{lines}]"
+    grid: {{max_depth: [2, 5]{more}}}
+{baseline}{race}"""
