@@ -61,7 +61,10 @@ def commands(table: pd.DataFrame, folder: Path) -> Times:
         return time_python(["-m", "backfold", *words.split()], folder)
 
     yield "`backfold --help`", command("--help")
-    yield "`backfold init`", command("init rows.parquet --target y --horizon 5 --out first.yaml")
+    yield (
+        "`backfold init`",
+        command("init rows.parquet --target y --horizon 5 --label given --out first.yaml"),
+    )
     (folder / "study.yaml").write_text(json.dumps(STUDY))
     yield "`backfold plan`", command("plan study.yaml")
     yield "`backfold plan --estimate`", command("plan study.yaml --estimate 2")

@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 import backfold as bf
 import checker
 from backfold.data.entities import entity_of
+from backfold.scaffold.request import Request
 from backfold.scaffold.starter import write_starter
 from tables import panel, run
 
@@ -80,5 +81,6 @@ def test_bad_parts_are_refused(entity, message):
 @pytest.mark.parametrize("entity", [None, "store, item"])
 def test_init_takes_or_finds_the_parts(entity, tmp_path):
     TABLE[["t", *BOTH, "y"]].to_csv(tmp_path / "sales.csv", index=False)
-    path, _ = write_starter(str(tmp_path / "sales.csv"), tmp_path / "s.yaml", horizon=1, entity=entity)
+    path = tmp_path / "s.yaml"
+    write_starter(Request(str(tmp_path / "sales.csv"), path, horizon=1, entity=entity))
     assert yaml.safe_load(path.read_text())["data"]["entity"] == BOTH

@@ -40,11 +40,13 @@ def choose_entity(frame: pd.DataFrame, times: pd.Series, prompter: Prompter) -> 
 def _candidates(frame: pd.DataFrame, times: pd.Series) -> Iterator[tuple[str, ...]]:
     step, repeats = pd.factorize(times)[0].astype(np.int64), int(times.duplicated().sum())
     coded = {
-        str(name): pd.factorize(column)[0].astype(np.int64)
+        str(name): pd.factorize(column, use_na_sentinel=False)[0].astype(np.int64)
         for name, column in frame.items()
         if (repeats or _SERIES_NAME.fullmatch(str(name)))
         and (column.dtype.kind not in "fMmb" or _SERIES_NAME.fullmatch(str(name)))
-        and not (column.hasnans or _DATE_PART_NAME.fullmatch(str(name)))
+        and not _DATE_PART_NAME.fullmatch(str(name))
+        # The ticker NA is read as missing at first.
+        and (not column.hasnans or _SERIES_NAME.fullmatch(str(name)))
     }
     coded = {name: codes for name, codes in coded.items() if 1 < codes.max() + 1 <= len(frame) / 2}
     few = sorted(coded, key=lambda name: (not _ENTITY_NAME.search(name), coded[name].max()))[:_MOST_COLUMNS]

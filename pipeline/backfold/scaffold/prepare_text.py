@@ -15,7 +15,7 @@ _VALUE_AT = '''\
 def value_at(rows, times, direction):
     """For each row, its series' value at that time, or else the nearest one in that direction."""
     wanted = rows[["series"]].assign(time=times.astype(rows["time"].dtype)).sort_values("time")
-    known = rows.dropna(subset="value").sort_values("time", kind="stable")
+    known = rows.sort_values("time", kind="stable")
     found = pd.merge_asof(wanted, known, on="time", by="series", direction=direction)
     return found["value"].set_axis(wanted.index)'''
 _TRAILING_MEAN = '''\
@@ -56,10 +56,17 @@ class PrepareText:
     """The column of the drift baseline's forecasts."""
     window: int = 1
     """The rows behind one row's returns."""
+    relative: bool = False
+    """Whether earlier values are given as differences from the latest, as suits a level that wanders."""
 
     def add(self, name: str, expression: str) -> None:
         self.features.append(name)
         self.body.append(f"frame[{name!r}] = {expression}")
+
+    def add_past(self, name: str, expression: str) -> None:
+        """An earlier value of the source. Where there is none yet, the latest stands in."""
+        suffix, less = ("_less_latest", " - latest") if self.relative else ("", "")
+        self.add(name + suffix, f"{expression}.fillna(latest){less}")
 
     def __str__(self) -> str:
         body = "\n".join(f"    {line}".rstrip() for line in [*self.body, "return frame"])
@@ -89,23 +96,29 @@ def return_features(series: Series, prices: Sequence[str], known: Sequence[str])
     return text
 
 
-def forecast_features(series: Series, known: Sequence[str], drift: bool) -> PrepareText:
-    """Recent values and their means, the values of earlier seasons, and the calendar."""
+def forecast_features(series: Series, known: Sequence[str], is_value: bool) -> PrepareText:
+    """Recent values and their means, the values of earlier seasons, and the calendar.
+
+    `is_value` says that the label is the later value, for which a trend makes a baseline.
+    """
     text, name, frequency = _opening(series, bool(series.stacked)), series.source, series.profile.frequency
+    values = series.profile.longest_series((series.stacked or [name])[0])
+    changes = values.astype(float).diff() if not series.classes and values.nunique() > 2 else None
+    text.relative = changes is not None and changes.var() < 0.1 * values.var()
     _add_times(text, series)
     text.body += ["", "# The latest value, those of the rows before it, and means that end with it."]
     text.body.append('latest = rows["value"].groupby(series).ffill()')
     text.add(f"{name}_latest", "latest")
     for steps in _RECENT_LAGS:
-        text.add(f"{name}_lag_{steps}", f"latest.groupby(series).shift({steps}).fillna(latest)")
+        text.add_past(f"{name}_lag_{steps}", f"latest.groupby(series).shift({steps})")
     for steps in frequency.windows:
         by_clock = frequency.regular and not frequency.months
         window = written(frequency.duration(Span(steps)).round("ms")) if by_clock else steps
-        text.add(f"{name}_mean_{window}", f"trailing_mean(rows, {window!r}).fillna(latest)")
+        text.add_past(f"{name}_mean_{window}", f"trailing_mean(rows, {window!r})")
     _add_seasons(text, series)
     _add_calendar(text, series)
     _add_known(text, series, known)
-    if drift:
+    if is_value and changes is not None and abs(changes.mean()) > 2 * changes.sem():
         horizon, text.drift = series.horizon, f"{name}_drift"
         steps = frequency.steps(frequency.duration(horizon)) if horizon.is_duration else int(horizon.amount)
         text.body += [
@@ -180,7 +193,9 @@ def _add_seasons(text: PrepareText, series: Series) -> None:
             if count == first or frequency.steps(count * season) * 4 <= frequency.length:
                 back = written(count * season)
                 text.body.append(f"then = (due - pd.Timedelta({back!r}){slack}).clip(upper=time)")
-                text.add(f"{series.source}_{back}_before", 'value_at(rows, then, "backward").fillna(latest)')
+                text.add_past(
+                    f"{series.source}_{back}_before", 'value_at(rows.assign(value=latest), then, "backward")'
+                )
 
 
 def _margin(series: Series, sign: str) -> str:

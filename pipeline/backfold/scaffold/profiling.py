@@ -72,16 +72,22 @@ def profile_table(request: Request, prompter: Prompter) -> Profile:
     """Reads the file, adding each reading option that it turns out to need."""
     read, applied = dict(request.read), []
     time, marks_settled = _split_time(request.time) if request.time else [], "missing" in read
+    entity: tuple[str, ...] | None = None
     while True:
         options = ReadOptions.checked(read)
         try:
-            frame = read_table(location_of(request.data), options)
+            frame = read_table(location_of(request.data), options, identifiers=entity or ())
             time = _time_columns(frame, time) if time else _choose_time(frame, request, prompter)
             times = _times(frame, time, options)
             check_values(frame.drop(columns=time), options)
             if not marks_settled:
                 marks_settled = True
                 check_sentinels(frame, options.missing)
+            if entity is None:
+                entity = _entity(frame.drop(columns=time), times, request, prompter)
+                # Reading may have changed its names, such as the code 007 or the ticker NA.
+                if any(frame[name].hasnans or not is_text(frame[name]) for name in entity):
+                    continue
             break
         except OptionNeeded as fault:
             if (fix := _chosen_fix(fault, request, prompter)) in applied:
@@ -89,14 +95,16 @@ def profile_table(request: Request, prompter: Prompter) -> Profile:
             applied.append(fix)
             read |= fix
             prompter.reasons.append(f"{fault.cause} So it is read with {spelled(**fix)}.")
-    as_read, order = frame, times.sort_values(kind="stable").index
-    frame, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
+    order = times.sort_values(kind="stable").index
+    in_order, times = frame.loc[order].reset_index(drop=True), times[order].reset_index(drop=True)
+    return Profile(frame, in_order, read, time, times, entity)
+
+
+def _entity(frame: pd.DataFrame, times: pd.Series, request: Request, prompter: Prompter) -> tuple[str, ...]:
     if request.entity:
-        entity = entity_columns(frame, request.entity)
-    else:
-        taken = {*time, *all_matches(filter(None, [request.target, request.label_end]), frame.columns)}
-        entity = choose_entity(frame.drop(columns=list(taken)), times, prompter)
-    return Profile(as_read, frame, read, time, times, entity)
+        return entity_columns(frame, request.entity)
+    taken = all_matches(filter(None, [request.target, request.label_end]), frame.columns)
+    return choose_entity(frame.drop(columns=list(taken)), times, prompter)
 
 
 def _chosen_fix(fault: OptionNeeded, request: Request, prompter: Prompter) -> dict[str, Any]:

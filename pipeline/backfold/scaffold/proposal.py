@@ -155,7 +155,7 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
         prepare = return_features(series, prices, known)
         others = [name for name in others if name not in prices]
     else:
-        prepare = forecast_features(series, known, drift=kind == "forward_value" and _trends(series))
+        prepare = forecast_features(series, known, is_value=kind == "forward_value")
     label: dict[str, Any] = {"kind": kind, "column": series.source}
     if kind == "triple_barrier":
         # A random walk spreads with the root of the horizon.
@@ -235,13 +235,6 @@ def _naive_forecasts(series: Series, prepare: PrepareText) -> list[Any]:
     seasons = [one for one in frequency.seasons if one <= 7 * DAY or one == frequency.seasons[0]]
     names = ["1Y" if frequency.months else written(one) for one in seasons if frequency.exact]
     return ["last_value", *({"seasonal": name} for name in names), *(["drift"] if prepare.drift else [])]
-
-
-def _trends(series: Series) -> bool:
-    if series.classes:
-        return False
-    changes = series.profile.longest_series((series.stacked or [series.source])[0]).astype(float).diff()
-    return bool(abs(changes.mean()) > 2 * changes.sem())
 
 
 def _free(name: str, frame: pd.DataFrame) -> str:

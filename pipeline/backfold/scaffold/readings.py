@@ -127,10 +127,8 @@ def may_be_known(request: Request, columns: Columns) -> list[str]:
 def _likely_targets(request: Request, columns: Columns) -> list[str]:
     """Named like a label, then numbers, from the last column back."""
     frame = columns.profile.frame
-    ranked = sorted(
-        columns.usable[::-1],
-        key=lambda name: (name not in columns.labels, frame[name].dtype.kind not in "iufb"),
-    )
+    ranked = columns.usable[::-1]
+    ranked.sort(key=lambda name: (name not in columns.labels, frame[name].dtype.kind not in "iufb"))
     return [ALL] * (columns.wide and ALL not in frame and not is_same_row(request)) + ranked
 
 

@@ -59,7 +59,9 @@ def _block(collection: Any) -> Any:
 def models_text(classify: bool, large: bool, drift: str | None) -> str:
     """A large table can tell more settings apart, and its fits are slow enough for a race to pay."""
     linear, task = ("LogisticRegression", "Classifier") if classify else ("Ridge", "Regressor")
-    tuning = "        params: {max_iter: 1000}" if classify else "    grid: {ridge__alpha: [1, 100, 10000]}"
+    tuning = (
+        "        params: {max_iter: 1000}" if classify else "    grid: {ridge__alpha: [0.01, 1, 100, 10000]}"
+    )
     more = ", min_samples_leaf: [20, 200], max_features: [0.3, 1.0]" * large
     baseline = textwrap.indent(section("drift", {"column": drift}), "  ") if drift else ""
     race = "search: race  # stops fitting the candidates that cannot win\n" * large

@@ -1,0 +1,120 @@
+"""The features, entities and baselines of a first study."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from backfold.cli import app
+from backfold.data.build import prepare_input, read_input
+from backfold.data.synthetic import make_regression
+
+FORECAST = {"target": "sales", "label": "forward_value"}
+
+
+def prepared(study):
+    return prepare_input(study, read_input(study)).in_order()
+
+
+def noise(count):
+    return np.random.default_rng(0).normal(size=count)
+
+
+def test_only_known_columns_are_read_at_the_time_that_is_forecast(start, sales):
+    sales["holiday"] = np.where(sales["date"].dt.day == 1, "first", None)
+    study, _ = start(sales, horizon=3, known=("promo,holiday",), **FORECAST)
+    assert (study.data.entity, str(study.data.horizon)) == (("store", "item"), "3D")
+    assert study.data.cleared == ("promo_ahead", "holiday_ahead")
+    for key, rows in prepared(study).groupby(["store", "item"]):
+        own = sales.set_index(["store", "item", "date"]).sort_index().loc[key]
+        later = own.reindex(rows["date"] + pd.Timedelta("3D"), method="bfill")
+        np.testing.assert_array_equal(rows["promo_ahead"], later["promo"])
+        np.testing.assert_array_equal(rows["holiday_ahead"].isna(), later["holiday"].isna())
+        np.testing.assert_allclose(rows["weather"], own["weather"])
+        np.testing.assert_allclose(rows["sales_mean_7D"], own["sales"].rolling("7D").mean())
+
+
+def test_the_audit_agrees_and_a_promotion_brings_skill(start, sales, tmp_path):
+    start(sales, horizon=3, known=("promo",), **FORECAST)
+    command = ["run", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "out"), "--workers", "0"]
+    CliRunner().invoke(app, command, catch_exceptions=False)
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert (summary["verdict"], summary["audit"]) == ("skill", [])
+
+
+CALENDARS = {
+    "hourly": (pd.date_range("2021-03-01", periods=900, freq="h", tz="Europe/Paris"), 24, "1D", "1D"),
+    "daily": (pd.date_range("2021", periods=200), 7, "7D", "7D"),
+    "business days": (pd.bdate_range("2021", periods=200), 5, "7D", "7D"),
+    "closed on Sundays": (pd.bdate_range("2021", periods=200, freq="C", weekmask="1111110"), 6, "7D", "7D"),
+    "weekly": (pd.date_range("2021", periods=220, freq="W"), 52, "364D", "364D"),
+    "month ends": (pd.date_range("2001", periods=120, freq="BME"), 12, "365D", "1Y"),
+    "quarters": (pd.date_range("2001", periods=120, freq="QS"), 4, "365D", "1Y"),
+}
+
+
+@pytest.mark.parametrize("case", CALENDARS)
+def test_seasonal_lags_follow_the_calendar_across_a_gap(start, case):
+    times, season, back, baseline = CALENDARS[case]
+    whole = pd.DataFrame({"time": times, "sales": noise(len(times))})
+    table = whole.drop(60)
+    study, _ = start(table, horizon=2)
+    assert {"seasonal": baseline} in [one.as_written() for one in study.baselines]
+    lagged = prepared(study)[f"sales_{back}_before"].set_axis(table.index)
+    expected = table["sales"].reindex(whole.index).shift(season - 2).drop(60).dropna()
+    np.testing.assert_allclose(lagged[expected.index], expected)
+
+
+def test_irregular_rows_have_no_season(start):
+    times = pd.Timestamp("2021") + pd.to_timedelta((1e5 * noise(300) ** 2 + 1).cumsum().round(), "s")
+    study, reasons = start(pd.DataFrame({"time": times, "sales": noise(300)}), horizon=2)
+    assert "2 rows ahead" in reasons
+    assert not any(name.endswith("_before") for name in study.data.features)
+
+
+def test_a_trend_is_a_baseline(start):
+    table = pd.DataFrame({"year": range(1900, 2000), "sales": (1 + noise(100)).cumsum()})
+    study, _ = start(table, horizon=3)
+    assert "drift" in [one.name for one in study.baselines]
+    level = table["sales"]
+    expected = level + 3 * (level - level[0]) / np.arange(100).clip(1)
+    np.testing.assert_allclose(prepared(study)[study.models["drift"].column], expected)
+
+
+def test_a_category_is_kept_and_an_identifier_is_not(start):
+    random = np.random.default_rng(0)
+    minutes = np.sort(random.integers(100_000, size=1000))
+    table = pd.DataFrame({"time": pd.Timestamp("2021") + pd.to_timedelta(minutes, "min")}).assign(
+        card_id=random.integers(5000, 5300, 1000),
+        merchant=[f"shop {number}" for number in random.integers(200, size=1000)],
+        fraud=(random.random(1000) < 0.05).astype(int),
+    )
+    study, _ = start(table, target="fraud", horizon="1D", label="given")
+    assert (study.data.entity, study.data.features) == (None, ("merchant",))
+    assert len(study.metrics) == 3
+
+
+@pytest.mark.parametrize(("mark", "expected"), [(-200, ("-200",)), (999.9, ("999.9",)), (0, ()), (100, ())])
+def test_a_mark_for_missing_values_is_proposed(start, mark, expected):
+    table = make_regression(200, features=1).assign(x0=np.where(noise(200) > 1, mark, 30 + noise(200)))
+    assert start(table, target="y", horizon=1, label="given")[0].data.read.missing == expected
+
+
+@pytest.mark.parametrize("names", [["NA", "AB"], ["000001", "000002"]])
+def test_the_names_of_entities_are_read_as_written(start, names):
+    table = pd.DataFrame({"day": np.repeat(range(60), 2), "ticker": names * 60, "sales": noise(120)})
+    assert set(prepared(start(table, horizon=1)[0])["ticker"]) == set(names)
+
+
+def test_three_columns_as_the_entity_and_a_repeated_row(start, sales):
+    table = pd.concat([sales.assign(region="north"), sales.assign(region="south")])
+    study, _ = start(pd.concat([table, table.tail(1)]), horizon=1, known=(), **FORECAST)
+    assert study.data.entity == ("store", "item", "region")
+    assert len(prepared(study)) == len(table)
+
+
+@pytest.mark.parametrize(("rows", "search"), [(500, "grid"), (10_100, "race")])
+def test_a_costly_grid_is_raced(start, rows, search):
+    assert start(make_regression(rows, features=1), target="y", horizon=1, label="given")[0].search == search
