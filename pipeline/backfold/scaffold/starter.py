@@ -80,7 +80,9 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
         comment(prompter.reasons) + section("data", keys),
         comment(split_reasons) + section("split", split),
         models_text(
-            proposal.classify, len(table) >= _LARGE_TABLE, proposal.prepare and proposal.prepare.drift
+            proposal.classify,
+            len(table) >= _LARGE_TABLE,
+            proposal.prepare.drift if proposal.prepare else None,
         ),
         comment(["The first metric selects the model and decides the verdict."])
         + section("metrics", _metrics(table, proposal, request.price)),
