@@ -45,6 +45,11 @@ class ArtifactProgress(Progress):
             self._label, self._total, self._done = label, total, done
         self._terminal.begin(label, total, done)
 
+    def next_round(self, label: str, total: int, done: int) -> None:
+        with self._lock:
+            self._label, self._total, self._done = label, total, done
+        self._terminal.next_round(label, total, done)
+
     def advance(self, fits: int) -> None:
         self.check_wanted()
         with self._lock:

@@ -14,7 +14,7 @@ from checker.inference import Estimate, autocorrelation, entity_degrees, most_de
 from checker.influence import Scored, scored
 from checker.kinds import is_scaled, is_traded
 from checker.metrics import of_returns
-from checker.reasons import p
+from checker.reasons import p, shown_sign
 from checker.run import Run
 from checker.shown import check_text
 
@@ -37,7 +37,13 @@ def check(folder):
     compare.table(
         "diff", pd.read_parquet(Path(folder) / "diff.parquet"), periods.drop(columns=["p_value", "degrees"])
     )
-    _page(compare, (Path(folder) / "diff.html").read_text("utf-8"), whole, periods)
+    _page(
+        compare,
+        (Path(folder) / "diff.html").read_text("utf-8"),
+        whole,
+        periods,
+        shown_sign(summary["metric"]),
+    )
     return compare.disagreements + compare.unchecked()
 
 
@@ -170,7 +176,7 @@ class Pair:
         return 2 if any(run.learns(run.predictions("selected")) for run in two_sided) else 1.5
 
 
-def _page(compare, html, whole, periods):
+def _page(compare, html, whole, periods, sign):
     def texts(pattern, path):
         found = re.search(pattern, html, re.S)
         return (
@@ -181,7 +187,7 @@ def _page(compare, html, whole, periods):
 
     header = r'<header class="answer".*?</header>'
     phrases = {
-        "is # higher": [abs(whole["value"])],
+        f"is # {'higher' if sign > 0 else 'lower'}": [abs(whole["value"])],
         "p = #": [p(whole["p_value"])],
         "A could be better by up to #, or B by up to #": [-whole["low"], whole["high"]],
         # A metric's name may hold numbers.
@@ -192,7 +198,11 @@ def _page(compare, html, whole, periods):
     shown = [one.split()[-1] for one in texts(header, "dl/div/dd/b")]
     shown += texts(header, ".//span[@role='cell']/*") + texts("<tbody>.*?</tbody>", "tr/td[@class='n']")
     rows = [whole, *(periods.to_dict("records") if "<tbody>" in html else [])]
-    due = [one for row in rows for one in ([row["a"]], [row["b"]], [row["value"]], [row["low"], row["high"]])]
+    due = [
+        one
+        for row in rows
+        for one in ([sign * row["a"]], [sign * row["b"]], [row["value"]], [row["low"], row["high"]])
+    ]
     compare.value("diff.html, count of figures", len(shown), len(due))
     for text, values in zip(shown, due, strict=False):
         if text or not missing(values[0]):

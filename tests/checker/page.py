@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from checker import reasons, staleness
+from checker import brief, reasons, staleness
 from checker.comparison import missing
 from checker.kinds import (
     is_traded,
 )
-from checker.reasons import p
+from checker.reasons import p, shown_sign
 from checker.shown import Significant, check_text
 
 TITLES = {
@@ -34,13 +34,16 @@ def check(run, compare):
         compare.fail("report.html title", _text(header.find("h1")), title)
     if run.evidence("headline"):
         reasons.check_beaten(run, compare)
-    shown = [_text(item) for item in header.iterfind("ul[@class='reasons']/li")]
+    shown = [_text(item) for item in header.iterfind(".//ul[@class='reasons']/li")]
     compare.value("report.html, count of reasons", len(shown), len(run.summary["reasons"]))
     quoted = reasons.phrases(run, figures)
     for where, texts in (("summary.json reasons", run.summary["reasons"]), ("report.html reasons", shown)):
         for text in texts:
             check_text(compare, where, text, quoted)
-    _scores(compare, header, figures)
+    brief.check(
+        run, compare, figures, [_text(line) for line in header.iterfind("div[@class='brief']/p/span")]
+    )
+    _scores(compare, header, figures, shown_sign(run.metric))
     for kind, phrases in _sentences(run, figures).items():
         check_text(compare, f"report.html {kind}", _text(header.find(f".//p[@class='{kind}']")), phrases)
     for note in map(_text, header.iterfind("ul[@class='notes']/li")):
@@ -60,6 +63,7 @@ def _title(run, figures):
     verdict, key, lead = figures["verdict"], figures["baseline.key"], figures["baseline.lead"]
     if verdict == "leak_suspected" or missing(lead):
         return TITLES[verdict]
+    faded = ", but it has faded" * (verdict == "skill" and bool(figures["decay"]))
     listed = [
         [figures[f"baselines.{number}.{name}"] for name in ("key", "lead", "p_value")]
         for number in range(len(run.summary["baselines"]))
@@ -70,22 +74,26 @@ def _title(run, figures):
     if unbeaten and key != "constant":
         return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
     rival = "not trading" if key == "constant" and is_traded(run.metric) else rival
-    return f"{TITLES[verdict]} against {rival}"
+    return f"{TITLES[verdict]} against {rival}{faded}"
 
 
 def _text(element):
     return "" if element is None else "".join(element.itertext()).strip()
 
 
-def _scores(compare, header, figures):
+def _scores(compare, header, figures, sign):
     rows = {_text(row.find("span/b")): row for row in header.iterfind(".//span[@role='rowheader']/..")}
     due = [label for label, key in SCORES.items() if f"{key}.value" in figures]
     if figures["headline.method"] == "single" or figures["candidates"] == 1:
         due.remove("Best candidate")
     compare.column("report.html scores", rows, due)
+    sealed = "Skill" if (figures["sealed.p_value"] or 0) < 0.05 else "No clear skill"
     meanings = {
-        r"from @, where the honest score is #": [figures["walk_forward.headline_on_same_rows"]],
-        r"from @ \(p = #\)": [p(figures["sealed.p_value"])],
+        r"from @, where the honest score is #": lambda: [
+            sign * figures["walk_forward.headline_on_same_rows"]
+        ],
+        rf"from @\. {sealed} against .* \(p = #\)": [p(figures["sealed.p_value"])],
+        "Sharpe ratio of #": [figures["shuffled.sharpe"]],
     }
     for label in rows.keys() & SCORES.keys():
         meaning, cell = rows[label].find("span/small"), rows[label].find("span[@role='cell']")
@@ -93,16 +101,15 @@ def _scores(compare, header, figures):
             f"report.html {label}",
             (figures[f"{SCORES[label]}.{k}"] for k in ("value", "low", "high")),
         )
+        value, *ends = (None if one is None else sign * one for one in (value, *ends[::sign]))
         check_text(compare, where, _text(cell.find("b")), {"^#$": [value]})
         check_text(compare, where, _text(cell.find("small")) or "n/a to n/a", {"^# to #$": ends})
         check_text(compare, where, _text(meaning), meanings)
 
 
 def _sentences(run, figures):
-    baseline = figures["headline.baseline"]
-    reading = {r"scores (0|0\.5)\.$": [Significant(baseline, 9)], "scores #": [baseline]}
-    if (key := figures["baseline.key"]) not in (None, "constant"):
-        reading = {f"strongest baseline, {run.standing().label(key)}, scores #": [figures["baseline.value"]]}
+    name, baseline = brief.baseline(run, figures)
+    reading = {rf"{name}, scores (0|0\.5)\.$": [Significant(baseline, 9)], f"{name}, scores #": [baseline]}
     return {
         "scope": {
             "# labelled rows?(?: of # entities)?": [
@@ -123,12 +130,16 @@ def _flags(run, figures):
     severities = [finding["severity"] for finding in summary["audit"]]
     ties = sum(key.startswith("ties.") for key in figures)
     return {
-        "Selected": {"best of #(?:; # other)?": [figures["candidates"], ties]},
+        "Selected": {
+            "best of #(?:, but not clearly better than # other)?": [figures["candidates"], ties],
+            "# fell behind": [figures["race.left"] or summary.get("race", {}).get("left")],
+        },
         "Decay": {"p = #": [p(figures["decay_test.p_value"])]},
         "Retraining": staleness.phrases(figures),
         "Leak audit": {
             "# suspected": [severities.count("leak")],
             "# warning": [severities.count("warning")],
+            "# lesser finding": [severities.count("note")],
             "# feature": [len(summary["data"]["features"])],
         },
         "Trading": {
@@ -137,7 +148,7 @@ def _flags(run, figures):
             "# bp a year": [Significant(figures["trading.borrow_bps"], 6)],
             "costs of #(?: bp)?": [Significant(figures["trading.cost_bps"], 6)],
             "95% interval # to #": [figures["trading.headline.low"], figures["trading.headline.high"]],
-            "shuffled #": [figures["shuffled.sharpe"]],
+            r"A bp is 0\.01%": (),
         },
         "Sealed period": {"Opened #": [history.get("sealed_looks")], "from @": ()},
         "Failed fits": {"# of #": [figures["fits.failed"], figures["fits.requested"]]},

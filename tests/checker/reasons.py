@@ -12,6 +12,11 @@ def p(value):
     return Significant(value, 2)
 
 
+def shown_sign(metric):
+    """An error is saved below 0, and shown above it."""
+    return -1 if metric.startswith("neg_") else 1
+
+
 def _quoted(text):
     """As a pattern. The page sets code in its own type, without backticks."""
     return re.escape(text).replace(r"\#", ".").replace("`", "`?")
@@ -34,25 +39,25 @@ def phrases(run, figures):
         r"would vanish at # bp": lambda: [figures["trading.tear_sheet.strategy.break_even_bps"]],
         r"moved in time, p = #": lambda: [p(figures["permutation.p_value"])],
         rf"{_fall(run, figures)} \(p = #\)": lambda: [
-            *filter(None, [figures["decay_test.lost"]]),
+            *filter(None, [figures["verdict"] == "skill" and figures["decay_test.lost"]]),
             p(figures["decay_test.p_value"]),
         ],
     }
     if headline is None:
         return known
-    standing = run.standing()
-    known |= _about_trading(run) | _about_baselines(standing)
+    standing, sign = run.standing(), shown_sign(run.metric)
+    known |= _about_trading(run) | _about_baselines(standing, sign)
     return known | {
-        r"Out of sample, .* is #, against # (?:by chance|for always predicting|for the best constant)": [
-            Significant(one.value, 3) for one in (headline.score, headline.baseline)
+        r"Out of sample, .* is #, against # for (?:not trading|a forecast|always pred|the best constant)": [
+            sign * one.value for one in (headline.score, headline.baseline)
         ],
         r"correlation with the outcomes is #": [Significant(np.tanh(headline.test.value), 2)],
         r"explain \(p = #\)": [p(headline.test.p_value)],
-        r"the best scores #": [Significant(headline.constant.value, 3)],
+        r"the best scores #": [sign * headline.constant.value],
         r"could be chance \(p = #\)": lambda: [p(headline.hedged.p_value)],
         r"follow the outcomes \(p = #\)": lambda: [p(headline.correlation.p_value)],
         r"its 95% interval": (),
-        r"a true \w+ of # with 80% power": [Significant(headline.detectable, 2)],
+        r"a real \w+ of less than # could": [Significant(headline.detectable, 2)],
         **{standing.label(key): () for key in standing.counted},
     }
 
@@ -61,6 +66,8 @@ def _fall(run, figures):
     rival = (
         run.standing().label(run.standing().strongest) if run.evidence("headline") else "a constant forecast"
     )
+    if figures["verdict"] != "skill":
+        return f"losing ground to {rival}"
     if figures["decay_test.lost"]:
         return f"losing (?:all|#) of its earlier lead over {rival}"
     return f"falling behind {rival}"
@@ -74,7 +81,7 @@ def _about_trading(run):
     rivals = "".join(f", and above the # of {run.standing('net_sharpe').label(one.key)}" for one in leads)
     clearly = "is" if p_value < 0.05 else "is not"
     return {
-        rf"Sharpe ratio is #, which {clearly} clearly above 0 both as it is and hedged{rivals} \(p = #\)": [
+        rf"Sharpe ratio is #, which {clearly} clearly above 0, with and .* moves{rivals} \(p = #\)": [
             traded.score.value,
             *(one.scored.value for one in leads),
             p(p_value),
@@ -82,15 +89,15 @@ def _about_trading(run):
     }
 
 
-def _about_baselines(standing):
+def _about_baselines(standing, sign):
     """Only the sentences that the figures call for, so that any other leaves its numbers unexplained."""
     found = {}
     for key in standing.counted:
         lead, label = standing.lead(key), standing.label(key)
         if key != standing.strongest:
-            found |= {rf"than {label} \(#\)": [lead.scored.value]} if lead.test.p_value >= 0.05 else {}
+            found |= {rf"than {label} \(#\)": [sign * lead.scored.value]} if lead.test.p_value >= 0.05 else {}
             continue
-        where, numbers = "Out of sample", [lead.model.score.value, lead.scored.value]
+        where, numbers = "Out of sample", [sign * lead.model.score.value, sign * lead.scored.value]
         if lead.model is not lead.whole:
             where, numbers = "On the # test rows that have an earlier label", [lead.rows, *numbers]
         if not lead.lead.value > 0:
@@ -113,6 +120,7 @@ def check_beaten(run, compare):
         return
     said = next((text for text in run.summary["reasons"] if text.startswith("It does beat")), "")
     for key in standing.counted:
-        beaten = key != standing.strongest and standing.lead(key).test.p_value < 0.05
+        lead = standing.lead(key)
+        beaten = key != standing.strongest and lead.test.p_value < 0.05 and lead.lead.value > lead.lead.margin
         if re.search(standing.label(key), said) and not beaten:
             compare.fail("summary.json reasons", said, f"that {key} is not beaten")

@@ -102,7 +102,9 @@ def test_a_changed_last_digit_is_caught_in_each_part_of_the_first_screen(folder)
         "Honest score": r'class="figure"><b>',
         "Walk-forward": "where the honest score is ",
         "reasons, in 'correlation": "with the outcomes is ",
-        "reading": r"forecast scores ",
+        "reading": r"forecast, scores ",
+        "How well": "model&#39;s R² is ",
+        "How sure": "is likely to be ",
         "scope": r"CPCV: ",
         "flag Selected": "The best of ",
         "flag Trading": r">Sharpe ",
@@ -111,7 +113,7 @@ def test_a_changed_last_digit_is_caught_in_each_part_of_the_first_screen(folder)
     for words in before.values():
         found = re.search(rf"{words}-?[\d.]*\d", page)
         page = f"{page[: found.end() - 1]}{(int(found[0][-1]) + 1) % 10}{page[found.end() :]}"
-    page = page.replace("80% power.", "80% power, or 0.3.")
+    page = page.replace("Traded after costs, the", "Traded after 0.3 costs, the")
     (folder / "report.html").write_text(page, "utf-8")
     found = check(folder)
     assert len(found) == len(before) + 1

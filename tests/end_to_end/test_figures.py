@@ -11,6 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import backfold as bf
+from backfold.report.brief import places_of
 from backfold.report.story import Story
 from backfold.store.summary import Summary
 from checker import check
@@ -77,7 +78,9 @@ def test_an_outlier_leaves_the_baselines_figure_right():
     assert abs(right) < 0.02
     assert result.headline["training_baseline"] == pytest.approx(right)
     assert result.headline["lead"] == pytest.approx(result.headline["value"] - right)
-    assert f"against {right:.3g} for always predicting" in result.summary["reasons"][0]
+    assert (
+        f"against {right:z.{places_of(result.facts)}f} for always predicting" in result.summary["reasons"][0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,7 @@ def test_rounding_decides_no_tie_in_the_probability_of_overfitting():
 def test_a_small_baseline_beside_a_wide_interval_is_not_shown_as_0():
     summary = run(panel(), Ridge(), metrics=["neg_mean_absolute_error"]).summary
     summary["headline"] |= {"value": -500, "low": -900, "high": -100, "baseline": -0.4777}
-    assert Story(Summary.model_validate(summary)).baseline_text.endswith("scores -0.478.")
+    assert Story(Summary.model_validate(summary)).baseline_text.endswith("scores 0.478.")
 
 
 def test_candidates_that_differ_by_rounding_alone_are_tied_and_the_first_is_selected():

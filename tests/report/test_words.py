@@ -42,6 +42,7 @@ def text_of(page):
 def test_page_terminal_and_markdown_tell_one_story(any_run):
     story = Story(any_run.facts)
     facts = [story.name, story.verdict, story.scope, story.baseline_text, *story.reasons, *story.notes]
+    facts += [word for one in story.brief for word in one]
     facts += [word for one in story.scores for word in (one.label, one.shown, one.shown_interval)]
     facts += [word for one in story.cards for word in (one.label, one.state, one.detail)]
     texts = [
@@ -80,7 +81,12 @@ def test_decay_and_repeated_looks_are_flagged(runs):
         | {"looks": 3, "sealed_looks": 2, "stale": False, "changes": ["The models changed."]},
     }
     text = printed(print_summary, SavedRun(summary, runs["trading"].tables))
-    for words in ("sudden drop (p = 0.004)", "Opened 2 times", "3 runs. 40 candidates", "models changed"):
+    for words in (
+        "dropped suddenly (p = 0.004)",
+        "Opened 2 times",
+        "3 runs. 40 candidates",
+        "models changed",
+    ):
         assert words in text
 
 

@@ -189,10 +189,15 @@ def test_data_is_stale_once_a_row_is_overdue_and_not_over_a_weekend(tmp_path, da
     assert [summary(tmp_path, frame)["history"]["stale"] for _ in range(2)] == [False, stale]
 
 
+def test_new_rows_are_missed_only_in_a_table_that_has_grown_before(tmp_path):
+    runs = [summary(tmp_path, frame)["history"] for frame in (FRAME[:380], FRAME[:380], FRAME, FRAME)]
+    assert ["No new rows" in str(one["changes"]) for one in runs] == [False, False, False, True]
+
+
 def test_changes_name_the_verdict_the_winner_the_headline_and_the_edit(tmp_path):
     summary(tmp_path, FRAME[:390])
     changes = summary(tmp_path, model=Ridge(alpha=1e-9, positive=True), data={"features": ["x4"]})["history"]
-    assert any(change.startswith("The headline r2 moved from") for change in changes["changes"])
+    assert any(change.startswith("The headline R² moved from") for change in changes["changes"])
     assert 'The winner changed from m {"alpha": 1} to m.' in changes["changes"]
     assert "The study's `data`, `models` changed." in changes["changes"]
     assert changes["previous"]["verdict"] == "skill"

@@ -77,7 +77,7 @@ def report(folder: RunFolder) -> None:
     with locked(folder, create=os.path.isfile(folder / SUMMARY)):
         run = read_run(folder, predictions=False)
         write_files(folder, {REPORT: render_page(run).encode()})
-    print_summary(run, Console())
+    print_summary(run, Console(), folder)
     print(f"Report: {folder / REPORT}")
 
 

@@ -55,7 +55,7 @@ def _show(out: Path, saved: "SavedRun") -> None:
     from backfold.report.terminal import print_summary
     from backfold.store.run_folder import REPORT
 
-    print_summary(saved, Console())
+    print_summary(saved, Console(), out)
     print(f"Report: {out / REPORT}")
 
 

@@ -16,6 +16,10 @@ class Progress:
     def begin(self, label: str, total: int, done: int) -> None:
         return
 
+    def next_round(self, label: str, total: int, done: int) -> None:
+        self.end()
+        self.begin(label, total, done)
+
     def advance(self, fits: int) -> None:
         return
 
@@ -51,15 +55,22 @@ class Lines(Progress):
         self._console, self._lock = console, threading.Lock()
 
     def begin(self, label: str, total: int, done: int) -> None:
-        self._label, self._total, self._done, self._reused = label, total, done, done
-        self._began = self._shown = time.monotonic()
+        self.next_round(label, total, done)
+        self._shown, self._announced = self._began, True
         self._console.out(f"{label}: {total:,} fits, {done:,} reused", highlight=False)
+
+    def next_round(self, label: str, total: int, done: int) -> None:
+        """A race has many short rounds, so they get lines only as time passes."""
+        self._label, self._total, self._done, self._reused = label, total, done, done
+        self._began, self._announced = time.monotonic(), False
 
     def advance(self, fits: int) -> None:
         with self._lock:
             self._done += fits
             now = time.monotonic()
-            if fits and (now - self._shown >= _LINE_SECONDS or self._done == self._total):
+            if fits and (
+                now - self._shown >= _LINE_SECONDS or (self._announced and self._done == self._total)
+            ):
                 self._shown = now
                 left = (now - self._began) * (self._total - self._done) / (self._done - self._reused)
                 line = f"{self._label}: {self._done:,}/{self._total:,} fits"

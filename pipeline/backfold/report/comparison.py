@@ -6,6 +6,7 @@ from rich.console import Console
 from backfold.report import wording as say
 from backfold.report.markup import render
 from backfold.report.scores import ScoreRow
+from backfold.report.shown_metric import ShownMetric
 from backfold.report.terminal import bullets, heading, line, print_scores
 from backfold.store.summary import Score
 
@@ -19,7 +20,7 @@ _READING = (
 def print_comparison(table: pd.DataFrame, console: Console) -> None:
     heading(console, f"{table.attrs['name']}: {_subject(table)} under every scheme")
     console.print()
-    print_scores(console, say.metric_label(table.attrs["metric"]), _scores(table), None)
+    print_scores(console, _metric(table).label, _scores(table), None)
     console.print()
     line(console, _READING, "dim")
     bullets(console, _notes(table))
@@ -30,11 +31,16 @@ def render_comparison(table: pd.DataFrame) -> str:
         "comparison.html",
         name=table.attrs["name"],
         subject=_subject(table),
-        metric=say.metric_label(table.attrs["metric"]),
+        metric=_metric(table).label,
+        direction=say.capital(_metric(table).direction),
         scores=_scores(table),
         reading=_READING,
         notes=_notes(table),
     )
+
+
+def _metric(table: pd.DataFrame) -> ShownMetric:
+    return ShownMetric(table.attrs["metric"])
 
 
 def _subject(table: pd.DataFrame) -> str:
@@ -42,7 +48,9 @@ def _subject(table: pd.DataFrame) -> str:
 
 
 def _scores(table: pd.DataFrame) -> list[ScoreRow]:
-    scores = [Score(value=row.value, low=row.low, high=row.high) for row in table.itertuples()]
+    scores = [
+        Score(value=row.value, low=row.low, high=row.high) for row in _metric(table).table(table).itertuples()
+    ]
     each = sorted(places for score in scores if (places := say.places_for(score)) is not None)
     places, rows = each[len(each) // 2] if each else None, []
     for row, score in zip(table.itertuples(), scores, strict=True):

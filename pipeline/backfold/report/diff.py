@@ -39,9 +39,9 @@ def print_diff(facts: DiffSummary, periods: pd.DataFrame, console: Console) -> N
 def _print_scores(story: DiffStory, periods: pd.DataFrame, console: Console) -> None:
     facts = story.facts
     scores = [(story.difference, facts.a.score, facts.b.score), *_period_rows(story, periods)]
-    rows = [[say.capital(story.metric), "A", "B", "B less A", "95% interval"]]
+    rows = [[say.capital(story.metric), "A", "B", story.difference.label, "95% interval"]]
     for number, (one, *own) in enumerate(scores):
-        shown = [say.number(value, one.places) for value in own]
+        shown = [say.number(story.shown.values(value), one.places) for value in own]
         rows.append([one.label if number else "All", *shown, one.shown, one.shown_interval])
     room = console.width - sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
     scale, table = Scale.around([one for one, *_ in scores], 0), grid(6, right=[1, 2, 3, 4])
@@ -85,9 +85,13 @@ def _period_table(story: DiffStory, periods: pd.DataFrame) -> Table | None:
     rows: list[list[Cell | str]] = []
     for one, *scores in _period_rows(story, periods):
         low, high = one.score.low or 0, one.score.high or 0
-        figures = [*(say.number(value, one.places) for value in scores), one.shown, one.shown_interval]
+        figures = [
+            *(say.number(story.shown.values(value), one.places) for value in scores),
+            one.shown,
+            one.shown_interval,
+        ]
         rows.append([one.label, *map(Cell, figures), "B" if low > 0 else "A" if high < 0 else ""])
-    columns = ["Period", "A", "B", "B less A", "95% interval", "Clearly better"]
+    columns = ["Period", "A", "B", story.difference.label, "95% interval", "Clearly better"]
     title = f"{say.capital(story.metric)} in each period"
     return Table(title, _BY_CHANCE, columns, rows, [1, 2, 3, 4]) if rows else None
 
@@ -103,9 +107,10 @@ def diff_chart(facts: DiffSummary, periods: pd.DataFrame) -> Chart:
         | tip,
         kit.line("All periods", ends, [facts.difference.value] * 2, kit.INK, 1.5, "dot", hoverinfo="skip"),
     ]
-    y = kit.axis(f"{say.metric_title(facts.metric)}: B less A", rangemode="tozero", **kit.ZERO_LINE)
+    story = DiffStory(facts)
+    y = kit.axis(f"{story.shown.title}: {story.difference.label}", rangemode="tozero", **kit.ZERO_LINE)
     reading = (
-        "Each point is B's score less A's in one period, with its 95% interval. Above 0, B was better. "
+        "Each point is the difference in one period, with its 95% interval. Above 0, B was better. "
         "The periods need not average to the whole."
     )
     return Chart(

@@ -7,6 +7,7 @@ from functools import cached_property
 from backfold.metrics.registry import is_built_in, metrics_named
 from backfold.report import wording as say
 from backfold.report.scores import ScoreRow
+from backfold.report.shown_metric import ShownMetric
 from backfold.stats.diff.pairing import Pairing
 from backfold.stats.diff.reading import ComparedRun
 from backfold.store.diff_summary import ComparedFacts, DiffSummary
@@ -37,8 +38,12 @@ class DiffStory:
         return "bad" if self.facts.verdict == "leak_suspected" else "neutral"
 
     @property
+    def shown(self) -> ShownMetric:
+        return ShownMetric(self.facts.metric)
+
+    @property
     def metric(self) -> str:
-        return say.metric_label(self.facts.metric)
+        return self.shown.label
 
     @property
     def scope(self) -> str:
@@ -53,10 +58,11 @@ class DiffStory:
 
     @property
     def difference(self) -> ScoreRow:
-        return ScoreRow("B less A", "Above 0, B is better", self.facts.difference, places=self.places)
+        label = "A less B" if self.shown.is_error else "B less A"
+        return ScoreRow(label, "Above 0, B is better", self.facts.difference, places=self.places)
 
     def score(self, run: ComparedFacts) -> str:
-        return say.number(run.score, self.places)
+        return say.number(self.shown.values(run.score), self.places)
 
     def name(self, run: ComparedFacts) -> str:
         return say.clipped(run.folder or run.name, 60)
@@ -91,9 +97,8 @@ class DiffStory:
             yield f"Their {self.metric} is the same on these rows, in every period."
             return
         ahead, behind = "BA" if found.value > 0 else "AB"
-        lead = (
-            f"{ahead}'s {self.metric} is {say.signed(abs(found.value), self.places)} higher than {behind}'s"
-        )
+        size, better = say.signed(abs(found.value), self.places), "lower" if self.shown.is_error else "higher"
+        lead = f"{ahead}'s {self.metric} is {size} {better} than {behind}'s"
         lead = lead if found.value else f"Their {self.metric} is the same"
         if found.low is None or found.high is None:
             yield f"{lead}, but the runs share too little data to tell that from chance."
@@ -118,8 +123,8 @@ def diff_notes(a: ComparedRun, b: ComparedRun, pairing: Pairing, named: bool) ->
                 else ", its study's own metric, whose code a run's folder does not hold"
             )
             yield (
-                f"{run.label} was scored by {say.metric_label(own)}{why}. "
-                f"This comparison is by {say.metric_label(metric.name)}; you can name another metric."
+                f"{run.label} was scored by {ShownMetric(own).label}{why}. "
+                f"This comparison is by {ShownMetric(metric.name).label}; you can name another metric."
             )
         if rows > shared:
             unit = "time steps" if metric.needs_trading else "rows"

@@ -17,12 +17,17 @@ def render_markdown(run: SavedRun) -> str:
     scores = [(one.label, one.shown, one.shown_interval, one.meaning) for one in story.scores]
     blocks = [
         f"# {escaped(story.name)}: {story.verdict}",
-        escaped(story.scope),
+        *(
+            f"**{one.label}.** {escaped(one.text)}{f' `{one.command}`' * bool(one.command)}"
+            for one in story.brief
+        ),
+        f"## {story.reasons_title}",
         _bullets(story.reasons),
         _table(("Score", story.metric, "95% interval", "What it is"), scores),
         escaped(story.baseline_text),
         _table(("Check", "Result", "Detail"), [(one.label, one.state, one.detail) for one in story.cards]),
         _bullets(story.notes),
+        escaped(story.scope),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -6,14 +6,15 @@ import numpy as np
 
 from backfold.audit.findings import Finding, joined
 from backfold.report.baselines import label_of
+from backfold.report.shown_metric import ShownMetric
 from backfold.report.trials import about_trials
-from backfold.report.wording import capital, distinct_numbers, metric_label, number, p_text
+from backfold.report.wording import baseline_number, number, p_text, places_for, score_places
 from backfold.stats.baselines.comparing import Comparison, Standing
 from backfold.stats.chronology import Decay
 from backfold.stats.evidence import Evidence
 from backfold.stats.inference import LEVEL
 from backfold.stats.verdict import Judgement
-from backfold.store.summary import FitMethod, TradingFacts
+from backfold.store.summary import FitMethod, Score, TradingFacts
 
 
 def reasons(
@@ -45,7 +46,9 @@ def reasons(
         course = "slid over time" if decay.shape == "slide" else "dropped suddenly"
         rival = label_of(standing, standing.strongest.planned) if standing else "a constant forecast"
         lost = f"falling behind {rival}"
-        if decay.lost:
+        if judged.verdict != "skill":
+            lost = f"losing ground to {rival}"
+        elif decay.lost:
             lost = (
                 f"losing {'all' if decay.lost >= 1 else f'{decay.lost:.0%}'} of its earlier lead over {rival}"
             )
@@ -56,7 +59,7 @@ def no_choice_note(metric: str) -> str:
     return (
         f"{metric} is undefined on every split, so the first candidate was taken. To choose "
         "among them, lengthen the test windows, or put first a metric that one row can give, "
-        "such as neg_mean_squared_error or accuracy."
+        "such as mse or accuracy."
     )
 
 
@@ -100,14 +103,15 @@ def _about_trading(standing: Standing, doubted: bool) -> str:
     traded = standing.evidence.doubted() if doubted else standing.evidence
     if not np.isfinite(traded.score.value):
         return "The traded returns do not vary, so they have no Sharpe ratio."
+    places = places_for(Score(**traded.interval()))
     rivals = "".join(
-        f", and above the {one.trace.value:.2f} of {label_of(standing, one.planned)}"
+        f", and above the {number(one.trace.value, places)} of {label_of(standing, one.planned)}"
         for one in standing.counted
     )
     return (
-        f"Traded after costs, the Sharpe ratio is {traded.score.value:.2f}, which "
-        f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0 both as it is and hedged{rivals} "
-        f"({p_text(traded.p_value)})."
+        f"Traded after costs, the Sharpe ratio is {number(traded.score.value, places)}, which "
+        f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0, with and without "
+        f"the market's own moves{rivals} ({p_text(traded.p_value)})."
     )
 
 
@@ -116,34 +120,52 @@ def _about_baselines(standing: Standing) -> list[str]:
     evidence, strongest = standing.evidence, standing.strongest
     if not np.isfinite(evidence.lead.value + evidence.lead.error):
         return _about_skill(evidence)
-    sentences = [_about_lead(standing, strongest)] if strongest.paths else []
+    metric, places = ShownMetric(evidence.metric.name), _places(evidence, strongest.trace.value)
+    sentences = [_about_lead(standing, strongest, places)] if strongest.paths else []
     others = [one for one in standing.counted if one is not strongest]
-    beaten = [label_of(standing, one.planned) for one in others if one.test.p_value < LEVEL]
+    beaten = [one for one in others if one.test.p_value < LEVEL]
     if unbeaten := [one for one in others if one.test.p_value >= LEVEL]:
-        rivals = [f"{label_of(standing, one.planned)} ({number(one.trace.value)})" for one in unbeaten]
+        rivals = [
+            f"{label_of(standing, one.planned)} ({baseline_number(metric.values(one.trace.value), places)})"
+            for one in unbeaten
+        ]
         sentences.append(f"It is not clearly better than {', or than '.join(rivals)}.")
     if any(
         one.hindsight is not None and one.trace.value < one.score.value <= one.hindsight for one in unbeaten
     ):
         sentences.append("Knowing each entity's level, and no more, would score as well.")
     if not strongest.paths or evidence.constant_p_value >= LEVEL:
-        sentences += _about_skill(evidence)
+        sentences += _about_skill(evidence, strongest.trace.value)
     elif evidence.hedged and evidence.hedged.p_value >= LEVEL:
         sentences.append(
             f"With the market hedged out, the profit could be chance ({p_text(evidence.hedged.p_value)})."
         )
     else:
-        beaten.append(label_of(standing, standing.constant.planned))
-    return sentences + [f"It does beat {joined(beaten, 8)}."] * bool(beaten)
+        beaten.append(standing.constant)
+    # A test is of a ratio of losses or of a correlation, so it can pass while the lead's interval holds 0.
+    clear = [label_of(standing, one.planned) for one in beaten if one.lead.interval()["low"] > 0]
+    if clear:
+        sentences.append(f"It does beat {joined(clear, 8)}.")
+    if slight := [name for one in beaten if (name := label_of(standing, one.planned)) not in clear]:
+        sentences.append(f"It passes the test against {joined(slight, 8)}, but the gain may be slight.")
+    return sentences
 
 
-def _about_lead(standing: Standing, comparison: Comparison) -> str:
-    score, baseline = distinct_numbers(comparison.score.value, comparison.trace.value)
+def _places(evidence: Evidence, baseline: float | None) -> int | None:
+    return score_places(
+        Score(**evidence.interval()), evidence.constant.value if baseline is None else baseline
+    )
+
+
+def _about_lead(standing: Standing, comparison: Comparison, places: int | None) -> str:
+    metric = ShownMetric(comparison.metric.name)
+    score = number(metric.values(comparison.score.value), places)
+    baseline = baseline_number(metric.values(comparison.trace.value), places)
     rows, rival = len(comparison.model_paths.index), label_of(standing, comparison.planned)
     where = "Out of sample"
     if comparison.model_paths is not standing.constant.model_paths:
         where = f"On the {rows:,} test rows that have an earlier label"
-    opening = f"{where}, {metric_label(comparison.metric.name)} is {score}, against {baseline} for {rival}"
+    opening = f"{where}, {metric.label} is {score}, against {baseline} for {rival}"
     if not comparison.lead.value > 0:
         return f"{opening}: the model adds nothing to that."
     if comparison.hindsight is not None and comparison.score.value <= comparison.hindsight:
@@ -171,25 +193,26 @@ def _digits(value: float, count: int) -> str:
     return f"{float(f'{value:.{count}g}'):g}"
 
 
-def _about_skill(evidence: Evidence | None) -> list[str]:
+def _about_skill(evidence: Evidence | None, strongest: float | None = None) -> list[str]:
+    """Against a constant. `strongest` is the strongest baseline's score, if that is another."""
     if evidence is None:
         return [
             "No test rows are left once a candidate is chosen without them. Add splits, or the nested check."
         ]
-    metric, lead, test = metric_label(evidence.metric.name), evidence.lead, evidence.test
+    metric, lead, test = ShownMetric(evidence.metric.name), evidence.lead, evidence.test
     if not np.isfinite(lead.value):
-        return [f"{capital(metric)} is undefined on these test rows, so nothing can be shown."]
+        return [f"{metric.title} is undefined on these test rows, so nothing can be shown."]
     if not np.isfinite(lead.error):
         return ["The test rows span too few labels' lengths to measure chance, so nothing can be shown."]
     by_chance = not evidence.by_correlation
-    rival = "by chance alone" if by_chance else "for always predicting the training rows' average"
-    if by_chance and evidence.metric.searches_constant:
-        rival = "for the best constant forecast"
-    score = evidence.score.value
+    rival = "the best constant forecast" if by_chance else "always predicting the training rows' average"
+    if evidence.metric.baseline == "zero":
+        rival = "not trading" if evidence.metric.needs_trading else "a forecast with no skill"
+    places = _places(evidence, strongest)
+    score = number(metric.values(evidence.score.value), places)
     baseline = evidence.constant.value if evidence.training_baseline is None else evidence.training_baseline
-    standing = (
-        f"Out of sample, {metric} is {_digits(score, 3)}, against {_digits(round(baseline, 9), 3)} {rival}"
-    )
+    against = baseline_number(metric.values(round(baseline, 9)), places)
+    standing = f"Out of sample, {metric.label} is {score}, against {against} for {rival}"
     meaning = "luck does not explain" if test.p_value < LEVEL else "luck could explain"
     if not np.isfinite(test.value):
         return [f"{standing}.", "The forecasts do not vary, so they say nothing about the outcomes."]
@@ -210,7 +233,7 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
     elif test.p_value < LEVEL and not evidence.ahead:
         reasons.append(
             "But a constant forecast does at least as well: "
-            f"the best scores {round(evidence.constant.value, 9):.3g}."
+            f"the best scores {baseline_number(metric.values(round(evidence.constant.value, 9)), places)}."
         )
     elif test.p_value < LEVEL and evidence.correlation and evidence.correlation.p_value >= LEVEL:
         reasons.append(
@@ -223,8 +246,7 @@ def _about_skill(evidence: Evidence | None) -> list[str]:
         )
     elif test.p_value < LEVEL and evidence.interval()["low"] <= evidence.constant.value:
         reasons.append("The gain may be slight, though: its 95% interval reaches down to none.")
-    effect = "lead" if by_chance else "correlation"
-    return [
-        *reasons,
-        f"This much data would show a true {effect} of {_digits(evidence.detectable, 2)} with 80% power.",
-    ]
+    elif test.p_value >= LEVEL and evidence.constant.value < evidence.metric.bounds[1]:
+        effect, least = "lead" if by_chance else "correlation", _digits(evidence.detectable, 2)
+        reasons.append(f"With this much data, a real {effect} of less than {least} could well be missed.")
+    return reasons

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from backfold.metrics.registry import metrics_named
+from backfold.report import brief
 from backfold.report import wording as say
+from backfold.report.brief import baseline_of
+from backfold.report.next_step import next_step
 from backfold.report.sections import CARDS, SCORES, Tone
-from backfold.stats.inference import LEVEL
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.summary import DataFacts, Summary
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {
@@ -16,35 +18,64 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 
 
 class Story:
-    def __init__(self, summary: Summary) -> None:
-        places = say.places_for(summary.headline)
+    """Its scores are as people read them: an error is above 0."""
+
+    reasons_title = "The evidence, test by test"
+
+    def __init__(self, summary: Summary, folder: str = "RUN_FOLDER") -> None:
+        metric, places = ShownMetric(summary.metric), brief.places_of(summary)
         self.name, self.reasons = summary.name, summary.reasons
-        self.verdict, self.tone = _title(summary), _VERDICTS[summary.verdict][1]
-        self.scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates)
-        self.metric = say.metric_label(summary.metric)
-        self.scores = [replace(row, places=places) for row in SCORES.collect(summary)]
+        self.leaking = summary.verdict == "leak_suspected"
+        self.verdict = _title(summary)
+        self.tone: Tone = "warn" if _has_decayed(summary) else _VERDICTS[summary.verdict][1]
+        self.brief = [
+            brief.prediction(summary),
+            brief.performance(summary),
+            brief.certainty(summary),
+            next_step(summary, folder),
+        ]
+        self.scope = _how_tested(summary)
+        self.metric, self.direction = metric.label, say.capital(metric.direction)
+        self.scores = [
+            replace(row, score=metric.score(row.score), places=places) for row in SCORES.collect(summary)
+        ]
         """The honest one is first."""
-        self.baseline = baseline_of(summary)
-        self.baseline_text = _about_baseline(summary, places)
+        self.baseline = metric.values(baseline_of(summary))
+        self.baseline_text = ""
+        if self.baseline is not None:
+            shown = say.baseline_number(self.baseline, places)
+            self.baseline_text = f"The baseline to beat, {brief.baseline_name(summary)}, scores {shown}."
         self.cards = CARDS.collect(summary)
         self.notes = _notes(summary)
 
 
+def _has_decayed(summary: Summary) -> bool:
+    return summary.verdict == "skill" and bool(summary.decay)
+
+
 def _title(summary: Summary) -> str:
     title, baseline = _VERDICTS[summary.verdict][0], summary.baseline
-    if baseline is None or baseline.lead is None or summary.verdict == "leak_suspected":
-        return title
-    # The model may beat the strongest baseline, and fail against one whose errors differ more from its own.
-    unbeaten = [one for one in summary.baselines if one.lead is not None and (one.p_value or 0) >= LEVEL]
-    if unbeaten and (baseline := unbeaten[0]).key != "constant":
-        return f"{'Not clearly' if (baseline.lead or 0) > 0 else 'No'} better than {baseline.label}"
-    traded = baseline.key == "constant" and _is_of_returns(summary)
-    return f"{title} against {'not trading' if traded else baseline.label}"
+    if baseline and baseline.lead is not None and summary.verdict != "leak_suspected":
+        if (unbeaten := brief.unbeaten_baseline(summary)) and unbeaten.key != "constant":
+            return f"{'Not clearly' if (unbeaten.lead or 0) > 0 else 'No'} better than {unbeaten.label}"
+        baseline = unbeaten or baseline
+        traded = baseline.key == "constant" and brief.is_of_returns(summary)
+        title += f" against {'not trading' if traded else baseline.label}"
+    return title + ", but it has faded" * _has_decayed(summary)
 
 
-def _is_of_returns(summary: Summary) -> bool:
-    own = {one.name: one.response_method == "net_returns" for one in summary.own_metrics}
-    return own.get(summary.metric) or any(one.needs_trading for one in metrics_named(summary.metric))
+def _how_tested(summary: Summary) -> str:
+    how = "trained on other periods, earlier and later"
+    if say.is_by_entity(summary.scheme):
+        how = "trained on other entities"
+    elif say.is_forward(summary.scheme):
+        how = "trained on earlier rows only"
+    scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates)
+    paths = " A path is one whole backtest, and scores are the mean of the paths." * (summary.paths > 1)
+    return (
+        f"{scope} Each split tests some rows with a model {how}.{paths} "
+        "A candidate is a model with one choice of settings."
+    )
 
 
 def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: int) -> str:
@@ -56,31 +87,12 @@ def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: 
     )
 
 
-def baseline_of(summary: Summary) -> float | None:
-    if summary.naive_baseline:
-        return summary.naive_baseline.value
-    baseline = summary.headline.baseline
-    # Rounding leaves the R² of the mean a hair off 0.
-    return round(baseline, 9) if baseline is not None and summary.metric == "r2" else baseline
-
-
-def _about_baseline(summary: Summary, places: int | None) -> str:
-    if (baseline := baseline_of(summary)) is None:
-        return ""
-    if naive := summary.naive_baseline:
-        return f"The strongest baseline, {naive.label}, scores {say.number(baseline, places or None)}."
-    chance = summary.headline.tested_against == "chance"
-    # With no decimals, a small baseline beside a wide interval would read as exactly 0.
-    shown = f"{baseline:zg}" if baseline in (0, 0.5) else say.number(baseline, places or None)
-    return f"{'A forecast with no skill' if chance else 'The best constant forecast'} scores {shown}."
-
-
 def _notes(summary: Summary) -> list[str]:
     notes = [finding.text for finding in summary.audit if finding.severity == "warning"]
     if count := summary.headline.unscored_periods:
         notes.append(
             f"{count:,} of {say.counted(summary.headline.periods, 'period')} had no score: "
-            f"{say.metric_label(summary.metric)} is undefined there, as it can be where the outcomes or the "
+            f"{ShownMetric(summary.metric).label} is undefined there, as it can be where the outcomes or the "
             "forecasts do not vary. Each score above pools the rows of the periods that it covers."
         )
     return notes + (summary.history.changes if summary.history else []) + summary.notes

@@ -1,6 +1,8 @@
 """The summary in a terminal."""
 
+import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -17,17 +19,24 @@ _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "neutral": ""}
 _MOST_CAUSES = 3
 
 
-def print_summary(run: SavedRun, console: Console) -> None:
-    story, summary = Story(run.facts), run.facts
+def print_summary(run: SavedRun, console: Console, folder: Path | None = None) -> None:
+    summary = run.facts
+    story = Story(summary, shlex.quote(str(folder))) if folder else Story(summary)
     heading(console, f"{story.name}: {story.verdict}", _STYLES[story.tone])
-    line(console, story.scope, "dim")
     console.print()
+    brief = grid(2)
+    for one in story.brief:
+        brief.add_row(text(one.label, "bold"), text(one.text))
+    console.print(brief)
+    if command := story.brief[-1].command:
+        # Left to the terminal to wrap, so that it can be copied.
+        console.print(text(f"    {command}", "cyan"), soft_wrap=True)
+    heading(console, story.reasons_title)
     bullets(console, story.reasons)
     console.print()
     print_scores(console, story.metric, story.scores, story.baseline)
     for row in story.scores[1:]:
-        if not row.selection_biased:
-            line(console, f"{row.label}: {row.meaning}.", "dim")
+        line(console, f"{row.label}: {row.meaning}.", "dim")
     if story.baseline_text:
         line(console, story.baseline_text, "dim")
     console.print()
@@ -47,6 +56,7 @@ def print_summary(run: SavedRun, console: Console) -> None:
     fits, seconds = summary.fits, summary.seconds
     took = say.duration(seconds.get("total", seconds["sweep"]) or 0)
     console.print()
+    line(console, story.scope, "dim")
     line(console, f"{say.counted(fits.requested, 'fit')}, {fits.reused:,} reused; {took} in all.", "dim")
 
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from backfold.metrics.registry import metric_label
 from backfold.report import wording as say
+from backfold.report.shown_metric import ShownMetric
 from backfold.stats.tracking.ranges import FEWEST_EVENTS
 from backfold.stats.tracking.reference import Reference
 from backfold.store.track_summary import Lead, Stretch, TrackSummary
@@ -116,4 +116,4 @@ def _against_zero(one: Stretch) -> bool:
 
 
 def _name(metric: str) -> str:
-    return metric_label(metric).removeprefix("negative ")
+    return ShownMetric(metric).label

@@ -57,6 +57,20 @@ def places_for(score: Score) -> int | None:
     return max(2 if half < 5 else 0, 1 - math.floor(math.log10(half)))
 
 
+def score_places(score: Score, baseline: float | None) -> int | None:
+    """The decimals of a run's score wherever it stands; up to three more tell it from its baseline."""
+    if (least := places_for(score)) is None or score.value is None:
+        return least
+    least = max(least, int(abs(score.value) < 100))
+    apart = (one for one in range(least, least + 4) if number(score.value, one) != number(baseline, one))
+    return next(apart, least)
+
+
+def baseline_number(value: float, places: int | None) -> str:
+    # With no decimals, a small baseline beside a wide interval would read as exactly 0.
+    return f"{value:zg}" if value in (0, 0.5) else number(value, places or None)
+
+
 def interval(score: Score, places: int | None) -> str:
     low, high = score.low, score.high
     return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
@@ -98,6 +112,18 @@ def span(given: Any) -> str:
     return f"{given} of the timeline" if str(given).endswith("%") else str(given)
 
 
+def time_gap(gap: pd.Timedelta) -> str:
+    """In the largest unit that it fills. Months differ in length, so they may be three days off."""
+    days = gap / pd.Timedelta(days=1)
+    if (months := round(days / 30.44)) and abs(days - 30.44 * months) < 3 and days != 28:
+        return counted(months, "month") if months % 12 else counted(months // 12, "year")
+    for unit in ("day", "hour", "minute"):
+        count, rest = divmod(gap, pd.Timedelta(1, unit))
+        if not rest:
+            return counted(count, unit)
+    return f"{gap.total_seconds():g} s"
+
+
 def moment(time: Any) -> str:
     """A time or its text, without its zone, or seconds and hours of 0."""
     if isinstance(time, float):
@@ -121,6 +147,10 @@ def clipped(text: Any, most: int) -> str:
     """Cut in the middle, since long names often differ only at their end."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def quoted(name: Any) -> str:
+    return f"“{clipped(name, 60)}”"
 
 
 def metric_title(metric: str) -> str:

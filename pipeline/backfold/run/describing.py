@@ -8,12 +8,16 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from backfold.data.timeline import Timeline
 from backfold.fitting.fast_paths.clone_and_fit import CLONE_AND_FIT
+from backfold.report.wording import time_gap
 from backfold.stats.inference import label_steps
 from backfold.study.secrets import public_study
 from backfold.sweep.plan import Plan
 
+_RECENT_STEPS = 250
 _PACKAGES = ("backfold", "numpy", "scipy", "pandas", "scikit-learn", "distributed")
 
 
@@ -27,6 +31,7 @@ def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None)
             **({"outside_universe": table.outside_universe} if plan.study.data.universe else {}),
             "steps": len(timeline.steps),
             "label_steps": label_steps(timeline),
+            "usual_step": _usual_step(plan.table.timeline),
             "entities": 0 if timeline.entity is None else int(np.count_nonzero(np.bincount(timeline.entity))),
             "start": timeline.describe(timeline.time[0]),
             "end": timeline.describe(timeline.time[-1]),
@@ -39,6 +44,13 @@ def describe(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None)
         "study": public_study(plan.study),
         "versions": versions(),
     }
+
+
+def _usual_step(timeline: Timeline) -> str | None:
+    if not timeline.clock.dated or len(timeline.steps) < 2:
+        return None
+    gaps = pd.Series(timeline.clock.times(timeline.steps[-_RECENT_STEPS:])).diff()
+    return time_gap(gaps.quantile(0.5, interpolation="lower"))
 
 
 def fit_methods(plan: Plan, fallbacks: Mapping[tuple[int, str], int] | None = None) -> list[dict[str, Any]]:

@@ -168,6 +168,8 @@ class DataFacts(Facts):
     outside_universe: int = 0
     steps: int
     label_steps: int | None = None
+    usual_step: str | None = None
+    """The median time between the latest steps, in words. None where times are plain numbers."""
     entities: int
     start: str
     end: str

@@ -120,8 +120,11 @@ class ScoreSweep(Sweep):
             return False
         self._reuse(lacking)
         reused = total - int(lacking.sum())
-        self.executor.progress.end()
-        self.executor.progress.begin(label, total, reused)
+        if self.raced and self.round:
+            self.executor.progress.next_round(label, total, reused)
+        else:
+            self.executor.progress.end()
+            self.executor.progress.begin(label, total, reused)
         # Only now, so that no other thread fits what the store has.
         self.pending, self._unbegun, self.reused = (
             lacking,

@@ -41,7 +41,7 @@ _CHOICES = {
 def best_candidate_score(summary: Summary) -> ScoreRow | None:
     if summary.headline.method == "single" or summary.candidates == 1:
         return None
-    meaning = "Selection-biased: chosen on the rows that score it"
+    meaning = "Selection-biased, since it was chosen on the rows that score it"
     return ScoreRow("Best candidate", meaning, summary.winner, selection_biased=True)
 
 
@@ -49,8 +49,11 @@ def best_candidate_score(summary: Summary) -> ScoreRow | None:
 def selected_card(summary: Summary) -> Card:
     winner, ties, count = summary.winner, len(summary.ties), summary.candidates
     detail = f"The best of {count:,}" if count > 1 else "The only candidate"
-    if ties:
-        detail += f"; {say.counted(ties, 'other')} cannot be told from it"
+    # A candidate that left a race counts among the ties only for want of fits.
+    if summary.race and summary.race.left:
+        detail += f"; {summary.race.left:,} fell behind and left the race early"
+    elif ties:
+        detail += f", but not clearly better than {say.counted(ties, 'other')}"
     return Card("Selected", say.clipped(say.candidate_name(winner.model, winner.params), 120), detail)
 
 

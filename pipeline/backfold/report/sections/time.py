@@ -84,9 +84,11 @@ def decay_card(summary: Summary) -> Card:
     if summary.decay is None:
         return Card("Decay", "Cannot tell", "Too little data to test for it")
     if not summary.decay:
-        tone: Tone = "good" if summary.verdict == "skill" else "neutral"
-        return Card("Decay", "None found", "No clear slide, and no sudden drop", tone)
-    shape = "A steady slide" if test.shape == "slide" else "A sudden drop"
+        gaps = bool(summary.headline.unscored_periods)
+        tone: Tone = "good" if summary.verdict == "skill" and not gaps else "neutral"
+        detail = f"No clear fall in performance over time{', where it could be scored' * gaps}"
+        return Card("Decay", "None found", detail, tone)
+    shape = f"Performance {'slid over time' if test.shape == 'slide' else 'dropped suddenly'}"
     return Card("Decay", "Found", f"{shape} ({say.p_text(test.p_value)})", "bad")
 
 

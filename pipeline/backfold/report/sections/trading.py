@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from backfold.checks.shuffled import ShuffledFacts
 from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
@@ -27,8 +26,7 @@ def trading_card(summary: Summary) -> Card | None:
     detail = f"{unit}, {f'mean of {summary.paths:,} paths, ' * (summary.paths > 1)}with {_costs(trading)}"
     if bounds := say.interval(honest, places):
         detail += f"; 95% interval {bounds}"
-    if (shuffled := summary.check("shuffled", ShuffledFacts)) and shuffled.sharpe is not None:
-        detail += f"; shuffled {say.number(shuffled.sharpe, places)}"
+    detail += ". A bp is 0.01%" * (" bp" in detail)
     return Card(
         "Trading",
         f"Sharpe {say.number(honest.value, places)}",

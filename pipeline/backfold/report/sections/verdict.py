@@ -10,14 +10,16 @@ from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.scores import ScoreRow
 from backfold.report.sections import Card, Table, Tone
+from backfold.report.shown_metric import ShownMetric
 from backfold.report.story import Story
+from backfold.stats.inference import LEVEL
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
 _HONEST = {
-    "single": "Out of sample, with no choice of candidate to bias it",
-    "blind": "Each period's candidate was chosen without that period",
-    "nested": "Each split's candidate was tuned on its training rows",
+    "single": "The one to quote: on rows that the model was not trained on",
+    "blind": "The one to quote: each period's candidate was chosen without that period",
+    "nested": "The one to quote: each split's candidate was tuned on its training rows",
 }
 _SEVERITIES = ("leak", "warning", "note")
 
@@ -36,7 +38,11 @@ def honest_score(summary: Summary) -> ScoreRow:
 def sealed_score(summary: Summary) -> ScoreRow | None:
     if not (sealed := summary.sealed) or not sealed.opened:
         return None
-    meaning = f"The winner, on rows from {say.moment(sealed.start)} ({say.p_text(sealed.p_value)})"
+    outcome = "Skill" if sealed.p_value is not None and sealed.p_value < LEVEL else "No clear skill"
+    meaning = (
+        f"A last test, on rows kept back from {say.moment(sealed.start)}. "
+        f"{outcome} against those rows' own baseline ({say.p_text(sealed.p_value)})"
+    )
     return ScoreRow("Sealed period", meaning, sealed)
 
 
@@ -52,7 +58,9 @@ def score_chart(run: SavedRun) -> Chart:
         traces.append(trace | {"error_x": kit.error_bars(rows, colour)} | tip)
     if story.baseline is not None:
         traces.append(kit.line("Baseline", [story.baseline] * 2, [-1, len(table)], kit.GREY, 1, "dash"))
-    panel = kit.panel(traces, kit.axis(say.capital(story.metric)), kit.named_axis(list(table["label"])), 260)
+    panel = kit.panel(
+        traces, kit.axis(ShownMetric(run.facts.metric).axis_title), kit.named_axis(list(table["label"])), 260
+    )
     return Chart("The honest score, beside the selection-biased ones", "Bars are 95% intervals.", [panel])
 
 
@@ -65,7 +73,10 @@ def audit_card(summary: Summary) -> Card:
             detail = f"In {joined(names)}" if names else "In the data or the splits"
             return Card("Leak audit", say.counted(len(found), noun), detail, tone)
     features = say.counted(len(summary.data.features), "feature")
-    return Card("Leak audit", "Nothing found", f"{features} examined", "good")
+    detail = f"{features} examined for knowledge of the future"
+    if summary.audit:
+        detail += f"; the report has {say.counted(len(summary.audit), 'lesser finding')}"
+    return Card("Leak audit", "No leak found", detail, "good")
 
 
 @sections.table("audit", "Features", 20)
@@ -89,7 +100,9 @@ def sealed_card(summary: Summary) -> Card | None:
         )
     if sealed.opened:
         return None
-    return Card("Sealed period", "Not opened", f"Rows from {say.moment(sealed.start)} took no part")
+    return Card(
+        "Sealed period", "Not opened", f"Rows from {say.moment(sealed.start)} are kept back for a last test"
+    )
 
 
 @sections.CARDS.add(70)

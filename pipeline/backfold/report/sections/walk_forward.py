@@ -3,7 +3,9 @@
 from backfold.checks.walk_forward import WalkForwardFacts
 from backfold.report import sections
 from backfold.report import wording as say
+from backfold.report.brief import places_of
 from backfold.report.scores import ScoreRow
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
@@ -12,9 +14,11 @@ from backfold.store.summary import Summary
 def walk_forward_score(summary: Summary) -> ScoreRow | None:
     if not (found := summary.check("walk_forward", WalkForwardFacts)):
         return None
-    meaning = "Trained on the past only"
+    meaning = "Trained on the past only, as in real use"
     if found.headline_on_same_rows is not None:
-        honest = say.number(found.headline_on_same_rows, say.places_for(summary.headline))
+        honest = say.number(
+            ShownMetric(summary.metric).values(found.headline_on_same_rows), places_of(summary)
+        )
         meaning += f"; rows from {say.moment(found.start)}, where the honest score is {honest}"
     return ScoreRow("Walk-forward", meaning, found)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.data.table import Table
 from backfold.data.timeline import Timeline
+from backfold.report.shown_metric import ShownMetric
 from backfold.report.wording import counted
 from backfold.store.row_hashes import RowHashes
 
@@ -64,11 +65,15 @@ def describe_changes(before: Record, now: Record) -> list[str]:
     if before["winner"] != now["winner"]:
         old, new = (winner_name(run["winner"]) for run in (before, now))
         changes.append(f"The winner changed from {old} to {new}.")
-    old, new = (figure(run["headline"]["value"]) for run in (before, now))
-    if before["metric"] != now["metric"]:
-        changes.append(f"The headline is now {now['metric']} {new}; it was {before['metric']} {old}.")
+    was, metric = ShownMetric(before["metric"]), ShownMetric(now["metric"])
+    old, new = (
+        figure(was.values(before["headline"]["value"])),
+        figure(metric.values(now["headline"]["value"])),
+    )
+    if was != metric:
+        changes.append(f"The headline is now {metric.label} {new}; it was {was.label} {old}.")
     elif old != new:
-        changes.append(f"The headline {now['metric']} moved from {old} to {new}.")
+        changes.append(f"The headline {metric.label} moved from {old} to {new}.")
     if now["appended"]:
         changes.append(f"The data has {counted(now['appended'], 'new row')}, and now ends at {now['end']}.")
     if now["dropped"]:
@@ -92,7 +97,9 @@ def alerts(before: Record | None, now: Record) -> dict[str, str]:
     if leaks := [text for key, text in now["leaks"].items() if key not in earlier.get("leaks", {})]:
         found["leak"] = " ".join(["A new leak is suspected.", *leaks])
     if now["alarm"] and not earlier.get("alarm"):
-        found["decay"] = f"The winner's {now['metric']} has decayed enough to raise the alarm."
+        found["decay"] = (
+            f"The winner's {ShownMetric(now['metric']).label} has decayed enough to raise the alarm."
+        )
     if now.get("stale") and not earlier.get("stale"):
         found["stale"] = f"No new rows have come, though some are due: the data still ends at {now['end']}."
     if now.get("revised"):

@@ -136,7 +136,10 @@ def with_history(entry: LedgerEntry, run: SavedRun) -> SavedRun:
         "previous": before and {key: before[key] for key in ("began", "verdict", "headline", "winner")},
         **_row_changes(entry, before, entry.store),
     }
-    changes = describe_changes(before, _record(entry, run.summary, history)) if before else []
+    # Nobody waits for new rows of a table that has never grown and is run by hand.
+    awaited = entry.began["flow"] or any(one.get("appended") for one in entry.finished)
+    now = _record(entry, run.summary, history | {"stale": history["stale"] and awaited})
+    changes = describe_changes(before, now) if before else []
     return SavedRun(run.summary | {"history": plain(history | {"changes": changes})}, run.tables)
 
 

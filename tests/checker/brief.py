@@ -1,0 +1,90 @@
+"""The numbers in the first lines of the report."""
+
+import re
+
+from checker.comparison import missing
+from checker.kinds import is_traded
+from checker.reasons import p, shown_sign
+from checker.shown import Significant, check_text
+
+_LABELS = ("What is predicted", "How well", "How sure", "What to do next")
+
+
+def baseline(run, figures):
+    """The strongest one's name as a pattern, and its score as it is shown."""
+    name, value = "(?:the best constant forecast|a forecast with no skill)", figures["headline.baseline"]
+    if _is_naive(figures):
+        name, value = run.standing().label(figures["baseline.key"]), figures["baseline.value"]
+    elif is_traded(run.metric):
+        name = "not trading"
+    return name, None if missing(value) else shown_sign(run.metric) * value
+
+
+def check(run, compare, figures, lines):
+    compare.value("report.html, count of first lines", len(lines), len(_LABELS))
+    rival = {baseline(run, figures)[0]: ()}
+    every = (
+        _prediction(run),
+        _performance(run, figures),
+        _certainty(run, figures),
+        {run.standing().label(key): () for key in run.standing().counted} if run.evidence("headline") else {},
+    )
+    for label, text, phrases in zip(_LABELS, lines, every, strict=False):
+        check_text(compare, f"report.html {label}", re.sub("“.*?”", "", text), phrases | rival)
+
+
+def _is_naive(figures):
+    return figures["baseline.key"] not in (None, "constant")
+
+
+def _prediction(run):
+    data = run.summary["study"]["data"]
+    threshold, horizon = (data.get("label") or {}).get("threshold", 0), str(data.get("horizon"))
+    return {
+        r"\(# in all\)": [run.summary["data"]["entities"]],
+        "from @ to @[.,]": (),
+        r"usually \S+ \w+ apart": (),
+        "more than #": [Significant(threshold, 6)],
+        "exceeds #": [Significant(threshold, 6)],
+        "# time steps?": lambda: [int(horizon)],
+        horizon: (),
+    }
+
+
+def _performance(run, figures):
+    sign, (name, other) = shown_sign(run.metric), baseline(run, figures)
+    own = figures["baseline.score" if _is_naive(figures) else "headline.value"]
+    return {
+        "the model's .*? is #": lambda: [sign * figures["headline.value"]],
+        "On the # rows that the baseline also forecasts, it is #": lambda: [
+            figures["baseline.rows"],
+            sign * own,
+        ],
+        f"against # for {name}": [other],
+        ": (?:almost )?# less error": lambda: [1 - sign * own / other],
+        ": # more error": lambda: [sign * own / other - 1],
+        r"risk\) is #": [figures["trading.headline.value"]],
+        # A metric's name may hold numbers.
+        r"\(.*?\)": (),
+    }
+
+
+def _certainty(run, figures):
+    sign, low, high = shown_sign(run.metric), figures["baseline.low"], figures["baseline.high"]
+    chance = figures["p_value"]
+    phrases = {
+        "this good is under 1%" if chance < 0.01 else "this good is #": () if chance < 0.01 else [chance],
+        "p = # over all tests": [p(chance)],
+        r"skill needs less than 0\.05": (),
+        r"\(95% interval\)": (),
+        "# of # periods?": [figures["headline.unscored_periods"], figures["headline.periods"]],
+    }
+    opening = "Its true .* likely to be"
+    if not _is_naive(figures) or missing(low):
+        ends = [figures["headline.low"], figures["headline.high"]][::sign]
+        return phrases | {f"{opening} # to #": lambda: [sign * end for end in ends]}
+    if low > 0:
+        return phrases | {f"{opening} # to # better": [low, high]}
+    if high < 0:
+        return phrases | {f"{opening} # to # worse": [-high, -low]}
+    return phrases | {f"{opening} # worse to # better": [-low, high]}

@@ -1,0 +1,133 @@
+"""What the first screen tells a reader who is no statistician."""
+
+import io
+import re
+
+import pandas as pd
+import pytest
+from rich.console import Console
+from sklearn.linear_model import LogisticRegression
+
+import backfold
+from backfold.cluster.progress import Lines
+from backfold.data.synthetic import make_classification
+from backfold.metrics.registry import METRICS
+from backfold.report import wording as say
+from backfold.report.markdown import render_markdown
+from backfold.report.shown_metric import ShownMetric
+from backfold.report.story import Story
+from backfold.store.summary import Score, Summary
+
+
+def story(run, **changes):
+    return Story(Summary.model_validate(run.summary | changes), "out")
+
+
+def with_data(run, **keys):
+    return run.summary["study"] | {"data": run.summary["study"]["data"] | keys}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({}, "“y”, which becomes known 2 time steps after each forecast, for each “entity” (3 in all)."),
+        ({"horizon": 0}, "“y” at the very time of each forecast"),
+        ({"horizon": None, "label_end": "paid"}, "“y”, which becomes known at the time in “paid”"),
+        ({"label": {"kind": "forward_value", "column": "sales"}, "horizon": "1W"}, "“sales”, 1W ahead"),
+        ({"label": {"kind": "forward_return", "column": "close"}}, "The return of “close” over the next 2"),
+        (
+            {"label": {"kind": "direction", "column": "c", "threshold": 0.02}},
+            "Whether “c” gains more than 2%",
+        ),
+        ({"label": {"kind": "direction", "column": "c", "side": "s"}}, "Whether the bet in “s” wins on “c”"),
+        ({"label": {"kind": "event", "column": "faults"}}, "Whether “faults” exceeds 0 within the next 2"),
+        ({"label": {"kind": "triple_barrier", "column": "c"}}, "Whether “c” first reaches a set gain"),
+    ],
+)
+def test_the_first_line_names_the_users_column_and_how_far_ahead(runs, keys, words):
+    assert story(runs["trading"], study=with_data(runs["trading"], **keys)).brief[0].text.startswith(words)
+
+
+def test_the_length_of_a_step_is_given_where_times_are_dates(runs):
+    assert story(runs["multiclass"]).brief[0].text.endswith("usually 1 hour apart.")
+    assert "usually" not in story(runs["holdout"]).brief[0].text
+    gaps = ["31D", "92D", "365D", "28D", "36h", "15min", "500ms"]
+    words = ["1 month", "3 months", "1 year", "28 days", "36 hours", "15 minutes", "0.5 s"]
+    assert [say.time_gap(pd.Timedelta(gap)) for gap in gaps] == words
+
+
+def test_an_error_is_shown_as_an_error_with_one_figure(runs):
+    run = runs["seasonal"]
+    told, saved = story(run), run.facts.headline
+    honest = told.scores[0]
+    assert honest.score == Score(value=-saved.value, low=-saved.high, high=-saved.low)
+    assert told.baseline == -run.facts.baseline.value > 0
+    assert f"the model's MAE is {honest.shown}" in told.brief[1].text
+    assert not re.search(r"negative|(?<!\d)-\d", render_markdown(run))
+
+
+def test_a_metric_is_an_error_just_where_its_best_score_is_0():
+    assert [ShownMetric(one.name).is_error for one in METRICS] == [one.bounds[1] == 0 for one in METRICS]
+
+
+def test_the_p_value_is_the_summarys(runs):
+    told = story(runs["holdout"], verdict="no_evidence", p_value=0.29)
+    assert "p = 0.29 over all tests" in told.brief[2].text
+
+
+def test_the_next_step_is_the_first_thing_in_the_way(runs):
+    run = runs["trading"]
+    sealed, trading = run.summary["sealed"] | {"p_value": 0.01}, run.summary["trading"]
+    trading = trading | {"headline": trading["headline"] | {"p_value": 0.01}}
+    ready = {"verdict": "skill", "decay": False, "audit": [], "sealed": sealed, "trading": trading}
+    ready["study"] = with_data(run, path="rows.csv")
+    cases = {
+        "backfold predict out NEW_ROWS --trust": {},
+        "result.predict(new_rows)": {"study": run.summary["study"]},
+        "--out out --open-sealed": {"sealed": sealed | {"opened": False}},
+        "did not confirm": {"sealed": sealed | {"p_value": 0.3}},
+        "did worse in later periods": {"decay": True},
+        "Set `trading.cost_bps`": {"trading": trading | {"cost_bps": 0}},
+        "the trades made from them do not": {"trading": trading | {"headline": {"p_value": 0.3}}},
+        "Set `deploy: true`": {"model": None, "study": ready["study"] | {"deploy": False}},
+        "Do not trade on this model": {"verdict": "no_evidence"},
+        "Fix the leak": {"verdict": "leak_suspected"},
+    }
+    for words, changes in cases.items():
+        assert words in " ".join(story(run, **ready | changes).brief[-1])
+    assert story(run, **ready | {"decay": True}).verdict.endswith("but it has faded")
+    assert "the same day last week is a simpler forecast" in story(runs["seasonal"]).brief[-1].text
+    assert "Add data" in story(runs["undefined"]).brief[-1].text
+
+
+def test_a_perfect_recall_is_a_constants_and_calls_for_another_metric():
+    frame, keys = make_classification(200), {"time": "time", "target": "y", "horizon": 1, "workers": 0}
+    told = story(backfold.backtest(frame, LogisticRegression(), backfold.Holdout(), metrics="recall", **keys))
+    assert re.search(r"against 1\.0+ for the best constant forecast", told.brief[1].text)
+    assert not re.search("by chance|be missed", " ".join(told.reasons))
+    assert "Put another metric first" in told.brief[-1].text
+
+
+def test_the_cards_claim_no_more_than_is_so(runs):
+    run, note = runs["holdout"], {"kind": "gaps", "severity": "note", "text": "A gap.", "features": []}
+    race, headline = {"rounds": 2, "left": 7, "grid_fits": 90}, run.summary["headline"]
+    changes = {"audit": [note], "race": race, "candidates": 9, "ties": [1, 2], "decay": False}
+    told = story(run, **changes, headline=headline | {"periods": 5, "unscored_periods": 3})
+    selected, decay, audit = told.cards
+    assert selected.detail == "The best of 9; 7 fell behind and left the race early"
+    assert (decay.tone, decay.detail.endswith("where it could be scored")) == ("neutral", True)
+    assert audit.detail.endswith("1 lesser finding")
+    assert "3 of 5 periods could not be scored" in told.brief[2].text
+
+
+def test_a_races_later_rounds_add_no_lines_until_time_passes(monkeypatch):
+    now, console = [0.0], Console(file=io.StringIO())
+    monkeypatch.setattr("backfold.cluster.progress.time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    lines = Lines(console)
+    lines.begin("Sweep, round 1", 8, 0)
+    lines.advance(8)
+    for number in range(2, 6):
+        lines.next_round(f"Sweep, round {number}", 4, 0)
+        now[0] += 3
+        lines.advance(4)
+    assert re.findall(r"round (\d)", console.file.getvalue()) == ["1", "1", "5"]
