@@ -42,7 +42,7 @@ def check(folder):
         (Path(folder) / "diff.html").read_text("utf-8"),
         whole,
         periods,
-        shown_sign(summary["metric"]),
+        shown_sign(said["metric"]),
     )
     return compare.disagreements + compare.unchecked()
 

@@ -81,6 +81,8 @@ def test_the_next_step_is_the_first_thing_in_the_way(runs):
     trading = trading | {"headline": trading["headline"] | {"p_value": 0.01}}
     ready = {"verdict": "skill", "decay": False, "audit": [], "sealed": sealed, "trading": trading}
     ready["study"] = with_data(run, path="rows.csv")
+    ready["model"] = {"format": 1, "key": "", "sha256": "", "features": {}, "rows": 9, "label_cutoff": ""}
+    ready["model"]["verdict"] = "skill"
     cases = {
         "backfold predict out NEW_ROWS --trust": {},
         "result.predict(new_rows)": {"study": run.summary["study"]},

@@ -109,7 +109,8 @@ def performance(summary: Summary) -> Line:
     if trading and trading.headline.value is not None and summary.metric != TRADING_METRIC:
         sharpe = say.number(trading.headline.value, say.places_for(trading.headline))
         costs = "after" if trading.cost_bps else "with no"
-        text += f" Traded {costs} costs, its Sharpe ratio (return per unit of risk) is {sharpe}."
+        annual = "annual " * bool(trading.periods_per_year)
+        text += f" Traded {costs} costs, its {annual}Sharpe ratio (return per unit of risk) is {sharpe}."
     return Line("How well", text)
 
 

@@ -75,15 +75,15 @@ def _with_skill(summary: Summary, folder: str) -> tuple[str, str]:
             if from_file
             else "study.run(open_sealed=True)",
         )
-    if summary.model:
-        return (
-            "Forecast new rows with the saved model. Once their outcomes are known, `track` says whether it "
-            "holds up.",
-            f"backfold predict {folder} NEW_ROWS --trust" if from_file else "result.predict(new_rows)",
-        )
     if summary.study.get("deploy") is False:
         return "Set `deploy: true` and run the study again, to save a model that forecasts new rows.", ""
-    return "Put the selected candidate to use, and run the study again as new rows come.", ""
+    if from_file and not summary.model:
+        return "Put the selected candidate to use, and run the study again as new rows come.", ""
+    # In Python, a run that saved no model fits one when it is asked to.
+    return (
+        "Forecast new rows, as below. Once their outcomes are known, `track` says whether the skill holds.",
+        f"backfold predict {folder} NEW_ROWS --trust" if from_file else "result.predict(new_rows)",
+    )
 
 
 def _passes(p_value: float | None) -> bool:
