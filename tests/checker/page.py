@@ -63,7 +63,7 @@ def _title(run, figures):
     verdict, key, lead = figures["verdict"], figures["baseline.key"], figures["baseline.lead"]
     if verdict == "leak_suspected" or missing(lead):
         return TITLES[verdict]
-    faded = ", but it has faded" * (verdict == "skill" and bool(figures["decay"]))
+    faded = ", but it has faded" * (verdict == "skill" and bool(figures["decay_test.alarm"]))
     listed = [
         [figures[f"baselines.{number}.{name}"] for name in ("key", "lead", "p_value")]
         for number in range(len(run.summary["baselines"]))

@@ -97,7 +97,9 @@ def test_the_next_step_is_the_first_thing_in_the_way(runs):
     }
     for words, changes in cases.items():
         assert words in " ".join(story(run, **ready | changes).brief[-1])
-    assert story(run, **ready | {"decay": True}).verdict.endswith("but it has faded")
+    assert story(run, **ready, decay_test=run.summary["decay_test"] | {"alarm": True}).verdict.endswith(
+        "but it has faded"
+    )
     assert "the same day last week is a simpler forecast" in story(runs["seasonal"]).brief[-1].text
     assert "Add data" in story(runs["undefined"]).brief[-1].text
 

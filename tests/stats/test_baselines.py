@@ -123,7 +123,8 @@ def test_shop_sizes_do_not_hide_decay(seed, metric):
     table.loc[2 * len(table) // 3 :, "promotion"] = table["promotion"][: len(table) // 3].to_numpy()
     summary = run(table, ["size", "promotion"], **keys)
     assert summary["decay_test"]["alarm"]
-    assert "of its earlier lead over each entity's mean" in summary["reasons"][-1]
+    assert summary["decay_test"]["lost"] > 0
+    assert "losing ground to each entity's mean" in summary["reasons"][-1]
 
 
 @pytest.mark.parametrize("metric", ["r2", *MAE])

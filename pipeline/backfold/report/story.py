@@ -50,7 +50,8 @@ class Story:
 
 
 def _has_decayed(summary: Summary) -> bool:
-    return summary.verdict == "skill" and bool(summary.decay)
+    """At the alarm's stricter level, since one steady model in twenty shows decay at the usual one."""
+    return summary.verdict == "skill" and summary.decay_test.alarm
 
 
 def _title(summary: Summary) -> str:
