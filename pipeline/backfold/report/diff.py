@@ -8,7 +8,7 @@ from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.diff_words import DiffStory
 from backfold.report.markup import render
-from backfold.report.page import drawing
+from backfold.report.page import drawing, shown_figures
 from backfold.report.scores import Scale, ScoreRow
 from backfold.report.sections import Cell, Table
 from backfold.report.terminal import bullets, grid, heading, line, text
@@ -70,10 +70,11 @@ def _period_rows(
 def render_diff(facts: DiffSummary, periods: pd.DataFrame) -> str:
     story = DiffStory(facts)
     table = _period_table(story, periods)
-    chart = diff_chart(facts, periods) if table else None
-    return render(
-        "diff.html", story=story, chart=chart, table=table, **drawing(chart.panels) if chart else {}
-    )
+    if table is None:
+        return render("diff.html", story=story, figures=[])
+    chart = diff_chart(facts, periods)
+    figures = shown_figures({"difference": chart, "periods": table})
+    return render("diff.html", story=story, figures=figures, **drawing(chart.panels))
 
 
 def render_diff_card(facts: DiffSummary) -> str:
@@ -93,7 +94,7 @@ def _period_table(story: DiffStory, periods: pd.DataFrame) -> Table | None:
         rows.append([one.label, *map(Cell, figures), "B" if low > 0 else "A" if high < 0 else ""])
     columns = ["Period", "A", "B", story.difference.label, "95% interval", "Clearly better"]
     title = f"{say.capital(story.metric)} in each period"
-    return Table(title, _BY_CHANCE, columns, rows, [1, 2, 3, 4]) if rows else None
+    return Table(title, _BY_CHANCE, columns, rows, [1, 2, 3, 4], data=_data(story, periods)) if rows else None
 
 
 def diff_chart(facts: DiffSummary, periods: pd.DataFrame) -> Chart:
@@ -114,5 +115,15 @@ def diff_chart(facts: DiffSummary, periods: pd.DataFrame) -> Chart:
         "The periods need not average to the whole."
     )
     return Chart(
-        "Difference in each period", reading, [kit.panel(traces, kit.time_axis(periods["start"]), y, 360)]
+        "Difference in each period",
+        reading,
+        [kit.panel(traces, kit.time_axis(periods["start"]), y, 360)],
+        _data(DiffStory(facts), periods),
+    )
+
+
+def _data(story: DiffStory, periods: pd.DataFrame) -> pd.DataFrame:
+    periods = periods.assign(a=story.shown.values(periods["a"]), b=story.shown.values(periods["b"]))
+    return kit.data(
+        periods, start="From", end="To", a="A", b="B", value=story.difference.label, **kit.INTERVAL
     )

@@ -1,49 +1,102 @@
 """report.html, and the view of a result in a notebook."""
 
+from collections.abc import Collection, Mapping
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from backfold.report import method
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
+from backfold.report.downloads import Download, download, values_table
 from backfold.report.markup import render
-from backfold.report.sections import Heading, figures
+from backfold.report.sections import Table, figures
 from backfold.report.story import Story
+from backfold.report.terms import new_terms
 from backfold.store.run_folder import SavedRun
+from backfold.store.summary import Summary
+
+
+class ShownFigure(NamedTuple):
+    name: str
+    figure: Chart | Table
+    terms: dict[str, str]
+    download: Download | None
+    listed: Table | None
+    half_width: bool
 
 
 def render_page(run: SavedRun) -> str:
-    questions: dict[Heading, str] = {
-        "Time": "What did it have to beat?"
-        if say.is_by_entity(run.facts.scheme)
-        else "Does it hold up through time?",
-        "Paths": "What would trading it have earned?" if run.facts.trading else "How did the lead add up?",
+    # Under the verdict, the page draws the scores without a script.
+    declared = {name: one for name, one in figures().items() if one.heading != "Verdict"}
+    drawn = {name: found for name, one in declared.items() if (found := one.draw(run))}
+    leading = leading_figures(run.facts, drawn)
+    outline = {"Evidence": {name: drawn.pop(name) for name in leading}} if leading else {}
+    for name, figure in drawn.items():
+        outline.setdefault(declared[name].heading, {})[name] = figure
+    halves = [name for name in drawn if declared[name].half_width]
+    charts = [one for section in outline.values() for one in section.values() if isinstance(one, Chart)]
+    return render(
+        "report.html",
+        story=Story(run.facts),
+        outline={
+            heading: shown_figures(own, halves if len(halves) > 1 else ()) for heading, own in outline.items()
+        },
+        questions=_questions(run.facts),
+        links={"Paths": "Trading" if run.facts.trading else "Lead"},
+        paragraph=method.method_paragraph(run),
+        study=method.study_text(run.facts),
+        record=method.record(run.facts),
+        **drawing([panel for chart in charts for panel in chart.panels]),
+    )
+
+
+def leading_figures(summary: Summary, drawn: Collection[str]) -> list[str]:
+    """The few that answer this study's question."""
+    if summary.trading:
+        names = ["paths"]
+    elif summary.data.classes:
+        names = ["precision_recall", "classes"]
+    elif summary.metric == "rank_ic" and "quantiles" in drawn:
+        names = ["quantiles"]
+    else:
+        names = ["outcomes" if "outcomes" in drawn else "forecasts"]
+    leak = ["audit"] * (summary.verdict == "leak_suspected")
+    return [name for name in (*leak, *names, "time", "held_out") if name in drawn]
+
+
+def shown_figures(section: Mapping[str, Chart | Table], halves: Collection[str] = ()) -> list[ShownFigure]:
+    explained: set[str] = set()
+    return [
+        ShownFigure(
+            name,
+            figure,
+            new_terms(figure, explained),
+            download(figure),
+            values_table(figure) if isinstance(figure, Chart) else None,
+            name in halves,
+        )
+        for name, figure in section.items()
+    ]
+
+
+def _questions(summary: Summary) -> dict[str, str]:
+    main = "How many cases does it catch, and how often is it right?"
+    if summary.trading or not summary.data.classes:
+        main = "What would trading it have earned?" if summary.trading else "How good were the forecasts?"
+    changed = ", and what changed over time" * (not say.is_by_entity(summary.scheme))
+    return {
+        "Evidence": "Why may the score be too good?" if summary.verdict == "leak_suspected" else main,
+        "Time": f"What did it have to beat{changed}?"
+        if len(summary.baselines) > 1
+        else "What changed over time?",
+        "Paths": "What were the risks and the costs?" if summary.trading else "How did the lead add up?",
         "Factor": "How well does it rank the entities?",
         "Errors": "Where does it fail?",
         "Selection": "Which settings should be used?",
         "Splits": "What was trained on, and what was tested?",
         "Features": "What does it rely on, and could that leak?",
     }
-    outline: dict[Heading, dict[str, object]] = {}
-    panels, halves = [], []
-    for name, figure in figures().items():
-        # Under the verdict, the page draws the scores without a script.
-        if figure.heading != "Verdict" and (drawn := figure.draw(run)):
-            outline.setdefault(figure.heading, {})[name] = drawn
-            panels += drawn.panels if isinstance(drawn, Chart) else []
-            halves += [name] * figure.half_width
-    return render(
-        "report.html",
-        story=Story(run.facts),
-        outline=outline,
-        questions=questions,
-        halves=halves if len(halves) > 1 else (),
-        paragraph=method.method_paragraph(run),
-        study=method.study_text(run.facts),
-        record=method.record(run.facts),
-        **drawing(panels),
-    )
 
 
 def drawing(panels: list[Spec]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from backfold.splits.rounds import rounds_of
 from backfold.stats.baselines.comparing import Comparison
 from backfold.stats.chronology import skill_table
 from backfold.stats.diagnostics.segments import segment_tables
+from backfold.stats.diagnostics.series import forecast_series
 from backfold.stats.diagnostics.tables import error_tables
 from backfold.stats.evidence import Evidence
 from backfold.stats.factor import factor_tables
@@ -180,7 +181,7 @@ def _tables(plan: Plan, selection: Selection, against: Comparison) -> Tables:
             tables["headline_predictions"] = tables["predictions"]
         tables |= baseline_tables("", selection.standing)
         tables |= factors
-        tables |= error_tables(selection.headline, winner)
+        tables |= error_tables(selection.headline, winner) | forecast_series(selection.standing)
         if plan.inputs.segments:
             tables |= segment_tables(selection.standing, plan.inputs.segments)
         same_rules = selection.headline.used_traders == winner.used_traders

@@ -13,9 +13,10 @@ _RESOLUTION = 2000
 
 
 def role_table(folds: Folds) -> pd.DataFrame:
-    """`split`, `role` (train, test, purged or embargoed), `start`, `end`, and a test block's `path`.
+    """`split`, `role` (train, test, purged or embargoed), `start`, `end`, `last` and a test block's `path`.
 
-    A stretch ends where the next row begins. Stretches closer than can be drawn are joined.
+    `last` is the time of a stretch's last row, and `end` that of the next. Stretches closer than can be drawn
+    are joined.
     """
     folds = folds.without_unlabelled()
     timeline, scheme = folds.timeline, folds.scheme
@@ -47,4 +48,5 @@ def role_table(folds: Folds) -> pd.DataFrame:
     last = timeline.time[-1]
     before = timeline.time[max(0, np.searchsorted(timeline.time, last) - 1)]
     edges = np.append(timeline.time, last + (last - before))
-    return table.assign(**{key: timeline.clock.times(edges[table[key]]) for key in ("start", "end")})
+    places = {"start": table["start"], "end": table["end"], "last": table["end"] - 1}
+    return table.assign(**{key: timeline.clock.times(edges[at]) for key, at in places.items()})

@@ -42,7 +42,7 @@ _LAYOUT = {
     "paper_bgcolor": PAPER,
     "plot_bgcolor": PAPER,
     "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
-    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
     "hovermode": "closest",
     "hoverlabel": {"bgcolor": PAPER, "bordercolor": PALE, "font": {"color": INK}},
     "modebar": {"bgcolor": PAPER, "color": PALE, "activecolor": GREY},
@@ -50,6 +50,7 @@ _LAYOUT = {
     "yaxis": _AXIS | {"ticklabelstandoff": 4, "ticks": ""},
 }
 TEMPLATE = {"layout": _LAYOUT}
+INTERVAL = {"low": "95% low", "high": "95% high"}
 ZERO_LINE = {"zeroline": True, "zerolinecolor": GREY}
 
 
@@ -59,6 +60,9 @@ class Chart:
     reading: str
     """How to read it."""
     panels: list[Spec]
+    data: pd.DataFrame | None = None
+    """What it draws, to be listed and downloaded."""
+    about_data: str = ""
 
     def to_plotly(self) -> Any:
         from plotly.graph_objects import Figure
@@ -90,6 +94,23 @@ def panel(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 320, **layout:
     legend = sum(trace.get("showlegend", True) for trace in traces) > 1
     layout = {"xaxis": x, "yaxis": y, "height": height, "showlegend": legend} | layout
     return {"data": list(traces), "layout": layout}
+
+
+def data(table: pd.DataFrame, /, **headings: str) -> pd.DataFrame:
+    """Those of the named columns that a table has, under their headings."""
+    return table[[name for name in headings if name in table]].rename(columns=headings).reset_index(drop=True)
+
+
+def unscored(periods: pd.DataFrame) -> Spec:
+    """A panel's layout, with these periods shaded as having no score."""
+    starts, ends = (times(wall_times(periods[key])) for key in ("start", "end"))
+    box = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": PALE, "opacity": 0.55}
+    box |= {"line": {"width": 0}, "layer": "below", "name": "No score"}
+    shapes = [
+        box | {"x0": start, "x1": end, "showlegend": not number}
+        for number, (start, end) in enumerate(zip(starts, ends, strict=True))
+    ]
+    return {"shapes": shapes, "showlegend": True} if shapes else {}
 
 
 def label(text: Any, most: int = 24) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 
@@ -15,12 +16,16 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
     roles, few = roles[roles["split"].isin(shown)], len(shown) <= _MOST_LABELLED
     labelled = few and roles["path"].max() > 0
     traces = []
+    # Earlier releases saved only the time of the row after each stretch.
+    exact = "last" in roles
+    ends = roles["last"].map(say.moment) if exact else "just before " + roles["end"].map(say.moment)
+    roles = roles.assign(period=roles["start"].map(say.moment) + " to " + ends)
     for role, colour in _COLOURS.items():
         if (rows := roles[roles["role"] == role]).empty:
             continue
         texts = [
             f"Split {split}: {role}{f' for path {path}' * (path >= 0)}, {period}"
-            for split, path, period in zip(rows["split"], rows["path"], kit.periods(rows), strict=True)
+            for split, path, period in zip(rows["split"], rows["path"], rows["period"], strict=True)
         ]
         lines = np.searchsorted(shown, rows["split"]).tolist()
         trace = kit.bars(role.capitalize(), kit.lengths(rows).tolist(), lines, colour, orientation="h")
@@ -41,8 +46,8 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
     y = kit.named_axis(shown.tolist(), "Split")
     y |= {"tickvals": ticks.tolist(), "ticktext": list(map(str, shown[ticks]))}
     reading = (
-        "Each line is one split. Purged rows have labels that overlap the test rows, and embargoed rows "
-        "lie in a further gap; neither are trained on. Thin gaps are widened to stay in sight."
+        "Each line is one split, and its colours say how it used the rows of each time. "
+        "Thin gaps are widened to stay in sight."
         + " The number on a test block is the path that it feeds." * bool(labelled)
         + f" {len(shown)} of the {splits:,} splits are drawn." * (len(shown) < splits)
     )
@@ -50,4 +55,6 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
     whole = np.array([kit.wall_times(roles["start"]).min(), kit.wall_times(roles["end"]).max()])
     x = kit.time_axis(roles["start"]) | {"range": kit.times(whole)}
     panel = kit.panel(traces, x, y, height, barmode="overlay", bargap=0.25 if few else 0.1)
-    return Chart("Split map", reading, [panel])
+    last = {"last": "To"} if exact else {"end": "Until just before"}
+    data = kit.data(roles, split="Split", role="Role", start="From", **last)
+    return Chart("Split map", reading, [panel], data)

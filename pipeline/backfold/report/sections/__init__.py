@@ -9,6 +9,8 @@ from functools import cache
 from importlib import import_module
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
+import pandas as pd
+
 from backfold.errors import InputError, suggest
 from backfold.report.charts.kit import Chart
 from backfold.report.scores import ScoreRow
@@ -42,6 +44,8 @@ class Table(NamedTuple):
     numeric: Sequence[int] = ()
     sortable: bool = False
     row_styles: Sequence[str] = ()
+    data: pd.DataFrame | None = None
+    """What is downloaded: the same figures, unrounded."""
 
 
 Draw = Callable[[SavedRun], Chart | Table | None]

@@ -1,9 +1,16 @@
 """What the model was held against."""
 
+from typing import Any
+
+import pandas as pd
+
 from backfold.audit.findings import joined
 from backfold.report import sections
 from backfold.report import wording as say
-from backfold.report.sections import Cell, Table
+from backfold.report.charts import kit
+from backfold.report.columns import interval_places
+from backfold.report.sections import Table
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import BaselineFacts, Score
 
@@ -17,12 +24,36 @@ _WHY_NOT = {
 def baseline_table(run: SavedRun) -> Table | None:
     if len(baselines := run.facts.baselines) < 2:
         return None
+    metric, headline = ShownMetric(run.facts.metric), run.facts.headline
+    leads = [Score(value=one.lead, low=one.low, high=one.high) for one in baselines]
+    places = say.places_for(headline)
+    places = interval_places(leads, [one.value for one in baselines]) if places is None else places
     reading = (
-        "Skill needs a lead over every baseline that counts. One that repeats past labels is compared "
-        "on the rows that have an earlier label. To make one count, name it among the study's baselines."
+        f"Skill needs a lead over every baseline that counts. The scores are {metric.label}: "
+        f"{metric.direction}. A baseline that repeats past labels is compared on the rows that have an "
+        "earlier label, so the model's score can differ from row to row of this table."
     )
-    columns = ["Baseline", "Counts", "Rows", "Its score", "The model's", "Lead", "95% interval"]
-    return Table("Baselines", reading, columns, [_row(one) for one in baselines], numeric=range(2, 7))
+    if headline.training_baseline is not None and headline.baseline is not None:
+        reading += (
+            " The constant's score is that of the training rows' average, but the lead is over the best "
+            f"constant in hindsight, which scores {say.number(metric.values(headline.baseline), places)}."
+        )
+    if not all(one.counts for one in baselines):
+        reading += " To make another count, name it among the study's baselines."
+    columns = ["Baseline", "Counts", "Rows", "Its score", "The model's", "Lead"]
+    records = [_record(one, metric) for one in baselines]
+    rows = [
+        [
+            name,
+            counts,
+            f"{size:,}",
+            *(say.number(one, places) if one is not None else "" for one in scores),
+            say.interval(lead, places),
+        ]
+        for (name, counts, size, *scores, _, _), lead in zip(records, leads, strict=True)
+    ]
+    data = pd.DataFrame(records, columns=[*columns, *kit.INTERVAL.values()])
+    return Table("Baselines", reading, [*columns, "95% interval"], rows, range(2, 7), data=data)
 
 
 @sections.METHOD.add(65)
@@ -32,14 +63,15 @@ def baseline_method(run: SavedRun) -> str | None:
     return f"It also required a lead over {joined(counted, 8)}, in paired two-sided tests at the 5% level."
 
 
-def _row(baseline: BaselineFacts) -> list[Cell | str]:
-    lead = Score(value=baseline.lead, low=baseline.low, high=baseline.high)
-    places = say.places_for(lead)
-    shown = [say.number(value, places) for value in (baseline.value, baseline.score, baseline.lead)]
+def _record(baseline: BaselineFacts, metric: ShownMetric) -> list[Any]:
+    counts = _WHY_NOT[baseline.why_not] if baseline.why_not else "Yes"
+    scores = map(metric.values, (baseline.value, baseline.score))
     return [
         say.capital(baseline.label),
-        _WHY_NOT[baseline.why_not] if baseline.why_not else "Yes",
-        f"{baseline.rows:,}",
-        *(shown if baseline.counts else [shown[0], "", ""]),
-        say.interval(lead, places),
+        counts,
+        baseline.rows,
+        *scores,
+        baseline.lead,
+        baseline.low,
+        baseline.high,
     ]

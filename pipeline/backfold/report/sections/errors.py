@@ -7,6 +7,7 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
+from backfold.report.columns import shared_places
 from backfold.report.sections import Cell, Table
 from backfold.store.run_folder import SavedRun
 
@@ -32,9 +33,10 @@ def forecast_chart(run: SavedRun) -> Chart | None:
         "the model forecast too little, and below it too much. The band shows how far single outcomes stray. "
         "A model that only ranks needs its dots to rise, and need not follow the line."
     )
-    return Chart(
-        "Forecasts against outcomes", reading, [kit.panel(traces, kit.axis("Forecast"), kit.axis("Outcome"))]
-    )
+    spread = {"outcome_10": "10% of outcomes are below", "outcome_90": "10% are above"}
+    data = kit.data(bins, forecast="Mean forecast", outcome="Mean outcome", **spread, rows="Rows")
+    panel = kit.panel(traces, kit.axis("Forecast"), kit.axis("Outcome"))
+    return Chart("Outcomes by size of forecast", reading, [panel], data)
 
 
 @sections.chart("precision_recall", "Errors", 40, needs="a classifier with scores, and an honest score")
@@ -59,13 +61,18 @@ def precision_recall_chart(run: SavedRun) -> Chart | None:
         )
         traces.append(dot | kit.hover("Recall %{x:.1%}, precision %{y:.1%}"))
     reading = (
-        "Recall is the share of a class's cases that are caught, and precision is the share of alerts that "
-        "are right. A lower threshold catches more. A dashed line is the precision of random alerts."
+        "Each point is one threshold. A lower one catches more cases, further right, and usually raises more "
+        "false alerts, further down. A dashed line is the precision of random alerts."
     )
+    if chosen is not None:
+        reading += " The recommended threshold is scored on other rows, so it can lie off the curve."
     if len(shares) > len(_COLOURS):
         reading += " The commonest classes are drawn."
     panel = kit.panel(traces, kit.axis("Recall", **_SHARES), kit.axis("Precision", **_SHARES))
-    return Chart("Precision against recall", reading, [panel])
+    data = kit.data(
+        table, **{"class": "Class"}, threshold="Threshold", recall="Recall", precision="Precision"
+    )
+    return Chart("Precision against recall", reading, [panel], data)
 
 
 @sections.chart("reliability", "Errors", 50, needs="a classifier with probabilities, and an honest score")
@@ -86,7 +93,8 @@ def reliability_chart(run: SavedRun) -> Chart | None:
         "and may stray by chance."
     )
     x, y = kit.axis(f"Probability of {subject}", **_SHARES), kit.axis("How often it happened", **_SHARES)
-    return Chart("Reliability of the probabilities", reading, [kit.panel(traces, x, y)])
+    data = kit.data(bins, forecast="Mean probability", outcome="How often it happened", rows="Rows")
+    return Chart("Reliability of the probabilities", reading, [kit.panel(traces, x, y)], data)
 
 
 @sections.table("thresholds", "Errors", 60)
@@ -96,7 +104,7 @@ def threshold_table(run: SavedRun) -> Table | None:
     score = "probability" if "reliability" in run.tables else "decision score"
     name = say.clipped((run.facts.data.classes or [])[1], 24)
     reading = f"A row raises an alert if its {score} of class {name} is the threshold or more. "
-    rows = [[f"{one['threshold']:g}", *_alerts(one)] for _, one in listed.iterrows()]
+    listed = listed.assign(recommended=False)
     if (chosen := run.tables.get("recommended_threshold")) is None:
         reading += (
             "None is recommended, since no other rows could choose one for the rows that would score it."
@@ -104,7 +112,7 @@ def threshold_table(run: SavedRun) -> Table | None:
     else:
         best, forward = chosen.iloc[0], say.is_forward(run.facts.scheme)
         blind = run.tables["block_thresholds"]["threshold"]
-        rows.insert(0, [f"{best['threshold']:g} (recommended)", *_alerts(best)])
+        listed = pd.concat([chosen.assign(recommended=True), listed])
         reading += (
             "The recommended one has the best F1 score, which balances precision and recall and ignores "
             f"your costs. Its figures are from {best['rows']:,} rows, each judged by a threshold that was "
@@ -112,7 +120,13 @@ def threshold_table(run: SavedRun) -> Table | None:
             f"ran from {blind.min():g} to {blind.max():g}, so its figures need not lie among the others."
         )
     reading += " If you pick another for its figures here, expect a little less of it."
-    return Table("Thresholds", reading, ["Threshold", *_columns(listed, "Alerts")], rows, range(1, 4))
+    places, headings = max(3, shared_places(listed["threshold"])), _headings(listed, "Alerts")
+    rows = [
+        [say.number(one.threshold, places) + " (recommended)" * one.recommended, *cells]
+        for one, cells in zip(listed.itertuples(), _alerts(listed), strict=True)
+    ]
+    data = kit.data(listed, threshold="Threshold", **headings, recommended="Recommended")
+    return Table("Thresholds", reading, ["Threshold", *headings.values()], rows, range(1, 4), data=data)
 
 
 @sections.table("classes", "Errors", 70)
@@ -121,23 +135,29 @@ def class_table(run: SavedRun) -> Table | None:
         return None
     listed = table.nlargest(_MOST_CLASSES, "rows").sort_index()
     rows: list[list[Cell | str]] = [
-        [Cell(say.clipped(one["class"], 40)), f"{one['rows']:,}", *_alerts(one)]
-        for _, one in listed.iterrows()
+        [Cell(say.clipped(name, 40)), f"{count:,}", *cells]
+        for name, count, cells in zip(listed["class"], listed["rows"], _alerts(listed), strict=True)
     ]
     reading = (
-        "These are the model's own predicted classes. Precision is how often a prediction is right, "
-        "and recall is how many of the class's rows it finds."
+        "The model's own predicted classes, on the rows of the honest score"
+        f"{', on its first path' * (run.facts.paths > 1)}. Each prediction counts as an alert."
     ) + (f" The {len(listed)} commonest of {len(table):,} are listed." if len(listed) < len(table) else "")
-    return Table("Classes", reading, ["Class", "Rows", *_columns(table, "Predicted")], rows, range(1, 5))
+    data = kit.data(table, **{"class": "Class"}, rows="Rows", **_headings(table, "Predicted"))
+    return Table("Classes", reading, list(data), rows, range(1, 5), data=data)
 
 
 def _sizes(bins: pd.DataFrame) -> list[str]:
     return [say.counted(rows, "row") for rows in bins["rows"]]
 
 
-def _columns(table: pd.DataFrame, counted: str) -> list[str]:
-    return ["Precision", "Recall", f"{counted} per {table['period'].iloc[0]}"]
+def _headings(table: pd.DataFrame, counted: str) -> dict[str, str]:
+    rate = f"{counted} per {table['period'].iloc[0]}"
+    return {"precision": "Precision", "recall": "Recall", "alerts_per_period": rate}
 
 
-def _alerts(one: pd.Series) -> list[str]:
-    return [say.percent(one["precision"]), say.percent(one["recall"]), say.number(one["alerts_per_period"])]
+def _alerts(table: pd.DataFrame) -> list[list[str]]:
+    places = shared_places(table["alerts_per_period"])
+    return [
+        [say.percent(one.precision), say.percent(one.recall), say.number(one.alerts_per_period, places)]
+        for one in table.itertuples()
+    ]

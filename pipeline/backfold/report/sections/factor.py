@@ -7,6 +7,7 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
+from backfold.report.columns import shared_places
 from backfold.report.sections import Table
 from backfold.store.run_folder import SavedRun
 
@@ -42,7 +43,8 @@ def factor_table(run: SavedRun) -> Table | None:
             " Returns that reach past the purge and the embargo are left out: the model trained on them."
         )
     columns = ["Horizon", "Mean IC", "Standard deviation", "IC ratio", "Top less bottom fifth", "Steps"]
-    return Table("Factor figures", reading, columns, rows, range(1, len(columns)))
+    data = table[["horizon", "ic", "ic_deviation", "ic_ratio", "spread", "steps"]].set_axis(columns, axis=1)
+    return Table("Factor figures", reading, columns, rows, range(1, len(columns)), data=data)
 
 
 @sections.chart("quantiles", "Factor", 20, needs=_NEEDS)
@@ -63,7 +65,12 @@ def quantile_chart(run: SavedRun) -> Chart | None:
         reading += f" The top fifth less the bottom fifth is {_amount(run, shown['spread'])}."
     if table["mean"].isna().any():
         reading += " Equal signals stay together, which leaves some fifths empty."
-    return Chart(f"{'Returns' if priced else 'Labels'} by quantile", reading, [kit.panel([trace], x, y, 280)])
+    return Chart(
+        f"{'Returns' if priced else 'Labels'} by quantile",
+        reading,
+        [kit.panel([trace], x, y, 280)],
+        kit.data(table, quantile="Fifth", mean="Above the step's mean"),
+    )
 
 
 @sections.chart("ic", "Factor", 30, needs=_NEEDS)
@@ -78,11 +85,12 @@ def ic_chart(run: SavedRun) -> Chart | None:
         kit.line("Mean", [x[0], x[-1]], [shown["ic"]] * 2, kit.INK, 1.2, "dash") | kit.hover("%{y:.3f}"),
     ]
     reading = (
-        f"The rank correlation of the signals with {_outcome(run, shown)}{_averaged(size)}. "
+        f"The information coefficient (IC) is the rank correlation of the signals with {_outcome(run, shown)}"
+        f"{_averaged(size)}. "
         f"Its mean is {say.number(shown['ic'], 3)}, and its ratio {say.number(shown['ic_ratio'], 3)}."
     )
     panel = kit.panel(traces, kit.time_axis(table["time"]), kit.axis("IC", **kit.ZERO_LINE), 280)
-    return Chart("IC through time", reading, [panel])
+    return Chart("IC through time", reading, [panel], kit.data(means, time="From", ic="IC"))
 
 
 @sections.chart("ic_by_horizon", "Factor", 40, needs="five entities or more, with `trading`")
@@ -96,7 +104,12 @@ def horizon_chart(run: SavedRun) -> Chart | None:
         "The mean IC with the whole return up to each horizon. It rises while the signal still foretells "
         "further returns, and falls once they only add noise."
     )
-    return Chart("IC by horizon", reading, [kit.panel([trace | kit.hover("%{x}: %{y:.3f}")], x, y, 260)])
+    return Chart(
+        "IC by horizon",
+        reading,
+        [kit.panel([trace | kit.hover("%{x}: %{y:.3f}")], x, y, 260)],
+        kit.data(table, horizon="Horizon", ic="Mean IC"),
+    )
 
 
 @sections.chart("rank_turnover", "Factor", 50, needs=_NEEDS)
@@ -120,7 +133,12 @@ def turnover_chart(run: SavedRun) -> Chart | None:
         "of the bottom fifth. Ranks that change fast cost more to trade."
     )
     y = kit.axis("Correlation, or share", rangemode="tozero", **kit.ZERO_LINE)
-    return Chart("Turnover of ranks", reading, [kit.panel(traces, kit.time_axis(table["time"]), y, 280)])
+    return Chart(
+        "Turnover of ranks",
+        reading,
+        [kit.panel(traces, kit.time_axis(table["time"]), y, 280)],
+        kit.data(means, time="From", **{column: name for column, (name, *_) in styles.items()}),
+    )
 
 
 def _shown_horizon(run: SavedRun) -> pd.Series | None:
@@ -142,14 +160,19 @@ def _outcome(run: SavedRun, shown: pd.Series) -> str:
 
 
 def _amount(run: SavedRun, value: float) -> str:
-    return say.percent(value, 3) if _is_priced(run) else say.number(value)
+    return (
+        say.percent(value, 3)
+        if _is_priced(run)
+        else say.number(value, shared_places(run.tables["factor_horizons"]["spread"]))
+    )
 
 
 def _window_means(table: pd.DataFrame) -> tuple[list, pd.DataFrame, int]:
     """Each window's first time and its means, and the most steps in one."""
     windows = table.groupby(np.arange(len(table)) * _WINDOWS // len(table))
     x = kit.times(kit.wall_times(windows["time"].first()))
-    return x, windows[list(table.columns.drop("time"))].mean(), int(windows.size().max())
+    means = windows[list(table.columns.drop("time"))].mean().assign(time=windows["time"].first())
+    return x, means, int(windows.size().max())
 
 
 def _averaged(steps: int) -> str:

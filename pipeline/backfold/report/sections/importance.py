@@ -4,6 +4,7 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 
 _MOST_FEATURES, _MOST_DOTS = 15, 1500
@@ -15,7 +16,7 @@ def importance_chart(run: SavedRun) -> Chart | None:
     if table is None or not table["importance"].notna().any():
         return None
     means = table.groupby("feature", sort=False)["importance"].mean().sort_values(ascending=False)
-    shown, metric = means.head(_MOST_FEATURES), say.metric_label(run.facts.metric)
+    shown, metric = means.head(_MOST_FEATURES), ShownMetric(run.facts.metric)
     each, names = table[table["feature"].isin(shown.index)], list(shown.index)
     each = each.iloc[kit.evenly(len(each), _MOST_DOTS)]
     tip, lines = "%{hovertext}: %{x:.3g}", shown.index.get_indexer(each["feature"])
@@ -27,10 +28,12 @@ def importance_chart(run: SavedRun) -> Chart | None:
         bars | kit.hover(tip, names),
         dots | kit.hover(tip, list(each["feature"]) if by_entity else kit.periods(each)),
     ]
-    x = kit.axis(f"Fall in {metric}", showgrid=True, **kit.ZERO_LINE)
+    change = f"{'Rise' if metric.is_error else 'Fall'} in {metric.label}"
+    x = kit.axis(change, showgrid=True, **kit.ZERO_LINE)
     reading = (
-        "How far the score on test rows falls when one feature is scrambled. A feature that matters in only "
+        "How much worse the score on test rows gets when one feature is scrambled. One that matters in only "
         f"some {blocks} has scattered dots. Features that carry the same information hide each other."
     ) + (f" The top {len(shown)} of {len(means):,} are shown." if len(shown) < len(means) else "")
     panel = kit.panel(traces, x, kit.named_axis(names), kit.rows_height(len(names)) + 30)
-    return Chart("Feature importance", reading, [panel])
+    data = kit.data(means.reset_index(), feature="Feature", importance=f"{change}, mean")
+    return Chart("Feature importance", reading, [panel], data)

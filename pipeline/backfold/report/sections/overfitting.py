@@ -38,7 +38,7 @@ def _sharpe_tests(trading: TradingFacts, given: SharpeInputs) -> list[list[str]]
             "Probabilistic Sharpe ratio",
             say.chance(trading.probabilistic_sharpe),
             "Confidence that the true ratio is above 0",
-            f"The selected candidate's path {given.path}, on all its test rows: "
+            f"The selected candidate's path {given.path}, on all its test rows (not the honest score): "
             f"Sharpe ratio {sharpe} from {given.observations:,} returns, {pace}; "
             f"skew {skew}, kurtosis {kurtosis}",
         ],

@@ -8,14 +8,16 @@ from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.report.records import Record, records
+from backfold.report.sections.time import about_unscored
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.lazy_tables import rows_of
 from backfold.store.run_folder import SavedRun
-from backfold.trading.performance import drawdowns, equity, median_path
+from backfold.trading.performance import drawdowns, equity, median_path, worst_drawdowns
 
-_MOST_PATHS, _POINTS, _FAINT_POINTS = 25, 1500, 500
+_MOST_PATHS, _POINTS, _FAINT_POINTS = 25, 1500, 400
 _SPREAD = (
-    " Each path covers the same rows with models trained on other rows, so their spread shows "
-    "sensitivity to the training set. It is not a confidence interval."
+    " The paths cover the same rows with models that were trained on other rows. Their spread shows how much "
+    "the training rows matter, and is not a confidence interval."
 )
 
 
@@ -27,22 +29,36 @@ def paths_chart(run: SavedRun) -> Chart | None:
 def _skill_chart(run: SavedRun) -> Chart | None:
     if say.is_by_entity(run.facts.scheme):
         return None
-    table, metric = run.tables["skill"], say.metric_label(run.facts.metric)
+    table, metric = run.tables["skill"], ShownMetric(run.facts.metric).label
     finals = table.groupby("path")["skill"].last().dropna()
     if finals.empty:
         return None
+    chronology = run.tables["chronology"]
+    gaps = chronology[~np.isfinite(chronology["value"])]
     shown, traces = _in_drawing_order(finals), []
     for path in shown:
-        rows = rows_of(table, path)
+        rows = _with_gaps(rows_of(table, path), gaps)
         traces.append(_path_line(kit.wall_times(rows["time"]), rows["skill"].to_numpy(), path, shown, ".3g"))
     rival = naive.label if (naive := run.facts.naive_baseline) else "the best constant forecast"
     y = kit.axis(f"Lead in {metric}, so far", **kit.ZERO_LINE)
     reading = (
         f"The selected candidate's lead over {rival}, added up through time. "
-        "A steady climb is steady skill; a flat stretch has none; one jump is one event."
+        "The line climbs while the model does better than that baseline, and falls while it does worse."
+        + about_unscored(chronology)
+        + " The line resumes at another level, since the overall score counts their rows." * bool(len(gaps))
     )
-    panel = kit.panel(traces, kit.time_axis(table["time"]), y, 340)
-    return Chart("Cumulative skill", reading + _about_spread(shown, len(finals)), [panel])
+    panel = kit.panel(traces, kit.time_axis(table["time"]), y, 340, **kit.unscored(gaps))
+    data = kit.data(rows, time="Time", skill=f"Lead in {metric}, so far")
+    about = "They are of the median path." * (len(shown) > 1)
+    return Chart("Cumulative lead", reading + _about_spread(shown, len(finals)), [panel], data, about)
+
+
+def _with_gaps(rows: pd.DataFrame, gaps: pd.DataFrame) -> pd.DataFrame:
+    """With no value in the periods that have no score, and a break at the start of each."""
+    for start, end in zip(gaps["start"], gaps["end"], strict=True):
+        before, after = rows[rows["time"] < start], rows[rows["time"] >= end]
+        rows = pd.concat([before, pd.DataFrame({"time": [start], "skill": np.nan}), after])
+    return rows
 
 
 @sections.chart("winner_paths", "Paths", 70, needs="`trading`, and a headline that picks other candidates")
@@ -57,12 +73,11 @@ def _equity_chart(record: Record) -> Chart:
     traces = [_thinned(name, moments, equity(record.benchmark), kit.GREY, 1.2, _POINTS) | tip]
     for path in shown:
         rows = rows_of(record.table, path, ["time", "net"])
-        net = rows["net"].to_numpy()
         own = moments if len(rows) == len(moments) else kit.wall_times(rows["time"])
-        traces.append(_path_line(own, equity(net), path, shown, ".3f"))
-        drawdown = _path_line(own, -drawdowns(net), path, shown, ".1%")
-        traces.append(drawdown | {"yaxis": "y2", "showlegend": False})
-    traces[-1] |= {"fill": "tozeroy", "fillcolor": kit.BAND}
+        traces.append(_path_line(own, equity(rows["net"].to_numpy()), path, shown, ".3f"))
+    net = middle["net"].to_numpy()
+    drawdown = _path_line(moments, -drawdowns(net), shown[-1], shown, ".1%")
+    traces.append(drawdown | {"yaxis": "y2", "showlegend": False, "fill": "tozeroy", "fillcolor": kit.BAND})
     levels = [value for trace in traces if "yaxis" not in trace for value in trace["y"] if value is not None]
     logarithmic = 0 < 20 * min(levels) < max(levels)
     y = kit.axis(
@@ -70,11 +85,23 @@ def _equity_chart(record: Record) -> Chart:
     )
     below = kit.axis("Drawdown", domain=[0, 0.27], tickformat=".1~%", nticks=4)
     panel = kit.panel(traces, kit.time_axis(middle["time"]) | {"anchor": "y2"}, y, 460, yaxis2=below)
+    curves = {record.name: equity(net), "Drawdown": drawdowns(net), name: equity(record.benchmark)}
     reading = (
-        f"What 1 grew to, after costs, by trading {record.meaning}. Below is the loss since the peak. "
-        f"{record.benchmark_meaning}{_about_spread(shown, len(record.sharpe))}"
+        f"What 1 became, after costs, by trading {record.meaning}. On {record.path_name} it ended at "
+        f"{say.number(curves[record.name][-1], 2)}, "
+        f"against {say.number(curves[name][-1], 2)} for the grey line."
     )
-    return Chart(record.titled("Equity and drawdown"), reading, [panel])
+    for fall in worst_drawdowns(middle["time"], net, 1).itertuples():
+        when = say.period(fall.peak, fall.trough)
+        reading += f" Its deepest drawdown was {say.percent(fall.depth, 2)}, from {when}."
+    reading += f" {record.benchmark_meaning}{_about_spread(shown, len(record.sharpe))}"
+    kept = np.union1d(*(kit.extremes(curves[one], _POINTS) for one in (record.name, "Drawdown")))
+    data = pd.DataFrame(
+        {"Time": middle["time"].array[kept]} | {key: one[kept] for key, one in curves.items()}
+    )
+    about = f"They are of {record.path_name}."
+    about += f" Of its {len(net):,} steps, the CSV has those that are drawn." * (len(kept) < len(net))
+    return Chart(record.titled("Equity and drawdown"), reading, [panel], data, about)
 
 
 def _in_drawing_order(results: pd.Series) -> list[int]:

@@ -1,5 +1,7 @@
 """A race: which candidates left it, and when."""
 
+import pandas as pd
+
 from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.sections import Cell, Table
@@ -26,19 +28,19 @@ def race_table(run: SavedRun) -> Table | None:
     left, splits, scores = run.tables["race"], run.tables["splits"], run.tables["scores"]
     cells = scores.drop_duplicates(["candidate", "split"])
     fits = cells["split"].map(splits.set_index("split")["round"]).value_counts()
-    rows: list[list[Cell | str]] = []
+    records = []
     for number, own in splits.groupby("round"):
         gone = left[left["round"] == number].sort_values("gap")
         names = [f"#{one}" for one in gone["candidate"][:_MOST_NAMED]]
         rest = f" and {len(gone) - _MOST_NAMED:,} more" * (len(gone) > _MOST_NAMED)
-        counts = (number, len(own), fits[number], len(gone))
-        rows.append([*(Cell(f"{count:,}") for count in counts), ", ".join(names) + rest])
+        records.append([int(number), len(own), fits[number], len(gone), ", ".join(names) + rest])
+    rows: list[list[Cell | str]] = [
+        [*(f"{count:,}" for count in counts), named] for *counts, named in records
+    ]
     reading = (
         f"The race made {run.facts.fits.requested:,} of the full grid's {race.grid_fits:,} fits. "
         "A candidate left after the round in which a paired test put it behind the leader. "
-        "The test for ties is stricter, so one that left with few fits can still count as tied. "
         "The numbers are those of the ranking's last column."
     )
-    return Table(
-        "Race", reading, ["Round", "Splits", "Fits", "Left", "Candidates that left"], rows, [0, 1, 2, 3]
-    )
+    columns = ["Round", "Splits", "Fits", "Left", "Candidates that left"]
+    return Table("Race", reading, columns, rows, range(4), data=pd.DataFrame(records, columns=columns))

@@ -7,7 +7,9 @@ from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
+from backfold.report.columns import interval_places
 from backfold.report.sections import Cell, Table
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Score
 
@@ -37,23 +39,50 @@ def segment_chart(run: SavedRun) -> Chart | None:
     if len(groups) > _MOST_SEGMENTS:
         reading += f" The first {_MOST_SEGMENTS} segments are drawn."
     panels = [_panel(own, height) for own in drawn]
-    return Chart("Lead over the baseline, by segment", reading + _stand_in(run, table), panels)
+    return Chart(
+        "Lead over the baseline, by segment",
+        reading + _stand_in(run, table),
+        panels,
+        _data(_as_shown(pd.concat(drawn, ignore_index=True))),
+    )
 
 
 @sections.table("segment_values", "Errors", 20)
 def segment_table(run: SavedRun) -> Table | None:
     if (table := run.tables.get("segments")) is None:
         return None
-    listed = _weakest_first(table).head(_MOST_LISTED)
+    ordered, metric = _weakest_first(_as_shown(table)), ShownMetric(run.facts.metric)
+    listed = ordered.head(_MOST_LISTED)
     reading = (
-        f"The model and {_rival(run, table)} are scored on the same rows. A value with too few rows, "
+        f"The model and {_rival(run, table)} are scored on the same rows, by {metric.label}: "
+        f"{metric.direction}. A value with too few rows, "
         "time steps or cases of a class is not tested, nor is a small one under a slow metric."
     )
     if len(listed) < len(table):
-        reading += f" These are {len(listed)} of {len(table):,} values, and details/segments.parquet has all."
+        reading += f" These are {len(listed)} of {len(table):,} values, and the CSV has the others."
     columns = ["Segment", "Value", "Rows", "Model", "Baseline", "Lead", "95% interval", "Finding"]
-    rows = [_row(one) for _, one in listed.iterrows()]
-    return Table("Segments, weakest first", reading + _stand_in(run, table), columns, rows, range(2, 7))
+    leads = [Score(value=one.lead, low=one.low, high=one.high) for one in listed.itertuples()]
+    places = interval_places(leads, listed["score"])
+    rows = [_row(one, lead, places) for (_, one), lead in zip(listed.iterrows(), leads, strict=True)]
+    return Table(
+        "Segments, weakest first",
+        reading + _stand_in(run, table),
+        columns,
+        rows,
+        range(2, 7),
+        data=_data(ordered),
+    )
+
+
+def _as_shown(table: pd.DataFrame) -> pd.DataFrame:
+    signs = table["metric"].map({name: ShownMetric(name).values(1) for name in table["metric"].unique()})
+    return table.assign(score=table["score"] * signs, baseline=table["baseline"] * signs)
+
+
+def _data(table: pd.DataFrame) -> pd.DataFrame:
+    names = {key: key.capitalize() for key in ("segment", "value", "rows")} | {"score": "Model"}
+    table = table.assign(finding=[_FINDINGS[one][0] for one in table["finding"]])
+    return kit.data(table, **names, baseline="Baseline", lead="Lead", **kit.INTERVAL, finding="Finding")
 
 
 def _weakest_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -79,7 +108,7 @@ def _panel(own: pd.DataFrame, height: int) -> kit.Spec:
             ]
             dots = kit.dots(name, kit.numbers(some["lead"]), lines, colour, symbol=symbol, error_x=bars)
             traces.append(dots | kit.hover("%{hovertext}: %{x:.3g}", texts))
-    title = f"Lead in {say.metric_label(own['metric'].iloc[0])}"
+    title = f"Lead in {ShownMetric(own['metric'].iloc[0]).label}"
     x = kit.axis(title, showgrid=True, rangemode="tozero", **kit.ZERO_LINE)
     return kit.panel(
         traces, x, kit.named_axis(list(own["value"]), own["segment"].iloc[0]), height, showlegend=True
@@ -105,15 +134,13 @@ def _stand_in(run: SavedRun, table: pd.DataFrame) -> str:
     if not len(names := table["segment"][table["metric"] != run.facts.metric].unique()):
         return ""
     return (
-        f" The {say.metric_label(run.facts.metric)} cannot be taken within the values of "
+        f" The {ShownMetric(run.facts.metric).label} cannot be taken within the values of "
         f"{', '.join(say.clipped(name, 40) for name in names[:_MOST_SEGMENTS])}. There the score is the "
         "correlation of forecasts with outcomes, before any costs, and the baseline is 0."
     )
 
 
-def _row(one: pd.Series) -> list[Cell | str]:
-    lead = Score(value=one["lead"], low=one["low"], high=one["high"])
-    places = say.places_for(lead)
+def _row(one: pd.Series, lead: Score, places: int) -> list[Cell | str]:
     return [
         Cell(say.clipped(one["segment"], 40)),
         Cell(say.clipped(one["value"], 60)),

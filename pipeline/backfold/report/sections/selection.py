@@ -1,6 +1,5 @@
 """How the candidates fared, and which was selected."""
 
-import json
 import re
 from typing import Any
 
@@ -11,16 +10,17 @@ from backfold.audit.findings import joined
 from backfold.report import sections
 from backfold.report import wording as say
 from backfold.report.charts import kit
-from backfold.report.charts.kit import Chart, Spec
+from backfold.report.columns import above_zero, shared_places
 from backfold.report.feature_sets import with_named_sets
 from backfold.report.scores import ScoreRow
 from backfold.report.sections import Card, Cell, Table
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
-_MOST_CANDIDATES, _MOST_CAUSES, _MOST_PANELS, _MOST_DOTS, _MOST_TICKS = 1000, 20, 8, 400, 8
+_MOST_CANDIDATES, _MOST_CAUSES = 1000, 20
 _INTERVAL = "90% interval"
-_LEVEL_CHARACTERS = 36
+_GAPS = {"gap": "Behind by", "gap_low": "90% low", "gap_high": "90% high"}
 _CHOICES = {
     "nested": "each split's candidate was chosen by an inner, purged validation on its training rows alone",
     "blind": (
@@ -61,7 +61,7 @@ def selected_card(summary: Summary) -> Card:
 def selection_method(run: SavedRun) -> str:
     summary, method = run.facts, run.facts.headline.method
     rows = "each whole path, averaged over the paths" if summary.paths > 1 else "all test rows together"
-    score = f"{say.metric_label(summary.metric)} on {rows}"
+    score = f"{ShownMetric(summary.metric).label} on {rows}"
     if method == "single" or summary.candidates == 1:
         return f"The reported score is {score}."
     how = _CHOICES["forward" if say.is_forward(summary.scheme) and method == "blind" else method]
@@ -76,62 +76,87 @@ def selection_method(run: SavedRun) -> str:
 @sections.table("ranking", "Selection", 10)
 def ranking_table(run: SavedRun) -> Table | None:
     summary, scores = run.facts, run.tables["scores"]
-    table = _in_order(run).head(_MOST_CANDIDATES)
+    table = in_order(run).head(_MOST_CANDIDATES)
     left = table["round"].notna()
-    metrics = list(summary.winner.split_means)
-    if summary.candidates == len(metrics) == 1:
+    metric, *others = map(ShownMetric, summary.winner.split_means)
+    if summary.candidates == 1 and not others:
         return None
-    figures = {say.metric_title(metrics[0]): _cells(table["mean"])} | _gap_columns(table, summary.selected)
+    # Runs of earlier releases have no intervals, and gaps only for the candidates that left a race.
+    gaps = table.reindex(columns=["gap", "gap_low", "gap_high"]).mask(table["candidate"] == summary.selected)
+    means = metric.values(table["mean"])
+    places = max(shared_places(means), min(shared_places(gaps["gap"]), shared_places(means) + 1))
+    first = f"Mean {metric.label} per split"
+    figures = {first: _cells(means, places)} | _gap_columns(gaps, places)
+    exact = {first: means} | {name: gaps[key] for key, name in _GAPS.items() if gaps[key].notna().any()}
     if summary.splits > 1:
-        figures["Spread"] = _cells(table["spread"])
-    for metric in metrics[1:]:
-        means = scores[scores["metric"] == metric].groupby("candidate")["value"].mean()
-        figures[say.metric_title(metric)] = _cells(means.reindex(table["candidate"]).mask(left.to_numpy()))
-    rows: list[list[Cell | str]] = []
-    styles = []
-    for one, mean, *cells in zip(table.itertuples(), *figures.values(), strict=True):
-        standing, style = _standing(one, summary.selected, summary.study.get("baselines", []))
-        styles.append(style)
-        rank = Cell(f"{one.rank:,}", int(one.rank)) if say.known(one.rank) else Cell("")
-        name = say.clipped(say.candidate_name(one.model, one.params), 300)
-        rows.append([rank, name, mean, standing, *cells, Cell(str(one.candidate), one.candidate)])
-    reading = (
-        "Mean scores over the splits; the winner's is selection-biased. "
-        + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
-        + "A tied candidate cannot be told from the winner at the 5% level."
+        figures["Spread"], exact["Spread"] = _cells(table["spread"], places), table["spread"]
+    for other in others:
+        own = scores[scores["metric"] == other.name].groupby("candidate")["value"].mean()
+        own, name = other.values(table["candidate"].map(own).mask(left)), f"Mean {other.label} per split"
+        figures[name], exact[name] = _cells(own, shared_places(own)), own
+    names = [
+        say.clipped(say.candidate_name(*one), 300)
+        for one in zip(table["model"], table["params"], strict=True)
+    ]
+    baselines = summary.study.get("baselines", [])
+    standings, styles = zip(
+        *(_standing(one, summary.selected, baselines) for one in table.itertuples()), strict=True
     )
-    if _INTERVAL in figures:
-        reading += (
-            " The interval is for how far it is behind, and allows for the number of candidates. "
-            "Each end is a 95% bound, and a candidate is tied unless the lower one is above 0. "
-            "A simpler one will do if you can accept the upper one."
-        )
-    if left.any():
-        reading += " One that left the race has no mean: it is compared with the winner on the splits it has."
+    ranks = [Cell(f"{rank:,}", int(rank)) if say.known(rank) else Cell("") for rank in table["rank"]]
+    numbers = [Cell(str(number), number) for number in table["candidate"]]
+    cells = {"Rank": ranks, "Candidate": names, first: figures.pop(first), "Standing": standings}
+    cells |= figures | {"#": numbers}
+    rows = list(zip(*cells.values(), strict=True))
+    data = kit.data(
+        table.assign(name=names, standing=standings),
+        rank="Rank",
+        name="Candidate",
+        standing="Standing",
+        candidate="#",
+    )
+    data = data.join(pd.DataFrame(exact).reset_index(drop=True))
+    reading = _about_ranking(summary, _INTERVAL in figures, bool(left.any()))
+    numeric = [0, 2, *range(4, len(cells))]
+    return Table("Ranking", reading, list(cells), rows, numeric, len(rows) > 1, styles, data)
+
+
+def _about_ranking(summary: Summary, intervals: bool, raced: bool) -> str:
+    reading = (
+        f"Each split is scored alone, and the scores are averaged; {ShownMetric(summary.metric).direction}. "
+        + "The scores at the top of the page take all test rows together, so they differ from these. "
+        * (summary.splits > 1)
+        + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
+    )
     if summary.candidates == 1:
-        reading = "Mean scores over the splits. With one candidate, nothing was chosen."
-    if len(table) < summary.candidates:
-        reading += f" These are the best {len(table):,}; candidates.parquet has all {summary.candidates:,}."
-    first, *others = figures
-    columns = ["Rank", "Candidate", first, "Standing", *others, "#"]
-    numeric = [0, 2, *range(4, len(columns))]
-    return Table("Ranking", reading, columns, rows, numeric, len(rows) > 1, styles)
+        return f"{reading}With one candidate, nothing was chosen."
+    reading += "The winner's score is selection-biased. "
+    reading += "“Tied” means too close to call on this data, not equally good."
+    if intervals:
+        reading += (
+            " The interval says how far behind a candidate may truly be, allowing for how many were tried. "
+            "It is tied if that includes 0."
+        )
+    reading += (
+        " One that left the race has no mean: it is compared with the winner on the splits it has." * raced
+    )
+    if summary.candidates > _MOST_CANDIDATES:
+        reading += (
+            f" These are the best {_MOST_CANDIDATES:,}; candidates.parquet has all {summary.candidates:,}."
+        )
+    return reading
 
 
-def _gap_columns(table: pd.DataFrame, selected: int) -> dict[str, list[Cell]]:
-    """Runs of earlier releases have no intervals, and gaps only for the candidates that left a race."""
-    rivals = table.reindex(columns=["gap", "gap_low", "gap_high"]).mask(table["candidate"] == selected)
-    places = _places(rivals.to_numpy(float))
-    gaps, intervals = [], []
-    for gap, low, high in rivals.itertuples(index=False):
-        gaps.append(Cell(say.signed(gap, places), gap) if say.known(gap) else Cell(""))
-        ends = f"{say.signed(low, places)} to {say.signed(high, places)}"
+def _gap_columns(gaps: pd.DataFrame, places: int) -> dict[str, list[Cell]]:
+    behind, intervals = [], []
+    for gap, low, high in gaps.itertuples(index=False):
+        behind.append(Cell(above_zero(gap, places), gap) if say.known(gap) else Cell(""))
+        ends = f"{above_zero(low, places)} to {above_zero(high, places)}"
         intervals.append(Cell(ends, low) if say.known(low, high) else Cell(""))
-    columns = {"Behind by": gaps, _INTERVAL: intervals}
+    columns = {_GAPS["gap"]: behind, _INTERVAL: intervals}
     return {name: cells for name, cells in columns.items() if any(cell.text for cell in cells)}
 
 
-def _in_order(run: SavedRun) -> pd.DataFrame:
+def in_order(run: SavedRun) -> pd.DataFrame:
     """The candidates by rank, and then by how long they lasted in a race."""
     left = run.tables.get("race", pd.DataFrame(columns=["candidate", "round", "gap"], dtype=int))
     table = with_named_sets(run.tables["candidates"], run.facts.data.features)
@@ -145,8 +170,8 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
     if candidate.failed:
         return f"{candidate.failed:,} failed", "failed"
     if say.known(candidate.round):
-        state = ", ahead until then" if getattr(candidate, "gap_high", 0) < 0 else ", tied" * candidate.tied
-        return f"Left after round {candidate.round:.0f}{state}", "tied" * candidate.tied
+        state = ", ahead until then" * bool(getattr(candidate, "gap_high", 0) < 0)
+        return f"Left after round {candidate.round:.0f}{state}", ""
     if not say.known(candidate.rank) and candidate.model in baselines:
         return "Baseline", ""
     if not say.known(candidate.rank):
@@ -154,100 +179,9 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
     return ("Tied", "tied") if candidate.tied else ("Behind", "")
 
 
-def _cells(column: pd.Series) -> list[Cell]:
-    """With the same decimals all the way down."""
-    values = column.to_numpy(float)
-    places = _places(values)
-    return [Cell(say.number(value, places), value if say.known(value) else None) for value in values.tolist()]
-
-
-def _places(values: np.ndarray) -> int:
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    size = int(np.floor(np.log10(np.median(sizes)))) if len(sizes) else 0
-    return max(0, (3 if size > -2 else 2) - size)
-
-
-@sections.chart("parameters", "Selection", 20, needs="several candidates")
-def parameter_chart(run: SavedRun) -> Chart | None:
-    table, race = _in_order(run), run.facts.race
-    left = table["round"].notna()
-    if race and race.left:
-        table["mean"] = table["round"].fillna(race.rounds)
-    scored = table[(table["rank"].notna() | left) & np.isfinite(table["mean"])]
-    scored = scored.assign(rank=np.arange(len(scored)))
-    varied: list[tuple[str, pd.DataFrame]] = []
-    if scored["model"].nunique() > 1:
-        varied.append(("Model", scored.assign(setting=scored["model"])))
-    for model, rows in scored.groupby("model", sort=False):
-        points = [json.loads(params) for params in rows["params"]]
-        for key in dict.fromkeys(key for point in points for key in point):
-            values = [point[key] for point in points if key in point]
-            if len(set(map(repr, values))) > 1:
-                having = rows[[key in point for point in points]]
-                title = f"{say.clipped(model, 18)}: {say.clipped(key.removeprefix(f'{model}__'), 36)}"
-                varied.append((title, having.assign(setting=pd.Series(values, having.index, object))))
-    if not varied:
-        return None
-    shown = "last round in the race" if left.any() else "mean score over the splits"
-    reading = (
-        f"Each mark is a candidate's {shown}: ★ selected, ● tied with it, ○ behind. "
-        "A broad plateau is safer than a sharp peak, and a best value at the edge calls for a wider grid."
-    )
-    if len(varied) > _MOST_PANELS:
-        reading += (
-            f" The first {_MOST_PANELS} of {len(varied)} parameters are shown, those of the best models."
-        )
-    panels = [_parameter_panel(run, *one) for one in varied[:_MOST_PANELS]]
-    return Chart(f"{'Rounds' if left.any() else 'Score'} against each parameter", reading, panels)
-
-
-def _parameter_panel(run: SavedRun, title: str, rows: pd.DataFrame) -> Spec:
-    in_grid_order = rows.sort_values("candidate")
-    positions, x = _positions(in_grid_order["setting"].tolist())
-    rows = in_grid_order.assign(x=positions).sort_values("rank")
-    traces = []
-    if "ticktext" not in x and 1 < len(best := rows.groupby("x")["mean"].max()) <= _MOST_DOTS:
-        line = kit.line("Best", best.index.tolist(), best, kit.FAINT_BLUE, 1.5)
-        traces.append(line | {"hoverinfo": "skip", "showlegend": False})
-    rows = rows.iloc[kit.evenly(len(rows), _MOST_DOTS)]
-    selected, size = rows["candidate"] == run.facts.selected, 8 if len(rows) < 60 else 5
-    kinds: dict[str, tuple[pd.Series, str, int, str]] = {
-        "Behind": (~rows["tied"] & ~selected, kit.GREY, size, "circle-open"),
-        "Tied": (rows["tied"] & ~selected, kit.BLUE, size, "circle"),
-        "Selected": (selected, kit.AMBER, 14, "star"),
-    }
-    for name, (among, colour, width, symbol) in kinds.items():
-        if len(some := rows[among]):
-            names = list(map(say.candidate_name, some["model"], some["params"]))
-            tip = kit.hover("%{hovertext}<br>%{y:.4g}", names)
-            traces.append(kit.dots(name, some["x"].tolist(), some["mean"], colour, width, symbol) | tip)
-    if (race := run.facts.race) and race.left:
-        y = kit.axis("Last round", dtick=1, range=[0.5, race.rounds + 0.5])
-        return kit.panel(traces, kit.axis(title, **x), y, 250, showlegend=False)
-    y = kit.axis(say.metric_title(run.facts.metric))
-    # A scale finer than the score's own error would make nothing look like something.
-    low, high = run.facts.winner.low, run.facts.winner.high
-    least, most = rows["mean"].min(), rows["mean"].max()
-    if low is not None and high is not None and most - least < (error := (high - low) / 2):
-        y["range"] = [float(least + most) / 2 + side * 0.6 * error for side in (-1, 1)]
-    return kit.panel(traces, kit.axis(title, **x), y, 250, showlegend=False)
-
-
-def _positions(values: list[Any]) -> tuple[list[Any], Spec]:
-    """Where each value lies, and its axis: by size if all are numbers, and else in the grid's order."""
-    if all(type(value) in (int, float) and say.known(value) for value in values):
-        distinct = sorted(set(values))
-        wide = 0 < 30 * distinct[0] <= distinct[-1]
-        if distinct[0] > 0 or len(distinct) > _MOST_TICKS:
-            ticks: Spec = {"tickvals": distinct} if len(distinct) <= _MOST_TICKS else {"nticks": 6}
-            return values, {"type": "log" if wide else "linear", "tickformat": "~g", **ticks}
-    names = [say.setting(value) for value in values]
-    positions = {name: index for index, name in enumerate(dict.fromkeys(names))}
-    ticks = {"tickvals": list(positions.values()), "ticktext": [kit.label(name, 24) for name in positions]}
-    # Plotly's own slant runs the last long name off the panel, which then hides it.
-    if max(map(len, positions)) * len(positions) > _LEVEL_CHARACTERS:
-        ticks |= {"tickangle": -30, "ticklabeloverflow": "allow"}
-    return [positions[name] for name in names], {"range": [-0.5, len(positions) - 0.5], **ticks}
+def _cells(column: pd.Series, places: int) -> list[Cell]:
+    values = column.to_numpy(float).tolist()
+    return [Cell(say.number(value, places), value if say.known(value) else None) for value in values]
 
 
 def failures_by_cause(run: SavedRun) -> list[pd.DataFrame]:
@@ -276,8 +210,10 @@ def failures_table(run: SavedRun) -> Table | None:
         name = say.clipped(say.candidate_name(*candidates.loc[first, ["model", "params"]]), 100)
         name += f" and {len(others):,} more" * bool(others)
         where = "All" if len(splits) == run.facts.splits else joined(splits, 6)
-        rows.append([say.clipped(fits["cause"].iloc[0], 600), f"{len(fits):,}", name, where])
+        rows.append([say.clipped(fits["cause"].iloc[0], 600), len(fits), name, where])
     reading = "A candidate with a failed fit cannot be selected. Causes that differ only in numbers are one."
     if len(causes) > len(rows):
         reading += f" details/failures.parquet has the {len(causes) - len(rows):,} rarer causes too."
-    return Table("Failed fits", reading, ["Cause", "Fits", "Candidates", "Splits"], rows, [1])
+    data = pd.DataFrame(rows, columns=["Cause", "Fits", "Candidates", "Splits"])
+    shown = [[cause, f"{count:,}", *rest] for cause, count, *rest in rows]
+    return Table("Failed fits", reading, list(data), shown, [1], data=data)

@@ -1,17 +1,23 @@
 """What each split trained on and tested."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
 from backfold.audit.findings import joined
 from backfold.report import sections
 from backfold.report import wording as say
+from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.charts.split_map import split_map
+from backfold.report.columns import shared_places
 from backfold.report.sections import Table
+from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.study.training_axes import WINDOW
 
-_MOST_PATHS, _MOST_GROUPS = 40, 40
+_MOST_PATHS, _MOST_GROUPS, _MOST_SPLITS = 40, 40, 200
 
 
 @sections.chart("splits", "Splits", 10, needs="a scheme over time")
@@ -19,18 +25,68 @@ def split_chart(run: SavedRun) -> Chart | None:
     return None if say.is_by_entity(run.facts.scheme) else split_map(run.tables["roles"], run.facts.splits)
 
 
+@sections.table("split_rows", "Splits", 12)
+def split_table(run: SavedRun) -> Table | None:
+    if say.is_by_entity(run.facts.scheme):
+        return None
+    table, title = run.tables["splits"], ShownMetric(run.facts.metric).title
+    table = table.assign(score=table["split"].map(_split_scores(run)))
+    counts = {
+        "train": "Training rows",
+        "test": "Test rows",
+        "purged": "Purged rows",
+        "embargoed": "Embargoed rows",
+    }
+    groups, listed = run.tables["groups"].set_index("group"), table.head(_MOST_SPLITS)
+    places = shared_places(table["score"])
+    rows = [
+        [
+            str(one["split"]),
+            _tested(one, groups),
+            *(f"{one[role]:,}" for role in counts),
+            say.number(one["score"], places),
+        ]
+        for one in listed.to_dict("records")
+    ]
+    reading = (
+        "The times are those of the first and the last row tested. "
+        f"The last column is the {'selected candidate' if run.facts.candidates > 1 else 'model'}'s score on "
+        "that split alone."
+    )
+    reading += f" It is {say.MISSING} where the metric is undefined." * bool(listed["score"].isna().any())
+    reading += f" These are the first {len(rows)} of {len(table):,}." * (len(rows) < len(table))
+    data = kit.data(table, split="Split", start="First test row", end="Last test row", **counts, score=title)
+    columns = ["Split", "Tested on", *counts.values(), title]
+    return Table("Rows in each split", reading, columns, rows, range(2, len(columns)), data=data)
+
+
+def _tested(split: dict[str, Any], groups: pd.DataFrame) -> str:
+    """Groups that follow one another are one stretch."""
+    numbers = np.asarray(split["groups"])
+    stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    if len(stretches) == 1:
+        return say.period(split["start"], split["end"])
+    return "; ".join(say.period(groups.at[one[0], "start"], groups.at[one[-1], "end"]) for one in stretches)
+
+
+def _split_scores(run: SavedRun) -> pd.Series:
+    """The selected candidate's."""
+    scores, metric = run.tables["scores"], run.facts.metric
+    scores = scores[scores["candidate"] == run.facts.selected]
+    return ShownMetric(metric).values(scores[scores["metric"] == metric].set_index("split")["value"])
+
+
 @sections.table("held_out", "Splits", 15)
 def held_out_table(run: SavedRun) -> Table | None:
     if (table := run.tables.get("held_out")) is None:
         return None
-    scores, metric = run.tables["scores"], run.facts.metric
-    scores = scores[(scores["candidate"] == run.facts.selected) & (scores["metric"] == metric)]
-    score, tested = scores.set_index("split")["value"], run.tables["splits"]["test"]
+    score, tested = _split_scores(run), run.tables["splits"]["test"]
+    title, places = ShownMetric(run.facts.metric).title, shared_places(score)
     rows = [
         [
             str(split),
             f"{tested[split]:,}",
-            say.number(score[split]),
+            say.number(score[split], places),
             joined([say.clipped(name, 30) for name in names], 8),
         ]
         for split, names in list(table.groupby("split")["entity"])[:_MOST_GROUPS]
@@ -42,9 +98,15 @@ def held_out_table(run: SavedRun) -> Table | None:
     return Table(
         "Entities held out",
         reading,
-        ["Split", "Test rows", say.metric_title(metric), "Entities"],
+        ["Split", "Test rows", title, "Entities"],
         rows,
         (1, 2),
+        data=kit.data(
+            table.assign(score=table["split"].map(score)),
+            split="Split",
+            entity="Entity",
+            score=f"{title} of the split",
+        ),
     )
 
 
@@ -59,11 +121,14 @@ def routes_table(run: SavedRun) -> Table | None:
     rows = [
         [f"Path {path}", *(say.number(split, 0) for split in splits)] for path, *splits in routes.itertuples()
     ]
-    reading = "A path is one whole backtest: each group of rows, as predicted by the split named here."
+    reading = (
+        "Time is cut into groups of rows. A path takes each group's forecasts from the split named here."
+    )
     if routes.shape != (paths, len(groups)):
         reading += f" Shown: {len(routes)} of {paths:,} paths, {routes.shape[1]} of {len(groups):,} groups."
-    columns = ["Group", *map(str, routes.columns)]
-    return Table("Which split feeds which path", reading, columns, rows, range(1, len(columns)))
+    columns = ["Path", *(f"Group {group}" for group in routes.columns)]
+    data = routes.reset_index().set_axis(columns, axis=1)
+    return Table("Which split feeds which path", reading, columns, rows, range(1, len(columns)), data=data)
 
 
 @sections.METHOD.add(20)

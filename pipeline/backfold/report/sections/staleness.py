@@ -9,6 +9,7 @@ from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.report.sections import Card
+from backfold.report.shown_metric import ShownMetric
 from backfold.stats.ageing import TOLERANCE
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Score, Summary
@@ -41,20 +42,21 @@ def staleness_chart(run: SavedRun) -> Chart | None:
     table, (unit, window) = run.tables["staleness"], _unit(found, found.ages)
     if not np.isfinite(table["value"]).any():
         return None
-    ages, metric = table["age"].to_numpy(), say.metric_label(run.facts.metric)
+    ages, metric = table["age"].to_numpy(), ShownMetric(run.facts.metric)
     costs = table.filter(like="mean_loss").set_axis(["value", "low", "high"], axis=1)
+    table, cost = metric.table(table), f"{'Rise' if metric.is_error else 'Loss'} of {metric.label}"
     reach = {"range": [0, (found.ages + 0.3) * window]}
     panels = [
         kit.panel(
             [_points("Score", (ages + 0.5) * window, table, kit.BLUE)],
             kit.axis(f"{say.capital(unit)}s since the model was trained", **reach),
-            kit.axis(say.metric_title(run.facts.metric)),
+            kit.axis(metric.axis_title),
             280,
         ),
         kit.panel(
             [_points("Cost of waiting", (ages + 1) * window, costs, kit.AMBER)],
             kit.axis(f"{say.capital(unit)}s between retrainings", **reach),
-            kit.axis(f"Loss of {metric}", **kit.ZERO_LINE),
+            kit.axis(cost, **kit.ZERO_LINE),
             280,
         ),
     ]
@@ -62,7 +64,12 @@ def staleness_chart(run: SavedRun) -> Chart | None:
         "The first chart scores older and older models on the same rows. The second shows what waiting "
         f"costs, against retraining every {_length(found, 1)}. Bars are 95% intervals. "
     )
-    return Chart("When to retrain", reading + _advice(found, costs), panels)
+    parts = [
+        table.assign(of=f"{metric.title} at this age", length=(ages + 0.5) * window),
+        costs.assign(of=f"{cost} with this wait", length=(ages + 1) * window),
+    ]
+    data = kit.data(pd.concat(parts), of="Of", length=f"{say.capital(unit)}s", value="Value", **kit.INTERVAL)
+    return Chart("When to retrain", reading + _advice(found, costs), panels, data)
 
 
 @sections.METHOD.add(85)

@@ -18,7 +18,8 @@ from backfold.store.run_folder import SavedRun
 from backfold.trading.performance import TAIL, equity, monthly_returns, return_figures, worst_drawdowns
 
 _MOST_PATHS, _BENCHMARK_DRAWDOWNS = 25, 3
-_ratio, _small = partial(say.number, places=2), partial(say.percent, places=2)
+_DATES = {"peak": "Peak", "trough": "Trough", "recovery": "Recovery"}
+_ratio, _percent = partial(say.number, places=2), partial(say.percent, places=2)
 
 
 @sections.table("trading", "Paths", 20)
@@ -30,33 +31,49 @@ def figures_table(run: SavedRun) -> Table | None:
     per, rate = _rate(first)
     sharpe = partial(say.number, places=say.places_for(run.facts.trading.headline))
     measures: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "total_return": ("Total return", say.percent),
+        "total_return": ("Total return", _percent),
         "annual_return": (f"Return {per}, compounded", rate),
         "annual_volatility": (f"Volatility {per}", rate),
         "sharpe": (f"Sharpe ratio {per}{', this path' * several}", sharpe),
         **({"mean_sharpe": (f"Sharpe ratio, mean of {run.facts.paths:,} paths", sharpe)} if several else {}),
-        "hedged_sharpe": ("Sharpe ratio, market hedged out", sharpe),
+        "hedged_sharpe": (f"Sharpe ratio{', this path' * several}, market hedged out", sharpe),
         "sortino": (f"Sortino ratio {per}", _ratio),
-        "calmar": ("Calmar ratio", _ratio if first.per_year else say.number),
-        "max_drawdown": ("Deepest drawdown", say.percent),
-        "value_at_risk": (f"Value at risk a step, {1 - TAIL:.0%}", _small),
-        "expected_shortfall": (f"Expected shortfall a step, {1 - TAIL:.0%}", _small),
-        "hit_rate": ("Invested steps with a gain", say.percent),
+        "calmar": ("Calmar ratio", _ratio if first.per_year else partial(say.number, places=4)),
+        "max_drawdown": ("Deepest drawdown", _percent),
+        "peak": ("It began after", say.moment),
+        "trough": ("It was deepest at", say.moment),
+        "value_at_risk": (f"Value at risk a step, {1 - TAIL:.0%}", _percent),
+        "expected_shortfall": (f"Expected shortfall a step, {1 - TAIL:.0%}", _percent),
+        "hit_rate": ("Invested steps with a gain", _percent),
         "beta": ("Beta to the market", _ratio),
-        "turnover": (f"Turnover, times capital {per}", say.number),
-        "break_even_bps": ("Break-even cost, bp", lambda cost: "none" if cost <= 0 else say.number(cost)),
+        "turnover": (f"Turnover, times capital {per}", _ratio),
+        "break_even_bps": ("Break-even cost, bp", lambda cost: "none" if cost <= 0 else _ratio(cost)),
     }
     columns = [
-        (one.name + f", path {one.path}" * several, one.figures | {"mean_sharpe": one.sharpe.mean()})
+        (
+            one.name + f", path {one.path}" * several,
+            one.figures | {"mean_sharpe": one.sharpe.mean()} | _dates(one, one.rows["net"].to_numpy()),
+        )
         for one in shown
     ]
-    columns.insert(1, (first.benchmark_name, return_figures(first.benchmark, first.per_year or 1)))
+    benchmark = return_figures(first.benchmark, first.per_year or 1) | _dates(first, first.benchmark)
+    columns.insert(1, (first.benchmark_name, benchmark))
     rows = [
         [name, *(show(figures[key]) if key in figures else "" for _, figures in columns)]
         for key, (name, show) in measures.items()
     ]
     names = ["After costs", *(name for name, _ in columns)]
-    return Table(first.titled("Trading figures"), _about_figures(shown), names, rows, range(1, len(names)))
+    headings = {key: name for key, (name, _) in measures.items()}
+    data = kit.data(pd.DataFrame([figures | {"of": name} for name, figures in columns]), of="Of", **headings)
+    return Table(
+        first.titled("Trading figures"), _about_figures(shown), names, rows, range(1, len(names)), data=data
+    )
+
+
+def _dates(record: Record, returns: np.ndarray) -> dict[str, Any]:
+    """Of the deepest drawdown, if there is one."""
+    deepest = worst_drawdowns(record.rows["time"], returns, 1)
+    return {key: deepest[key].iloc[0] for key in ("peak", "trough") if len(deepest)}
 
 
 def _about_figures(shown: list[Record]) -> str:
@@ -79,7 +96,7 @@ def _about_figures(shown: list[Record]) -> str:
 
 
 def _rate(record: Record) -> tuple[str, Callable[[Any], str]]:
-    return ("a year", say.percent) if record.per_year else ("a step", partial(say.percent, places=3))
+    return ("a year", _percent) if record.per_year else ("a step", partial(say.percent, places=3))
 
 
 @sections.table("drawdowns", "Paths", 22)
@@ -87,30 +104,34 @@ def drawdown_table(run: SavedRun) -> Table | None:
     if not (shown := records(run)):
         return None
     record, time = shown[0], shown[0].rows["time"]
-    own = _drawdown_rows(worst_drawdowns(time, record.rows["net"].to_numpy()))
-    others = _drawdown_rows(worst_drawdowns(time, record.benchmark, _BENCHMARK_DRAWDOWNS))
-    if not own:
+    own = worst_drawdowns(time, record.rows["net"].to_numpy()).assign(of="Strategy")
+    others = worst_drawdowns(time, record.benchmark, _BENCHMARK_DRAWDOWNS).assign(of=record.benchmark_name)
+    if own.empty:
         return None
-    rows = [["Strategy", *row] for row in own] + [[record.benchmark_name, *row] for row in others]
+    falls = pd.concat([own, others])
+    rows = [[name, *row] for name, row in zip(falls["of"], _drawdown_rows(falls), strict=True)]
     reading = (
         f"The deepest losses from a peak on {record.path_name}. "
         "The length runs from the peak until it is regained, or until the record ends."
     )
     styles = [""] * len(own) + ["benchmark"] * len(others)
     columns = ["Of", "Depth", "Peak", "Trough", "Recovery", "Length"]
-    return Table(record.titled("Worst drawdowns"), reading, columns, rows, (1, 5), row_styles=styles)
+    data = kit.data(falls, of="Of", depth="Depth", **_DATES, steps="Steps")
+    return Table(
+        record.titled("Worst drawdowns"), reading, columns, rows, (1, 5), row_styles=styles, data=data
+    )
 
 
 def _drawdown_rows(table: pd.DataFrame) -> list[list[str]]:
     return [
         [
-            say.percent(depth),
+            _percent(depth),
             say.moment(peak),
             say.moment(trough),
             "not yet" if pd.isna(recovery) else say.moment(recovery),
             say.counted(steps, "step") + " so far" * pd.isna(recovery),
         ]
-        for depth, peak, trough, recovery, steps in table.itertuples(index=False)
+        for depth, peak, trough, recovery, steps in table[["depth", *_DATES, "steps"]].itertuples(index=False)
     ]
 
 
@@ -126,7 +147,10 @@ def month_table(run: SavedRun) -> Table | None:
         rows.append([str(year), *totals, *(cells.get(month, "") for month in range(1, 13))])
     columns = ["Year", "Strategy", record.benchmark_name, *calendar.month_abbr[1:]]
     reading = f"After costs, on {record.path_name}. The first and last month and year may be partial."
-    return Table(record.titled("Returns by year and month"), reading, columns, rows, range(1, len(columns)))
+    data = kit.data(months, year="Year", month="Month", net="Strategy", benchmark=record.benchmark_name)
+    return Table(
+        record.titled("Returns by year and month"), reading, columns, rows, range(1, len(columns)), data=data
+    )
 
 
 @sections.table("sides", "Paths", 26)
@@ -136,33 +160,54 @@ def side_table(run: SavedRun) -> Table | None:
     record, figures, (per, rate) = shown[0], shown[0].figures, _rate(shown[0])
     long, short, cost = figures["long_return"], figures["short_return"], figures["cost"]
     gross, net = figures["exposure"], figures["net_exposure"]
-    rows = [
-        ["Long side", rate(long), say.percent((gross + net) / 2)],
-        ["Short side", rate(short), say.percent((net - gross) / 2)],
-        ["Costs", rate(-cost), ""],
-        ["Net", rate(long + short - cost), say.percent(net)],
+    parts = [
+        ("Long side", long, (gross + net) / 2),
+        ("Short side", short, (net - gross) / 2),
+        ("Costs", -cost, np.nan),
+        ("Net", long + short - cost, net),
     ]
+    rows = [[name, rate(gain), _percent(share) if say.known(share) else ""] for name, gain, share in parts]
     reading = (
         f"Shares of the account on {record.path_name}. "
         "These returns are not compounded, so that they add up, and the net one differs from that above."
     )
     columns = ["Part", f"Mean return {per}", "Mean exposure"]
-    return Table(record.titled("Long and short sides"), reading, columns, rows, (1, 2))
+    return Table(
+        record.titled("Long and short sides"),
+        reading,
+        columns,
+        rows,
+        (1, 2),
+        data=pd.DataFrame(parts, columns=columns),
+    )
 
 
 @sections.table("each_path", "Paths", 60)
 def path_table(run: SavedRun) -> Table | None:
     if not (trading := run.facts.trading) or run.facts.paths < 2:
         return None
-    record, rows = records(run)[0], []
+    record, rows, exact = records(run)[0], [], []
     ranked, (per, rate) = record.sharpe.sort_values(kind="stable").index, _rate(record)
     for path in ranked[kit.evenly(len(ranked), _MOST_PATHS)]:
         own = rows_of(record.table, path, ["time", "net"])
         figures = return_figures(net := own["net"].to_numpy(), record.per_year or 1)
-        (deepest,) = _drawdown_rows(worst_drawdowns(own["time"], net, 1)) or [[say.percent(0), *[""] * 4]]
+        fall = worst_drawdowns(own["time"], net, 1)
+        (deepest,) = _drawdown_rows(fall) or [[_percent(0), *[""] * 4]]
+        dates = fall[list(_DATES)].iloc[0].tolist() if len(fall) else [None] * len(_DATES)
+        exact.append([path, figures["sharpe"], figures["annual_return"], figures["max_drawdown"], *dates])
         sharpe = say.number(figures["sharpe"], say.places_for(trading.headline))
         rows.append([str(path), sharpe, rate(figures["annual_return"]), *deepest[:4]])
     columns = ["Path", "Sharpe ratio", f"Return {per}", "Deepest drawdown", "Peak", "Trough", "Recovery"]
     reading = "From the lowest Sharpe ratio to the highest. The paths cover the same rows with other models."
+    reading += " The Sharpe ratio at the top of the page is the mean of all paths." * (
+        not record.selection_biased
+    )
     reading += f" {len(rows)} of the {len(ranked):,} are shown." * (len(rows) < len(ranked))
-    return Table(record.titled("Each path"), reading, columns, rows, (1, 2, 3))
+    return Table(
+        record.titled("Each path"),
+        reading,
+        columns,
+        rows,
+        (1, 2, 3),
+        data=pd.DataFrame(exact, columns=columns),
+    )

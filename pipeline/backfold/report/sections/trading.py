@@ -58,11 +58,12 @@ def cost_chart(run: SavedRun) -> Chart | None:
     y = kit.axis(f"Sharpe ratio, {'annual' if per_year else 'per step'}", **kit.ZERO_LINE)
     ending = "It loses money even with no costs."
     if even > 0 and equity(gross)[-1] > 1:
-        ending = f"Its mean return is 0 at {say.number(even)} bp."
+        ending = f"Its mean return is 0 at {say.number(even, 2)} bp."
     reading = f"The Sharpe ratio of {record.path_name} if trading cost more, or less. {ending}"
     reading += " Borrowing is counted as a cost of the trades." * bool(trading.borrow_bps)
     x = kit.axis("Cost of a trade, in basis points")
-    return Chart(record.titled("Costs"), reading, [kit.panel(traces, x, y, 300)])
+    data = pd.DataFrame({"Cost, bp": costs, f"Sharpe ratio of {record.path_name}": sharpe})
+    return Chart(record.titled("Costs"), reading, [kit.panel(traces, x, y, 300)], data)
 
 
 @sections.chart("exposure", "Paths", 40, needs="`trading`", half_width=True)
@@ -78,10 +79,13 @@ def exposure_chart(run: SavedRun) -> Chart | None:
         "net_exposure": ("Net", kit.GREEN, "dot"),
         "turnover": ("Turnover a step", kit.AMBER, "solid"),
     }
+    means = {
+        name: np.add.reduceat(rows[column].to_numpy(), starts) / sizes
+        for column, (name, *_) in styles.items()
+    }
     traces = [
-        kit.line(name, x, np.add.reduceat(rows[column].to_numpy(), starts) / sizes, colour, 1.6, dash)
-        | kit.hover(f"{name}: %{{y:.0%}}<br>%{{x}}")
-        for column, (name, colour, dash) in styles.items()
+        kit.line(name, x, means[name], colour, 1.6, dash) | kit.hover(f"{name}: %{{y:.0%}}<br>%{{x}}")
+        for name, colour, dash in styles.values()
     ]
     y = kit.axis("Share of capital", tickformat=".1~%", **kit.ZERO_LINE, rangemode="tozero")
     reading = (
@@ -92,6 +96,7 @@ def exposure_chart(run: SavedRun) -> Chart | None:
         record.titled("Exposure and turnover"),
         reading,
         [kit.panel(traces, kit.time_axis(rows["time"]), y, 300)],
+        pd.DataFrame({"From": rows["time"].array[starts], **means}),
     )
 
 
@@ -107,7 +112,8 @@ def entity_chart(run: SavedRun) -> Chart | None:
     if (total := table["profit"].sum()) > 0:
         best = table.iloc[0]
         reading += (
-            f" The best, {say.clipped(best['entity'], 40)}, made {best['profit'] / total:,.0%} of the profit."
+            f" The best, {say.clipped(best['entity'], 40)}, made {best['profit'] / total:,.0%} of the profit"
+            f"{', as others lost money' * bool(best['profit'] > total)}."
         )
     if len(table) > _MOST_ENTITIES:
         shown = pd.concat([table.head(_MOST_ENTITIES // 2), table.tail(_MOST_ENTITIES // 2)])
@@ -118,7 +124,12 @@ def entity_chart(run: SavedRun) -> Chart | None:
     trace |= kit.hover("%{hovertext}: %{x:.2%}", names)
     x = kit.axis("Profit, as a share of capital", tickformat=".2~%", showgrid=True)
     panel = kit.panel([trace], x, kit.named_axis(names), kit.rows_height(len(names)))
-    return Chart("Profit by entity", reading, [panel])
+    return Chart(
+        "Profit by entity",
+        reading,
+        [panel],
+        kit.data(table, entity="Entity", profit="Profit, as a share of capital"),
+    )
 
 
 _VARIED_RULES = (
