@@ -82,6 +82,52 @@ def marked_up():
     )
 
 
+def _signal(strength, rows=400):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    return frame.assign(
+        time=pd.bdate_range("2020", periods=rows), y=strength * frame["a"] + random.normal(size=rows)
+    )
+
+
+def skill():
+    names = {"a_model_with_a_very_long_name_that_has_no_space_at_which_it_could_be_broken": Ridge()}
+    grid = {"alpha": list(np.geomspace(0.01, 1e4, 30))}
+    keys = {"metrics": ["neg_mean_absolute_error", "r2"], "checks": []}
+    return backtest(
+        _signal(1), {name: (one, grid) for name, one in names.items()}, backfold.Expanding(4), **keys
+    )
+
+
+def no_evidence():
+    return backtest(
+        _signal(0).assign(month=np.arange(400) // 40 % 5), Ridge(), backfold.PurgedKFold(4), checks=[]
+    )
+
+
+def decay():
+    return backtest(_signal(np.repeat([2, 0], [560, 240]), 800), Ridge(), backfold.CPCV(5, 2), checks=[])
+
+
+def sealed():
+    return backtest(_signal(1), Ridge(), backfold.Expanding(4, sealed="15%"), open_sealed=True, checks=[])
+
+
+def profitable():
+    frame = _signal(1)
+    frame["price"] = 100 * np.cumprod(1 + 0.01 * frame["y"].shift(fill_value=0))
+    trading = {"price": "price", "cost_bps": 1, "lag": 0, "hold": 1}
+    return backtest(frame, Ridge(), backfold.CPCV(4, 2), features=["a", "b"], trading=trading, checks=[])
+
+
+def unscored():
+    """The rare class is absent from three of the five test periods."""
+    frame = _signal(2, 600)
+    frame["y"] = ((frame["y"] > 2) & ~frame.index.isin(range(195, 505))).astype(int)
+    return backtest(frame, LogisticRegression(), backfold.Expanding(5), metrics=["roc_auc"], checks=[])
+
+
+OUTCOMES = {case.__name__: case for case in (skill, no_evidence, decay, sealed, profitable, unscored)}
 CASES = {
     case.__name__: case for case in (trading, multiclass, holdout, seasonal, failed, undefined, marked_up)
 }
@@ -89,7 +135,7 @@ CASES = {
 
 class Runs(dict):
     def __missing__(self, name):
-        return self.setdefault(name, CASES[name]())
+        return self.setdefault(name, (CASES | OUTCOMES)[name]())
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ def test_the_chart_through_time_draws_the_strongest_baseline(runs):
     panel = chart_named(run, "time").panels[0]
     (line,) = [one for one in panel["data"] if one.get("name") == "The same day last week"]
     low, high = panel["layout"]["yaxis"]["range"]
-    assert list(line["y"]) == pytest.approx(list(run.tables["chronology"]["baseline"]), rel=1e-3)
+    assert list(line["y"]) == pytest.approx(list(-run.tables["chronology"]["baseline"]), rel=1e-3)
     assert low < min(line["y"]) < max(line["y"]) < high
     assert "lead over the same day last week" in chart_named(run, "paths").reading
 
@@ -26,7 +26,7 @@ def test_the_table_lists_every_baseline_with_its_score(runs):
         ["A constant forecast", "Yes"],
     ]
     assert ["The last value", "No: not clearly better than a constant"] in [row[:2] for row in rows]
-    values = [one["value"] for one in run.summary["baselines"]]
+    values = [-one["value"] for one in run.summary["baselines"]]
     assert [float(row[3]) for row in rows] == pytest.approx(values, abs=0.01)
 
 

@@ -1,5 +1,6 @@
 """The pages, opened in a real browser."""
 
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
@@ -11,6 +12,37 @@ from backfold.report.page import render_page
 pytestmark = pytest.mark.xdist_group("browser")
 
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
+# Whatever is cut off or sticks out of its box, and whatever lies over a chart or over the text in one.
+LAYOUT_FAULTS = """() => {
+  const faults = [], all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const box = (one) => one.getBoundingClientRect();
+  const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+  const fault = (what, one) => faults.push([what, one.closest("[id]")?.id, one.textContent.slice(0, 40)]);
+  for (const one of all(".box, .scroll, tbody td, nav > div")) {
+    if (one.scrollWidth > one.clientWidth + 1) fault("cut", one);
+  }
+  for (const plot of all(".plot")) {
+    for (const one of all("a, button, summary, p, h3", plot.closest("figure"))) {
+      if (overlap(box(one), box(plot))) fault("covers a chart", one);
+    }
+    for (const one of all(".legend, .xtitle, .ytitle", plot)) {
+      if (all(".nsewdrag", plot).some((area) => overlap(box(one), box(area)))) fault("covers data", one);
+    }
+  }
+  return faults;
+}"""
+SMALLEST_TEXT = """() => {
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT), sizes = [];
+  while (walker.nextNode()) {
+    const { data, parentElement: one } = walker.currentNode;
+    const size = parseFloat(getComputedStyle(one).fontSize) * one.currentCSSZoom;
+    if (data.trim() && one.checkVisibility()) sizes.push(size);
+  }
+  return Math.min(...sizes);
+}"""
+A4_WIDTH, EIGHT_POINTS = (210 - 2 * 14) / 25.4 * 96, 8 / 72 * 96
+slow = pytest.mark.slow
 
 
 @pytest.fixture
@@ -24,7 +56,8 @@ def visit(browser, tmp_path):
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
         pages.append(page)
         page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request)
+            "request",
+            lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request),
         )
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda fault: faults.append(str(fault)))
@@ -47,15 +80,99 @@ def assert_every_chart_is_drawn(page, run):
     )
     assert min(marks) > 0
     assert page.evaluate(OVERFLOW) == 0
+    assert page.evaluate(LAYOUT_FAULTS) == []
+
+
+def resize(page, width):
+    page.evaluate("delete document.documentElement.dataset.drawn")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.wait_for_selector("html[data-drawn]")
+
+
+@pytest.mark.parametrize(
+    ("case", "title", "leading", "said"),
+    [
+        ("profitable", "shows skill", ["paths", "time"], "Its deepest drawdown was"),
+        ("skill", "shows skill", ["outcomes", "time"], "Mean MAE per split"),
+        pytest.param(
+            "no_evidence", "No evidence", ["outcomes", "time"], "largest distance is 1.00", marks=slow
+        ),
+        pytest.param("marked_up", "A leak", ["audit", "paths", "time"], "overrides the verdict", marks=slow),
+        pytest.param("decay", "faded", ["outcomes", "time"], "Trend", marks=slow),
+        pytest.param("failed", "", ["outcomes", "time"], "Expected n_neighbors", marks=slow),
+        pytest.param("sealed", "shows skill", ["outcomes", "time"], "The sealed period, from", marks=slow),
+        pytest.param("unscored", "", ["precision_recall", "classes", "time"], "No score", marks=slow),
+    ],
+)
+def test_each_outcome_reads_on_a_desktop_a_phone_and_paper(visit, runs, case, title, leading, said):
+    page = visit(render_page(runs[case]))
+    assert title in page.inner_text("h1")
+    first = page.eval_on_selector_all("section", "all => all[0].id")
+    ids = page.eval_on_selector_all(f"#{first} figure", "all => all.map(one => one.id)")
+    assert ids == [f"figure-{name}" for name in leading]
+    assert said in " ".join(page.locator("section").all_text_contents())
+    assert page.locator("figure:not(:has(a[download])), figure:has(.plot):not(:has(details td))").count() == 0
+    assert_every_chart_is_drawn(page, runs[case])
+
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+    resize(page, 390)
+    assert_every_chart_is_drawn(page, runs[case])
+
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = false)")
+    page.set_viewport_size({"width": round(A4_WIDTH), "height": 800})
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert page.evaluate(SMALLEST_TEXT) >= EIGHT_POINTS
+    assert (page.evaluate(OVERFLOW), page.evaluate(LAYOUT_FAULTS)) == (0, [])
+    assert page.locator("details:not([open])").count() == 0
+
+
+def test_the_keyboard_alone_reaches_the_values_the_downloads_and_the_whole_ranking(visit, runs):
+    run = runs["skill"]
+    page = visit(render_page(run), 390)
+
+    def downloaded(selector):
+        page.focus(selector)
+        with page.expect_download() as started:
+            page.keyboard.press("Enter")
+        return started.value
+
+    file = downloaded("#figure-time a[download]")
+    table, saved = pd.read_csv(file.path(), parse_dates=["From", "To"]), run.tables["chronology"]
+    assert file.suggested_filename == "time.csv"
+    assert table["To"].tolist() == saved["end"].tolist()
+    assert table[["MAE", "95% low"]].to_numpy() == pytest.approx(-saved[["value", "high"]].to_numpy(), 1e-12)
+    assert downloaded("#figure-time .save").path().read_text("utf-8").startswith("<svg")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    listed = page.locator("#figure-time details td:nth-child(5)").all_inner_texts()
+    assert list(map(float, listed)) == pytest.approx(table["MAE"].tolist(), abs=1e-3)
+
+    assert page.locator("#figure-ranking tbody tr:visible").count() == 10
+    page.press("#figure-ranking .more", "Enter")
+    assert page.locator("#figure-ranking tbody tr:visible").count() == 30
+    ranking = pd.read_csv(downloaded("#figure-ranking a[download]").path()).sort_values("#")
+    assert ranking["Mean MAE per split"].tolist() == pytest.approx((-run.candidates["mean"]).tolist(), 1e-12)
+    assert page.evaluate(LAYOUT_FAULTS) == []
 
 
 def test_a_full_report_draws_in_order_and_follows_theme_and_paper(visit, runs):
     page = visit(render_page(runs["trading"]))
     assert_every_chart_is_drawn(page, runs["trading"])
     sections = page.eval_on_selector_all("main > [id]", "all => all.map(one => one.id)")
-    assert sections == ["verdict", "time", "paths", "errors", "selection", "splits", "features", "method"]
+    assert sections == [
+        "verdict",
+        "evidence",
+        "paths",
+        "time",
+        "errors",
+        "selection",
+        "splits",
+        "features",
+        "method",
+    ]
     assert page.locator("#verdict .forest").bounding_box()["y"] < 400
-    assert "not a confidence interval" in page.inner_text("#figure-paths figcaption")
+    assert "not a confidence interval" in page.inner_text("#figure-paths .caption")
 
     paper = "getComputedStyle(document.querySelector('.main-svg')).backgroundColor"
     card = "getComputedStyle(document.querySelector('.box')).backgroundColor"
@@ -68,7 +185,7 @@ def test_a_full_report_draws_in_order_and_follows_theme_and_paper(visit, runs):
         f"dispatchEvent(new Event('beforeprint')), [{paper}, document.querySelector('.main-svg').clientWidth]"
     )
     assert printed[0] == light
-    assert 900 < printed[1] < 960
+    assert 600 < printed[1] < A4_WIDTH
 
 
 @pytest.mark.parametrize("case", ["multiclass", "undefined"])
@@ -95,8 +212,7 @@ def test_markup_in_names_is_shown_as_text(visit, runs, markup):
     long, short = markup
     page = visit(render_page(runs["marked_up"]), 360)
     assert_every_chart_is_drawn(page, runs["marked_up"])
-    # In Plotly 6.0, a chart's own buttons are links.
-    assert page.locator("main :is(img, a:not(.modebar-btn), script)").count() == 0
+    assert page.locator("main :is(img, a:not([download]), script)").count() == 0
     for place in (".study", ".reasons", "#figure-ranking", "#figure-failures", "#figure-audit", ".record"):
         assert long in page.text_content(place)
     for chart in ("drift", "importance", "entities", "parameters"):

@@ -53,7 +53,7 @@ def test_the_headline_comes_first_and_its_sharpe_ratio_is_the_one_at_the_top(noi
     top = [say.number(noise.summary[key]["value"], places) for key in ("headline", "winner")]
     assert rows["Sharpe ratio, mean of 4 paths"] == [top[0], "", top[1]]
     own = [trading["tear_sheet"][key]["max_drawdown"] for key in ("strategy", "benchmark")]
-    assert rows["Deepest drawdown"][:2] == list(map(say.percent, own))
+    assert rows["Deepest drawdown"][:2] == [say.percent(one, 2) for one in own]
 
 
 def test_the_saved_tables_follow_from_the_headlines_returns(noise):
@@ -105,7 +105,7 @@ def test_ruin_on_numbered_times_is_shown_and_saved(tmp_path):
     for name in ("holdings", "headline_drawdowns"):
         pd.testing.assert_frame_equal(loaded.tables[name], run.tables[name])
     assert "lost everything at 30" in table(loaded, "trading").reading
-    assert table(loaded, "drawdowns").rows[0][1:5] == ["100.0%", "29", "30", "not yet"]
+    assert table(loaded, "drawdowns").rows[0][1:5] == ["100.00%", "29", "30", "not yet"]
     assert table(loaded, "months") is None
     assert "rebalanced every 5 time steps, with costs from the column “spread”" in render_page(loaded)
 

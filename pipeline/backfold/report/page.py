@@ -32,6 +32,9 @@ def render_page(run: SavedRun) -> str:
     drawn = {name: found for name, one in declared.items() if (found := one.draw(run))}
     leading = leading_figures(run.facts, drawn)
     outline = {"Evidence": {name: drawn.pop(name) for name in leading}} if leading else {}
+    if run.facts.trading:
+        # The tear sheet follows its equity curve.
+        outline["Paths"] = {}
     for name, figure in drawn.items():
         outline.setdefault(declared[name].heading, {})[name] = figure
     halves = [name for name in drawn if declared[name].half_width]

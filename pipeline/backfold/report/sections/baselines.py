@@ -7,6 +7,7 @@ import pandas as pd
 from backfold.audit.findings import joined
 from backfold.report import sections
 from backfold.report import wording as say
+from backfold.report.brief import places_of
 from backfold.report.charts import kit
 from backfold.report.columns import interval_places
 from backfold.report.sections import Table
@@ -26,17 +27,18 @@ def baseline_table(run: SavedRun) -> Table | None:
         return None
     metric, headline = ShownMetric(run.facts.metric), run.facts.headline
     leads = [Score(value=one.lead, low=one.low, high=one.high) for one in baselines]
-    places = say.places_for(headline)
+    places = places_of(run.facts)
     places = interval_places(leads, [one.value for one in baselines]) if places is None else places
     reading = (
         f"Skill needs a lead over every baseline that counts. The scores are {metric.label}: "
-        f"{metric.direction}. A baseline that repeats past labels is compared on the rows that have an "
-        "earlier label, so the model's score can differ from row to row of this table."
+        f"{metric.direction}."
     )
+    if len({one.rows for one in baselines if one.counts}) > 1:
+        reading += " The model is scored again on the rows that each baseline can forecast."
     if headline.training_baseline is not None and headline.baseline is not None:
         reading += (
-            " The constant's score is that of the training rows' average, but the lead is over the best "
-            f"constant in hindsight, which scores {say.number(metric.values(headline.baseline), places)}."
+            " The constant here is the training rows' average. The best constant, known only in hindsight, "
+            f"scores {say.baseline_number(metric.values(headline.baseline), places)}."
         )
     if not all(one.counts for one in baselines):
         reading += " To make another count, name it among the study's baselines."

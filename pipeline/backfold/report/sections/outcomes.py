@@ -3,7 +3,6 @@
 import pandas as pd
 
 from backfold.report import sections
-from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.store.run_folder import SavedRun
@@ -28,13 +27,13 @@ def outcome_chart(run: SavedRun) -> Chart | None:
         reading += "Each point is a mean over the entities. "
     reading += "A point stands at the time when its forecast was made."
     reading += " These are the forecasts of the first path." * (facts.paths > 1)
-    panels = [_panel(views[view], view, facts.study["data"]["target"]) for view in reversed(views)]
+    panels = [_panel(views[view], view) for view in reversed(views)]
     names = {"start": "From", "end": "To", "rows": "Rows", "outcome": "Outcome", "forecast": "Forecast"}
     data = kit.data(table.assign(view=table["view"].map(_VIEWS)), view="Chart", **names, baseline="Baseline")
     return Chart("Forecast and outcome through time", reading, panels, data)
 
 
-def _panel(rows: pd.DataFrame, view: str, target: str) -> Spec:
+def _panel(rows: pd.DataFrame, view: str) -> Spec:
     x = kit.times(kit.middles(rows))
     styles = {
         "outcome": (kit.INK, 1.3, "solid"),
@@ -50,4 +49,4 @@ def _panel(rows: pd.DataFrame, view: str, target: str) -> Spec:
     ]
     time = kit.time_axis(rows["start"])
     time["title"]["text"] += f": {_VIEWS[view].lower()}"
-    return kit.panel(traces, time, kit.axis(say.clipped(target, 30)), 290, hovermode="x unified")
+    return kit.panel(traces, time, kit.axis("Outcome"), 290, hovermode="x unified")

@@ -1,5 +1,7 @@
 """A race: which candidates left it, and when."""
 
+from typing import Any
+
 import pandas as pd
 
 from backfold.report import sections
@@ -28,7 +30,7 @@ def race_table(run: SavedRun) -> Table | None:
     left, splits, scores = run.tables["race"], run.tables["splits"], run.tables["scores"]
     cells = scores.drop_duplicates(["candidate", "split"])
     fits = cells["split"].map(splits.set_index("split")["round"]).value_counts()
-    records = []
+    records: list[list[Any]] = []
     for number, own in splits.groupby("round"):
         gone = left[left["round"] == number].sort_values("gap")
         names = [f"#{one}" for one in gone["candidate"][:_MOST_NAMED]]

@@ -215,5 +215,5 @@ def failures_table(run: SavedRun) -> Table | None:
     if len(causes) > len(rows):
         reading += f" details/failures.parquet has the {len(causes) - len(rows):,} rarer causes too."
     data = pd.DataFrame(rows, columns=["Cause", "Fits", "Candidates", "Splits"])
-    shown = [[cause, f"{count:,}", *rest] for cause, count, *rest in rows]
+    shown: list[list[Any]] = [[cause, f"{count:,}", *rest] for cause, count, *rest in rows]
     return Table("Failed fits", reading, list(data), shown, [1], data=data)

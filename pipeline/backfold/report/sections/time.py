@@ -6,11 +6,11 @@ import pandas as pd
 from backfold.audit.findings import joined
 from backfold.report import sections
 from backfold.report import wording as say
+from backfold.report.brief import baseline_of
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.report.sections import Card, Tone
 from backfold.report.shown_metric import ShownMetric
-from backfold.report.story import baseline_of
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Score, Summary
 
