@@ -114,7 +114,7 @@ def sealed():
 
 
 def profitable():
-    frame = _signal(1)
+    frame = _signal(0.25, 600)
     frame["price"] = 100 * np.cumprod(1 + 0.01 * frame["y"].shift(fill_value=0))
     trading = {"price": "price", "cost_bps": 1, "lag": 0, "hold": 1}
     return backtest(frame, Ridge(), backfold.CPCV(4, 2), features=["a", "b"], trading=trading, checks=[])

@@ -30,7 +30,8 @@ function draw(plot, index) {
   if (matchMedia("(pointer: coarse)").matches) own.dragmode = false;
   const figure = recoloured({ data, layout: own }, isDark() ? drawing.dark : {});
   if (plot.clientWidth < 420) figure.layout.font = { size: 11 };
-  return Plotly.react(plot, { ...figure, config });
+  // Plotly.react would keep the legend where it stood at the earlier width.
+  return Plotly.newPlot(plot, { ...figure, config });
 }
 
 // One at a time, so that the page scrolls meanwhile.
