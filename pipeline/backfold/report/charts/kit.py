@@ -41,7 +41,8 @@ _LAYOUT = {
     "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": GREY},
     "paper_bgcolor": PAPER,
     "plot_bgcolor": PAPER,
-    "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+    # Room for usual tick labels, or their width and the wrapping of the legend keep changing each other.
+    "margin": {"l": 64, "r": 12, "t": 12, "b": 8},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
     "hovermode": "closest",
     "hoverlabel": {"bgcolor": PAPER, "bordercolor": PALE, "font": {"color": INK}},
