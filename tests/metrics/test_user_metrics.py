@@ -146,7 +146,7 @@ def test_a_study_file_rescores_after_an_edit_and_outlives_its_module(tmp_path):
     (tmp_path / "costs.py").unlink()
     (tmp_path / "run/report.html").unlink()
     assert CliRunner().invoke(app, ["report", str(tmp_path / "run")]).exit_code == 0
-    assert "negative loss per row" in (tmp_path / "run/report.html").read_text()
+    assert "Loss per row (lower is better)" in (tmp_path / "run/report.html").read_text()
     assert b"costs" not in (tmp_path / "run/model.pkl").read_bytes()
 
 

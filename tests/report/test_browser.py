@@ -101,7 +101,9 @@ def resize(page, width):
         pytest.param("decay", "faded", ["outcomes", "time"], "Trend", marks=slow),
         pytest.param("failed", "No evidence", ["outcomes", "time"], "Expected n_neighbors", marks=slow),
         pytest.param("sealed", "shows skill", ["outcomes", "time"], "The sealed period, from", marks=slow),
-        pytest.param("unscored", "Not clearly better", ["precision_recall", "classes", "time"], "No score", marks=slow),
+        pytest.param(
+            "unscored", "Not clearly better", ["precision_recall", "classes", "time"], "No score", marks=slow
+        ),
     ],
 )
 def test_each_outcome_reads_on_a_desktop_a_phone_and_paper(visit, runs, case, title, leading, said):
