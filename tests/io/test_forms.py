@@ -103,8 +103,9 @@ def test_letters_that_may_be_no_multipliers(read):
     assert fault.value.rival == {"multipliers": {"m": 1}}
     assert read(column("1.5 m", "2 m"), strip="m")["v"].tolist() == [1.5, 2]
     assert read(column("1M", "3M", "6M"))["v"].tolist() == ["1M", "3M", "6M"]
-    with pytest.raises(InputError, match="several units: g, kg"):
-        read(column("1.5 kg", "300 g"))
+    for strip in ([], ["kg", "g"]):
+        with pytest.raises(InputError, match="several units: g, kg"):
+            read(column("1.5 kg", "300 g"), strip=strip)
     assert read(column("(1.5 kg)", "300 g"), multipliers={"kg": 1000, "g": 1})["v"].tolist() == [-1500, 300]
 
 
@@ -123,6 +124,13 @@ def test_an_entity_s_name_is_never_changed(read, names):
     frame, advised = as_advised(lambda **keys: read(column(*names), identifiers=["V"], **keys))
     assert (frame["v"].tolist(), advised) == (names, {"text": ["v"]})
     assert read(column(0, 10), identifiers=["v"])["v"].tolist() == [0, 10]
+
+
+def test_nor_is_a_name_that_a_folder_gives(read, tmp_path):
+    (tmp_path / "code=000001").mkdir()
+    (tmp_path / "code=000001" / "rows.csv").write_text(column(1))
+    frame, _ = as_advised(lambda **keys: read(None, "", ["code"], **keys))
+    assert frame["code"].tolist() == ["000001"]
 
 
 @pytest.mark.parametrize("marker", [-200, -200.0, "-200,0"])

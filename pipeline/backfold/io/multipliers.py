@@ -20,7 +20,9 @@ USUAL = {
 def split_suffix(text: pd.Series, suffixes: Iterable[str]) -> tuple[pd.Series, pd.Series]:
     """The values without a suffix that follows their last digit, and each one's suffix if it has one."""
     pattern = rf"(\d)\s*({'|'.join(map(re.escape, suffixes))})\s*([)-]?)$"
-    return text.str.replace(pattern, r"\1\3", regex=True), text.str.extract(pattern)[1]
+    bare = text.str.replace(pattern, r"\1\3", regex=True)
+    # Arrow replaces many times faster than pandas extracts.
+    return bare, text.where(bare != text).str.replace(f"^.*?{pattern}", r"\2", regex=True)
 
 
 def multiplied(numbers: pd.Series, factors: pd.Series) -> pd.Series:

@@ -15,13 +15,13 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from backfold.errors import InputError, suggest
-from backfold.io.columns import as_frame, find_column, to_read
+from backfold.io.columns import all_matches, as_frame, find_column, to_read
 from backfold.io.delimited import as_utf8, read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
 from backfold.io.json_text import json_cells
 from backfold.io.memory import release_freed_memory, to_pandas
 from backfold.io.times import with_date
-from backfold.io.values import check_values, is_text, tidy
+from backfold.io.values import check_identifier, check_values, is_text, tidy
 from backfold.study.reading import ReadOptions
 from backfold.study.secrets import hide_in_text
 
@@ -63,6 +63,9 @@ def read_table(
         for path in paths:
             shown = hide_in_text(location) if path == root else _name(path)
             added = _path_columns(path, root, options)
+            for name in all_matches(identifiers, added) - all_matches(options.text, added):
+                if name != options.file_column:
+                    check_identifier(name, [added[name] or ""], options)
             wanted = columns and [name for name in columns if name not in added]
             frame = _read_file(system, path, options, wanted, identifiers)
             frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})

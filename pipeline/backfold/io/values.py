@@ -72,13 +72,24 @@ def _missing_codes(options: ReadOptions) -> list[float]:
 
 
 def _check_stripped(name: str, text: pd.Series, options: ReadOptions) -> None:
-    """`strip` may take off a letter such as m only as the one unit of every value."""
-    letters = {sign.strip() for sign in options.strip}.intersection(USUAL).difference(options.multipliers)
-    if letters:
+    """`strip` may take off a letter such as m, or a word such as kg, only as a column's one unit."""
+    signs = {sign.strip() for sign in options.strip} - {"", *options.multipliers}
+    if letters := signs.intersection(USUAL):
         bare = _without(text, [sign for sign in options.strip if sign.strip() not in letters])
         suffix = split_suffix(bare, letters)[1]
         if suffix.notna().any() and (len(letters) > 1 or suffix.isna().any()):
             raise multipliers_needed(name, text, suffix, options)
+    if len(signs) > 1 and re.search(r"[^\W\d]", "".join(signs)):
+        _check_one_unit(name, split_suffix(text, signs)[1].dropna().unique())
+
+
+def _check_one_unit(name: str, units: Collection[str]) -> None:
+    if len(units) > 1:
+        raise InputError(
+            f"Column {name!r} holds numbers in several units: {', '.join(sorted(units))}. Under `data.read`, "
+            f"give each its factor, as in {spelled(multipliers={'kg': 1000, 'g': 1})}. If they are "
+            "categories, list the column in `text`."
+        )
 
 
 def check_identifier(name: str, written: Collection[str], options: ReadOptions) -> None:
@@ -156,7 +167,7 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
     suffixes = {*USUAL, *options.multipliers}
     signs = sorted({sign for value in values.head(1000) for sign in _AFFIX.findall(value)} - suffixes)[:5]
     bare = _without(values, {*signs, *options.strip} - suffixes)
-    if 2 * bare.str.match(r"[-+(]*\s*[.,]?\d").sum() <= len(values):
+    if 2 * bare.str.fullmatch(rf"{_FIGURE}\D*").sum() <= len(values):
         return
     unscaled, suffix = split_suffix(bare, suffixes)
     # A few whole numbers with a letter attached, such as the tenors 3M and 6M, are categories.
@@ -173,11 +184,7 @@ def _check_column(name: str, text: pd.Series, options: ReadOptions) -> None:
         raise InputError(f"{cause} {_stray_fix(name, strays, text, options)} {keep}")
     if len(unknown := suffix[~suffix.isin(options.multipliers)].dropna()):
         raise multipliers_needed(name, values, unknown.reindex(values.index), options)
-    if len(units := [sign for sign in signs if sign.isalpha() and sign not in options.strip]) > 1:
-        raise InputError(
-            f"Column {name!r} holds numbers in several units: {', '.join(units)}. Give each its factor in "
-            f"`multipliers` under `data.read`, as in {spelled(multipliers={'kg': 1000, 'g': 1})}. {keep}"
-        )
+    _check_one_unit(name, [sign for sign in signs if sign.isalpha()])
     strip = {"strip": sorted({*options.strip, *signs})} if set(signs) - set(options.strip) else {}
     # A file's own decimal mark is settled once the options name it.
     styles = [style for style in _STYLES if options.decimal in (None, style["decimal"])]

@@ -24,5 +24,5 @@ def forecast_period(table: pd.DataFrame) -> str:
     """A clause such as ", for 2024-01-31 to 2024-02-06", or nothing if the times are not known."""
     if "label_end" not in table or (ends := table["label_end"].dropna()).empty:
         return ""
-    limits = (str(end).removesuffix(" 00:00:00") for end in (ends.min(), ends.max()))
-    return f", for {' to '.join(dict.fromkeys(limits))}"
+    limits = ends.agg(["min", "max"]).drop_duplicates().astype(str)
+    return f", for {' to '.join(limits)}"
