@@ -186,3 +186,8 @@ def test_hours_with_am_and_pm():
         parsed()
     times, advised = as_advised(parsed, date_format="%Y-%m-%d %H-%p")
     assert (times.dt.hour.tolist(), advised) == ([11, 14], {"date_format": "%Y-%m-%d %I-%p"})
+
+
+def test_a_quarter_is_not_taken_for_a_month(read):
+    frame = read("Year,Quarter,v\n2020,1,5\n2020,2,6\n2020,4,7\n", date_parts=["Year", "Quarter"])
+    assert frame["date"].astype(str).tolist() == ["2020-01-01", "2020-04-01", "2020-10-01"]

@@ -15,6 +15,7 @@ from backfold.io.fixes import OptionNeeded, quoted, spelled
 from backfold.study.reading import ReadOptions
 
 DATE_PARTS = ["year", "month", "day", "hour", "minute", "second"]
+QUARTER_NAMES = ("quarter", "qtr")
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r"\s*(?P<half>[AaPp][Mm])?\s*(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?"
@@ -113,6 +114,8 @@ def with_date(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
         raise InputError("`data.read.date_parts` makes the column 'date', which the table has. Remove it.")
     parts = frame[[find_column(frame, name, "data.read.date_parts") for name in names]]
     numbers = parts.set_axis(DATE_PARTS[: len(names)], axis="columns").apply(pd.to_numeric, errors="coerce")
+    if len(names) == 2 and names[1].strip().casefold() in QUARTER_NAMES:
+        numbers["month"] = 3 * numbers["month"] - 2
     dates = pd.to_datetime(numbers if "day" in numbers else numbers.assign(day=1), errors="coerce")
     if len(wrong := np.flatnonzero(dates.isna())):
         found = parts.iloc[wrong[0]].to_dict()
