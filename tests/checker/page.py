@@ -35,8 +35,12 @@ def check(run, compare):
     if run.evidence("headline"):
         reasons.check_beaten(run, compare)
     shown = [_text(item) for item in header.iterfind(".//ul[@class='reasons']/li")]
-    compare.value("report.html, count of reasons", len(shown), len(run.summary["reasons"]))
-    quoted = reasons.phrases(run, figures)
+    leaks = sum(finding["severity"] == "leak" for finding in run.summary["audit"])
+    # Beyond three leaks, two are shown, and one sentence counts the rest.
+    compare.value(
+        "report.html, count of reasons", len(shown), len(run.summary["reasons"]) - max(0, leaks - 3)
+    )
+    quoted = reasons.phrases(run, figures) | {"has # more such findings": [leaks - 2]}
     for where, texts in (("summary.json reasons", run.summary["reasons"]), ("report.html reasons", shown)):
         for text in texts:
             check_text(compare, where, text, quoted)

@@ -124,6 +124,14 @@ def test_the_cards_claim_no_more_than_is_so(runs):
     assert "3 of 5 periods could not be scored" in told.brief[2].text
 
 
+def test_many_leaks_are_counted_and_do_not_bury_the_rest(runs):
+    texts = [f"Leak {name}." for name in "abcde"]
+    audit = [{"kind": "target", "severity": "leak", "text": text, "features": []} for text in texts]
+    *first, rest, last = story(runs["holdout"], audit=audit, reasons=[*texts, "A score."]).reasons
+    assert (first, last) == (texts[:2], "A score.")
+    assert "3 more such findings" in rest
+
+
 def test_a_races_later_rounds_add_no_lines_until_time_passes(monkeypatch):
     now, console = [0.0], Console(file=io.StringIO())
     monkeypatch.setattr("backfold.cluster.progress.time", type("Clock", (), {"monotonic": lambda: now[0]}))

@@ -198,7 +198,7 @@ def test_changes_name_the_verdict_the_winner_the_headline_and_the_edit(tmp_path)
     summary(tmp_path, FRAME[:390])
     changes = summary(tmp_path, model=Ridge(alpha=1e-9, positive=True), data={"features": ["x4"]})["history"]
     assert any(change.startswith("The headline R² moved from") for change in changes["changes"])
-    assert 'The winner changed from m {"alpha": 1} to m.' in changes["changes"]
+    assert "The winner changed from m (alpha=1) to m." in changes["changes"]
     assert "The study's `data`, `models` changed." in changes["changes"]
     assert changes["previous"]["verdict"] == "skill"
 

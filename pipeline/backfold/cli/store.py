@@ -63,6 +63,7 @@ def prune(
 
 
 def _lines(run: dict[str, Any]) -> list[str]:
+    from backfold.report.shown_metric import ShownMetric
     from backfold.run.history.changes import figure, winner_name
 
     head = f"{run['began']}  {run['name']}  "
@@ -73,7 +74,7 @@ def _lines(run: dict[str, Any]) -> list[str]:
     fits, folder = run["fits"], [f"Folder: {run['folder']}"] if run["folder"] else []
     facts = [
         run["verdict"],
-        f"{run['metric']} {figure(run['headline']['value'])}",
+        f"{(metric := ShownMetric(run['metric'])).label} {figure(metric.values(run['headline']['value']))}",
         winner_name(run["winner"]),
         f"{fits['requested']:,} fits, {fits['reused']:,} reused",
         *["opened the sealed period"] * run["sealed"],

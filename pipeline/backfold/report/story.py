@@ -15,6 +15,7 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
     "no_evidence": ("No evidence of skill", "neutral"),
     "leak_suspected": ("A leak is suspected", "bad"),
 }
+_MOST_LEAKS = 2
 
 
 class Story:
@@ -24,7 +25,7 @@ class Story:
 
     def __init__(self, summary: Summary, folder: str = "RUN_FOLDER") -> None:
         metric, places = ShownMetric(summary.metric), brief.places_of(summary)
-        self.name, self.reasons = summary.name, summary.reasons
+        self.name, self.reasons = summary.name, _reasons(summary)
         self.leaking = summary.verdict == "leak_suspected"
         self.verdict = _title(summary)
         self.tone: Tone = "warn" if _has_decayed(summary) else _VERDICTS[summary.verdict][1]
@@ -47,6 +48,15 @@ class Story:
             self.baseline_text = f"The baseline to beat, {brief.baseline_name(summary)}, scores {shown}."
         self.cards = CARDS.collect(summary)
         self.notes = _notes(summary)
+
+
+def _reasons(summary: Summary) -> list[str]:
+    """The leaks come first. One mistake can give dozens of them, which would bury the rest."""
+    leaks = sum(finding.severity == "leak" for finding in summary.audit)
+    if leaks <= _MOST_LEAKS + 1:
+        return summary.reasons
+    rest = f"The leak audit's table in the report has {leaks - _MOST_LEAKS:,} more such findings."
+    return [*summary.reasons[:_MOST_LEAKS], rest, *summary.reasons[leaks:]]
 
 
 def _has_decayed(summary: Summary) -> bool:

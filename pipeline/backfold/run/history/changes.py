@@ -9,7 +9,7 @@ import pandas as pd
 from backfold.data.table import Table
 from backfold.data.timeline import Timeline
 from backfold.report.shown_metric import ShownMetric
-from backfold.report.wording import counted
+from backfold.report.wording import candidate_name, counted
 from backfold.store.row_hashes import RowHashes
 
 Record = Mapping[str, Any]
@@ -95,7 +95,8 @@ def alerts(before: Record | None, now: Record) -> dict[str, str]:
     if before and before["verdict"] != now["verdict"]:
         found["verdict-changed"] = f"The verdict changed from {before['verdict']} to {now['verdict']}."
     if leaks := [text for key, text in now["leaks"].items() if key not in earlier.get("leaks", {})]:
-        found["leak"] = " ".join(["A new leak is suspected.", *leaks])
+        found["leak"] = f"A new leak is suspected. {leaks[0]}"
+        found["leak"] += f" The report has {counted(len(leaks) - 1, 'more such finding')}." * (len(leaks) > 1)
     if now["alarm"] and not earlier.get("alarm"):
         found["decay"] = (
             f"The winner's {ShownMetric(now['metric']).label} has decayed enough to raise the alarm."
@@ -115,4 +116,4 @@ def figure(value: float | None) -> str:
 
 
 def winner_name(winner: Record) -> str:
-    return f"{winner['model']} {winner['params']}".removesuffix(" {}")
+    return candidate_name(winner["model"], winner["params"])
