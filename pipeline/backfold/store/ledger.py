@@ -9,7 +9,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, RootModel, model_validator
+from pydantic import BaseModel, Field, Json, RootModel, model_validator
 
 from backfold.store.digest import digest
 from backfold.store.storage_path import StoragePath
@@ -76,7 +76,7 @@ class _Headline(_Record):
 
 class _Winner(_Record):
     model: str
-    params: str
+    params: Json[dict[str, Any]]
 
 
 class _Fits(_Record):
