@@ -87,7 +87,15 @@ def load_model(summary: dict[str, Any], content: bytes) -> Any:
                 f"The model was saved with {name} {'.'.join(then)}, and this is {'.'.join(now)}. "
                 "Use that version, or run the study again."
             )
-    return MigratingUnpickler(io.BytesIO(content)).load()
+    try:
+        return MigratingUnpickler(io.BytesIO(content)).load()
+    except (BackfoldError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The model cannot be loaded ({type(error).__name__}: {error}). "
+            "Install the libraries and versions that it was saved with, or run the study again."
+        ) from error
 
 
 def earlier_file(entry: LedgerEntry, key: str) -> bytes | None:
@@ -122,4 +130,7 @@ def _signing_key() -> bytes:
         private = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
         if private and len(key) == len(fresh):
             return key
+        if private:
+            # A power cut or a full disk left it short.
+            file.write_bytes(fresh)
     return fresh
