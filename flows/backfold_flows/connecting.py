@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, InputError
 from backfold.study.secrets import hide_in_text
 
 if TYPE_CHECKING:
@@ -69,6 +69,14 @@ def check_api() -> None:
     with impatient_client() as client:
         if fault := api_fault(client):
             raise BackfoldError(f"{fault} Start it with `prefect server start`, or unset PREFECT_API_URL.")
+
+
+def refuse_credentials(scheduler: str | None) -> None:
+    """Prefect stores a flow run's parameters as they are."""
+    if scheduler and hide_in_text(scheduler) != scheduler:
+        raise InputError(
+            "--scheduler holds credentials, which Prefect would show. Put it in the study's `cluster`."
+        )
 
 
 def if_possible(request: Callable[..., T], *args: Any, **keywords: Any) -> T | None:

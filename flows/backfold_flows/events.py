@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,8 +23,11 @@ _log = logging.getLogger(__name__)
 
 
 def slug(name: str) -> str:
-    """As Prefect's keys must be."""
-    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "study"
+    """As Prefect's keys must be. A checksum stands for the letters that they cannot hold."""
+    key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "study"
+    if any(letter.isalnum() and not letter.isascii() for letter in name):
+        return f"{key}-{zlib.crc32(name.encode(errors='replace')):08x}"
+    return key
 
 
 def show_summary(run: SavedRun) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from backfold.errors import InputError
 from backfold.store.run_folder import SavedRun, locked, read_run, table_file
-from backfold_flows.connecting import check_api, embedded_server, quiet_console
+from backfold_flows.connecting import check_api, embedded_server, quiet_console, refuse_credentials
 
 
 def run_as_flow(
@@ -19,7 +19,7 @@ def run_as_flow(
 ) -> None:
     """`show` is given as much of the saved run as the terminal shows."""
 
-    def farewell(error: BaseException | None) -> int:
+    def before_exit(error: BaseException | None) -> int:
         if error is None:
             show(_saved(out))
             return 0
@@ -28,6 +28,7 @@ def run_as_flow(
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
 
+    refuse_credentials(options.get("scheduler"))
     if not embedded:
         check_api()
     with embedded_server() if embedded else nullcontext():
@@ -38,7 +39,7 @@ def run_as_flow(
         from backfold_flows.outage import ServerWatch
 
         quiet_console()
-        with ServerWatch(farewell):
+        with ServerWatch(before_exit):
             try:
                 backtest(
                     str(file.absolute()), str(out.absolute()), own_folder=False, progress=True, **options

@@ -24,18 +24,18 @@ _log = logging.getLogger(__name__)
 
 
 class ServerWatch:
-    """A context manager, whose thread asks after the server.
+    """A context manager, whose thread checks the health of the server.
 
     Prefect retries each request for a minute, and each queued event in turn even at the interpreter's
     exit, and nothing cancels that. So if the server is lost while the process has nothing left to do but
-    talk to it, `farewell` is given the run's error and the process ends with the status that it returns.
+    talk to it, `before_exit` is given the run's error and the process ends with the status that it returns.
     """
 
     def __init__(
-        self, farewell: Callable[[BaseException | None], int] | None = None, working: bool = False
+        self, before_exit: Callable[[BaseException | None], int] | None = None, working: bool = False
     ) -> None:
         self.fault: str | None = None
-        self._farewell, self._lock, self._wake = farewell, threading.Lock(), threading.Event()
+        self._before_exit, self._lock, self._wake = before_exit, threading.Lock(), threading.Event()
         self._working, self._stopped, self._said = working, False, False
         self._error: BaseException | None = None
         self._keep_ending: Callable[[], None] | None = None
@@ -108,14 +108,14 @@ class ServerWatch:
                 self._end(self._error)
 
     def _end(self, error: BaseException | None) -> None:
-        if self._farewell is None:
+        if self._before_exit is None:
             return
         status = 1
         try:
             if self._keep_ending:
                 with suppress(OSError):
                     self._keep_ending()
-            status = self._farewell(error)
+            status = self._before_exit(error)
             sys.stdout.flush()
             sys.stderr.flush()
         finally:
@@ -133,7 +133,7 @@ def server_watch(run: FlowRun) -> Iterator[ServerWatch]:
         yield watch
     elif run.deployment_id:
         # Never left, since Prefect reports the run's state after the flow has returned.
-        watch = ServerWatch(_deployment_farewell, working=True).__enter__()
+        watch = ServerWatch(_deployment_exit_status, working=True).__enter__()
         try:
             yield watch
         finally:
@@ -143,7 +143,7 @@ def server_watch(run: FlowRun) -> Iterator[ServerWatch]:
             yield watch
 
 
-def _deployment_farewell(error: BaseException | None) -> int:
+def _deployment_exit_status(error: BaseException | None) -> int:
     if isinstance(error, BackfoldError):
         _log.error("The run failed: %s", error)
     # Any other status would have the run marked as crashed, whatever its kept ending says.

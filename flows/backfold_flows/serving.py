@@ -7,9 +7,8 @@ from typing import Any, cast
 from backfold.errors import InputError
 from backfold.run.previewing import planned
 from backfold.study.loading import load_study, with_cluster
-from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
-from backfold_flows.connecting import api_is_configured, check_api, stop_telemetry
+from backfold_flows.connecting import api_is_configured, check_api, refuse_credentials, stop_telemetry
 
 _SECONDS = {"steps": 1, "seconds": 1, "days": 86_400}
 
@@ -25,10 +24,7 @@ def serve_study(
 ) -> None:
     """Whatever can be refused is refused now, while someone is watching. Each run reads the study afresh."""
     study, file = with_cluster(load_study(file), workers, scheduler), file.expanduser().absolute()
-    if scheduler and hide_in_text(scheduler) != scheduler:
-        raise InputError(
-            "--scheduler holds credentials, which Prefect would show. Put it in the study's `cluster`."
-        )
+    refuse_credentials(scheduler)
     stop_telemetry()
     schedule = _schedule(cron, interval, timezone)
     out = out.expanduser().absolute() if out else file.parent / "runs"

@@ -41,3 +41,9 @@ def test_it_keeps_the_code_that_the_run_had(tmp_path, monkeypatch):
 def test_without_deploy_there_is_none():
     with pytest.raises(bf.InputError, match="saved no model"):
         bf.backtest(bf.make_regression(100), Ridge(), bf.Holdout(), deploy=False, **KEYS).model()
+
+
+def test_saving_the_run_says_that_the_model_is_left_out(tmp_path, caplog):
+    bf.backtest(bf.make_regression(100), Ridge(), bf.Holdout(), **KEYS).save(tmp_path)
+    assert "gets no model" in caplog.text
+    assert not (tmp_path / "model.pkl").exists()

@@ -167,6 +167,8 @@ class Result(SavedRun):
         if model is not None and not is_model_of(self.summary, model):
             _log.warning("%s is not the file that this run wrote, so it is left out.", file)
             model = None
+        if self.deferred:
+            _log.warning("%s gets no model. To save one, run the study with `out=`.", folder)
         save(self, model, Path(folder))
 
     @property

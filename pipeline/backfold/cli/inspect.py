@@ -7,10 +7,8 @@ from typing import Annotated
 
 import typer
 
-from backfold.cli.options import RunFolder, Scheduler, StudyFile, Workers, study_to_fit
+from backfold.cli.options import RunFolder, Scheduler, StudyFile, Trust, Workers, study_to_fit
 from backfold.errors import InputError
-
-Trust = Annotated[bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")]
 
 
 def plan(

@@ -16,6 +16,7 @@ Workers = Annotated[
     int | None, typer.Option(min=0, help="Single-threaded worker processes; 0 fits in this one.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Dask scheduler.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Allow the code in the run's model to execute.")]
 Prefect = Annotated[
     bool, typer.Option("--prefect", help="Run as a Prefect flow, on the embedded server if need be.")
 ]

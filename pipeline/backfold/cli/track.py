@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from backfold.cli.inspect import Trust
-from backfold.cli.options import RunFolder
+from backfold.cli.options import RunFolder, Trust
 
 _EXIT_STATUS = {"below_range": 3, "too_few": 4}
 
