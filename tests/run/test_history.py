@@ -115,7 +115,7 @@ def test_a_disk_that_fills_after_the_start_does_not_lose_the_run(tmp_path, monke
     monkeypatch.setattr(StoragePath, "write", until_full)
     study(tmp_path / "store").run(tmp_path / "out", workers=0)
     assert (tmp_path / "out/summary.json").is_file()
-    assert "ledger could not be kept up (No space left" in caplog.text
+    assert caplog.text.count("No space left") == 1
     assert summary(tmp_path / "store", alphas=[2])["trials"] == 2
 
 
