@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from backfold.metrics.registry import metric_label
 from backfold.splits.schemes import SCHEMES
 from backfold.store.summary import FitMethod, Score
 from backfold.study.training_axes import FEATURES
@@ -151,10 +150,6 @@ def clipped(text: Any, most: int) -> str:
 
 def quoted(name: Any) -> str:
     return f"“{clipped(name, 60)}”"
-
-
-def metric_title(metric: str) -> str:
-    return capital(metric_label(metric))
 
 
 def scheme_title(scheme: str) -> str:
