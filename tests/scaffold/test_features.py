@@ -42,6 +42,22 @@ def test_the_audit_agrees_and_a_promotion_brings_skill(start, sales, tmp_path):
     CliRunner().invoke(app, command, catch_exceptions=False)
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["verdict"], summary["audit"]) == ("skill", [])
+    days = pd.date_range(sales["date"].max(), periods=4)[1:]
+    coming = pd.DataFrame({"date": days, "store": 1, "item": "a", "promo": [1, 0, 1]})
+    own = sales.query("store == 1 and item == 'a'").set_index("date").sort_index().asfreq("D", "ffill")
+    pd.concat([own.reset_index(), coming]).to_csv(tmp_path / "new.csv", index=False)
+    command = ["predict", str(tmp_path / "out"), str(tmp_path / "new.csv"), "--trust"]
+    CliRunner().invoke(app, [*command, "--out", str(tmp_path / "scored.csv")], catch_exceptions=False)
+    last = pd.read_csv(tmp_path / "scored.csv", parse_dates=["label_end"]).tail(3)
+    assert last["label_end"].tolist() == days.tolist()
+    np.testing.assert_allclose(last["prediction"], [80, 50, 80], atol=8)
+
+
+def test_years_and_quarters_make_the_time(start):
+    table = pd.DataFrame({"year": np.repeat(range(1980, 2000), 4), "quarter": [1, 2, 3, 4] * 20})
+    study, reasons = start(table.assign(sales=noise(80)), horizon=2)
+    assert study.data.entity is None
+    assert "2 quarters ahead" in reasons
 
 
 CALENDARS = {

@@ -70,6 +70,13 @@ def test_closing_prices_have_one_reading_and_are_traded_on_request(bars, columns
     assert all("--horizon" in words for words in offered("prices.csv"))
 
 
+def test_a_table_of_prices_is_offered_as_a_panel(bars):
+    close = bars["<CLOSE>"]
+    bars[["<DATE>"]].assign(a=close, b=close.to_numpy()[::-1]).to_csv("wide.csv", index=False)
+    study = init(*offered("wide.csv", "--horizon", "5")[1])
+    assert (study.data.entity, job(study)) == ("series", ("forward_return", (), True))
+
+
 def test_a_series_that_wanders_is_not_taken_for_a_price(bars):
     bars[["<DATE>"]].assign(temperature=bars["<CLOSE>"]).to_csv("machine.csv", index=False)
     assert job(init("machine.csv", "--horizon", "5")) == ("forward_value", (), False)
@@ -108,9 +115,10 @@ def on_a_terminal(file, dialogue):
                     assert select.select([terminal], [], [], 60)[0], shown
                     shown += os.read(terminal, 4096)
                 os.write(terminal, f"{answer}\n".encode())
-            while process.poll() is None:
-                if select.select([terminal], [], [], 0.1)[0]:
-                    assert not os.read(terminal, 4096).endswith(b": ")
+            while b"Next: backfold run" not in shown:
+                assert select.select([terminal], [], [], 60)[0], shown
+                shown += os.read(terminal, 4096)
+            process.wait(60)
         finally:
             process.kill()
             os.close(terminal)

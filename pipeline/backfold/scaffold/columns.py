@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.linear_combinations import LeastSquares
+from backfold.io.values import is_text
 from backfold.scaffold.profiling import Profile, holds_times
 
 TARGET_NAME = re.compile(r"y|target|label|class|outcome", re.IGNORECASE)
-FUTURE_NAME = re.compile(r"(?:^|[\W_])(?:future|fwd|next|target|label)(?:$|[\W\d_])", re.IGNORECASE)
+FUTURE_NAME = re.compile(r"(?:^|[\W_])(?:future|fwd|next|target|label)(?:$|[\W\d_])|tomorrow", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|zip|zipcode|postcode|nbr|(?:cc|card|account)_?num(?:ber)?))$|[a-z]I[Dd]$"
 )
@@ -51,12 +52,16 @@ class Columns:
         return {
             str(name): None if name in self.named or TARGET_NAME.fullmatch(str(name)) else _fault(column)
             for name, column in profile.frame.items()
-            if name not in (*profile.time, *profile.entity, self.label_end)
+            if name not in (*profile.time, *profile.date_parts, *profile.entity, self.label_end)
         }
 
     @cached_property
     def usable(self) -> list[str]:
         return [name for name, fault in self.faults.items() if not fault]
+
+    @cached_property
+    def targets(self) -> list[str]:
+        return [name for name in self.usable if self.profile.frame[name].nunique() > 1]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -110,13 +115,17 @@ class Columns:
         if times.dtype.kind == "M":
             parts = times.dt.hour, times.dt.day_of_week, times.dt.month, times.dt.year
             keys += [part for part in parts if 2 * part.nunique() < len(part)]
-        return [name for name in names if all(frame[name].groupby(key).nunique().max() > 1 for key in keys)]
+        return [
+            name
+            for name in names
+            if all(frame[name].groupby(key).nunique(dropna=False).max() > 1 for key in keys)
+        ]
 
     def plans(self, target: str) -> list[str]:
         """Those that may well be fixed in advance: by their names or, failing that, flags."""
         names = self.varying(self.not_giving_away(target))
         named = [name for name in names if _PLAN_NAME.search(name) and not self.wanders(name)]
-        return named or [name for name in names if self.profile.frame[name].nunique() == 2]
+        return named or [name for name in names if self.profile.frame[name].nunique() <= 2]
 
     def not_giving_away(self, target: str) -> list[str]:
         return [name for name in self.others(target) if name not in self.giving_away(target)]
@@ -165,20 +174,23 @@ def _plain(name: str) -> str:
 def _fault(column: pd.Series) -> str | None:
     distinct, is_id = column.nunique(), _ID_NAME.search(str(column.name))
     if distinct < 2:
-        return "constant" if distinct else "empty"
+        # One word among blanks, such as "holiday", is a flag.
+        return "empty" if not distinct else None if column.hasnans and is_text(column) else "constant"
     if holds_times(column) or column.dtype.kind == "m":
         return "further times"
     if not pd.api.types.is_numeric_dtype(column):
         if is_id and distinct > _MOST_ID_VALUES:
             return "identifiers"
         return "text that seldom repeats" if distinct > column.count() / 2 else None
-    if is_id and distinct > 2 and not (column.dropna() % 1).any():
+    values = column.dropna()
+    if distinct == 2 or (values % 1).any():
+        return None
+    if is_id:
         return "identifiers"
-    if column.dtype.kind in "iu" and distinct == len(column):
-        # Counters survive a few dropped rows, and any order of the rows.
-        dense = int(column.max()) - int(column.min()) < 1.05 * distinct
-        if dense and (column.min() in (0, 1) or abs(column.corr(pd.Series(column.index))) > 0.99):
-            return "row counters"
+    # Counters survive a few dropped rows, and any order of the rows.
+    dense = distinct == len(values) and float(values.max()) - float(values.min()) < 1.05 * distinct
+    if dense and (values.min() in (0, 1) or abs(values.corr(values.index.to_series())) > 0.99):
+        return "row counters"
     return None
 
 

@@ -1,7 +1,6 @@
 """Finds the columns that say which series a row belongs to."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
@@ -17,6 +16,7 @@ _SERIES_NAME = re.compile(rf"(?:{_SERIES})[\W_]?(?:id|name)?", re.IGNORECASE)
 _ENTITY_NAME = re.compile(rf"{_SERIES}|store|shop|item|product|sku|unit|(?:\b|_)id\b", re.IGNORECASE)
 _DATE_PART_NAME = re.compile(r"quarter|qtr|month|week|day|hour", re.IGNORECASE)
 _MOST_COLUMNS, _MOST_PARTS = 8, 3
+_FEWEST_ROWS = 10
 _MANY_REPEATS, _FEW = 0.3, 20
 
 
@@ -30,14 +30,14 @@ def entity_columns(frame: pd.DataFrame, text: str) -> tuple[str, ...]:
 
 def choose_entity(frame: pd.DataFrame, times: pd.Series, prompter: Prompter) -> tuple[str, ...]:
     """The fewest columns that tell apart the rows of one time, by their names and then their values."""
-    if not (found := next(_candidates(frame, times), None)):
+    if not (found := _best_columns(frame, times)):
         return ()
     question = "Which column says which series a row belongs to? Join several with commas, or type none"
     why = f"Each {' with '.join(map(repr, found))} is an entity, with a series of its own."
     return prompter.confirm(question, ",".join(found), "--entity", why, partial(entity_columns, frame))
 
 
-def _candidates(frame: pd.DataFrame, times: pd.Series) -> Iterator[tuple[str, ...]]:
+def _best_columns(frame: pd.DataFrame, times: pd.Series) -> tuple[str, ...]:
     step, repeats = pd.factorize(times)[0].astype(np.int64), int(times.duplicated().sum())
     coded = {
         str(name): pd.factorize(column, use_na_sentinel=False)[0].astype(np.int64)
@@ -59,12 +59,14 @@ def _candidates(frame: pd.DataFrame, times: pd.Series) -> Iterator[tuple[str, ..
             count = int(codes.max()) + 1
             # Almost any column tells a few tied rows apart, by chance.
             credible = many or _SERIES_NAME.fullmatch(parts[0]) or count <= _FEW <= repeats
-            # Some rows may stand twice, but then the parts must not leave much to another column.
+            unnamed = [name for name in parts if not _ENTITY_NAME.search(name)]
+            if not credible or count * (_FEWEST_ROWS if unnamed else 2) > len(frame):
+                continue
+            # A few rows may stand twice, unless the parts might as well be measurements.
+            numbers = sum(frame[name].dtype.kind in "iu" for name in unnamed)
             left = int(pd.Index(step * count + codes).duplicated().sum())
-            counted = [name for name in parts if frame[name].dtype.kind in "iu"]
-            doubtful = sum(not _ENTITY_NAME.search(name) for name in counted)
-            if credible and 2 * count <= len(frame) and left <= (0 if doubtful else 0.01 * repeats):
-                fitting.append((doubtful, count, size, left, parts))
-        if any(not doubtful and not left for doubtful, _, _, left, _ in fitting):
-            break
-    yield from (parts for *_, parts in sorted(fitting))
+            if left <= (0 if numbers else 0.01 * repeats):
+                fitting.append((numbers, left, len(unnamed), count, parts))
+        if fitting:
+            return min(fitting)[-1]
+    return ()

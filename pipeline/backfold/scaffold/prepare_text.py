@@ -127,6 +127,9 @@ def forecast_features(series: Series, known: Sequence[str], is_value: bool) -> P
             "change = latest.groupby(series).diff().groupby(series).expanding().mean().droplevel(0)",
             f"frame[{text.drift!r}] = latest + {steps} * change.fillna(0)",
         ]
+    if known and not series.profile.frame[name].hasnans:
+        text.body.append("# Rows for coming times only bring what is known. No forecast is made from them.")
+        text.body.append(f"frame = frame.dropna(subset={name!r})")
     return text
 
 

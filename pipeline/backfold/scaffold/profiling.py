@@ -15,7 +15,7 @@ from backfold.io.columns import all_matches, matches
 from backfold.io.fixes import OptionNeeded, spelled
 from backfold.io.layout import MONTH, TIME_NAME
 from backfold.io.reading import check_values, find_column, read_table
-from backfold.io.times import DATE_PARTS, join_times, parse_times
+from backfold.io.times import DATE_PARTS, QUARTER_NAMES, join_times, parse_times
 from backfold.io.values import is_text
 from backfold.scaffold.entities import choose_entity, entity_columns
 from backfold.scaffold.frequency import Frequency, frequency_of
@@ -39,6 +39,12 @@ class Profile:
     times: pd.Series
     entity: tuple[str, ...]
     """Its columns."""
+
+    @cached_property
+    def date_parts(self) -> list[str]:
+        """The columns that the time was made from, the year first."""
+        names = ReadOptions.checked(self.read).date_parts or ()
+        return [find_column(self.frame, name, "date_parts") for name in names]
 
     @cached_property
     def owners(self) -> pd.Series:
@@ -153,6 +159,8 @@ def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> l
     dated = [name for name in frame if holds_times(frame[name])]
     named = [name for name in frame if TIME_NAME.search(name)]
     parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
+    if len(parts) == 1:
+        parts += sorted(all_matches(QUARTER_NAMES, frame.columns))[:1]
     if len(parts) > 1 and not dated and not any(_numeric_dates(frame[name]) for name in named):
         raise OptionNeeded("The date is spread over several columns.", {"date_parts": parts})
     # Of a row's own time and a later one, such as its label's end, the first is the time.
@@ -192,4 +200,4 @@ def _split_time(text: str) -> list[str]:
 def _is_time_of_day(column: pd.Series) -> bool:
     if column.dtype.kind in "iu":
         return bool(_HOUR_NAME.fullmatch(str(column.name)) and column.between(0, 24).all())
-    return _mostly_matches(column, r"^\d\d?[:.]\d\d")
+    return _mostly_matches(column, r"^\d\d?:\d\d|^\d\d?\.\d\d\.\d\d$")

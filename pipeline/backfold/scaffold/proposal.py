@@ -106,7 +106,8 @@ def _as_it_stands(request: Request, columns: Columns, prompter: Prompter) -> Pro
     rest = [name for name in others if name not in features]
     prompter.left_out(f"they give {target!r} away", [name for name in rest if name in leaks])
     prompter.left_out("not known in time", [name for name in rest if name not in leaks])
-    features += [name for name in profile.time[1:] if profile.frame[name].dtype.kind in "iu"]
+    clock = [*profile.date_parts[1:], *profile.time[1:]]
+    features += [name for name in clock if name != target and profile.frame[name].dtype.kind in "iu"]
     if not features:
         raise InputError(
             f"No column is known before {target!r}, so nothing is left to predict it from. "

@@ -47,22 +47,21 @@ def _by_number(answer: str, names: Sequence[str]) -> str:
 
 def _target(columns: Columns, prompter: Prompter) -> str:
     frame = columns.profile.frame
+    varied = [name for name in columns.faults if frame[name].nunique() > 1]
 
     def parse(answer: str) -> str:
         if columns.wide and answer == ALL:
             return ALL
-        return find_column(frame[list(columns.faults)], _by_number(answer, columns.usable), "--target")
+        return find_column(frame[varied], _by_number(answer, columns.targets), "--target")
 
     every = ", or all if each column is a series of the same kind" * columns.wide
-    question = f"Which column do you want to predict?\n{numbered(columns.usable)}\nType its name or number"
+    question = f"Which column do you want to predict?\n{numbered(columns.targets)}\nType its name or number"
     return prompter.answer(question + every, parse, only_target(columns))
 
 
 def _is_given(request: Request, columns: Columns, prompter: Prompter) -> bool:
     profile = columns.profile
     values = profile.frame[request.target].dropna()
-    if not len(values):
-        raise InputError(f"The column {request.target!r} is empty. Choose another --target.")
     row = values.index[len(values) // 2]
     when = str(profile.times[row]).removesuffix(" 00:00:00")
     options = [

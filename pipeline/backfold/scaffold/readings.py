@@ -16,7 +16,7 @@ Reading = tuple[str, Request]
 
 
 def only_target(columns: Columns) -> str | None:
-    return columns.usable[0] if len(columns.usable) == 1 else columns.close
+    return columns.targets[0] if len(columns.targets) == 1 else columns.close
 
 
 def is_stacked(request: Request, columns: Columns) -> bool:
@@ -39,7 +39,7 @@ def may_be_given(request: Request, columns: Columns) -> bool:
     assert request.target
     if request.price or is_stacked(request, columns) or request.target == columns.close:
         return False
-    if not columns.others(request.target):
+    if request.target == only_target(columns):
         return bool(FUTURE_NAME.search(request.target))
     return not columns.bounds(request.target)
 
@@ -71,7 +71,8 @@ def settled(request: Request, columns: Columns) -> Request:
         asked = (replace(request, target=name) for name in targets[:_MOST_TARGETS])
         readings = [reading for one in asked for reading in _readings(one, columns, every=False)]
         notes.append(
-            f"--target takes any of {quoted_names(columns.usable)}. "
+            f"--target takes any of {quoted_names(columns.targets)}"
+            f"{', or all for a panel of them' * columns.wide}. "
             "--known takes the columns that you know in advance, such as a holiday or a promotion. "
             "With --target and --horizon alone, init shows every reading of that column."
         )
@@ -127,9 +128,10 @@ def may_be_known(request: Request, columns: Columns) -> list[str]:
 def _likely_targets(request: Request, columns: Columns) -> list[str]:
     """Named like a label, then numbers, from the last column back."""
     frame = columns.profile.frame
-    ranked = columns.usable[::-1]
+    ranked = columns.targets[::-1]
     ranked.sort(key=lambda name: (name not in columns.labels, frame[name].dtype.kind not in "iufb"))
-    return [ALL] * (columns.wide and ALL not in frame and not is_same_row(request)) + ranked
+    prices = columns.wide and sum(map(columns.wanders, ranked)) >= 0.7 * len(ranked)
+    return [ALL] * (prices and ALL not in frame and not is_same_row(request)) + ranked
 
 
 def _subject(request: Request, columns: Columns) -> str:
@@ -150,9 +152,9 @@ def _readings(request: Request, columns: Columns, every: bool) -> Iterator[Readi
     if is_same_row(request):
         yield outcome, request
         return
-    likely = target in columns.labels or columns.profile.frame[target].nunique() == 2
     given = []
     if not request.label and may_be_given(request, columns) and columns.others(target):
+        likely = target in columns.labels or columns.profile.frame[target].nunique() == 2
         given = [(outcome, replace(request, label=GIVEN))] * (every or likely or not has_series(columns))
     # Rows at irregular times are more often events than a series.
     yield from given * (not columns.profile.frequency.regular)

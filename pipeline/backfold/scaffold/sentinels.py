@@ -26,26 +26,33 @@ def check_sentinels(frame: pd.DataFrame, missing: tuple[str, ...]) -> None:
         "far from the other values, as a mark for a missing value does."
     )
     fix = {"missing": [*missing, *written]}
-    if ordinary := [name for name, column in numbers.items() if any(_among(column, one) for one in values)]:
+    ordinary = [
+        name
+        for name, column in numbers.items()
+        if any(
+            (column == value).any() and not _stands_apart(value, column[~column.isin(values)])
+            for value in values
+        )
+    ]
+    if ordinary:
         cause += f" But in {quoted_names(ordinary)} it looks like a true value, which would be lost."
         raise OptionNeeded(cause, fix, {"missing": list(missing)})
     raise OptionNeeded(cause, fix)
 
 
 def _sentinels(column: pd.Series) -> list[float]:
-    found = []
+    """From the outside in, as one column may have several."""
     for value in map(float, (column.min(), column.max()) if column.notna().any() else ()):
-        nines = _NINES.fullmatch(f"{value:.15g}")
-        if not (nines or _ROUND.fullmatch(f"{value:.15g}")):
-            continue
-        rest = column[column != value].dropna().astype(float)
-        if rest.nunique() < _FEWEST_VALUES or (not nines and (column == value).sum() < 3):
-            continue
-        gap, spread = (rest - value).abs().min(), np.ptp(rest.quantile([0.01, 0.99]))
-        if gap > spread or (value < -9 and rest.min() >= 0):
-            found.append(value)
-    return found
+        text = f"{value:.15g}"
+        if _NINES.fullmatch(text) or (_ROUND.fullmatch(text) and (column == value).sum() >= 3):
+            rest = column[column != value]
+            if rest.nunique() >= _FEWEST_VALUES and _stands_apart(value, rest):
+                return [value, *_sentinels(rest)]
+    return []
 
 
-def _among(column: pd.Series, value: float) -> bool:
-    return bool((column == value).any() and column.min() < value < column.max())
+def _stands_apart(value: float, rest: pd.Series) -> bool:
+    if not len(rest := rest.dropna().astype(float)):
+        return True
+    gap, spread = (rest - value).abs().min(), np.ptp(rest.quantile([0.01, 0.99]))
+    return bool(gap > spread or (value < -9 and rest.min() >= 0))

@@ -103,11 +103,13 @@ def _with_columns(request: Request, profile: Profile) -> tuple[Request, Columns]
     frame, target = profile.frame, request.target
     if target and (target != ALL or matches(target, frame)):
         target = find_column(frame, target, "--target")
-        if target in (*profile.time, *profile.entity):
+        if target in (*profile.time, *profile.date_parts, *profile.entity):
             raise InputError(f"{target!r} is the time or the entity, so it cannot be the --target.")
+        if frame[target].nunique() < 2:
+            raise InputError(f"{target!r} never varies, apart from empty cells. Choose another --target.")
     end = request.label_end and find_column(frame, request.label_end, "--label-end")
     columns = Columns(profile, (target or "", *listed_columns(request.known or (), frame)), end)
-    if not columns.usable:
+    if not columns.targets:
         raise InputError("The table has no column to predict, beside its time.")
     return replace(request, target=target, label_end=end), columns
 
