@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from benchmarks.track_calibration import SETTINGS, first_alarm, history
 
+from backfold.metrics.registry import metric_named
 from backfold.stats.tracking.ranges import YEARLY_LEVEL, Expectation
 
 
@@ -41,3 +42,13 @@ def test_a_long_record_is_also_judged_on_its_latest_year():
     expected, live = expectation()
     assert expected.stretches(live) == [0]
     assert expected.stretches(expected.backtest) == [0, 3 * 252]
+
+
+def test_a_lasting_fall_does_not_widen_the_range():
+    expected, live = expectation()
+    expected, target = replace(expected, dependence=30), live.outcomes.target[None, None]
+    error = np.where(np.arange(live.steps) < live.steps // 2, 0.5, 5)
+    fallen = replace(
+        live, metric=metric_named("mae", "regression"), model=target + error, baseline=target + 1
+    )
+    assert expected.live_error(fallen) == expected.foretold_error(live.steps)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from backfold.report import wording as say
 from backfold.report.shown_metric import ShownMetric
-from backfold.stats.tracking.ranges import FEWEST_EVENTS
+from backfold.stats.tracking.ranges import FEWEST_EVENTS, PARTS
 from backfold.stats.tracking.reference import Reference
-from backfold.store.track_summary import Lead, Stretch, TrackSummary
+from backfold.store.track_summary import Correlation, Lead, Stretch, TrackSummary
 
 _ANSWERS = {
     "within_range": "Within range: live results agree with the backtest.",
@@ -20,7 +20,10 @@ _ANSWERS = {
 def track_lines(facts: TrackSummary) -> list[str]:
     lines = [f"{facts.name}. {_ANSWERS[facts.status]}"]
     if facts.status == "within_range" and all(map(_allows_no_lead, facts.stretches)):
-        lines[0] += " The range is too wide, though, to be sure of showing a loss of skill."
+        loss = "a gradual loss" if facts.correlation else "a loss"
+        lines[0] += f" The range is too wide, though, to be sure of showing {loss} of skill."
+    if facts.correlation:
+        lines += ["", *_correlation(facts.correlation)]
     for one in facts.stretches:
         lines += ["", _heading(one, facts.cutoff), *(f"  {line}" for line in _findings(one))]
     notes = list(facts.notes)
@@ -50,6 +53,23 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[st
         yield "The run saved only the selected candidate's predictions, so selection flatters the range."
 
 
+def _correlation(one: Correlation) -> Iterator[str]:
+    title = "Rank correlation of forecasts with outcomes"
+    if one.dropped_at:
+        yield f"{title}: a sudden drop near {say.moment(one.dropped_at)}, which has lasted."
+        yield (
+            f"  It fell from {say.number(one.before)} to {say.number(one.after)}. "
+            "Check whether a feature or the label changed its meaning then."
+        )
+    else:
+        yield f"{title}: no sudden drop that has lasted."
+    latest = "undefined" if one.latest is None else say.number(one.latest)
+    yield (
+        f"  Over the latest window of {one.steps:,} time steps it is {latest}. In the backtest's later half "
+        f"it was usually {say.number(one.usual)}, and never below {say.number(one.lowest)}."
+    )
+
+
 def _heading(one: Stretch, cutoff: str) -> str:
     title = "Forecasts" if one.kind == "score" else "Trading"
     if not one.rows:
@@ -71,6 +91,9 @@ def _findings(one: Stretch) -> Iterator[str]:
     yield f"The range for a stretch this long is from {_lead(one, one.low)} to {_lead(one, one.high)}."
     if _allows_no_lead(one):
         yield "That range is still so wide that a model with no lead at all could lie in it."
+        if one.worst_part is not None and one.best_part is not None:
+            worst, best = _lead(one, one.worst_part), _lead(one, one.best_part)
+            yield f"The backtest itself, cut into {PARTS} parts, ran from {worst} to {best}."
     if one.status == "above_range":
         yield "Check that the new rows' features were known at their times."
 

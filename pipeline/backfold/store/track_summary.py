@@ -38,6 +38,23 @@ class Stretch(Facts):
     live_error: Number = None
     backtest_error: Number = None
     total_return: Number = None
+    worst_part: Number = None
+    best_part: Number = None
+    """The least and the greatest lead among the backtest's tenths."""
+
+
+class Correlation(Facts):
+    """The rank correlation of forecasts with outcomes, over windows of `steps` time steps."""
+
+    steps: int
+    latest: Number
+    usual: Number
+    lowest: Number
+    """These two are of the windows in the backtest's later half."""
+    dropped_at: str | None = None
+    """Where the window began in which it dropped, unless it has recovered since."""
+    before: Number = None
+    after: Number = None
 
 
 class TrackSummary(Facts):
@@ -50,4 +67,5 @@ class TrackSummary(Facts):
     waiting: int
     """The rows that have a forecast and no ended label."""
     stretches: list[Stretch]
+    correlation: Correlation | None = None
     notes: list[str]

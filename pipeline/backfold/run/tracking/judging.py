@@ -8,6 +8,7 @@ import pandas as pd
 
 from backfold.report.track import track_notes
 from backfold.run.tracking.live import Live, Results
+from backfold.stats.tracking.drops import Windows
 from backfold.stats.tracking.ranges import Expectation, Record, is_relative
 from backfold.stats.tracking.reference import Measure
 from backfold.store.run_folder import FORMAT, TRACK_FILES, Content, as_json, plain
@@ -32,18 +33,23 @@ class Tracked:
 
 def judge(live: Live) -> Tracked:
     facts, stretches, tables = live.reference.run.facts, [], {}
+    correlation = None
     for measure, expected in live.reference.expectations():
         results = live.results(measure)
         tables[measure.kind] = results.table
         stretches += [_stretch(measure, expected, results, row) for row in expected.stretches(results.record)]
+        if measure.kind == "score":
+            correlation = _correlation(expected, results)
+    status = min((one["status"] for one in stretches), key=_GRAVEST_FIRST.index)
     summary = {
         "format": FORMAT,
         "name": facts.name,
-        "status": min((one["status"] for one in stretches), key=_GRAVEST_FIRST.index),
+        "status": "below_range" if correlation and "dropped_at" in correlation else status,
         "verdict": facts.verdict,
         "cutoff": facts.model.label_cutoff if facts.model else str(live.new.model.cutoff),
         "waiting": live.waiting,
         "stretches": stretches,
+        "correlation": correlation,
         "notes": list(track_notes(live.reference, live.lacks_earlier_labels)),
     }
     return Tracked(TrackSummary.model_validate(plain(summary)), tables["score"], tables.get("returns"))
@@ -71,7 +77,9 @@ def _stretch(measure: Measure, expected: Expectation, results: Results, first: i
     if found["shortage"]:
         return found
     low, high = expected.limits(error := expected.live_error(live))
+    parts = expected.backtest.leads_of_parts()
     return found | {
+        **({"worst_part": parts.min(), "best_part": parts.max()} if len(parts) > 1 else {}),
         "status": "below_range" if live.lead < low else "above_range" if live.lead > high else "within_range",
         "low": low,
         "high": high,
@@ -79,6 +87,19 @@ def _stretch(measure: Measure, expected: Expectation, results: Results, first: i
         "live_error": error,
         "backtest_error": expected.error * expected.inflation**0.5,
     }
+
+
+def _correlation(expected: Expectation, results: Results) -> dict[str, Any] | None:
+    """None until there is a whole window."""
+    live = results.record
+    if not (windows := Windows.of(expected)) or live.steps < windows.steps:
+        return None
+    each = windows.correlations(live)
+    found = {"steps": windows.steps, "latest": each[-1], "usual": windows.usual, "lowest": windows.lowest}
+    if not (drop := windows.lasting_drop(each)):
+        return found
+    time = results.table["time"].iloc[live.rows_from(drop.step)]
+    return found | {"dropped_at": str(time), "before": drop.before, "after": drop.after}
 
 
 def _lead(record: Record) -> dict[str, Any]:

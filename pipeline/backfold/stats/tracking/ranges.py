@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.stats.inference import degrees_of_freedom, estimate, variance_of_sum, wanders
 from backfold.stats.scoreboard import defined_mean
 
-# The aim is 5% a year. The rest is a margin for leads that are far from normal.
+# The aim is 5% a year. The rest is for sudden drops, and a margin for leads that are far from normal.
 YEARLY_LEVEL = 0.02
 FEWEST_EVENTS, _FEWEST_STEPS, _FEWEST_PERIODS = 10, 20, 6
 _BACKTEST_PERIODS, _OPAQUE_PERIODS = 120, 240
@@ -20,6 +21,7 @@ _BACKTEST_PERIODS, _OPAQUE_PERIODS = 120, 240
 _DEGREES_A_YEAR, _FEWEST_SLOW_DEGREES = 12, 8
 # After the first year, the whole record and its latest year cross a limit at about this rate between them.
 _LATER_CROSSINGS = 1.35
+PARTS = 10
 Shortage = Literal["backtest", "steps", "events", "undefined"]
 
 
@@ -74,6 +76,12 @@ class Record:
         own, other = self.metric.perfect - model, self.metric.perfect - baseline
         return float(np.log(other / own)) if own > 0 and other > 0 else np.nan
 
+    def leads_of_parts(self) -> np.ndarray:
+        """Of `PARTS` consecutive stretches of one length, where it is defined."""
+        edges = [self.rows_from(part * self.steps // PARTS) for part in range(PARTS + 1)]
+        leads = np.array([self.take(slice(*rows)).lead for rows in pairwise(edges)])
+        return leads[np.isfinite(leads)]
+
     def influence(self, starts: np.ndarray) -> np.ndarray:
         """(paths, periods): on the lead."""
         factors = np.array([1.0, -1.0])
@@ -90,6 +98,14 @@ class Record:
         return outcomes, np.stack([one[path % len(one)] for one in both])
 
 
+def _short_run_variance(influence: np.ndarray) -> float:
+    """Of a path's sum, from successive differences, which a shift in level hardly moves.
+
+    They go round in a circle, so that an outlier counts in full at either end.
+    """
+    return float(((influence - np.roll(influence, 1, axis=1)) ** 2).sum(axis=1).mean() / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Expectation:
     """What a backtest foretells of the lead."""
@@ -101,7 +117,7 @@ class Expectation:
     period: int
     """The time steps that are left out together."""
     dependence: float
-    """The factor by which the likeness of periods raises a sum's variance."""
+    """A sum's variance, over what the changes from one period to the next alone would give."""
     inflation: float
     """The factor by which the design raises the variance of the backtest's own lead."""
     per_year: float
@@ -125,7 +141,7 @@ class Expectation:
             slow = max(_FEWEST_SLOW_DEGREES, int(_DEGREES_A_YEAR * steps / per_year))
             degrees = estimate(0, merged, min(degrees, slow, len(coarse) // 2), wandering).degrees
             if variance := float(variance_of_sum(influence, degrees).mean()):
-                error, dependence = variance**0.5, max(1.0, variance / (influence**2).sum(axis=1).mean())
+                error, dependence = variance**0.5, max(1.0, variance / _short_run_variance(influence))
         inflation, level = 2.0 if two_sided else 1.0, YEARLY_LEVEL / shared_by
         return cls(backtest, error, degrees, period, dependence, inflation, per_year, level)
 
@@ -170,10 +186,10 @@ class Expectation:
     def live_error(self, live: Record) -> float:
         """The standard error of the live lead: as the backtest foretells it, or as the live rows show it.
 
-        The greater counts, so that an outlier or a turbulent month widens the range.
+        The greater counts, so that an outlier or a turbulent month widens the range. A lasting fall does not.
         """
         influence = live.influence(live.outcomes.step_starts[:: self.period])
-        return max(self.foretold_error(live.steps), float(np.sqrt(self.dependence * (influence**2).sum())))
+        return max(self.foretold_error(live.steps), (self.dependence * _short_run_variance(influence)) ** 0.5)
 
     def foretold_error(self, steps: int) -> float:
         return self.error * (self.backtest.steps / steps) ** 0.5
