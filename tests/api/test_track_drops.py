@@ -51,7 +51,7 @@ def test_a_break_within_the_range_of_the_lead_is_found_and_dated(table, result):
     assert abs(pd.Timestamp(drop.dropped_at) - table["t"][BREAK]) < pd.Timedelta(hours=drop.steps)
     assert drop.latest == pytest.approx(spearmanr(rows["prediction"], rows["target"]).statistic)
     assert drop.after < drop.lowest < drop.usual
-    assert "a sudden drop near" in str(found)
+    assert "a sudden drop in the window from" in str(found)
 
 
 def test_the_alarm_ends_when_the_feature_is_mended(table, result):

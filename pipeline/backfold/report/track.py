@@ -56,7 +56,7 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[st
 def _correlation(one: Correlation) -> Iterator[str]:
     title = "Rank correlation of forecasts with outcomes"
     if one.dropped_at:
-        yield f"{title}: a sudden drop near {say.moment(one.dropped_at)}, which has lasted."
+        yield f"{title}: a sudden drop in the window from {say.moment(one.dropped_at)}, which has lasted."
         yield (
             f"  It fell from {say.number(one.before)} to {say.number(one.after)}. "
             "Check whether a feature or the label changed its meaning then."
