@@ -21,6 +21,7 @@ from backfold.private_apis import (
     is_valid,
     metadata_requests,
     output_config,
+    override_reduction_in_pools,
     reduce_class_by_value,
     scorer_parts,
     set_catboost_params,
@@ -49,6 +50,25 @@ def test_a_class_by_value_loads_as_a_new_class():
     assert copied(Model) is not Model
     assert copied(Side) is not Side
     assert copied(Side).LONG.value == 1
+
+
+def test_the_picklers_of_pools_take_a_reducer_until_they_are_restored():
+    from multiprocessing.reduction import ForkingPickler
+
+    from joblib.pool import CustomizablePickler
+
+    def copies():
+        CustomizablePickler(sink := io.BytesIO()).dump(copied)
+        return [pickle.loads(one) for one in (sink.getvalue(), ForkingPickler.dumps(copied))]
+
+    restore = override_reduction_in_pools(
+        lambda _, value: (int, ("7",)) if value is copied else NotImplemented
+    )
+    try:
+        assert copies() == [7, 7]
+    finally:
+        restore()
+    assert copies() == [copied, copied]
 
 
 def test_the_fork_server_starts_at_once_with_its_socket_in_the_folder_of_multiprocessing():

@@ -1,5 +1,6 @@
 """Every use of another library's undocumented API. `tests/test_private_apis.py` fails when one moves."""
 
+from collections.abc import Callable
 from typing import Any
 
 
@@ -9,6 +10,26 @@ def reduce_class_by_value(kind: type) -> tuple[Any, ...]:
 
     make, arguments, *rest = _dynamic_class_reduce(kind)
     return make, (*arguments[:-2], None, arguments[-1]), *rest
+
+
+def override_reduction_in_pools(reducer: Callable[[Any, Any], Any]) -> Callable[[], None]:
+    """Sets `reducer_override` for the picklers of multiprocessing and joblib. Returns what undoes that."""
+    from multiprocessing.reduction import ForkingPickler
+
+    from joblib.pool import CustomizablePickler
+
+    picklers: list[Any] = [ForkingPickler, CustomizablePickler]
+    earlier = {pickler: vars(pickler).get("reducer_override") for pickler in picklers}
+    for pickler in picklers:
+        pickler.reducer_override = reducer
+
+    def restore() -> None:
+        for pickler, own in earlier.items():
+            del pickler.reducer_override
+            if own:
+                pickler.reducer_override = own
+
+    return restore
 
 
 def multiprocessing_folder() -> str:

@@ -33,6 +33,7 @@ def state():
         "logging": {name: (one.level, list(one.filters)) for name, one in loggers.items() if name in known},
         "dask": copy.deepcopy(dask.config.config),
         "spawn": dict(vars(multiprocessing.spawn)),
+        "pickler": getattr(multiprocessing.reduction.ForkingPickler, "reducer_override", None),
         "start method": multiprocessing.get_start_method(allow_none=True),
         "children": psutil.Process().children(),
     }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.api.base_splitter import SHARED_KEYS, Splitter, agreed, same_values
+from backfold.api.calling import public_call
 from backfold.api.keywords import Length, StudyKeys, show_keywords
 from backfold.api.result import Result
 from backfold.api.splitters import CPCV
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 
 @show_keywords(Data, StudySpec)
+@public_call()
 def backtest(
     data: Any,
     models: Any,

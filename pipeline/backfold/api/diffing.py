@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backfold.api.calling import public_call
 from backfold.api.result import Result
 from backfold.errors import InputError
 from backfold.run.diffing import diff_runs
@@ -92,6 +93,7 @@ class Diff:
         return f"<Diff: {self.verdict}, B less A in {self.facts.metric} {self.facts.difference.value}>"
 
 
+@public_call()
 def diff(
     a: Result | str | Path, b: Result | str | Path, metric: str | None = None, out: str | Path | None = None
 ) -> Diff:

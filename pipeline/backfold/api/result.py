@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backfold.api.calling import public_call
 from backfold.errors import InputError, suggest
 from backfold.store.run_folder import MODEL, SavedRun, read_run
 from backfold.store.scheduled import resolved
@@ -58,6 +59,7 @@ class Result(SavedRun):
     """The model of a run that wrote no folder."""
 
     @classmethod
+    @public_call()
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":
         """Reads a run's folder. No code from it is executed.
 
@@ -100,6 +102,7 @@ class Result(SavedRun):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.tables]
 
+    @public_call()
     def model(self, trust: bool = False) -> "DeployedModel":
         """Gives the selected candidate, refitted on the latest rows.
 
@@ -130,6 +133,7 @@ class Result(SavedRun):
             )
         return load_model(self.summary, (self.folder / MODEL).read_bytes())
 
+    @public_call()
     def predict(self, table: Any, trust: bool = False, weights: bool | None = None) -> pd.DataFrame:
         """Scores new rows with the selected model.
 

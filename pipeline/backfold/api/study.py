@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backfold.api.calling import public_call
 from backfold.api.result import Result
 from backfold.cluster.progress import visible_progress
 from backfold.errors import InputError
@@ -50,10 +51,12 @@ class Study:
     (15, 5)
     """
 
+    @public_call()
     def __init__(self, source: str | Path | Mapping[str, Any], data: Any = None) -> None:
         self.spec = StudySpec.checked(dict(source)) if isinstance(source, Mapping) else load_study(source)
         self._data = data
 
+    @public_call()
     def plan(self, estimate: int | None = None) -> Preview:
         """Cuts the splits, audits the data and counts the fits, without running the study.
 
@@ -70,6 +73,7 @@ class Study:
         """
         return preview(self.spec, self._data, estimate)
 
+    @public_call()
     def run(
         self,
         out: str | Path | None = None,
@@ -113,6 +117,7 @@ class Study:
         deferred = DeferredModel(run) if folder is None and study.deploy else None
         return Result(saved.summary, saved.tables, folder, own=True, deferred=deferred)
 
+    @public_call()
     def compare(
         self, *, workers: int | None = None, scheduler: str | None = None, client: "Client | None" = None
     ) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from backfold.api.calling import public_call
 from backfold.api.result import Result
 from backfold.errors import InputError
 from backfold.io.reading import new_table
@@ -62,6 +63,7 @@ class Tracking(Tracked):
         return "\n".join(track_lines(self.facts))
 
 
+@public_call()
 def track(
     run: Result | str | Path, data: Any, trust: bool = False, out: str | Path | None = None
 ) -> Tracking:

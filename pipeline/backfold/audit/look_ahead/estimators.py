@@ -14,6 +14,7 @@ from backfold.audit.findings import Finding
 from backfold.audit.look_ahead.grid_points import varied
 from backfold.audit.look_ahead.outputs import comparable, differs
 from backfold.cluster.dispatch import call_each
+from backfold.cluster.exhaustion import explain_exhaustion
 from backfold.data.table import Table
 from backfold.data.timeline import run_starts
 from backfold.errors import BackfoldError, ClusterLost
@@ -90,7 +91,7 @@ def _outcomes(executor: Executor, selection: Selection) -> Iterator[tuple[int, O
             except ClusterLost:
                 raise
             except BackfoldError as error:
-                # Not stored: the next run's workers may live.
+                # Not stored: the next run's workers may live, and have the memory.
                 known[own] = _UNCHECKED, str(error)
             else:
                 status, detail = known[own]
@@ -108,6 +109,8 @@ def _examine(context: Context, task: tuple[int, Rows, Rows]) -> Outcome:
         try:
             return _test(context, candidate, *(rows.index(table.timeline) for rows in split))
         except (Exception, SystemExit) as error:
+            if cause := explain_exhaustion(error):
+                raise BackfoldError(hide_in_text(cause)) from None
             return _UNCHECKED, hide_in_text(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
 
 
