@@ -79,3 +79,30 @@ def test_a_paused_worker_counts_as_none_until_it_resumes(admission, caplog):
     assert "paused a worker near its memory limit of 1,000 MB" in caplog.text
     admission.update({"one": worker(1000)})
     assert admission.usable() == ["one"]
+
+
+def die_fitting(admission, dying, others):
+    admission.update(dying | others)
+    for address in dying:
+        admission.accept(admission.workers[address])
+    admission.update(others)
+
+
+def test_five_deaths_in_a_row_while_fitting_end_the_run_unless_a_call_is_answered(admission, caplog):
+    for _ in range(2):
+        admission.answered()
+        for number in range(4):
+            die_fitting(admission, {f"{number}{letter}": worker() for letter in "abc"}, {})
+        assert admission.failure() is None
+    assert caplog.text.count("Two workers in a row") == 1
+    die_fitting(admission, {"last": worker()}, {})
+    assert isinstance(error := admission.failure(), ClusterLost)
+    assert "5 workers in a row" in str(error)
+
+
+def test_a_long_fit_on_a_sound_worker_outlasts_the_deaths_of_others(admission):
+    admission.update(sound := {"sound": worker()})
+    admission.accept(admission.workers["sound"])
+    for number in range(9):
+        die_fitting(admission, {str(number): worker()}, sound)
+    assert admission.failure() is None

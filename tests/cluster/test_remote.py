@@ -132,10 +132,14 @@ def test_workers_that_cannot_reach_the_staged_data_get_it_anyway(
 
 
 def test_bad_candidates_cost_no_worker_and_the_winner_is_deployed(tmp_path, external, calm):
-    study = write_study(tmp_path, ["kill", "hang"], cluster=external.section(fit_timeout=2), deploy=True)
+    # The good fits are stored first, so that a loaded machine cannot take them past the short limit.
+    study = write_study(tmp_path, ["kill"], cluster=external.section(fit_timeout=600), deploy=True)
     result = backfold.Study(study).run(tmp_path / "out")
     assert_same(result.scores, calm)
-    assert result.summary["fits"]["failed"] == 8
+    assert result.failures["cause"].str.contains("signal 9").sum() == result.summary["fits"]["failed"] == 4
+    timed = backfold.Study(write_study(tmp_path, ["hang"], cluster=external.section(fit_timeout=2))).run()
+    assert_same(timed.scores, calm)
+    assert timed.failures["cause"].str.contains("fit_timeout").sum() == timed.summary["fits"]["failed"] == 4
     assert len(result.predict(tmp_path / "data.parquet")) == 300
     assert all(worker.poll() is None for worker in external.workers)
 
@@ -202,3 +206,36 @@ def test_a_lost_scheduler_and_a_lack_of_workers_end_the_run_which_can_be_repeate
     result = backfold.Study(write_study(tmp_path, cluster=external.section())).run()
     assert_same(result.scores, calm)
     assert result.summary["fits"]["reused"]
+
+
+@pytest.mark.slow
+def test_workers_that_are_killed_whole_at_every_fit_end_the_run(tmp_path, external, midway, caplog):
+    run, killed = midway(write_study(tmp_path, cluster=external.section())), 0
+    while not run.done():
+        (worker,) = external.workers
+        wait_until(lambda: run.done() or {one.pid for one in family_of(worker.pid)} & set(held(tmp_path)))  # noqa: B023
+        external.remove(worker)
+        external.add_worker()
+        killed += 1
+        assert killed < 10
+    with pytest.raises(ClusterLost, match=r"5 workers in a row .* wall time.* under way were: \d"):
+        run.result()
+    assert caplog.text.count("Two workers in a row") == 1
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_dies_while_it_takes_the_table_has_the_size_named(tmp_path, external, monkeypatch):
+    submit = loading.LoadingRunner._payload_task
+
+    def kill_and_submit(*args):
+        if external.scheduler:
+            external.remove(external.scheduler)
+        return submit(*args)
+
+    monkeypatch.setattr(loading.LoadingRunner, "_payload_task", kill_and_submit)
+    study = write_study(tmp_path, rows=200_000, cluster=external.section())
+    try:
+        with pytest.raises(ClusterLost, match=r"taking the data \(\d\d MB\).*Give it \d+ MB.*staging"):
+            backfold.Study(study).run()
+    finally:
+        external.clear()

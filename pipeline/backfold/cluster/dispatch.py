@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from backfold.cluster.batching import Backlog, Costs
-from backfold.cluster.failures import WorkerFailure
+from backfold.cluster.failures import WorkerFailure, WorkersKeepDying
 from backfold.cluster.runners.base import Runner
 from backfold.errors import BackfoldError, ClusterLost
 from backfold.fitting.batch import run_batch
@@ -19,6 +19,7 @@ _LOOK_UP_SECONDS = 0.25
 # failures it runs with nothing beside it, and after two more it fails.
 _ALONE_AFTER = 2
 _FAIL_AFTER = 4
+_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +53,16 @@ class _Dispatch:
                     future = self._finished.get(timeout=_LOOK_UP_SECONDS)
                 except queue.Empty:
                     continue
-                attempt, result = self._in_flight.pop(future), _result(self._runner, future)
+                result, attempt = _result(self._runner, future), self._in_flight.pop(future)
                 if isinstance(result, WorkerFailure):
                     self._retry(attempt, result)
                 else:
                     self._accept(attempt.batch, result)
+        except WorkersKeepDying as error:
+            tasks = [task for one in self._in_flight.values() for _, own in one.batch for task in own]
+            members = sorted({member for task in tasks for member in task.members})
+            shown = ", ".join([*map(str, members[:_NAMED]), *["..."] * (len(members) > _NAMED)])
+            raise WorkersKeepDying(f"{error} The candidates under way were: {shown}.") from None
         finally:
             for future in self._in_flight:
                 future.cancel()

@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from backfold.errors import ClusterLost
+
+
+class WorkersKeepDying(ClusterLost):
+    """One worker after another is lost, whole, before any call is answered."""
+
 
 @dataclass(frozen=True)
 class WorkerFailure:

@@ -11,11 +11,11 @@ import numpy as np
 
 from backfold.cluster.batching import Costs
 from backfold.cluster.progress import Progress
-from backfold.cluster.runners.base import InProcess, Runner
-from backfold.cluster.runners.choosing import AutoRunner, make_runner
+from backfold.cluster.runners.base import Runner
+from backfold.cluster.runners.choosing import make_runner
 from backfold.cluster.scratch import scratch_folder
 from backfold.cluster.signals import unwinding_on_sigterm
-from backfold.errors import BackfoldError
+from backfold.errors import BackfoldError, ClusterLost
 from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
 from backfold.stats.baselines.choosing import PlannedBaseline
@@ -56,6 +56,7 @@ class Executor(ExitStack):
         """Those under which this run has kept a forecast."""
         self._runner: Runner | None = None
         self._waited, self._closed = 0.0, False
+        self._last_loss: ClusterLost | None = None
         self._starting, self._thread = threading.Lock(), threading.local()
 
     def __enter__(self) -> Self:
@@ -171,7 +172,11 @@ class Executor(ExitStack):
 
     def runner(self) -> Runner:
         """The running cluster. If the last one was lost, it connects or launches anew."""
+        earlier_loss = self._last_loss
         with self._starting:
+            # Threads that waited for an attempt share its failure, and do not each wait as long again.
+            if self._last_loss is not earlier_loss:
+                raise ClusterLost(str(self._last_loss))
             if self._runner and not self._runner.is_lost():
                 return self._runner
             began = time.perf_counter()
@@ -183,18 +188,18 @@ class Executor(ExitStack):
                 if self._closed:
                     raise BackfoldError("The run has ended.")
                 runner.start()
-            except BaseException:
+            except BaseException as error:
                 self._runner = None
                 runner.close()
+                if isinstance(error, ClusterLost):
+                    self._last_loss = error
                 raise
             self._waited += time.perf_counter() - began
             return runner
 
     def _make_runner(self) -> Runner:
         study, context = self.plan.study, self.plan.context
-        owner = self._cluster_of and self._cluster_of.runner()
-        owner = owner._workers if isinstance(owner, AutoRunner) else owner
-        if owner and not isinstance(owner, InProcess):
+        if self._cluster_of and (owner := self._cluster_of.runner().cluster):
             from backfold.cluster.runners.guests import guest_of
 
             return guest_of(owner, context)

@@ -34,6 +34,11 @@ class Runner(ABC):
         """Returns once workers are ready."""
         return
 
+    @property
+    def cluster(self) -> "Runner | None":
+        """The runner that has the workers, or None while the fits run in this process."""
+        return self
+
     def is_lost(self) -> bool:
         """Whether its cluster is gone for good."""
         return False
@@ -59,6 +64,10 @@ class InProcess(Runner):
 
     def __init__(self, context: Context) -> None:
         self._context, self._lock = context, threading.Lock()
+
+    @property
+    def cluster(self) -> None:
+        return None
 
     def submit(self, function: Callable[..., Any], *args: Any, alone: bool = False) -> Future[Any]:
         future: Future[Any] = Future()

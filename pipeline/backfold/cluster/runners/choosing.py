@@ -64,6 +64,10 @@ class AutoRunner(Runner):
         self._saving, self._spent = 1 - 1 / cpu_count(), 0.0
         self._lock, self._closed = threading.Lock(), False
 
+    @property
+    def cluster(self) -> Runner | None:
+        return self._workers.cluster if self._workers else None
+
     def start(self) -> None:
         if self._saving and _is_clearly_long(self._context):
             self.expect(math.inf)

@@ -82,6 +82,9 @@ class DaskRunner(Runner):
         timeout = self._study.cluster.worker_timeout
         return f"The cluster has had no worker for {timeout:g} s (`cluster.worker_timeout`)."
 
+    def _explain_lost_scheduler(self) -> str:
+        return ""
+
     def slots(self) -> int:
         self._require_cluster()
         return max(1, self._threads)
@@ -147,7 +150,7 @@ class DaskRunner(Runner):
         future = self._client_submit(operator.call, function, *args, key=new_key("fits"), **options)
         self._tasks.add(future)
         try:
-            return await future
+            return await self._result_of(future)
         except (KilledWorker, CancelledError):
             return WORKER_LOST
         except OSError as error:
@@ -157,6 +160,9 @@ class DaskRunner(Runner):
         finally:
             self._tasks.discard(future)
             future.release()
+
+    async def _result_of(self, future: Any) -> Any:
+        return await future
 
     async def _answer(self, call: bytes, alone: bool) -> Any:
         async with self._running.hold(alone):
@@ -195,7 +201,9 @@ class DaskRunner(Runner):
 
     def _require_cluster(self) -> None:
         if self.is_lost():
-            raise ClusterLost(f"{self._loss} Run the study again: what was stored will be reused.")
+            gone = self._loss == _SCHEDULER_LOST or (self._client and self._client.status != "running")
+            cause = f"{self._loss}{self._explain_lost_scheduler() if gone else ''}"
+            raise ClusterLost(f"{cause} Run the study again: what was stored will be reused.")
         if self._closed:
             raise BackfoldError("The run's cluster has been closed.")
 

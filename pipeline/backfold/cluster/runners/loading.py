@@ -23,6 +23,7 @@ from backfold.study.spec import StudySpec
 STAGED_BYTES = 8 * 2**20
 _DESCRIBE_SECONDS = 5
 _LOAD_TRIES = 2
+_FETCH_SECONDS, _FETCH_TRIES = 20.0, 2
 _EMPTY_CALL = pickle.dumps((id, ()))
 _GIVEN_UP = object()
 _log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class LoadingRunner(DaskRunner):
         self._admission = Admission()
         self._staged: Staged | None = None
         self._remote_payload: Any = None
+        self._sent_bytes = 0
         self._payload_workers: list[str] | None = None
         """The only workers that may run the payload's task, if some must not."""
         self._loads: dict[RemoteWorker, asyncio.Task[None]] = {}
@@ -81,6 +83,38 @@ class LoadingRunner(DaskRunner):
     def _explain_no_worker(self) -> str:
         return f"{super()._explain_no_worker()} {self._admission.explain()}".rstrip()
 
+    def _explain_lost_scheduler(self) -> str:
+        large = self._sent_bytes > STAGED_BYTES
+        return self._admission.explain_lost_scheduler(self._sent_bytes) if large else ""
+
+    async def _result_of(self, future: Any) -> Any:
+        """Dask tries for ever to fetch a result from a worker that is registered and cannot be reached."""
+        # It ends when the future is released. Cancelling it would cancel the fetches that Dask joined to it.
+        fetch, failures = asyncio.create_task(super()._result_of(future)), 0
+        fetch.add_done_callback(lambda task: task.cancelled() or task.exception())
+        while not (await asyncio.wait([fetch], timeout=_FETCH_SECONDS))[0]:
+            unreachable = await self._unreachable_holders(future)
+            failures = failures + 1 if unreachable else 0
+            if failures == _FETCH_TRIES and not fetch.done():
+                for address in unreachable:
+                    self._admission.refuse_as_unreachable(address)
+                # Its copy of the payload may be the only one.
+                self._remote_payload = None
+                return _GIVEN_UP
+        return fetch.result()
+
+    async def _unreachable_holders(self, future: Any) -> list[str]:
+        """Of its result, and of the payload for as long as no worker has loaded that."""
+        awaited = [future]
+        if self._remote_payload is not None and not any(
+            one.loaded for one in self._admission.workers.values()
+        ):
+            awaited.append(self._remote_payload)
+        if not (holders := {one for own in (await self._client.who_has(awaited)).values() for one in own}):
+            return []
+        answers = await self._client.run(int, workers=list(holders), on_error="return")
+        return [address for address, answer in answers.items() if isinstance(answer, OSError)]
+
     def _allowed(self) -> list[str] | None:
         """None for any worker, one that has yet to join too."""
         usable = self._admission.usable()
@@ -107,6 +141,8 @@ class LoadingRunner(DaskRunner):
             elif answer is _GIVEN_UP:
                 loaded, losses = None, losses + 1
             else:
+                if isinstance(answer, bytes):
+                    self._admission.answered()
                 return answer
         return WORKER_LOST
 
@@ -192,6 +228,7 @@ class LoadingRunner(DaskRunner):
         if payload is None or payload.status in ("error", "cancelled") or not self._has(payload):
             arrays = self._staged or [array.tobytes() for array in self._payload.arrays]
             content = pickle.dumps(RemotePayload(self._versions, self._payload.head.content, arrays))
+            self._sent_bytes = len(content)
             only = self._payload_workers = None if self._allowed() is None else [first.address]
             self._remote_payload = self._client_submit(bytes, content, key=new_key("payload"), workers=only)
         return self._remote_payload

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -150,6 +151,7 @@ def _security(study: StudySpec) -> Any:
 
 def _unreachable(error: OSError) -> BackfoldError:
     cause = f"{error} ({error.__cause__})" if error.__cause__ else str(error)
+    cause = re.sub(r"in <[^<>]* at 0x\w+>: ", "", cause)
     if isinstance(error, distributed.comm.core.FatalCommClosedError):
         return InputError(
             f"The Dask scheduler and this client do not trust each other: {cause}. Check `cluster.tls`."
