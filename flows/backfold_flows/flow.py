@@ -25,6 +25,7 @@ from backfold.study.loading import load_study, with_cluster
 from backfold_flows.events import emit, emit_failure, show_summary
 from backfold_flows.outage import server_watch
 from backfold_flows.progress import ArtifactProgress
+from backfold_flows.safe_path import restore_path_for_children
 from backfold_flows.scheduled import only_run
 from backfold_flows.tasks import as_task, without_secrets
 from backfold_flows.turns import Turns
@@ -62,6 +63,7 @@ def backtest(
         refit: Discard the stored fits, and make them again.
         progress: Show the progress on the terminal too.
     """
+    restore_path_for_children()
     for handler in logging.getLogger().handlers:
         handler.addFilter(_not_dask_chatter)
     folder = root = Path(out).expanduser()

@@ -16,6 +16,7 @@ from prefect.runner import Runner
 
 from backfold.study.secrets import hide_in_text
 from backfold_flows.connecting import api_fault, if_possible, impatient_client, is_no_connection_error
+from backfold_flows.safe_path import start_runs_with_safe_path
 from backfold_flows.stalls import expect_next_run, stop_expecting
 from backfold_flows.unreported import report_ended
 
@@ -26,6 +27,7 @@ def serve_until_stopped(deployment: RunnerDeployment, out: Path) -> None:
     # A run that is fetched before it is due would be cancelled for one that ends in time.
     runner = Runner(limit=1, prefetch_seconds=0, pause_on_shutdown=False)
     identifier = cast(UUID, runner.add_deployment(deployment))
+    start_runs_with_safe_path()
     _exit_on_sigterm()
     for handler in logging.getLogger().handlers:
         handler.addFilter(is_no_connection_error)

@@ -35,6 +35,7 @@ def appending_fits_only_the_new_folds(site):
 def test_serve_fires_runs_and_cancelling_one_stops_its_cluster(site):
     write_rows(site, 281)
     site.write_study("served")
+    (site.folder / "signal.py").write_text("raise SystemExit('It hides the standard library.')\n")
     with site.start("backfold", "serve", "study.yaml", "--interval", "3") as serve:
         appending_fits_only_the_new_folds(site)
         assert "CANCELLED" in [run["state_type"] for run in site.flow_runs("served")]
