@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.excerpt import sampled_rows
+from backfold.data.arrays import evenly_spaced, run_starts
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts
 
 _WINDOWS, _PERIODS_A_WINDOW, _BINS = 10, 8, 20
 _FEWEST_PERIODS = 40
@@ -23,7 +23,7 @@ def drift_table(table: Table) -> pd.DataFrame:
     if windows < 2 or not features.names:
         return pd.DataFrame(columns=["feature", "start", "end", "distance", "drifted"])
     periods = windows * min(_PERIODS_A_WINDOW, len(steps) // windows)
-    edges = np.r_[steps[np.arange(periods) * len(steps) // periods], len(index)]
+    edges = np.r_[evenly_spaced(steps, periods), len(index)]
     period = np.repeat(np.arange(periods), np.diff(edges))
 
     bins = dict(zip(features.numeric_names, map(_quantile_bins, features.matrix(index).T), strict=True))

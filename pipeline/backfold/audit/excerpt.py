@@ -7,7 +7,6 @@ import numpy as np
 
 from backfold.audit.stretch import Stretch
 from backfold.data.table import Table
-from backfold.data.timeline import stable_order
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 20_000, 500, 1_000_000
 _ROWS_OF_A_RARE_CLASS = 200
@@ -58,9 +57,7 @@ class Excerpt:
     @cached_property
     def by_entity(self) -> np.ndarray:
         """Every row, by entity and then time."""
-        if (entity := self.table.timeline.entity) is None:
-            return np.arange(len(self.table))
-        return stable_order(entity)
+        return self.table.timeline.entity_order()
 
     @cached_property
     def stretch(self) -> Stretch:

@@ -12,7 +12,7 @@ import pandas as pd
 from backfold.audit.findings import Finding, feature_leak
 from backfold.audit.stretch import Stretch
 from backfold.audit.windows import Found, linear_filters, long_windows, spreads_and_extremes
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 
 _FEWEST_ROWS, _FEWEST_COPIES = 30, 10
 _FIX = "Compute it from values that are known in time: a trailing window, lagged by at least `data.horizon`"

@@ -23,8 +23,7 @@ _FEWEST_RUNS = 10
 def long_labels(excerpt: Excerpt, return_steps: int | None) -> list[Finding]:
     """`return_steps` is the length of the labels, if they are known to be a price's returns."""
     table, rows = excerpt.table, excerpt.by_entity[:_MOST_ROWS]
-    entity = np.zeros(len(table), np.uint8) if table.timeline.entity is None else table.timeline.entity
-    time, entity = table.timeline.time[rows], entity[rows]
+    time, entity = table.timeline.time[rows], table.timeline.entity_codes[rows]
     starts = np.flatnonzero(np.r_[True, (time[1:] != time[:-1]) | (entity[1:] != entity[:-1])])
     labels = np.add.reduceat(table.target[rows], starts) / np.diff(starts, append=len(rows))
     time, entity, end = time[starts], entity[starts], table.timeline.end[rows[starts]]

@@ -15,7 +15,7 @@ _LAG_SHARE, _SLOW, _LINKED = 0.025, 0.5, 0.15
 def persistent_features(table: Table) -> list[str]:
     """The slow features that move with the label as it unfolds; all slow ones if the target is slow."""
     timeline, numbers = table.timeline, table.features.numbers
-    entity = np.zeros(len(table), np.int8) if timeline.entity is None else timeline.entity
+    entity = timeline.entity_codes
     persistence, link = [], []
     for code in np.unique(np.linspace(0, entity.max(), _ENTITIES).astype(int)):
         own = np.flatnonzero(entity == code)

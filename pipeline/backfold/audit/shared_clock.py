@@ -4,8 +4,8 @@ import numpy as np
 
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
+from backfold.data.arrays import stable_order
 from backfold.data.table import Table
-from backfold.data.timeline import stable_order
 
 _MOST_ROWS, _LEAST_CORRELATION, _LEAST_Z = 500_000, 0.02, 5
 _FIX = (

@@ -16,8 +16,7 @@ class Stretch:
 
     @cached_property
     def entity(self) -> np.ndarray:
-        entity = self.table.timeline.entity
-        return np.zeros(len(self.rows), int) if entity is None else entity[self.rows]
+        return self.table.timeline.entity_codes[self.rows]
 
     @cached_property
     def time(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from backfold.audit.autocorrelation import autocorrelation
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding, listed
 from backfold.audit.linear_combinations import LeastSquares
-from backfold.data.timeline import distinct
+from backfold.data.arrays import distinct
 
 # Shares of the variance; for classes, mistakes per row outside the commonest class.
 _LEAK_ALONE, _LEAK_COMBINED, _LEAK_OF_CLASSES = 0.004, 0.002, 0.006
@@ -90,7 +90,7 @@ class _Detector:
     def _a_season_before(self) -> list[np.ndarray]:
         """For labels whose changes repeat at some lag: each sampled row's row at that lag, or -1."""
         table, order = self.excerpt.table, self.excerpt.by_entity
-        entity = np.zeros(len(table), int) if table.timeline.entity is None else table.timeline.entity
+        entity = table.timeline.entity_codes
         first = order[:_SEASON_ROWS]
         changes = np.diff(table.target[first]) * (np.diff(entity[first]) == 0)
         lags = min(_LONGEST_SEASON, np.bincount(entity).max() // 3)

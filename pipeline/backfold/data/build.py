@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import as_slice
 from backfold.data.dtypes import decoded, holds_numbers
 from backfold.data.entities import part_table
 from backfold.data.labels.labelling import Labels, label_rows
@@ -16,7 +17,7 @@ from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_row
 from backfold.data.prices import Prices
 from backfold.data.segments import CALENDAR_PARTS
 from backfold.data.table import Features, Table
-from backfold.data.timeline import Timeline, as_slice
+from backfold.data.timeline import Timeline
 from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline, stable_order
+from backfold.data.arrays import stable_order
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 
 
@@ -32,7 +33,7 @@ class Prices:
         cls, rows: Timeline, columns: Mapping[str, pd.Series], member: np.ndarray | None = None
     ) -> "Prices":
         """`columns` are numbers in the rows' order, by their keys in `trading`."""
-        entity = np.zeros(len(rows), np.int32) if rows.entity is None else rows.entity
+        entity = rows.entity_codes
         name, price = columns["price"].name, columns["price"].to_numpy()
         _check_positive(columns["price"], rows)
         twice = np.r_[False, (rows.step[1:] == rows.step[:-1]) & (entity[1:] == entity[:-1])]

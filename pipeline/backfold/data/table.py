@@ -235,8 +235,7 @@ class Table:
 
         They and the labels each keep their own dependence, and lose their link with each other.
         """
-        entity = self.timeline.entity
-        entity = np.zeros(len(self), np.intp) if entity is None else entity
+        entity = self.timeline.entity_codes
         labelled = np.ones(len(self), bool) if self.timeline.labelled is None else self.timeline.labelled
         source = _rotation(entity, labelled, share)
         features = self.features.take(source)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import as_slice, distinct, stable_order
 from backfold.data.months import MonthlyDates
 from backfold.errors import InputError
 from backfold.study.spans import Span
@@ -202,6 +203,15 @@ class Timeline:
             return np.arange(len(self))
         return np.searchsorted(self.steps, self.time)
 
+    @property
+    def entity_codes(self) -> np.ndarray:
+        """As `entity`, with 0 for every row of a single series."""
+        return np.zeros(len(self), np.int32) if self.entity is None else self.entity
+
+    def entity_order(self) -> np.ndarray:
+        """The rows' positions by entity, and then by time."""
+        return np.arange(len(self)) if self.entity is None else stable_order(self.entity)
+
     @cached_property
     def latest_end(self) -> np.ndarray:
         """The latest label end up to each row."""
@@ -257,24 +267,3 @@ class Timeline:
 
     def describe(self, tick: Any) -> str:
         return str(self.clock.times([tick])[0]).removesuffix(" 00:00:00")
-
-
-def distinct(ordered: np.ndarray) -> np.ndarray:
-    """The distinct values of a sorted array: the array itself, if none repeats."""
-    return ordered[run_starts(ordered)] if (ordered[1:] == ordered[:-1]).any() else ordered
-
-
-def run_starts(ordered: np.ndarray) -> np.ndarray:
-    """Where each run of equal values begins."""
-    return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)])
-
-
-def as_slice(ascending: np.ndarray) -> np.ndarray | slice:
-    """Where the positions lie together, a slice saves copies."""
-    together = len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending)
-    return slice(ascending[0], ascending[-1] + 1) if together else ascending
-
-
-def stable_order(codes: np.ndarray) -> np.ndarray:
-    """Sorts codes, such as entities', and keeps equal ones in order. Narrow integers take linear time."""
-    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")

@@ -6,7 +6,8 @@ Nobody could have left them out at the time. Doing so would sell each stock just
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import Timeline, stable_order
+from backfold.data.arrays import stable_order
+from backfold.data.timeline import Timeline
 from backfold.study.spans import Span
 
 # A target that is meant for every row may still have a few gaps.
@@ -21,7 +22,7 @@ def unlabelled_decisions(
     The label's window must be cut short, and rows with whole windows must show that it was due: nearly all
     of the entity's are labelled, or labels go by time step and this step has them.
     """
-    entity = np.zeros(len(rows), np.intp) if rows.entity is None else rows.entity
+    entity = rows.entity_codes
     eligible = eligible & priced
     if not (eligible & ~labelled).any():
         return eligible & ~labelled

@@ -11,8 +11,8 @@ from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from backfold.data.arrays import run_starts
 from backfold.data.intervals import timeline_of
-from backfold.data.timeline import run_starts
 from backfold.errors import InputError, suggest
 from backfold.fitting.inner_cv.folds import purged_tail
 from backfold.fitting.row_times import times_given

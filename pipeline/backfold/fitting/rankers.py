@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 from backfold.fitting.sample import Sample
 from backfold.study.estimators import is_a, is_ranker
 

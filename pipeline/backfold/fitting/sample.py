@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
+from backfold.data.arrays import as_slice
 from backfold.data.table import Table
-from backfold.data.timeline import Timeline, as_slice
+from backfold.data.timeline import Timeline
 from backfold.fitting.row_times import row_times
 from backfold.study.scheme import Scheme
 

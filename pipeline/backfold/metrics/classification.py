@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 from backfold.metrics.metric import (
     BINARY,
     CLASSIFICATION,

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from backfold.data.arrays import as_slice, run_starts
 from backfold.data.table import Table
-from backfold.data.timeline import as_slice, run_starts
 from backfold.trading.book import Book
 from backfold.trading.ranks import Ranks, rank
 from backfold.trading.schedule import Schedule

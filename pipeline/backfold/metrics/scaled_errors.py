@@ -91,7 +91,7 @@ class NaiveErrors:
     def __init__(self, table: Table, formula: ScaledError) -> None:
         timeline, season = table.timeline, formula.season
         self._timeline, self._power = timeline, formula.power
-        self._entity = np.zeros(len(table), np.intp) if timeline.entity is None else timeline.entity
+        self._entity = timeline.entity_codes
         self._entities = max(1, len(timeline.entities))
         rows = pd.Index(timeline.step.astype(np.int64) * self._entities + self._entity)
         if not rows.is_unique:

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from backfold.data.arrays import run_starts, stable_order
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts, stable_order
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import COLUMN, SCALE, Outcomes
 from backfold.metrics.registry import TRADING_METRIC, metric_named

@@ -95,7 +95,7 @@ class SavedTrading:
             trading_columns=pd.DataFrame(further).take(index) if further else None,
             exits=None if exits is None else exits.take(index),
         )
-        entity = np.zeros(len(given), np.int32) if given.entity is None else given.entity
+        entity = given.entity_codes
         outcomes = Outcomes(
             table.target,
             None,

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from backfold.data.timeline import Timeline, distinct
+from backfold.data.arrays import distinct
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.splits.cutting import cut
 from backfold.splits.folds import Fold, Folds, Layout

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from backfold.data.arrays import distinct, evenly_spaced, run_starts
 from backfold.data.entities import joined_name
-from backfold.data.timeline import Timeline, distinct, run_starts
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError, suggest
 from backfold.splits.by_entity import cut_by_entity
 from backfold.splits.combinations import tested_groups
@@ -165,8 +166,7 @@ def _even_cuts(timeline: Timeline, index: np.ndarray, count: int) -> np.ndarray:
     if count == 1 or (len(index) and timeline.time[index[0]] == timeline.time[index[-1]]):
         return index[:1].copy()
     starts = run_starts(timeline.time[index])
-    count = min(count, len(starts))
-    return index[starts[np.arange(count) * len(starts) // count]]
+    return index[evenly_spaced(starts, min(count, len(starts)))]
 
 
 def _block(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from backfold.data.arrays import narrow
 from backfold.data.timeline import Timeline
 
 _BEYOND = np.iinfo(np.int64).max
@@ -37,7 +38,7 @@ class Rows:
 
     def narrowed(self) -> "Rows":
         """In half the memory, which counts where the rows are scattered."""
-        return self._at(self.ranges.astype(np.int32)) if self.ranges.max(initial=0) < 2**30 else self
+        return self._at(narrow(self.ranges))
 
     def _at(self, ranges: np.ndarray) -> "Rows":
         """With the same masks. `dataclasses.replace` would take as long as the rest of a small operation."""

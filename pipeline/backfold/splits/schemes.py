@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from backfold.data.timeline import Clock, Timeline, distinct
+from backfold.data.arrays import distinct
+from backfold.data.timeline import Clock, Timeline
 from backfold.splits import combinations, windows
 from backfold.splits.folds import Layout
 from backfold.study.scheme import DEFAULT_SPLITS, Scheme

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from backfold.data.timeline import Timeline, distinct
+from backfold.data.arrays import distinct
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.splits.cutting import fold_up, hold_out
 from backfold.splits.folds import Folds, Layout

@@ -6,7 +6,7 @@ from itertools import pairwise, starmap
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import distinct, run_starts
+from backfold.data.arrays import distinct, evenly_spaced, run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import Outcomes
 from backfold.stats.baselines.comparing import Comparison
@@ -38,12 +38,8 @@ def chronology_windows(paths: Paths, metric: Metric) -> list[slice]:
         labelled = paths.labelled.index
         first = folds.timeline.step[labelled][run_starts(folds.timeline.step[labelled])]
         steps = np.searchsorted(folds.timeline.step[paths.index], first)
-        cuts = _evenly_spaced(steps, np.clip(len(steps) // max(10, 3 * overlap(paths, metric)), 1, _WINDOWS))
+        cuts = evenly_spaced(steps, np.clip(len(steps) // max(10, 3 * overlap(paths, metric)), 1, _WINDOWS))
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(paths.index)])]
-
-
-def _evenly_spaced(steps: np.ndarray, count: int) -> np.ndarray:
-    return steps[np.arange(count) * len(steps) // count]
 
 
 def chronology_table(
@@ -57,7 +53,7 @@ def chronology_table(
     labelled = np.isin(paths.index, paths.labelled.index, assume_unique=True, kind="table")
     steps = [distinct(step[window][labelled[window]]) for window in windows]
     own_steps = [step[window].searchsorted(own) for window, own in zip(windows, steps, strict=True)]
-    parts = [_evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
+    parts = [evenly_spaced(own, min(_PARTS, len(own))) for own in own_steps]
 
     def influences(
         path: int, outcomes: Outcomes, forecast: np.ndarray

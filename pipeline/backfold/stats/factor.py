@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts, stable_order
+from backfold.data.arrays import narrow, run_starts, stable_order
 from backfold.metrics.outcomes import Outcomes
 from backfold.stats.inference import label_steps
 from backfold.stats.paths import Paths
 from backfold.study.spans import Span
 from backfold.trading.market import Market
 from backfold.trading.ranks import rank
-from backfold.trading.sums import narrow
 
 QUANTILES = 5
 _HORIZONS = (1, 5, 10, 20)

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from backfold.data.timeline import as_slice, stable_order
+from backfold.data.arrays import as_slice, stable_order
 from backfold.metrics.outcomes import Outcomes
 from backfold.metrics.scorer import Scorer
 from backfold.splits.folds import Folds

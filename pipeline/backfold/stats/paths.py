@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import (
     DECISION_SCORE,

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.cluster.dispatch import call_each
+from backfold.data.arrays import distinct
 from backfold.data.table import Table
-from backfold.data.timeline import distinct
 from backfold.errors import BackfoldError
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fold_data import has_one_class

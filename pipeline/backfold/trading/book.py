@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backfold.data.timeline import stable_order
+from backfold.data.arrays import count_within, narrow, stable_order
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
 from backfold.trading.cached import cached
 from backfold.trading.costs import charges, cost_by_step
 from backfold.trading.market import Market
-from backfold.trading.sums import narrow
 
 _MOST_CLOSED_A_BAR = 5
 
@@ -83,7 +82,7 @@ class Book:
         lengths = until - schedule.bar_step[bars] - 1
         if lengths.sum() > max(_MOST_CLOSED_A_BAR * len(schedule.bar), 10**6):
             lengths = np.zeros_like(lengths)
-        later = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
+        later = count_within(lengths) + 1
         return np.repeat(bars, lengths), np.repeat(schedule.bar_step[bars], lengths) + later
 
     def profit_by_entity(self, entities: int) -> np.ndarray:

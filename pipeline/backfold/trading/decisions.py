@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backfold.data.arrays import count_within, narrow, run_starts, stable_order
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts, stable_order
 from backfold.errors import InputError
 from backfold.study.trading import Trading
 from backfold.trading.calendars import period_ends
 from backfold.trading.market import Market
-from backfold.trading.sums import narrow
 
 _MOST_CARRIED, _CARRIED_A_ROW = 20_000_000, 20
 
@@ -72,8 +71,7 @@ class Decisions:
 
     @cached_property
     def entity(self) -> np.ndarray:
-        entity = self.table.timeline.entity
-        return np.zeros(len(self.table), np.int32) if entity is None else entity
+        return self.table.timeline.entity_codes
 
     @cached_property
     def _latest(self) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +126,7 @@ class Decisions:
                 "Set `trading.rebalance`, or put the entities on common time steps."
             )
         source = np.repeat(np.arange(len(rows)), counts)
-        section = first[source] + np.arange(len(source)) - np.repeat(np.cumsum(counts) - counts, counts)
+        section = first[source] + count_within(counts)
         order = np.argsort(section, kind="stable")
         source, section = source[order], section[order]
         acts = None if rebalancing else section == first[source]
@@ -158,7 +156,7 @@ class Decisions:
         """Of the positions that these rows open for the cross-sections at these steps."""
         market, prices = self.market, self.market.prices
         latest, until = (one[rows] for one in self._latest)
-        last, entry = market.last[latest], self._delayed(latest.astype(np.intp), step)
+        last, entry = market.last[latest], self.delayed(latest.astype(np.intp), step)
         exit, exit_price = self._exits(rows, step, np.minimum(entry, last))
         sells = exit <= last
         closing = np.where(sells, prices.step[np.minimum(exit, last)], market.until[last])
@@ -173,7 +171,7 @@ class Decisions:
             None if exit_price is None else np.where(sells, exit_price, np.nan),
         )
 
-    def _delayed(self, latest: np.ndarray, step: np.ndarray) -> np.ndarray:
+    def delayed(self, latest: np.ndarray, step: np.ndarray) -> np.ndarray:
         """The price at which what is decided at `step` is traded."""
         return latest + (self.rules.lag or self.market.prices.step[latest] != step)
 
@@ -198,9 +196,9 @@ class Decisions:
         latest = prices.after(due, entity) - 1
         if price is not None:
             price = np.where(prices.step[latest] == due, price, np.nan)
-            if not (within := np.isnan(price)).all():
-                return np.where(within, self._delayed(latest, due), latest), price
-        return self._delayed(latest, due), None
+            if not (at_close := np.isnan(price)).all():
+                return np.where(at_close, self.delayed(latest, due), latest), price
+        return self.delayed(latest, due), None
 
     @cached_property
     def closing_steps(self) -> np.ndarray:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from backfold.data.arrays import narrow
 from backfold.data.gaps import write_off_steps
 from backfold.data.prices import Prices
-from backfold.trading.sums import narrow
 
 
 @dataclass(frozen=True, eq=False)

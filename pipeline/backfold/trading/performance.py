@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 
 TAIL = 0.05
 # What rounding leaves of a loss that has been made good.

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 
 # So many values are ranked together, which keeps them in cache, and so many are sorted by one call.
 _RANKED_AT_ONCE, _SORTED_AT_ONCE = 2**16, 2**12

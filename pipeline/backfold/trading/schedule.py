@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import narrow, run_starts
 from backfold.trading.decisions import CrossSections
 from backfold.trading.market import Market
-from backfold.trading.sums import ROUNDING, Intervals, narrow, summing
+from backfold.trading.sums import ROUNDING, Intervals, summing
 
 
 class Cohorts(NamedTuple):

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import distinct
+from backfold.data.arrays import distinct, narrow
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
 from backfold.trading.market import Market
 from backfold.trading.schedule import Cohorts, EarlyExits, Places, Schedule, price_growth
-from backfold.trading.sums import Intervals, narrow, summing
+from backfold.trading.sums import Intervals, summing
 
 
 def make_schedule(decisions: Decisions, rows: np.ndarray) -> Schedule:

@@ -11,12 +11,6 @@ ROUNDING = 1e-12
 _USUAL_SUM = 64
 
 
-def narrow(numbers: np.ndarray) -> np.ndarray:
-    """Places and steps, in half the memory if they fit."""
-    fits = not len(numbers) or numbers.max() < 2**30
-    return numbers.astype(np.int32, copy=False) if fits else numbers
-
-
 def summing(
     groups: np.ndarray, count: int, factors: np.ndarray | None = None, edges: np.ndarray | None = None
 ) -> sparse.csc_array:

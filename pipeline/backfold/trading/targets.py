@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from backfold.data.arrays import count_within, run_starts
 from backfold.data.gaps import LEAST_GAP
 from backfold.data.prices import Prices
-from backfold.data.timeline import run_starts
 from backfold.errors import InputError
 from backfold.study.spans import Span
 from backfold.trading.leverage import WINDOW
@@ -19,7 +19,7 @@ def continued(prices: Prices, steps: int) -> Prices:
     counts = np.ones(len(prices), int)
     counts[standing] += steps
     source = np.repeat(np.arange(len(prices)), counts)
-    later = np.arange(len(source)) - np.repeat(np.cumsum(counts) - counts, counts)
+    later = count_within(counts)
     return Prices(
         prices.entity[source],
         np.where(later, prices.steps - 1 + later, prices.step[source]).astype(np.int32),
@@ -49,7 +49,7 @@ def target_weights(
             )
         latest = prices.after(step, entity) - 1
         stands = (latest >= 0) & (prices.entity[latest] == entity) & (step < market.until[latest])
-        due = np.minimum(latest + (rules.lag or prices.step[latest] != step), market.last[latest])
+        due = np.minimum(trader.decisions.delayed(latest, step), market.last[latest])
         place = np.minimum(np.searchsorted(schedule.bar, due), len(schedule.bar) - 1)
         held, traded = stands & (schedule.bar[place] == due), schedule.at_bars(schedule.trades)[place]
         weights = np.where(held, account.weights[np.maximum(traded, place - (due - latest)), 0], 0)

@@ -11,8 +11,8 @@ import pandas as pd
 from backfold.audit.look_ahead.history import Cut, History, is_plain
 from backfold.audit.look_ahead.outputs import Output, comparable, differs
 from backfold.audit.look_ahead.probing import Prober
+from backfold.data.arrays import distinct
 from backfold.data.dtypes import holds_numbers
-from backfold.data.timeline import distinct
 
 # Shares of the usable rows. Uneven, so that some fall inside any period.
 _SPREAD = (0.53, 0.29, 0.83)
@@ -178,7 +178,7 @@ class Search:
 
     @cached_property
     def _by_entity(self) -> np.ndarray:
-        return np.argsort(self.history.entity, kind="stable")
+        return self.history.timeline.entity_order()
 
     def _enclosed(self, present: np.ndarray) -> np.ndarray:
         """The rows that are not `present`, between two of their entity that are."""
@@ -248,7 +248,7 @@ class Search:
         if self.makes_bars or (self.origin >= 0).all():
             return {}
         line = self.table.timeline
-        order = np.argsort(np.zeros(len(line)) if line.entity is None else line.entity, kind="stable")
+        order = line.entity_order()
         rows, times = self.origin[order], line.time[order]
         last = np.flatnonzero((rows[:-1] >= 0) & (rows[1:] < 0) & (times[1:] > times[:-1]))
         return {int(rows[at]): times[at + 1] for at in last[:: len(last) // 100 + 1]}

@@ -15,8 +15,8 @@ from backfold.audit.look_ahead.grid_points import varied
 from backfold.audit.look_ahead.outputs import comparable, differs
 from backfold.cluster.dispatch import call_each
 from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.data.arrays import run_starts
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts
 from backfold.errors import BackfoldError, ClusterLost
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fold_data import has_one_class

@@ -65,7 +65,7 @@ class History:
 
     @cached_property
     def entity(self) -> np.ndarray:
-        return np.zeros(len(self), np.int32) if self.timeline.entity is None else self.timeline.entity
+        return self.timeline.entity_codes
 
     def without_ties(self, row: int) -> "History":
         """One row for each time and entity, the `row` among them."""

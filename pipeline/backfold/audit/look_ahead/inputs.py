@@ -8,10 +8,11 @@ import pandas as pd
 from backfold.audit.look_ahead.cuts import Search
 from backfold.audit.look_ahead.history import History, is_plain
 from backfold.audit.look_ahead.outputs import Output, comparable, row_keys
+from backfold.data.arrays import distinct
 from backfold.data.dtypes import holds_numbers
 from backfold.data.entities import entity_of
 from backfold.data.preparing.prepare import Prepared, in_time_order
-from backfold.data.timeline import Timeline, distinct
+from backfold.data.timeline import Timeline
 from backfold.errors import InputError
 from backfold.io.columns import all_matches
 from backfold.io.times import parse_times
@@ -123,7 +124,7 @@ def search_by_other_time(plan: Plan) -> Search | None:
         if not (timeline.clock.dated and line.clock.dated and timeline.clock.zone == line.clock.zone):
             continue
         ticks = line.clock.ticks(timeline.clock.times(timeline.time))
-        moves = pd.Series(ticks).groupby(np.zeros(len(ticks)) if entity is None else timeline.entity).diff()
+        moves = pd.Series(ticks).groupby(timeline.entity_codes).diff()
         spanned = (line.time >= ticks.min()) & (line.time <= ticks.max())
         if spanned.mean() > 0.9 and not (moves < 0).any():
             timeline = replace(timeline, time=ticks, end=ticks, steps=np.unique(ticks), clock=line.clock)

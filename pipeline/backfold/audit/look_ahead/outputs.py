@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
+from backfold.data.arrays import as_slice
 from backfold.data.dtypes import as_categories, category_texts, holds_numbers
-from backfold.data.timeline import Timeline, as_slice
+from backfold.data.timeline import Timeline
 
 # Of a column's spread and of a value. Sums in another order differ by less, in single precision too.
 _SPREAD_TOLERANCE, _VALUE_TOLERANCE = 1e-4, 1e-6

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import run_starts
 from backfold.data.labels.windows import Windows
-from backfold.data.timeline import run_starts
 from backfold.errors import InputError
 from backfold.study.label import Label
 

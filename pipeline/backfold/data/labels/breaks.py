@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from backfold.data.labels.windows import Windows, by_entity
+from backfold.data.labels.windows import Windows
 from backfold.data.timeline import Timeline
 
 _MOST_KEPT = 4
@@ -44,9 +44,9 @@ def splits(price: np.ndarray, timeline: Timeline, column: str) -> list[Break]:
     """Moves by nearly a whole factor, far beyond the entity's usual ones."""
     if (price <= 0).any():
         return []
-    rows = by_entity(timeline)
+    rows = timeline.entity_order()
     rows = rows[np.isfinite(price)[rows]]
-    entity = np.zeros(len(rows), np.intp) if timeline.entity is None else timeline.entity[rows]
+    entity = timeline.entity_codes[rows]
     same, owner = entity[1:] == entity[:-1], entity[1:]
     move = np.abs(np.diff(np.log(price[rows]))) * same
     if not len(at := np.flatnonzero(move > _LEAST_JUMP)):

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import run_starts
 from backfold.data.gaps import write_off_steps
 from backfold.data.months import MonthlyDates
-from backfold.data.timeline import Timeline, run_starts, stable_order
+from backfold.data.timeline import Timeline
 from backfold.study.spans import Span
 
 # No weekend or holiday lasts so long, and rows that come at random are seldom so far apart.
@@ -56,9 +57,8 @@ class Windows:
     @classmethod
     def of(cls, timeline: Timeline, horizon: Span, stop_short: bool) -> "Windows":
         """A duration that ends between visits stops at the one before if `stop_short`, else at the next."""
-        steps, entity, count = timeline.steps, timeline.entity, len(timeline)
-        order = by_entity(timeline)
-        owner = np.zeros(count, np.int64) if entity is None else entity[order].astype(np.int64)
+        steps, count, order = timeline.steps, len(timeline), timeline.entity_order()
+        owner = timeline.entity_codes[order].astype(np.int64)
         starts = run_starts(owner * count + timeline.step[order])
         rows, owner = order[starts], owner[starts]
         time, step, due = timeline.time[rows], timeline.step[rows], timeline.with_horizon(horizon).end[rows]
@@ -140,12 +140,6 @@ class Windows:
         price[cut] = prices[known[final[ended]]]
         known_at[cut] = np.maximum(known_at[cut], self.timeline.steps[written_off[ended]])
         return Outcomes(price, known_at, pending)
-
-
-def by_entity(timeline: Timeline) -> np.ndarray:
-    if (entity := timeline.entity) is None:
-        return np.arange(len(timeline))
-    return stable_order(entity)
 
 
 def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, horizon: Span) -> np.ndarray:

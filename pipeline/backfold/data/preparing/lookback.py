@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import run_starts
 from backfold.data.dtypes import as_categories, holds_numbers
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
-from backfold.data.timeline import Clock, run_starts
+from backfold.data.timeline import Clock
 from backfold.errors import InputError
 from backfold.study.spec import Data
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from backfold.data.timeline import distinct
+from backfold.data.arrays import distinct
 from backfold.errors import InputError
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import is_search

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import distinct
 from backfold.data.table import Table
-from backfold.data.timeline import distinct
 from backfold.run.history.runs import Runs
 from backfold.store.digest import digest
 from backfold.store.row_hashes import RowHashes, RowHashStore

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from backfold.data.arrays import narrow
 from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
 from backfold.io.memory import make_room
 from backfold.metrics.metric import Metric
 from backfold.splits.folds import Folds
 from backfold.stats.baselines.naive_paths import NaivePaths, Values
-from backfold.stats.baselines.past_labels import PastLabels, narrowed
+from backfold.stats.baselines.past_labels import PastLabels
 from backfold.stats.baselines.seasons import phases
 from backfold.stats.paths import Paths
 from backfold.study.baselines import Baseline
@@ -75,7 +76,7 @@ class NaiveForecasts:
         return float((first[codes] < steps)[step].mean())
 
     def _phases(self, season: Span) -> np.ndarray:
-        return self._arrays.keep(("phases", season), lambda: narrowed(phases(self.table.timeline, season)))
+        return self._arrays.keep(("phases", season), lambda: narrow(phases(self.table.timeline, season)))
 
     def _has_label(self, season: Span | None) -> np.ndarray:
         if season not in self._covered:

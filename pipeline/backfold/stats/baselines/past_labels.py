@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api.indexers import BaseIndexer
 from scipy import fft
 
+from backfold.data.arrays import narrow, run_starts, stable_order
 from backfold.data.spilling import SpilledArrays
 from backfold.data.table import Table
-from backfold.data.timeline import run_starts, stable_order
 from backfold.io.memory import make_room
 from backfold.study.spans import Span
 from backfold.study.spec import Data
@@ -104,11 +104,11 @@ class PastLabels:
         """The rows' positions, entities, steps and `_known`, by entity and then in the order of that."""
         names, timeline = ("order", "entity", "step", "known"), self.table.timeline
         if "known" not in self._arrays:
-            entity = np.zeros(len(timeline), np.int32) if timeline.entity is None else timeline.entity
-            known = narrowed(self._known())
+            entity = timeline.entity_codes
+            known = narrow(self._known())
             order = _sorted_by(entity, np.argsort(known, kind="stable"))
-            self._arrays["order"] = narrowed(order)
-            for name, values in zip(names[1:], (entity, narrowed(timeline.step), known), strict=True):
+            self._arrays["order"] = narrow(order)
+            for name, values in zip(names[1:], (entity, narrow(timeline.step), known), strict=True):
                 self._arrays[name] = values.take(order)
         return [self._arrays[name] for name in names]
 
@@ -121,7 +121,7 @@ class PastLabels:
         order, entity, step, known = self._by_entity
         group = phases.take(step)
         if self.table.timeline.entity is not None:
-            group = narrowed(entity * (phases.max() + np.int64(1)) + group)
+            group = narrow(entity * (phases.max() + np.int64(1)) + group)
         # Rows move only within their entity, which keeps the reads close together.
         moved = stable_order(group)
         # One after another, so that each is freed before the next is copied.
@@ -134,14 +134,9 @@ class PastLabels:
         return _ended(order, group, step, known)
 
 
-def narrowed(positions: np.ndarray) -> np.ndarray:
-    """In half the memory, if they fit."""
-    return positions.astype(np.int32) if positions.max(initial=0) < np.iinfo(np.int32).max else positions
-
-
 def _ended(order: np.ndarray, group: np.ndarray, step: np.ndarray, known: np.ndarray) -> Ended:
     starts = run_starts(group)
-    start = np.repeat(narrowed(starts), np.diff(starts, append=len(order)))
+    start = np.repeat(narrow(starts), np.diff(starts, append=len(order)))
     offset = np.multiply(start, int(known.max()) + 1, dtype=np.int64)
     found = np.searchsorted(offset + known, np.add(offset, step, out=offset), "right")
     found[found == start] = 0
@@ -161,7 +156,7 @@ def _repeated_lag(table: Table) -> int | None:
     if timeline.entity is not None:
         rows = np.flatnonzero(timeline.entity % -(-len(timeline.entities) // _ENTITIES) == 0)[: 5 * _ROWS]
         rows = _sorted_by(timeline.entity, rows)
-    entity = np.zeros(len(rows)) if timeline.entity is None else timeline.entity[rows]
+    entity = timeline.entity_codes[rows]
     label, inside = np.diff(table.target[rows].astype(float)), entity[1:] == entity[:-1]
     label, size, lags = label * inside, fft.next_fast_len(2 * len(rows)), []
     spectrum, longest = fft.rfft(label, size).conj(), min(_LONGEST_LAG, len(rows) // 4)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import stable_order
+from backfold.data.arrays import stable_order
 
 _VALUE_BINS, _PROBABILITY_BINS, _FEWEST_ROWS = 20, 5, 20
 _SPREAD = {"outcome_10": 0.1, "outcome_90": 0.9}

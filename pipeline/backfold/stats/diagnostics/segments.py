@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.arrays import evenly_spaced, run_starts, stable_order
 from backfold.data.segments import Segments
-from backfold.data.timeline import run_starts, stable_order
 from backfold.metrics.correlation import CORRELATION
 from backfold.metrics.metric import CLASSIFICATION, REGRESSION, WHOLE, Metric
 from backfold.metrics.outcomes import Outcomes
@@ -155,7 +155,7 @@ def _cut_in_time(step: np.ndarray, reach: int) -> tuple[np.ndarray, int]:
     # Steps that lie further apart than a label is long share no label.
     covered = 1 + int(np.minimum(np.diff(step[first]), reach).sum())
     degrees = min(degrees_of_freedom(parts, len(first), 1), covered // (2 * reach))
-    return first[np.arange(parts) * len(first) // parts], degrees
+    return evenly_spaced(first, parts), degrees
 
 
 def _traces(contest: _Contest, values: list[_Value]) -> Iterator[tuple[Trace, Trace]]:

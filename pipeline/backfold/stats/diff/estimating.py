@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import evenly_spaced, run_starts
 from backfold.metrics.metric import Metric
 from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.stats.evidence import Trace, widened
@@ -69,7 +69,7 @@ class PairedRuns:
             return [slice(None)]
         steps = run_starts(self.outcomes.step)
         count = np.clip(len(steps) // max(_WINDOW_STEPS, _WINDOW_LABELS * self.overlap), 1, _WINDOWS)
-        return [slice(*ends) for ends in pairwise([*_evenly(steps, count), len(self.outcomes)])]
+        return [slice(*ends) for ends in pairwise([*evenly_spaced(steps, count), len(self.outcomes)])]
 
     def difference(self, window: slice | None = None) -> Difference:
         rows, outcomes = window or slice(None), self.outcomes.take(window) if window else self.outcomes
@@ -92,10 +92,10 @@ class PairedRuns:
         """Where they start, their degrees of freedom, and whether the target wanders."""
         if self.by_entity:
             entities = run_starts(outcomes.entity)
-            starts = _evenly(entities, min(len(entities), _ENTITY_PERIODS))
+            starts = evenly_spaced(entities, min(len(entities), _ENTITY_PERIODS))
             return starts, entity_degrees(outcomes.shares(starts)), False
         steps = run_starts(outcomes.step)
-        starts = _evenly(steps, min(len(steps), most))
+        starts = evenly_spaced(steps, min(len(steps), most))
         degrees = degrees_of_freedom(len(starts), len(steps), self.overlap)
         return starts, degrees, wanders(outcomes.target, starts, len(steps), self.overlap)
 
@@ -109,7 +109,3 @@ class PairedRuns:
                 self.metric.influence(outcomes, forecast.take(side.shared[rows], axis=1)[None], starts)
             )
         return Trace(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _evenly(steps: np.ndarray, count: int) -> np.ndarray:
-    return steps[np.arange(count) * len(steps) // count]
