@@ -15,7 +15,7 @@ from backfold.audit.table_checks import faulty_labels, leaking_features
 from backfold.audit.time_proxies import time_proxies
 from backfold.data.table import Features
 from backfold.fitting.traits import unguarded
-from backfold.io.reading import find_column
+from backfold.io.columns import find_column
 from backfold.splits.overlap import OverlapCheck
 from backfold.sweep.plan import Plan
 

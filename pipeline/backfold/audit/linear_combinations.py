@@ -23,8 +23,8 @@ class LeastSquares:
         columns = np.sort(by_gaps[lost <= 0.5])
         self.rows = np.flatnonzero(~missing[:, columns].any(axis=1))
         self._target = target[self.rows]
-        self._y = _standardised(self._target[:, None].astype(float))[:, 0]
-        x = _standardised(values[np.ix_(self.rows, columns)])
+        self._y = standardised(self._target[:, None].astype(float))[:, 0]
+        x = standardised(values[np.ix_(self.rows, columns)])
         if len(columns) > min(_MOST_COLUMNS, len(x) - _SPARE_ROWS):
             picked = _pick_greedily(x, self._y)
             x, columns = x[:, picked], columns[picked]
@@ -76,7 +76,7 @@ class LeastSquares:
         return self._y - self._x[:, kept] @ slopes, slopes**2 / np.abs(np.diag(np.linalg.inv(gram)))
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
+def standardised(values: np.ndarray) -> np.ndarray:
     """Columns of mean 0 and length 1; a constant one is all 0."""
     moved = values - values[:1]
     moved /= np.abs(moved).max(axis=0, initial=1e-300)

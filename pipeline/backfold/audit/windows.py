@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
 
 from backfold.audit.autocorrelation import autocorrelation
+from backfold.audit.linear_combinations import standardised
 from backfold.audit.stretch import Stretch
 
 _MOST_LAGS, _ROWS_A_LAG = 45, 8
@@ -63,8 +64,8 @@ def long_windows(stretch: Stretch, x: np.ndarray, values: np.ndarray, lag: int) 
     overlap = 1 - np.arange(reach + 1) / len(x)
     if not moves.any() or np.abs(autocorrelation([moves], reach) / overlap)[1:].max() > 0.97:
         return
-    bends = _unit(np.nan_to_num(changes - stretch.lead(changes, -1)))
-    spectrum = rfft(bends, size, axis=0).conj() * rfft(_unit(moves[:, None]), size, axis=0)
+    bends = standardised(np.nan_to_num(changes - stretch.lead(changes, -1)))
+    spectrum = rfft(bends, size, axis=0).conj() * rfft(standardised(moves[:, None]), size, axis=0)
     leads = np.arange(-reach, reach + 1)
     shared = irfft(spectrum, size, axis=0)[leads]
     for column in np.flatnonzero((shared.max(axis=0) > 0.2) & (shared.min(axis=0) < -0.2)):
@@ -76,7 +77,7 @@ def long_windows(stretch: Stretch, x: np.ndarray, values: np.ndarray, lag: int) 
         )
         pair = pair[~np.isnan(pair).any(axis=1)]
         enough = np.ptp(ends) > 1 and np.count_nonzero(pair[:, 1]) >= _FEWEST_ROWS and _is_spread(pair[:, 0])
-        if enough and _unit(pair).prod(axis=1).sum() ** 2 > 1 - _MOST_LEFT:
+        if enough and standardised(pair).prod(axis=1).sum() ** 2 > 1 - _MOST_LEFT:
             yield column, _window_to(int(ends.max()))
 
 
@@ -115,8 +116,8 @@ def _matching_windows(
     figures.append(_deviations(near[:, back]))
     if not lag and (near > 0).all():
         figures.append(_deviations(np.diff(np.log(near), prepend=np.log(near[:, :1]))[:, back]))
-    wanted = _unit(x[:, columns]).T
-    left = np.min([1 - (wanted @ _unit(figure[:, back >= 0])) ** 2 for figure in figures], axis=0)
+    wanted = standardised(x[:, columns]).T
+    left = np.min([1 - (wanted @ standardised(figure[:, back >= 0])) ** 2 for figure in figures], axis=0)
     for column, shares in zip(columns, left, strict=True):
         if (fair := shares[known].min()) > 1e-4 and shares.min() < min(0.01 * fair, 5e-4):
             yield column, int(last[shares.argmin()])
@@ -130,7 +131,7 @@ def _deviations(values: np.ndarray) -> np.ndarray:
 
 def _is_spread(values: np.ndarray) -> bool:
     """A few extreme rows can make any fit look exact."""
-    squares = _unit(values[:, None])[:, 0] ** 2
+    squares = standardised(values[:, None])[:, 0] ** 2
     return bool(0 < squares @ squares < 1 / 8)
 
 
@@ -150,7 +151,9 @@ def _exact_fits(
     rows = ~missing[:, columns].any(axis=1)
     if not len(columns) or rows.sum() < max(_FEWEST_ROWS, 4 * reach + 2):
         return
-    design, now, before = map(_unit, (windows[whole][rows], now[rows][:, columns], before[rows][:, columns]))
+    design, now, before = map(
+        standardised, (windows[whole][rows], now[rows][:, columns], before[rows][:, columns])
+    )
     # Orthogonal in time order, so that each column adds only what is new in its value.
     gram = design.T @ design + _RIDGE * np.eye(design.shape[1])
     to_basis = np.linalg.inv(np.linalg.cholesky(gram))
@@ -171,10 +174,3 @@ def _exact_fits(
     for column in np.flatnonzero((left[known] > 1e-7) & (left[-1] < most)):
         if _is_spread(now[:, column]):
             yield columns[column], int((left[:, column] < most[column]).argmax()) - 1 - reach
-
-
-def _unit(columns: np.ndarray) -> np.ndarray:
-    moved = columns - columns[:1]
-    moved /= np.abs(moved).max(axis=0, initial=1e-300)
-    moved -= moved.mean(axis=0)
-    return moved / np.linalg.norm(moved, axis=0).clip(1e-300)

@@ -128,8 +128,7 @@ def _doubling(own: Folds, starts: list[Any], seed: int) -> Folds:
 
     def windows(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:
         edges = [*timeline.time.searchsorted(starts).tolist(), len(timeline)]
-        tests: list[tuple[int, ...]] = [(number,) for number in range(len(starts))]
-        return Layout(list(pairwise(edges)), tests, [(0, edge) for edge in edges[:-1]])
+        return Layout.of_windows(list(pairwise(edges)), [(0, edge) for edge in edges[:-1]])
 
     keys = {key: getattr(own.scheme, key) for key in ("purge", "unseen")}
     return cut(Scheme.checked({"scheme": "expanding", **keys}), own.timeline, seed, lay_out=windows)

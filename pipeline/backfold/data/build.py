@@ -21,8 +21,9 @@ from backfold.data.timeline import Timeline
 from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
 from backfold.errors import InputError
-from backfold.io.columns import IfPresent
-from backfold.io.reading import check_values, find_column, given_table, read_table
+from backfold.io.columns import IfPresent, find_column
+from backfold.io.reading import given_table, read_table
+from backfold.io.values import check_values
 from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
 

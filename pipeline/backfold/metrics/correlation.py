@@ -31,13 +31,9 @@ def _centred(values: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     return offsets
 
 
-def _directed(outcomes: Outcomes) -> np.ndarray:
-    return (outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target])[None]
-
-
 def _target_ranks(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     """With each step's sum of their squares."""
-    ranks = rank(_directed(outcomes), outcomes.step_starts)
+    ranks = rank(outcomes.directed_target[None], outcomes.step_starts)
     return ranks.centred[0], ranks.power_sums(2)
 
 
@@ -59,7 +55,9 @@ def _centred_by_step(values: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray,
 def _pearson_ic_sums(outcomes: Outcomes, forecasts: np.ndarray, starts: np.ndarray) -> Sums:
     steps = outcomes.step_starts
     signal, own = _centred_by_step(outcomes.signal(forecasts), steps)
-    outcome, spread = outcomes.keep("target by step", lambda: _centred_by_step(_directed(outcomes), steps))
+    outcome, spread = outcomes.keep(
+        "target by step", lambda: _centred_by_step(outcomes.directed_target[None], steps)
+    )
     return _step_correlations(outcomes, signal * outcome, own * spread, starts)
 
 

@@ -87,6 +87,11 @@ class Outcomes:
     def step_starts(self) -> np.ndarray:
         return self.keep("step starts", lambda: run_starts(self.step))
 
+    @property
+    def directed_target(self) -> np.ndarray:
+        """The target, with each class as a number that is greatest for a rise."""
+        return self.target if self.directions is None else self.directions[self.target]
+
     def signal(self, forecasts: np.ndarray) -> np.ndarray:
         """A signed view: the value, or the probability of the long class less that of the short one."""
         if forecasts.shape[-2] == 1:

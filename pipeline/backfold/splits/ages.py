@@ -63,7 +63,7 @@ def _windows(own: Folds, timeline: Timeline, steps: np.ndarray) -> Layout:
         (training_start(own.scheme, timeline, stop=start) if rolls else earliest, edge)
         for start, edge in zip(starts, edges, strict=False)
     ]
-    return Layout(list(pairwise(edges)), [(number,) for number in range(FITS)], reach)
+    return Layout.of_windows(list(pairwise(edges)), reach)
 
 
 def _latest(rows: Rows, timeline: Timeline, count: int) -> Rows:

@@ -63,7 +63,7 @@ def _with_tests(layout: Layout, timeline: Timeline, testing: Rows) -> Layout:
         return layout
     groups, reach = ([spans[number] for number in kept] for spans in (layout.groups, layout.reach))
     starts = layout.window_starts and [layout.window_starts[number] for number in kept]
-    return Layout(groups, [(number,) for number in range(len(kept))], reach, starts)
+    return Layout.of_windows(groups, reach)._replace(window_starts=starts)
 
 
 def hold_out(scheme: Scheme, timeline: Timeline, seed: int, rows: Rows) -> tuple[Rows, Rows]:

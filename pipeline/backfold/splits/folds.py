@@ -25,6 +25,11 @@ class Layout(NamedTuple):
     window_starts: list[dict[Span, Any]] | None = None
     """For each split, as in `Fold`."""
 
+    @classmethod
+    def of_windows(cls, groups: list[tuple[int, int]], reach: list[tuple[int, int]]) -> "Layout":
+        """Each split tests one group."""
+        return cls(groups, [(number,) for number in range(len(groups))], reach)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:

@@ -63,8 +63,7 @@ class _Axis:
 def lay_out(timeline: Timeline, windows: list[Window]) -> Layout:
     """One split for each window."""
     edges = np.searchsorted(timeline.time, np.array(windows))
-    tests: list[tuple[int, ...]] = [(number,) for number in range(len(edges))]
-    return Layout([(start, stop) for _, start, stop in edges], tests, [(row[0], row[1]) for row in edges])
+    return Layout.of_windows([(row[1], row[2]) for row in edges], [(row[0], row[1]) for row in edges])
 
 
 def holdout(scheme: Scheme, timeline: Timeline, steps: np.ndarray, seed: int) -> Layout:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from backfold.data.table import Table
 from backfold.metrics.correlation import CORRELATION
 from backfold.metrics.metric import Metric
-from backfold.metrics.outcomes import Outcomes, constant_forecast
-from backfold.stats.best_constant import searched_constant
+from backfold.metrics.outcomes import Outcomes
+from backfold.stats.constant_forecasts import constant_forecasts
 from backfold.stats.inference import (
     Estimate,
     degrees_of_freedom,
@@ -116,7 +115,7 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     metric = paths.scorer.metric(name)
     paths = paths.scored_by(metric)
     starts, first = paths.periods, paths.outcomes(0)
-    baselines = like.baselines if like else _constant_forecasts(paths, metric)
+    baselines = like.baselines if like else constant_forecasts(paths, metric)
     levels = baselines.get("constant")
     correlates = levels is not None or metric.needs_correlation
 
@@ -168,22 +167,6 @@ def correlation_test(paths: Paths, metric: Metric) -> Estimate:
     """Of the forecasts with the outcomes, on Fisher's scale."""
     trace = trace_of(paths, replace(metric, formula=CORRELATION, greater_is_better=True))
     return _on_fishers_scale(estimate_on(paths, metric, trace, test=True))
-
-
-def _constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
-    forecasts = {"constant": _training_levels(paths)} if metric.baseline == "training_level" else {}
-    if metric.searches_constant:
-        first = paths.outcomes(0)
-        search = partial(
-            searched_constant, metric, first, _level(paths.scorer.table, first.target, first.weight)
-        )
-        fields = search() if metric.scaled else first.keep(("best constant", metric.name), search)
-        forecasts["best_constant"] = np.repeat(fields[:, None], len(paths.folds), axis=1)
-    elif metric.baseline != "zero":
-        guesses = _constants(paths.scorer.table, first := paths.outcomes(0))
-        best = np.argmax(np.nan_to_num(metric.score(first, guesses), nan=-np.inf))
-        forecasts["best_constant"] = np.repeat(guesses[best, :, :1], len(paths.folds), axis=1)
-    return forecasts
 
 
 def overlap(paths: Paths, metric: Metric) -> int:
@@ -246,63 +229,3 @@ def _on_fishers_scale(correlation: Estimate) -> Estimate:
 def _joined(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trace:
     scores, influence = zip(*parts, strict=True)
     return Trace(np.concatenate(scores), np.concatenate(influence))
-
-
-def _level(table: Table, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    if weight is not None and not weight.any():
-        weight = None
-    if table.classes is None:
-        return constant_forecast(np.average(target, weights=weight))
-    counts = np.bincount(target, weight, len(table.classes))
-    return constant_forecast(counts / counts.sum())
-
-
-def _training_levels(paths: Paths) -> np.ndarray:
-    """(fields, splits): what a model that ignores the features would learn."""
-    table, levels = paths.scorer.table, []
-    for fold in paths.folds.folds:
-        train = fold.train.selector(table.timeline)
-        levels.append(_level(table, table.target[train], table.training_weights(train)))
-    return np.array(levels).T
-
-
-def _constants(table: Table, outcomes: Outcomes) -> np.ndarray:
-    """The constant forecasts among which each usual metric finds its best."""
-    level = _level(table, outcomes.target, outcomes.weight)
-    if table.classes is None:
-        others = np.array(_best_values(outcomes.target, outcomes.weight))[:, None]
-    else:
-        others = np.array([[label, *level[1:]] for label in (len(table.classes) - 1, 0)])
-    fields = np.vstack([level, others])
-    return np.broadcast_to(fields[:, :, None], (*fields.shape, len(outcomes)))
-
-
-def _best_values(target: np.ndarray, weight: np.ndarray | None) -> list[float]:
-    """For the absolute, percentage, greatest, median and logarithmic errors."""
-    if weight is None or not weight.any():
-        target, weight = np.sort(target), np.broadcast_to(1.0, len(target))
-    else:
-        order = np.argsort(target)
-        target, weight = target[order], weight[order]
-
-    def median(weights: np.ndarray) -> float:
-        running = np.cumsum(weights)
-        return target[np.searchsorted(running, running[-1] / 2)]
-
-    values = [
-        median(weight),
-        median(weight / np.maximum(np.abs(target), np.finfo(float).eps)),
-        (target[0] + target[-1]) / 2,
-        _middle_of_tightest_half(target, weight),
-    ]
-    return [*values, np.expm1(np.average(np.log1p(target), weights=weight))] if target[0] > -1 else values
-
-
-def _middle_of_tightest_half(ordered: np.ndarray, weight: np.ndarray) -> float:
-    running = np.cumsum(weight)
-    # A half can only begin in the lower half.
-    lower = slice(np.searchsorted(running, running[-1] / 2, "right") + 1)
-    past_half = np.searchsorted(running, running[lower] - weight[lower] + running[-1] / 2, "right")
-    low, high = ordered[lower][past_half < len(ordered)], ordered[past_half[past_half < len(ordered)]]
-    tightest = np.argmin(high - low)
-    return (low[tightest] + high[tightest]) / 2

@@ -38,7 +38,7 @@ def factor_tables(paths: Paths, horizon: Span | None) -> dict[str, pd.DataFrame]
     if trader:
         following = _forward_returns(paths, trader.market, outcomes, by_entity, sorted({*_HORIZONS, own}))
     else:
-        following = iter([(own, _labels(outcomes))])
+        following = iter([(own, outcomes.directed_target.astype(float))])
     ics, quantiles, horizons = [], [], []
     for steps, values in following:
         ic = pd.DataFrame({"time": times, "horizon": steps, "ic": factor.correlations(values)}).dropna()
@@ -74,11 +74,6 @@ def _can_be_ranked(signal: np.ndarray, step: np.ndarray) -> np.ndarray:
     sizes = np.diff(starts, append=len(step))
     varies = np.maximum.reduceat(signal, starts) > np.minimum.reduceat(signal, starts)
     return np.repeat(varies & (sizes >= QUANTILES), sizes)
-
-
-def _labels(outcomes: Outcomes) -> np.ndarray:
-    target = outcomes.target if outcomes.directions is None else outcomes.directions[outcomes.target]
-    return target.astype(float)
 
 
 def _forward_returns(

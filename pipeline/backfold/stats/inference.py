@@ -35,7 +35,7 @@ def entity_degrees(shares: np.ndarray) -> int:
     return min(_MOST_ENTITY_DEGREES, int(1 / (shares @ shares) + 1e-6) - 1)
 
 
-def autocorrelation(values: np.ndarray, lag: int = 1) -> float:
+def _correlation_at_lag(values: np.ndarray, lag: int = 1) -> float:
     centred = values - values.mean()
     return float(centred[lag:] @ centred[:-lag] / (centred @ centred)) if centred @ centred > 0 else 0.0
 
@@ -44,7 +44,7 @@ def wanders(target: np.ndarray, starts: np.ndarray, steps: int, overlap: int) ->
     """Whether periods have similar outcomes even where they are too far apart to share a label."""
     lag = 1 + math.ceil((overlap - 1) * len(starts) / steps)
     means = np.add.reduceat(target, starts) / np.diff(starts, append=len(target))
-    return lag < len(starts) and autocorrelation(means, lag) > _WANDERING
+    return lag < len(starts) and _correlation_at_lag(means, lag) > _WANDERING
 
 
 def _supported(influence: np.ndarray, degrees: int, wandering: bool) -> int:
@@ -52,7 +52,7 @@ def _supported(influence: np.ndarray, degrees: int, wandering: bool) -> int:
 
     Fewer still under a wandering target, whose likeness fades slowly. The factors are from simulations.
     """
-    correlation = max(0.0, autocorrelation(influence))
+    correlation = max(0.0, _correlation_at_lag(influence))
     waves = len(influence) * ((1 - correlation) / (1 + correlation)) ** 1.5
     return min(degrees, max(2, int(1.25 * waves)), max(4, int(0.125 * waves)) if wandering else degrees)
 

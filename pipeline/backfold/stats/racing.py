@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from backfold.splits.rounds import rounds_of
-from backfold.stats.inference import degrees_of_freedom, label_steps, t_quantile, variance_of_sum
-from backfold.stats.scoreboard import Scoreboard, best, defined_mean, merge_ties
+from backfold.stats.inference import degrees_of_freedom, label_steps, t_quantile
+from backfold.stats.scoreboard import Scoreboard, best, defined_mean, merge_ties, paired_errors
 from backfold.stats.selection import choice_scores
 
 # While some rows are untested, a wrong exit could cost much.
@@ -140,10 +140,7 @@ class Race:
         scores = local if splits is None else self._board.scores[splits][:, candidates, 0].T
         means = merge_ties(defined_mean(scores, axis=1))
         leader = best(means, np.ones(len(means), bool))
-        differences, gaps = local[leader] - local, means[leader] - means
-        centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
-        variance = variance_of_sum(centred, degrees) * variance_factor
-        error = np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
+        gaps, error = means[leader] - means, paired_errors(local[leader] - local, degrees, variance_factor)
         # A copy of the leader on every row could only tie with it, and ties go to the first.
         copies = (splits is not None) & (gaps == 0) & (error == 0) & (np.arange(len(gaps)) > leader)
         beaten[candidates] = copies | (gaps > t_quantile(degrees, 1 - level) * error)

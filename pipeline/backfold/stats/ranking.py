@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from backfold.stats.inference import LEVEL, t_quantile, variance_of_sum
-from backfold.stats.scoreboard import Scoreboard, defined_mean, merge_ties
+from backfold.stats.inference import LEVEL, t_quantile
+from backfold.stats.scoreboard import Scoreboard, defined_mean, merge_ties, paired_errors
 from backfold.study.candidates import Candidate
 
 
@@ -82,9 +82,7 @@ def _margins(board: Scoreboard, degrees: int) -> np.ndarray:
     degrees = min(degrees, gaps.shape[1] - 1)
     if degrees < 2:
         return np.full(len(local), np.nan)
-    centred = np.nan_to_num(gaps - defined_mean(gaps, axis=1)[:, None])
-    doubling, periods = 1 if board.folds.scheme.forward else 2, np.isfinite(gaps).sum(axis=1)
-    error = np.sqrt(variance_of_sum(centred, degrees) * doubling) / np.maximum(periods, 1)
+    error = paired_errors(gaps, degrees, 1 if board.folds.scheme.forward else 2)
     rivals = max(1, int(board.selectable.sum()) - 1)
     return t_quantile(degrees, 1 - LEVEL / rivals) * error
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
+from backfold.stats.inference import variance_of_sum
 
 
 class Scoreboard:
@@ -140,6 +141,13 @@ def merge_ties(scores: np.ndarray) -> np.ndarray:
     apart = np.r_[True, ~np.isclose(ordered[1:], ordered[:-1], rtol=1e-12, atol=0)]
     merged[order] = ordered[apart][np.cumsum(apart) - 1]
     return merged
+
+
+def paired_errors(differences: np.ndarray, degrees: int, variance_factor: float) -> np.ndarray:
+    """The standard error of each candidate's mean of (candidates, periods), over those that are defined."""
+    centred = np.nan_to_num(differences - defined_mean(differences, axis=1)[:, None])
+    variance = variance_of_sum(centred, degrees) * variance_factor
+    return np.sqrt(variance) / np.maximum(np.isfinite(differences).sum(axis=1), 1)
 
 
 def defined_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:

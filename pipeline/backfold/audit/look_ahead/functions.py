@@ -9,7 +9,7 @@ import pandas as pd
 
 from backfold.audit.findings import Finding, listed
 from backfold.audit.look_ahead.cuts import Search
-from backfold.audit.look_ahead.grid_points import varied
+from backfold.audit.look_ahead.grid_points import PER_MODEL, varied
 from backfold.audit.look_ahead.inputs import (
     function_history,
     output_of,
@@ -26,8 +26,7 @@ from backfold.data.predictions import Predictions
 from backfold.data.preparing.prepare import Prepared, prepare_rows
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
-from backfold.io.columns import all_matches
-from backfold.io.reading import as_frame
+from backfold.io.columns import all_matches, as_frame
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.plan import Plan
 from backfold.usercode.modules import import_function
@@ -66,7 +65,7 @@ def _is_function(plan: Plan, number: int) -> bool:
 
 def _grid_points(plan: Plan, thorough: bool) -> list[int]:
     functions = [number for number in range(len(plan.candidates)) if _is_function(plan, number)]
-    return varied(plan.candidates, functions, *[_THOROUGH_GRID_POINTS] * thorough)
+    return varied(plan.candidates, functions, _THOROUGH_GRID_POINTS if thorough else PER_MODEL)
 
 
 def _predictions(plan: Plan, number: int, frame: pd.DataFrame) -> np.ndarray:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from backfold.study.candidates import Candidate
 
-_PER_MODEL = 4
+PER_MODEL = 4
 
 
-def varied(candidates: Sequence[Candidate], numbers: Iterable[int], most: int = _PER_MODEL) -> list[int]:
+def varied(candidates: Sequence[Candidate], numbers: Iterable[int], most: int = PER_MODEL) -> list[int]:
     """Of each model, those that between them take the most parameter values, from both ends inwards."""
     by_model: dict[str, dict[int, set[str]]] = defaultdict(dict)
     for number in numbers:

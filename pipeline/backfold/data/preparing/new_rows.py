@@ -13,8 +13,8 @@ from backfold.data.table import Features
 from backfold.data.universe import members
 from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
-from backfold.io.reading import check_values
 from backfold.io.times import parse_times
+from backfold.io.values import check_values
 from backfold.study.spec import Data
 
 

@@ -1,10 +1,8 @@
 """Puts the input in time order and runs the user's `prepare` on it."""
 
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +13,10 @@ from backfold.data.preparing.ordering import time_order
 from backfold.data.preparing.tracing import trace_rows
 from backfold.data.timeline import Clock
 from backfold.errors import InputError
-from backfold.io.columns import all_matches, check_complete, matches
-from backfold.io.reading import as_frame, check_values, find_column
+from backfold.io.columns import all_matches, as_frame, check_complete, find_column, matches
 from backfold.io.times import join_times, parse_times
+from backfold.io.values import check_values
+from backfold.study.failures import failure_text
 from backfold.study.spec import Data
 
 
@@ -148,10 +147,7 @@ def _call(function: Callable[..., Any], frame: pd.DataFrame, data: Data) -> pd.D
     try:
         made = function(frame.copy(deep=False))
     except (Exception, SystemExit) as error:
-        file = getattr(getattr(function, "__code__", None), "co_filename", None)
-        lines = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
-        location = f" at {Path(lines[-1].filename).name}, line {lines[-1].lineno}" if lines else ""
-        cause = f"`prepare` failed{location}: {type(error).__name__}: {error}"
+        cause = f"`prepare` {failure_text(function, error)}"
         raise InputError(cause + _misread_numbers(frame, data)) from error
     if not isinstance(made, pd.DataFrame):
         cause = f"`prepare` must return a pandas DataFrame, not {type(made).__name__}."

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from backfold.fitting.fast_paths.bins import Binned, BinsPath
-from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fast_paths.interface import unknown_parameter
 from backfold.fitting.fast_paths.sizes import CATBOOST_SIZES, Limited
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.inner_cv.early_stopping import catboost_pool, fit_catboost
@@ -39,7 +39,7 @@ class CatBoostPath(BinsPath):
     def check(self, model: Any) -> None:
         for name, value in model.get_params().items():
             if value is not None and name not in _TRAINING and name not in _BINNING:
-                raise Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+                raise unknown_parameter(model, name)
 
     def binning(self, model: Any) -> dict[str, Any]:
         params = model.get_params()

@@ -38,11 +38,19 @@ class FastPath(Protocol):
         """
 
 
+def unknown_parameter(model: Any, name: str) -> Declined:
+    return Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+
+
+def _subclass(kind: type) -> Declined:
+    return Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
+
+
 def is_exactly(model: Any, *kinds: type) -> bool:
     """Declines a subclass, but for scikit-learn's own, which are models of another kind."""
     kind = type(model)
     if kind not in kinds and isinstance(model, kinds) and not kind.__module__.startswith("sklearn."):
-        raise Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
+        raise _subclass(kind)
     return kind in kinds
 
 
@@ -50,7 +58,7 @@ def check_not_subclass(model: Any, names: Collection[str]) -> None:
     """For an instance of the classes so named, which spares importing their library."""
     kind = type(model)
     if kind.__name__ not in names or not kind.__module__.startswith(LIBRARIES):
-        raise Declined(f"{kind.__name__} is a subclass, which may fit in its own way")
+        raise _subclass(kind)
 
 
 def check_params(model: Any, understood: Collection[str]) -> None:
@@ -59,7 +67,7 @@ def check_params(model: Any, understood: Collection[str]) -> None:
     for name, default in _defaults(kind).items():
         value = getattr(model, name)
         if name not in understood and not (np.ndim(value) == 0 and value == default):
-            raise Declined(f"`{name}` is set, and only {kind.__name__} itself can follow it")
+            raise unknown_parameter(model, name)
     check_valid(model)
 
 

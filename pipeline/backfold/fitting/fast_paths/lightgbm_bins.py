@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
-from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fast_paths.interface import Declined, unknown_parameter
 from backfold.fitting.fast_paths.sizes import OTHER_SIZES
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import THREAD_COUNTS
@@ -51,7 +51,7 @@ class LightGBMPath(BinsPath):
         for name, value in model.get_params(deep=False).items():
             code = callable(value) or isinstance(value, np.random.RandomState | np.random.Generator)
             if code or (value is not None and name not in _UNDERSTOOD):
-                raise Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+                raise unknown_parameter(model, name)
         if model.class_weight is not None and is_a(model, "LGBMRegressor"):
             raise Declined("`class_weight` is set for a regressor")
         if not isinstance(_leaf_size(vars(model)), int | np.integer):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
-from backfold.fitting.fast_paths.interface import Declined
+from backfold.fitting.fast_paths.interface import Declined, unknown_parameter
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.sample import Sample
 from backfold.fitting.traits import for_both_tasks
@@ -29,7 +29,7 @@ class XGBoostPath(BinsPath):
         params, passed_on = model.get_params(deep=False), model.get_xgb_params()
         for name, value in params.items():
             if value is not None and name not in passed_on and name not in _UNDERSTOOD:
-                raise Declined(f"`{name}` is set, and only {type(model).__name__} itself can follow it")
+                raise unknown_parameter(model, name)
         for name, allowed in _ALLOWED.items():
             if params.get(name) not in allowed:
                 raise Declined(f"with `{name}` {params[name]}, it does not train on shared bins")

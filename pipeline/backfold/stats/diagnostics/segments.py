@@ -29,13 +29,13 @@ STAND_IN = Metric("correlation", CORRELATION, REGRESSION + CLASSIFICATION, bound
 
 
 @dataclass(frozen=True, eq=False)
-class _Contest:
+class _Pair:
     """The model, and what it is held against: other paths, a constant for each split, or else 0."""
 
     metric: Metric
     paths: Paths
     key: str = CONSTANT.key
-    rival: Paths | None = None
+    baseline: Paths | None = None
     levels: np.ndarray | None = None
     undefined_is_zero: bool = True
     """As for the whole, where the baseline is chance and has no score."""
@@ -46,8 +46,8 @@ class _Contest:
 
     def forecasts(self, path: int) -> list[np.ndarray]:
         own = [self.paths.forecast(path)]
-        if self.rival is not None:
-            return own + ([self.rival.forecast(path)] if path < len(self.rival) else [])
+        if self.baseline is not None:
+            return own + ([self.baseline.forecast(path)] if path < len(self.baseline) else [])
         return own + ([] if self.levels is None else [self.paths.by_row(path, self.levels)])
 
 
@@ -62,38 +62,34 @@ class _Value:
 
 def segment_tables(standing: Standing, segments: Segments) -> dict[str, pd.DataFrame]:
     """`segments`, and `segment_rows`, which has the values of each row that was compared."""
-    whole = _contest(standing)
+    whole = _pair(standing)
     table, index = whole.paths.scorer.table, whole.paths.index
-    most = MOST_CALLED_VALUES if _is_called(whole.metric) else MOST_VALUES
+    most = MOST_CALLED_VALUES if whole.metric.opaque else MOST_VALUES
     by_row, records = {"row": table.row[index]}, []
     for name in segments.columns:
         by_row[f"segment_{name}"] = values = segments.values(name, table, index, most)
         rows = np.split(stable_order(values.codes), np.bincount(values.codes).cumsum()[:-1])
-        contest = whole
+        pair = whole
         if whole.metric.needs_entities and _mostly_alone(whole.paths.outcomes(0).step, rows):
-            contest = _Contest(STAND_IN, whole.paths)
-        named = {"metric": contest.metric.name, "against": contest.key}
-        for value, figures in zip(values.categories, _figures(contest, rows), strict=True):
+            pair = _Pair(STAND_IN, whole.paths)
+        named = {"metric": pair.metric.name, "against": pair.key}
+        for value, figures in zip(values.categories, _figures(pair, rows), strict=True):
             records.append({"segment": name, "value": value, **figures, **named})
     found = pd.DataFrame(records)
     found.insert(found.columns.get_loc("metric"), "finding", _findings(found["lead"], found["p_value"]))
     return {"segments": found, "segment_rows": pd.DataFrame(by_row)}
 
 
-def _contest(standing: Standing) -> _Contest:
+def _pair(standing: Standing) -> _Pair:
     strongest, constants = standing.strongest, standing.evidence.baselines
-    metric, paths, rival = strongest.metric, strongest.model_paths, strongest.paths
+    metric, paths, baseline = strongest.metric, strongest.model_paths, strongest.paths
     if metric.needs_trading:
-        return _Contest(STAND_IN, standing.constant.model_paths.labelled)
-    if rival is not None:
-        paths = replace(paths, learns=True) if rival.learns and not paths.learns else paths
-        return _Contest(metric, paths, strongest.planned.key, rival, None, metric.baseline == "zero")
+        return _Pair(STAND_IN, standing.constant.model_paths.labelled)
+    if baseline is not None:
+        paths = replace(paths, learns=True) if baseline.learns and not paths.learns else paths
+        return _Pair(metric, paths, strongest.planned.key, baseline, None, metric.baseline == "zero")
     levels = constants.get("constant", constants.get("best_constant"))
-    return _Contest(metric, paths, levels=levels, undefined_is_zero="constant" not in constants)
-
-
-def _is_called(metric: Metric) -> bool:
-    return metric.opaque
+    return _Pair(metric, paths, levels=levels, undefined_is_zero="constant" not in constants)
 
 
 def _mostly_alone(step: np.ndarray, values: list[np.ndarray]) -> bool:
@@ -102,17 +98,17 @@ def _mostly_alone(step: np.ndarray, values: list[np.ndarray]) -> bool:
     return bool(2 * alone > len(step))
 
 
-def _figures(contest: _Contest, rows: list[np.ndarray]) -> Iterator[dict[str, Any]]:
-    metric, paths = contest.metric, contest.paths
+def _figures(pair: _Pair, rows: list[np.ndarray]) -> Iterator[dict[str, Any]]:
+    metric, paths = pair.metric, pair.paths
     outcomes = paths.outcomes(0)
     largest = np.argsort([-len(own) for own in rows], kind="stable")
-    tested = set(largest[: MOST_CALLED_INTERVALS if _is_called(metric) else None].tolist())
+    tested = set(largest[: MOST_CALLED_INTERVALS if metric.opaque else None].tolist())
     values = [
-        _in_parts(contest, outcomes, own) if number in tested else _Value(own, WHOLE, 0)
+        _in_parts(pair, outcomes, own) if number in tested else _Value(own, WHOLE, 0)
         for number, own in enumerate(rows)
     ]
-    for value, (model, baseline) in zip(values, _traces(contest, values), strict=True):
-        if contest.undefined_is_zero and np.isfinite(model.value):
+    for value, (model, baseline) in zip(values, _traces(pair, values), strict=True):
+        if pair.undefined_is_zero and np.isfinite(model.value):
             baseline = Trace(np.nan_to_num(baseline.scores), np.nan_to_num(baseline.influence))
         gap, low, high, p_value = model - baseline, np.nan, np.nan, np.nan
         lead = estimate_on(paths, metric, gap, degrees=value.degrees)
@@ -132,10 +128,10 @@ def _at_least_independent(lead: Estimate, influence: np.ndarray) -> Estimate:
     return replace(lead, error=lead.error * float(np.sqrt(max(1.0, float(ratio)))))
 
 
-def _in_parts(contest: _Contest, outcomes: Outcomes, rows: np.ndarray) -> _Value:
+def _in_parts(pair: _Pair, outcomes: Outcomes, rows: np.ndarray) -> _Value:
     counted = rows if outcomes.weight is None else rows[outcomes.weight[rows] > 0]
     # The rows outside the commonest class carry a classifier's evidence, however many others there are.
-    cases, paths = len(counted), contest.paths
+    cases, paths = len(counted), pair.paths
     if paths.scorer.table.classes is not None:
         cases -= int(np.bincount(outcomes.target[counted]).max(initial=0))
     if len(counted) < FEWEST_ROWS or cases < _FEWEST_MINORITY_ROWS:
@@ -144,7 +140,7 @@ def _in_parts(contest: _Contest, outcomes: Outcomes, rows: np.ndarray) -> _Value
         starts = run_starts(paths.periods.searchsorted(rows, "right"))
         degrees = entity_degrees(outcomes.take(rows).shares(starts))
     else:
-        starts, degrees = _cut_in_time(outcomes.step[rows], contest.reach)
+        starts, degrees = _cut_in_time(outcomes.step[rows], pair.reach)
     return _Value(rows, starts, min(degrees, cases // 2)) if degrees >= 2 else _Value(rows, WHOLE, 0)
 
 
@@ -158,19 +154,19 @@ def _cut_in_time(step: np.ndarray, reach: int) -> tuple[np.ndarray, int]:
     return evenly_spaced(first, parts), degrees
 
 
-def _traces(contest: _Contest, values: list[_Value]) -> Iterator[tuple[Trace, Trace]]:
+def _traces(pair: _Pair, values: list[_Value]) -> Iterator[tuple[Trace, Trace]]:
     """The model's and the baseline's, for each value."""
     found: list[list[np.ndarray]] = [[] for _ in values]
     sides: list[int] = []
     with np.errstate(all="ignore"):
-        for outcomes, forecasts, own_sides in _stacks(contest):
+        for outcomes, forecasts, own_sides in _stacks(pair):
             sides += own_sides
             for value, own in zip(values, found, strict=True):
                 some = outcomes.take(value.rows), forecasts.take(value.rows, axis=-1)
                 if value.degrees:
-                    own.append(np.column_stack(contest.metric.influence(*some, value.starts)))
+                    own.append(np.column_stack(pair.metric.influence(*some, value.starts)))
                 else:
-                    own.append(np.column_stack([contest.metric.score(*some), np.zeros(len(forecasts))]))
+                    own.append(np.column_stack([pair.metric.score(*some), np.zeros(len(forecasts))]))
     is_baseline = np.array(sides, bool)
     for joined in map(np.concatenate, found):
         model = joined[~is_baseline]
@@ -178,16 +174,16 @@ def _traces(contest: _Contest, values: list[_Value]) -> Iterator[tuple[Trace, Tr
         yield Trace(model[:, 0], model[:, 1:]), Trace(baseline[:, 0], baseline[:, 1:])
 
 
-def _stacks(contest: _Contest) -> Iterator[tuple[Outcomes, np.ndarray, list[int]]]:
+def _stacks(pair: _Pair) -> Iterator[tuple[Outcomes, np.ndarray, list[int]]]:
     """Paths with the same outcomes are scored together, as far as memory allows. A baseline's side is 1."""
-    paths = contest.paths
+    paths = pair.paths
     outcomes, forecasts, sides = paths.outcomes(0), list[np.ndarray](), list[int]()
     for path in range(len(paths)):
         own = paths.outcomes(path)
         if forecasts and (own is not outcomes or len(forecasts) * forecasts[0].size > _STACKED_NUMBERS):
             yield outcomes, np.stack(forecasts), sides
             forecasts, sides = [], []
-        outcomes, more = own, contest.forecasts(path)
+        outcomes, more = own, pair.forecasts(path)
         forecasts += more
         sides += range(len(more))
     yield outcomes, np.stack(forecasts), sides
