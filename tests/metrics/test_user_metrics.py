@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import backfold as bf
 import checker
 from backfold.cli import app
-from backfold.metrics.resampling import influence_by_calls
+from backfold.metrics.jackknife import influence_by_calls
 from backfold.run.loading import load_inputs
 from backfold.study.spec import StudySpec
 from own_metrics import fraud_cost, root_error, shortage
@@ -196,7 +196,7 @@ def test_splits_without_a_score_are_counted_in_a_note():
     [
         (lambda y_true, y_pred: y_true - y_pred, r"one number, not this ndarray of shape \(300,\)"),
         (lambda y_true, y_pred: None, "one number, not this NoneType"),
-        (lambda y_true, y_pred: np.nan, "returned nan in a trial"),
+        (lambda y_true, y_pred: np.nan, "returned nan in a sample call"),
         (lambda y_true, y_pred: {}["rate"], r"failed at test_user_metrics.py, line \d+: KeyError"),
         (lambda y_true, y_pred: shortage(y_true, y_pred) + {300: 0, 600: 0}[len(y_true)], "KeyError: 75"),
         (lambda y_true, y_pred: np.mean(y_pred), "Say whether a greater value"),

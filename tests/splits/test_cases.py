@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_sco
 
 import backfold as bf
 from backfold.data.intervals import timeline_of
-from backfold.splits.cutting import Layout, fold_up
+from backfold.splits.cutting import Layout, purged_folds
 from backfold.splits.rows import Rows
 from backfold.study.scheme import Scheme
 
@@ -36,7 +36,7 @@ def lists(splits):
 def test_purge_and_embargo(rows, horizon, blocks, embargo, train):
     timeline, _ = timeline_of(daily(rows), None, None, horizon, None, None)
     layout, everything = Layout(blocks, [tuple(range(len(blocks)))], [(0, rows)]), Rows.between(0, rows)
-    (fold,) = fold_up(Scheme(embargo=embargo), timeline, layout, everything, everything).folds
+    (fold,) = purged_folds(Scheme(embargo=embargo), timeline, layout, everything, everything).folds
     assert fold.train.index(timeline).tolist() == train
     assert fold.size + fold.purged + fold.embargoed + sum(stop - start for start, stop in blocks) == rows
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import brute
 from backfold import InputError
 from backfold.data.intervals import timeline_of
-from backfold.splits.cutting import cut, cut_inner
+from backfold.splits.cutting import cut
+from backfold.splits.inner import cut_inner
 from backfold.study.scheme import Scheme
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)

@@ -18,7 +18,7 @@ _BOUNCE, _STALE = 0.15, 0.3
 _FIX = "Check when it is published, and lag it until then"
 
 
-class Market(NamedTuple):
+class RandomWalk(NamedTuple):
     """A price that moves as a random walk."""
 
     price: np.ndarray
@@ -26,7 +26,7 @@ class Market(NamedTuple):
     """If a given target is its return, or the sign of that: over how many steps."""
 
 
-def find_market(stretch: Stretch, label: Label | None) -> Market | None:
+def find_market(stretch: Stretch, label: Label | None) -> RandomWalk | None:
     """The column of a return label, the traded price, or else a feature that the target is the return of."""
     if label and label.is_return:
         prices = [stretch.label_column]
@@ -41,8 +41,8 @@ def find_market(stretch: Stretch, label: Label | None) -> Market | None:
                     and (steps := _return_steps(stretch, price))
                     and _is_a_walk(stretch, price)
                 ):
-                    return Market(price, steps)
-    return next((Market(one) for one in prices if one is not None and _is_a_walk(stretch, one)), None)
+                    return RandomWalk(price, steps)
+    return next((RandomWalk(one) for one in prices if one is not None and _is_a_walk(stretch, one)), None)
 
 
 def _return_steps(stretch: Stretch, price: np.ndarray) -> int | None:

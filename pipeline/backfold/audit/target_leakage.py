@@ -16,6 +16,7 @@ from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding, listed
 from backfold.audit.linear_combinations import LeastSquares
 from backfold.data.arrays import distinct
+from backfold.data.table import Index
 
 # Shares of the variance; for classes, mistakes per row outside the commonest class.
 _LEAK_ALONE, _LEAK_COMBINED, _LEAK_OF_CLASSES = 0.004, 0.002, 0.006
@@ -29,7 +30,6 @@ _FIX = (
     "and list in `data.cleared` whatever is."
 )
 
-Rows = np.ndarray | slice
 Scale = Callable[[np.ndarray], np.ndarray]
 
 
@@ -103,7 +103,7 @@ class _Detector:
         earlier[order[lag:]] = np.where(entity[order[lag:]] == entity[order[:-lag]], order[:-lag], -1)
         return [earlier[self.excerpt.index]]
 
-    def _innovation_share(self, rows: Rows, scale: Scale = np.asarray) -> float:
+    def _innovation_share(self, rows: Index, scale: Scale = np.asarray) -> float:
         """The share of these rows' variance, on a scale, that the last labels leave unexplained."""
         known, past = (part[rows] for part in self._past)
         if known.sum() < _FEWEST_ROWS:
@@ -143,7 +143,7 @@ class _Detector:
                 what = "variance" if linear <= ordinal else "ranking"
                 yield number, leaks, f"it explains {1 - least:.2%} of the target's {what}"
 
-    def _is_an_earlier_label(self, x: np.ndarray, y: np.ndarray, rows: Rows) -> bool:
+    def _is_an_earlier_label(self, x: np.ndarray, y: np.ndarray, rows: Index) -> bool:
         """For several series with no entity column, where the row before is not the same series'."""
         table = self.excerpt.table
         time = table.timeline.time
@@ -224,7 +224,7 @@ class _Detector:
         return None
 
 
-def _filled_columns(values: np.ndarray) -> Iterator[tuple[int, np.ndarray, Rows]]:
+def _filled_columns(values: np.ndarray) -> Iterator[tuple[int, np.ndarray, Index]]:
     """Each column that varies: its number, its values without the missing ones, and their rows."""
     for number, column in enumerate(np.ascontiguousarray(values.T)):
         missing = np.isnan(column)

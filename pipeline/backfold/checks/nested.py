@@ -9,7 +9,7 @@ import pandas as pd
 
 from backfold.checks.base import Check, CheckResult
 from backfold.errors import BackfoldError
-from backfold.splits.cutting import cut_inner
+from backfold.splits.inner import cut_inner
 from backfold.splits.overlap import OverlapCheck
 from backfold.stats.paths import Picks, always
 from backfold.stats.scoreboard import Scoreboard, defined_mean

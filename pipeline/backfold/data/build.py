@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.arrays import as_slice
-from backfold.data.dtypes import decoded, holds_numbers
+from backfold.data.dtypes import holds_numbers
 from backfold.data.entities import part_table
 from backfold.data.labels.labelling import Labels, label_rows
 from backfold.data.labels.maturity import immature
@@ -17,6 +17,7 @@ from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_row
 from backfold.data.prices import Prices
 from backfold.data.segments import CALENDAR_PARTS
 from backfold.data.table import Features, Table
+from backfold.data.targets import encode_as, encode_target, holds_classes
 from backfold.data.timeline import Timeline
 from backfold.data.universe import members
 from backfold.data.unlabelled import unlabelled_decisions
@@ -27,7 +28,6 @@ from backfold.io.values import check_values
 from backfold.study.spec import Data, StudySpec
 from backfold.usercode.modules import import_function
 
-MAX_CLASSES = 1000
 _MODEL_COLUMN, _TRADING_COLUMN = "column of models.", "trading column "
 _METRIC_COLUMN = "metric column "
 
@@ -93,11 +93,11 @@ def build_table(
             "so there is nothing to learn."
         )
     if classify is None:
-        classify = _holds_classes(target[labelled])
+        classify = holds_classes(target[labelled])
     if known is None:
-        values, classes = _encode(target[labelled], data.target, classify)
+        values, classes = encode_target(target[labelled], data.target, classify)
     else:
-        values, classes = _encode_as(target[labelled], data.target, known), known
+        values, classes = encode_as(target[labelled], data.target, known), known
     prices = _prices(rows, roles, every_row, member) if "price" in roles else None
     kept = (
         labelled | _unlabelled(data, rows, roles, names, labels, labelled, eligible) if prices else labelled
@@ -223,45 +223,6 @@ def _feature_names(data: Data, rows: Prepared, roles: dict[str, str], needed: bo
         if name not in (data.target, roles.get("price"), data.universe, *known):
             find_column(frame[list(dict.fromkeys(names + predicted))], name, "cleared")
     return names
-
-
-def _holds_classes(target: pd.Series) -> bool:
-    """Text, or two whole numbers. More numbers than two may as well be counts."""
-    values = decoded(target).infer_objects()
-    if not holds_numbers(values):
-        return pd.api.types.infer_dtype(values) == "string"
-    distinct = values.unique()
-    return len(distinct) == 2 and all(float(value).is_integer() for value in distinct)
-
-
-def _encode(target: pd.Series, name: str, classify: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    if target.dtype.kind == "f" and (infinite := int(np.isinf(target).sum())):
-        raise InputError(
-            f"The target {name!r} is infinite in {infinite:,} rows. "
-            "Make them missing to leave them unlabelled."
-        )
-    if not classify:
-        return as_numbers(target, "target"), None
-    codes, classes = pd.factorize(np.asarray(target.astype(object).infer_objects()), sort=True)
-    if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
-        raise InputError(
-            f"The models are classifiers, but the target {name!r} has {len(classes):,} distinct values, such "
-            f"as {classes[len(classes) // 2]}. Use regressors, "
-            f"or cut it into at most {MAX_CLASSES} whole classes."
-        )
-    if len(classes) < 2:
-        raise InputError(f"The target {name!r} holds one class only, {classes[0]}. A classifier needs two.")
-    return codes, classes.astype(np.int64) if classes.dtype.kind == "f" else classes
-
-
-def _encode_as(target: pd.Series, name: str, classes: np.ndarray) -> np.ndarray:
-    codes = pd.Index(classes.tolist(), object).get_indexer(pd.Index(target.tolist(), object))
-    if (codes < 0).any():
-        raise InputError(
-            f"The target {name!r} holds {target[codes < 0].tolist()[0]!r}, which is none of the model's "
-            f"classes {classes.tolist()}. Correct those rows, or run the study again with them."
-        )
-    return codes
 
 
 def _weights(column: pd.Series) -> np.ndarray:

@@ -14,7 +14,7 @@ Key = TypeVar("Key")
 HELD_BYTES = 8 * 2**20
 
 
-class _Place(NamedTuple):
+class _Extent(NamedTuple):
     offset: int
     size: int
     shape: tuple[int, ...]
@@ -30,7 +30,7 @@ class SpilledArrays(Mapping[Key, np.ndarray]):
     def __init__(self, share: float = 1) -> None:
         """Only that share of `HELD_BYTES` stays in memory."""
         self._most = share * HELD_BYTES
-        self._arrays: dict[Key, np.ndarray | _Place] = {}
+        self._arrays: dict[Key, np.ndarray | _Extent] = {}
         self._held, self._lock = 0, threading.Lock()
         self._file: IO[bytes] | None = None
 
@@ -44,7 +44,7 @@ class SpilledArrays(Mapping[Key, np.ndarray]):
             self._arrays[key] = array
             self._held += array.nbytes
 
-    def _written(self, array: np.ndarray) -> _Place:
+    def _written(self, array: np.ndarray) -> _Extent:
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
@@ -52,14 +52,14 @@ class SpilledArrays(Mapping[Key, np.ndarray]):
         content = np.ascontiguousarray(array).data.cast("B")
         while content:
             content = content[self._file.write(content) :]
-        return _Place(offset, array.nbytes, array.shape, array.dtype)
+        return _Extent(offset, array.nbytes, array.shape, array.dtype)
 
     def __getitem__(self, key: Key) -> np.ndarray:
-        if not isinstance(place := self._arrays[key], _Place):
-            return place
+        if not isinstance(extent := self._arrays[key], _Extent):
+            return extent
         assert self._file is not None
-        mapped = mmap.mmap(self._file.fileno(), place.size, access=mmap.ACCESS_READ, offset=place.offset)
-        return np.frombuffer(mapped, place.dtype).reshape(place.shape)
+        mapped = mmap.mmap(self._file.fileno(), extent.size, access=mmap.ACCESS_READ, offset=extent.offset)
+        return np.frombuffer(mapped, extent.dtype).reshape(extent.shape)
 
     def keep(self, key: Key, make: Callable[[], np.ndarray]) -> np.ndarray:
         """What `make` returns, made once."""

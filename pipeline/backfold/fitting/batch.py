@@ -19,7 +19,7 @@ from backfold.fitting.jobs import Batch, BatchResult, Context, Job, JobResult, T
 from backfold.metrics.outcomes import forecast_fields
 from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
-from backfold.store.fits import Notes, warning_notes
+from backfold.store.notes import Notes, warning_notes
 from backfold.study.training_axes import View
 
 # A batch hands back what it has not begun by then, so that finished fits reach the store soon.

@@ -19,8 +19,8 @@ from backfold.fitting.sample import Sample
 from backfold.fitting.training import clone_and_fit
 from backfold.metrics.scorer import Scorer, TestSet
 from backfold.splits.rows import Rows
-from backfold.store.fits import Notes
 from backfold.store.keys import fit_config
+from backfold.store.notes import Notes
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
 from backfold.study.training_axes import View

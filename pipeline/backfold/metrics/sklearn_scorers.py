@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from backfold.data.table import Index
+from backfold.metrics.jackknife import influence_by_calls
 from backfold.metrics.metric import CLASSIFICATION, MULTICLASS, REGRESSION, Metric
 from backfold.metrics.outcomes import Outcomes
-from backfold.metrics.resampling import Index, influence_by_calls
 
 
 @dataclass(frozen=True)

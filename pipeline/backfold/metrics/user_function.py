@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from backfold.data.table import Index
 from backfold.errors import InputError
+from backfold.metrics.jackknife import influence_by_calls
 from backfold.metrics.metric import CLASSIFICATION, REGRESSION, Metric
 from backfold.metrics.outcomes import COLUMN, DECISION_SCORE, PROBABILITIES, VALUE, Outcomes
-from backfold.metrics.resampling import Index, influence_by_calls
 from backfold.metrics.sharpe import NET_SHARPE
 from backfold.study.failures import failure_text
 from backfold.study.metrics import ResponseMethod

@@ -1,4 +1,4 @@
-"""From a study's entry for a metric to its formula. Trial calls settle what the entry leaves open."""
+"""From a study's entry for a metric to its formula. Sample calls settle what the entry leaves open."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from typing import Any
 from backfold.data.table import Table
 from backfold.errors import InputError
 from backfold.metrics.registry import is_built_in
-from backfold.metrics.trial_calls import TrialCalls
+from backfold.metrics.sample_calls import SampleCalls
 from backfold.metrics.user_function import UserFunction
 from backfold.private_apis import scorer_parts
 from backfold.study.metrics import UserMetric
@@ -25,8 +25,8 @@ def user_function(
     """With what the summary should say of it. `taken` are the names of the study's other functions."""
     own, stated = _unwrapped(entry, table, folder)
     with warnings.catch_warnings(action="ignore"):
-        trial = TrialCalls(own, table)
-        found, notes = trial.greater_is_better(), []
+        calls = SampleCalls(own, table)
+        found, notes = calls.greater_is_better(), []
         greater = found if stated is None else stated
         if greater is None:
             raise InputError(
@@ -49,10 +49,10 @@ def user_function(
                     f'write {{"function": scorer, "greater_is_better": {greater}}}.'
                 )
             notes.append(f"{doubt}perfect one. Check `greater_is_better`.")
-        total = trial.is_total() if entry.total is None else entry.total
-        trial.check_ranks_only()
+        total = calls.is_total() if entry.total is None else entry.total
+        calls.check_ranks_only()
         if selects:
-            trial.check_baseline()
+            calls.check_baseline()
     unit = "step" if own.response_method == "net_returns" else "row"
     name = f"{'neg_' * (not greater)}{own.name}{f'_per_{unit}' * total}"
     name += "_custom" * is_built_in(name)
@@ -62,7 +62,7 @@ def user_function(
         )
     if total:
         size = (
-            "time steps" if unit == "step" else "rows" if trial.weight is None else "rows, by their weights"
+            "time steps" if unit == "step" else "rows" if calls.weight is None else "rows, by their weights"
         )
         notes.append(
             f"{own.name} is a total, so each score is divided by its number of {size}. "

@@ -11,11 +11,10 @@ from backfold.data.entities import joined_name
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError, suggest
 from backfold.splits.by_entity import cut_by_entity
-from backfold.splits.combinations import tested_groups
 from backfold.splits.folds import Block, Fold, Folds, Layout
 from backfold.splits.purge import touching, zones
 from backfold.splits.rows import Rows
-from backfold.splits.schemes import SCHEMES, LayOut, window_starts
+from backfold.splits.schemes import SCHEMES, LayOut
 from backfold.splits.unlabelled import on_all_rows, with_unlabelled
 from backfold.study.scheme import Scheme
 from backfold.study.spans import Span
@@ -47,7 +46,7 @@ def cut(
         return cut_by_entity(scheme, timeline, seed, training, testing)
     whole = within is None and testing.entities is None and timeline.testable is None
     steps = distinct(timeline.time if whole else timeline.time[testing.index(timeline)])
-    return fold_up(scheme, timeline, lay_out(scheme, timeline, steps, seed), training, testing)
+    return purged_folds(scheme, timeline, lay_out(scheme, timeline, steps, seed), training, testing)
 
 
 def _testable(timeline: Timeline, rows: Rows) -> Rows:
@@ -103,7 +102,7 @@ class _Group:
     blocks: tuple[int, ...]
 
 
-def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, testing: Rows) -> Folds:
+def purged_folds(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, testing: Rows) -> Folds:
     """Purges a layout. Trains on rows of `training` and tests on rows of `testing`."""
     if timeline.testable is not None:
         testing = _testable(timeline, testing)
@@ -145,10 +144,10 @@ def fold_up(scheme: Scheme, timeline: Timeline, layout: Layout, training: Rows, 
     paths[:, off_path] = -1
     made = Folds(scheme, timeline, tuple(blocks), folds, paths)
     starts = layout.window_starts or []
-    return _with_windows(made, starts) if any(starts) else made
+    return with_window_starts(made, starts) if any(starts) else made
 
 
-def _with_windows(folds: Folds, starts: list[dict[Span, Any]]) -> Folds:
+def with_window_starts(folds: Folds, starts: list[dict[Span, Any]]) -> Folds:
     pairs = zip(folds.folds, starts, strict=True)
     folds = replace(folds, folds=tuple(replace(fold, window_starts=own) for fold, own in pairs))
     for split in range(len(folds)):
@@ -192,48 +191,6 @@ def _fold(timeline: Timeline, split: int, reach: Rows, tested: list[_Group]) -> 
             "`embargo`, or leave more of the timeline for training."
         )
     return fold
-
-
-def cut_inner(outer: Folds, split: int, seed: int) -> Folds:
-    """The folds that tune a candidate on one outer split's training rows, purged again."""
-    if outer.as_cut and outer.timeline.labelled is not None:
-        score_end = None if outer.score_end is None else outer.score_end[outer.timeline.labelled]
-        tuning = cut_inner(replace(outer.as_cut, score_end=score_end), split, seed)
-        own = outer.folds[split].blocks
-        barred = Rows.union(
-            [rows for at in own for rows in (outer.blocks[at].rows, outer.dependent_rows[at])]
-        )
-        return with_unlabelled(tuning, outer.timeline, barred)
-    scheme, timeline, train = outer.scheme, outer.timeline, outer.folds[split].train
-    if outer.score_end is not None:
-        train = train.without(*(outer.dependent_rows[block] for block in outer.folds[split].blocks))
-    try:
-        if not train.count(timeline):
-            raise InputError("Every training row's trade is still open in the test rows. Shorten `hold`.")
-        if scheme.inner or scheme.forward or scheme.by_entity:
-            inner = scheme.inner or Scheme(scheme="by_entity" if scheme.by_entity else "expanding", splits=3)
-            if scheme.shorter and not inner.forward:
-                raise InputError(f"{inner.scheme} has no training window, so it cannot choose one.")
-            folds = cut(inner.inside(scheme), timeline, seed, train)
-            if not scheme.shorter:
-                return folds
-            firsts = (folds.blocks[fold.blocks[0]].first for fold in folds.folds)
-            return _with_windows(folds, [window_starts(scheme, timeline, first) for first in firsts])
-        edges = [0, *np.searchsorted(timeline.time, sorted(outer.group_starts.values())[1:]), len(timeline)]
-        tested = {outer.blocks[block].group for block in outer.folds[split].blocks}
-        groups = [
-            span
-            for group, span in enumerate(pairwise(edges))
-            if group not in tested and train.clip(*span).count(timeline)
-        ]
-        if len(groups) < 2:
-            return cut(Scheme(scheme="purged_kfold", splits=3).inside(scheme), timeline, seed, train)
-        tests, reach = tested_groups(len(groups), 1, None, seed), [(0, len(timeline))] * len(groups)
-        return fold_up(scheme, timeline, Layout(groups, tests, reach), train, train)
-    except InputError as error:
-        raise InputError(
-            f"Nested tuning inside split {split}: {error} `split.inner` sets the inner scheme."
-        ) from None
 
 
 def cut_shuffled(timeline: Timeline, splits: int, seed: int) -> Folds:

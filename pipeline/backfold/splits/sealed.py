@@ -7,7 +7,7 @@ import numpy as np
 from backfold.data.arrays import distinct
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
-from backfold.splits.cutting import fold_up, hold_out
+from backfold.splits.cutting import hold_out, purged_folds
 from backfold.splits.folds import Folds, Layout
 from backfold.splits.rows import Rows
 from backfold.splits.schemes import training_start, window_starts
@@ -45,4 +45,4 @@ def cut_sealed(scheme: Scheme, timeline: Timeline, first: Any, seed: int) -> Fol
     layout = Layout(
         [(start, len(timeline))], [(0,)], [reach], [window_starts(scheme, timeline, first, first)]
     )
-    return fold_up(holdout, timeline, layout, training, testing)
+    return purged_folds(holdout, timeline, layout, training, testing)

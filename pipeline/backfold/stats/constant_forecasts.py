@@ -16,7 +16,7 @@ _REFINEMENTS = 16
 
 
 def constant_forecasts(paths: Paths, metric: Metric) -> dict[str, np.ndarray]:
-    """(fields, splits) by saved name: `constant` from the training rows, and the test rows' `best_constant`."""
+    """(fields, splits) by saved name: the training rows' `constant`, and the test rows' `best_constant`."""
     forecasts = {"constant": _training_levels(paths)} if metric.baseline == "training_level" else {}
     if metric.searches_constant:
         first = paths.outcomes(0)

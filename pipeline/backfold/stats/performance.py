@@ -109,14 +109,13 @@ def split_returns_table(paths: Paths) -> LazyTable:
     return table.lazy()
 
 
-def window_returns(paths: Paths) -> StepTable:
-    """Empty."""
+def empty_window_returns(paths: Paths) -> StepTable:
     return StepTable(paths.folds.timeline, "path", "window")
 
 
 def window_returns_table(paths: Paths, windows: list[slice]) -> LazyTable:
     """Each window of each path, traded from flat."""
-    table = window_returns(paths)
+    table = empty_window_returns(paths)
 
     def trade(path: int, outcomes: Outcomes, forecast: np.ndarray) -> None:
         for window, rows in enumerate(windows):

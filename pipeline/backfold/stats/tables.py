@@ -14,10 +14,10 @@ from backfold.stats.chronology import chronology_table, chronology_windows, wind
 from backfold.stats.evidence import Evidence
 from backfold.stats.paths import Paths
 from backfold.stats.performance import (
+    empty_window_returns,
     returns_table,
     scored_returns,
     split_returns_table,
-    window_returns,
     window_returns_table,
 )
 from backfold.stats.prediction_tables import (
@@ -89,7 +89,7 @@ def chronology_tables(name: str, paths: Paths, against: Comparison) -> Tables:
     metric = against.metric
     paths = paths.scored_by(metric)
     windows = chronology_windows(paths, metric)
-    returns = window_returns(paths) if metric.needs_trading else None
+    returns = empty_window_returns(paths) if metric.needs_trading else None
     tables = {name: chronology_table(paths, metric, windows, returns)}
     if against.paths:
         tables[name]["baseline"] = window_scores(against.paths, metric, tables[name])

@@ -8,18 +8,17 @@ import json
 import logging
 import threading
 import time
-import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from backfold.store.digest import digest
+from backfold.store.notes import Note, Notes
 from backfold.store.storage_path import StoragePath, unique_name
 
 FORMAT = 2
@@ -34,24 +33,6 @@ _SLOW_FAULT_SECONDS, _PAUSE_FACTOR = 3.0, 20
 _NOT_STORED = "Some fits could not be stored ({}), so the next run will fit them again."
 _NOT_READ = "The store could not be read ({}), so some fits are made again, and may not be stored."
 _log = logging.getLogger(__name__)
-
-NoteKind = Literal["fit warning", "score warning", "fallback"]
-
-
-class Note(NamedTuple):
-    """What a run that reuses a result must still say of it."""
-
-    kind: NoteKind
-    text: str
-    """The warning, or the cause of the fallback to clone-and-fit."""
-
-
-Notes = Sequence[Note]
-
-
-def warning_notes(kind: NoteKind, caught: list[warnings.WarningMessage]) -> Notes:
-    texts = {f"{one.category.__name__}: {str(one.message).strip()}".splitlines()[0] for one in caught}
-    return [Note(kind, text) for text in sorted(texts)]
 
 
 @dataclass(frozen=True)

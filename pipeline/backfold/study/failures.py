@@ -1,4 +1,4 @@
-"""Says where a function of the user's failed."""
+"""Words the errors that the user's code raises."""
 
 import traceback
 from pathlib import Path
@@ -15,3 +15,8 @@ def failure_text(function: Any, error: BaseException) -> str:
         # Code that was sent to a worker has lost its file's name.
         location = f" at {'' if file == '<dynamic-code>' else f'{Path(file).name}, '}line {lines[-1]}"
     return f"failed{location}: {hide_in_text(public_name(f'{type(error).__name__}: {error}'))}"
+
+
+def one_line(error: BaseException, most: int = 400) -> str:
+    """Its type, and the start of its message."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:most]}"

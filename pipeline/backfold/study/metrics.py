@@ -30,7 +30,7 @@ class UserMetric(Section):
     params: dict[str, Any] = Field(default_factory=dict)
     """Further keyword arguments."""
     total: bool | None = None
-    """Whether it adds up over rows, and so is divided by their number. Default: as a trial shows."""
+    """Whether it adds up over rows, and so is divided by their number. Default: as a sample call shows."""
     name: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
     """Default: the function's."""
 

@@ -22,7 +22,7 @@ class UnfittedModel(BaseEstimator):
         params: dict[str, Any] | None = None,
         name: str | None = None,
     ) -> None:
-        """`name` tells apart functions that have none of their own, such as lambdas."""
+        """Only lambdas and nested functions have a `name`. Stored ledgers' keys hold it, even as None."""
         self.column, self.function, self.params, self.name = column, function, params, name
 
     def call(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from backfold.metrics.outcomes import forecast_fields
 from backfold.metrics.scorer import TestSet
 from backfold.splits.folds import Folds
 from backfold.splits.rows import Rows
-from backfold.store.fits import Note, Notes
+from backfold.store.notes import Note, Notes
 from backfold.study.secrets import hide_in_text
 from backfold.study.spans import Span
 

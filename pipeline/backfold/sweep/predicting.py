@@ -9,7 +9,7 @@ import numpy as np
 from backfold.data.spilling import SpilledArrays
 from backfold.errors import BackfoldError
 from backfold.splits.folds import Folds
-from backfold.store.fits import Notes
+from backfold.store.notes import Notes
 from backfold.sweep.base import Sweep, evaluations_of
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from backfold.metrics.outcomes import forecast_fields
 from backfold.splits.folds import Folds
 from backfold.stats.racing import Goal, Race
 from backfold.stats.scoreboard import Scoreboard
-from backfold.store.fits import Notes
+from backfold.store.notes import Notes
 from backfold.sweep.base import Sweep, evaluations_of, without_secrets
 from backfold.sweep.plan import Plan
 

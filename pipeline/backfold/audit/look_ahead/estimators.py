@@ -25,8 +25,9 @@ from backfold.fitting.predicting import forecast_with, transform_with
 from backfold.fitting.traits import may_mix_rows, needs_names
 from backfold.splits.rows import Rows
 from backfold.store.digest import digest
-from backfold.store.fits import Note
+from backfold.store.notes import Note
 from backfold.study.estimators import steps_of
+from backfold.study.failures import one_line
 from backfold.study.secrets import hide_in_text
 from backfold.sweep.executor import Executor
 from backfold.sweep.selection import Selection
@@ -111,7 +112,7 @@ def _examine(context: Context, task: tuple[int, Rows, Rows]) -> Outcome:
         except (Exception, SystemExit) as error:
             if cause := explain_exhaustion(error):
                 raise BackfoldError(hide_in_text(cause)) from None
-            return _UNCHECKED, hide_in_text(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
+            return _UNCHECKED, hide_in_text(one_line(error))
 
 
 def _sample(table: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -13,13 +13,14 @@ import pandas as pd
 from backfold.audit.look_ahead.history import Cut, History
 from backfold.audit.look_ahead.outputs import Output, changes, entity_keys, left_out, row_keys, surplus
 from backfold.audit.look_ahead.read_only import read_only
+from backfold.study.failures import one_line
 
 # Fewer rows of an entity may be missing only because their labels are.
 _FEWEST_LOST_ROWS = 10
 
 
 @dataclass
-class Evidence:
+class LookAheads:
     later_rows: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By column: the time of a row that changed, and the cut's."""
     labels: dict[str, Any] = field(default_factory=dict)
@@ -52,7 +53,7 @@ class Prober:
     drops_rows: bool = False
     """Whether the study's table lacks or repeats rows, other than an entity's first and last."""
     drops_entities: bool = False
-    found: Evidence = field(default_factory=Evidence)
+    found: LookAheads = field(default_factory=LookAheads)
     unsteady: list[str] = field(default_factory=list)
     explained: set[str] = field(default_factory=set)
     """The columns that changed only with the order of tied rows."""
@@ -72,7 +73,7 @@ class Prober:
                 warnings.simplefilter("ignore")
                 return self.function(frame.copy(deep=False))
         except (Exception, SystemExit) as error:
-            self.fault = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            self.fault = one_line(error, 200)
             return None
 
     def probe(self, part: History, cut: Cut, categories: bool) -> bool:
@@ -117,9 +118,9 @@ class Prober:
     def _tests_rows(self) -> bool:
         return self.drops_rows and self.found.rows is None
 
-    def _evidence(self, part: History, base: Output, cut: Cut, categories: bool) -> Evidence | None:
+    def _evidence(self, part: History, base: Output, cut: Cut, categories: bool) -> LookAheads | None:
         """None if there was nothing to compare."""
-        base, evidence = _before(base, cut), Evidence()
+        base, evidence = _before(base, cut), LookAheads()
         if not len(base.timeline):
             return None
         short = self.call(part.before(cut.tick).frame) if self._shortens else None
@@ -183,7 +184,7 @@ class Prober:
             ticks += [*line.time[surplus(short, base) & ended]]
         return max(ticks, default=None)
 
-    def _discount_chance(self, evidence: Evidence, part: History, base: Output) -> None:
+    def _discount_chance(self, evidence: LookAheads, part: History, base: Output) -> None:
         """Takes out what also changes between two calls on the same rows."""
         if (again := self.call(part.frame)) is None:
             return

@@ -40,7 +40,7 @@ def holes(windows: Windows, column: str) -> list[Break]:
     ]
 
 
-def splits(price: np.ndarray, timeline: Timeline, column: str) -> list[Break]:
+def stock_splits(price: np.ndarray, timeline: Timeline, column: str) -> list[Break]:
     """Moves by nearly a whole factor, far beyond the entity's usual ones."""
     if (price <= 0).any():
         return []

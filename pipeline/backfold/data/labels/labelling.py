@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from backfold.data.labels.breaks import Break, holes, splits
+from backfold.data.labels.breaks import Break, holes, stock_splits
 from backfold.data.labels.making import make_label
 from backfold.data.numbers import as_numbers
 from backfold.data.preparing.prepare import Prepared
@@ -40,7 +40,7 @@ def label_rows(
     breaks = [
         found
         for name in dict.fromkeys(filter(None, priced))
-        for found in splits(as_numbers(rows.column(name), _role(name, roles)), timeline, name)
+        for found in stock_splits(as_numbers(rows.column(name), _role(name, roles)), timeline, name)
     ]
     if not (label := data.label):
         target = rows.column(roles["target"])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.labels.barriers import TOUCH, barrier_width, first_touches
-from backfold.data.labels.windows import Outcomes, Windows
+from backfold.data.labels.windows import HorizonPrices, Windows
 from backfold.data.numbers import as_numbers
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
@@ -99,7 +99,7 @@ def _value(columns: _Columns, windows: Windows, label: Label) -> Made:
 
 def _change(columns: _Columns, windows: Windows, label: Label) -> Made:
     price = columns["column"]
-    later = windows.outcomes(price)
+    later = windows.horizon_prices(price)
     if label.needs_ratios:
         change = np.log(later.price / price) if label.log else later.price / price - 1
     else:
@@ -122,7 +122,7 @@ def _sections(timeline: Timeline, group: np.ndarray | None, universe: np.ndarray
     return (code + 1) * member
 
 
-def _relative(returns: Made, later: Outcomes, section: np.ndarray) -> Made:
+def _relative(returns: Made, later: HorizonPrices, section: np.ndarray) -> Made:
     """Each return less the mean of its section."""
     section = section * returns.events
     events = (section > 0) & (np.bincount(section) > 1)[section]
@@ -142,7 +142,7 @@ def _relative(returns: Made, later: Outcomes, section: np.ndarray) -> Made:
 
 def _barrier(columns: _Columns, windows: Windows, label: Label) -> Made:
     price, side = columns["column"], np.sign(columns.get("side", 1))
-    width, later = barrier_width(columns, windows, label), windows.outcomes(price)
+    width, later = barrier_width(columns, windows, label), windows.horizon_prices(price)
     touch = first_touches(columns, width, windows.last, label)
     touched, time = touch.above | touch.below, windows.time[touch.at]
     first = (touch.above.astype(float) - touch.below) * side

@@ -18,7 +18,7 @@ _LONGEST_CLOSURE_DAYS, _MOST_USUAL_GAPS = 14, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class HorizonPrices:
     """For each visit."""
 
     price: np.ndarray
@@ -119,12 +119,12 @@ class Windows:
     def at_horizon(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.complete & ~self.overdue, values[self.last], np.nan)
 
-    def outcomes(self, prices: np.ndarray) -> Outcomes:
+    def horizon_prices(self, prices: np.ndarray) -> HorizonPrices:
         price, known_at = self.at_horizon(prices), self.reached_at.copy()
         priced, pending = ~np.isnan(prices), np.zeros(len(prices), bool)
         known, lacking = np.flatnonzero(priced), np.flatnonzero(priced & np.isnan(price))
         if not len(lacking):
-            return Outcomes(price, known_at, pending)
+            return HorizonPrices(price, known_at, pending)
         # The entity's first price from the horizon on; failing that, its last.
         owner, step = self.owner[known], self.step[known]
         final = owner.searchsorted(self.owner[lacking], "right") - 1
@@ -139,7 +139,7 @@ class Windows:
         cut = cut[ended]
         price[cut] = prices[known[final[ended]]]
         known_at[cut] = np.maximum(known_at[cut], self.timeline.steps[written_off[ended]])
-        return Outcomes(price, known_at, pending)
+        return HorizonPrices(price, known_at, pending)
 
 
 def _monthly_ends(monthly: MonthlyDates, time: np.ndarray, owner: np.ndarray, horizon: Span) -> np.ndarray:

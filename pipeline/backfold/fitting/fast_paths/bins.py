@@ -143,7 +143,7 @@ def _is_plain(features: Any) -> bool:
     return (numbers or isinstance(features, pd.DataFrame)) and features.shape[1] > 0
 
 
-def as_forecast(output: np.ndarray, seen: np.ndarray | None, fold_data: FoldData) -> np.ndarray:
+def booster_forecast(output: np.ndarray, seen: np.ndarray | None, fold_data: FoldData) -> np.ndarray:
     """A booster's `output` is values, or the probabilities of the classes `seen`; of two, the greater's."""
     rows, classes = len(fold_data.test_index), fold_data.table.classes
     if output.shape != ((rows,) if seen is None or len(seen) == 2 else (rows, len(seen))):

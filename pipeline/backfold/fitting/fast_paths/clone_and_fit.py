@@ -13,7 +13,8 @@ from backfold.fitting.pipeline_spec import PipelineSpec
 from backfold.fitting.predicting import forecast_with
 from backfold.fitting.training import clone_and_fit
 from backfold.metrics.outcomes import DECISION_SCORE
-from backfold.store.fits import Note, Notes, warning_notes
+from backfold.store.notes import Note, Notes, warning_notes
+from backfold.study.failures import one_line
 
 _NOT_FINITE = "the predictions hold NaN or infinity"
 _ONE_CLASS = Note(
@@ -26,7 +27,7 @@ Attempt = tuple[np.ndarray | str, Notes]
 
 class CloneAndFit:
     name = "plain"
-    reason = "no faster way is known for this kind of model"
+    reason = "no fast path is known for this kind of model"
     exact = True
 
     def family(self, spec: PipelineSpec, table: Table) -> Hashable:
@@ -59,7 +60,7 @@ def fit_and_predict(fast_path: FastPath, specs: Sequence[PipelineSpec], fold_dat
             made = [str(declined)] * len(specs)
         except (Exception, SystemExit) as error:
             # Whatever went wrong, clone-and-fit has the answer or the message that counts.
-            made = [f"it raised {_cause(error)}"] * len(specs)
+            made = [f"it raised {one_line(error)}"] * len(specs)
     made = [one if isinstance(one, str) or _is_finite(one) else _NOT_FINITE for one in made]
     notes = warning_notes("fit warning", caught)
     if sum(isinstance(one, str) for one in made) > 1:
@@ -79,12 +80,8 @@ def _attempt(spec: PipelineSpec, fold_data: FoldData, *notes: Note) -> Attempt:
             if not _is_finite(made):
                 raise ValueError(_NOT_FINITE)
         except (Exception, SystemExit) as error:
-            made = _cause(error)
+            made = one_line(error)
     return made, [*notes, *warning_notes("fit warning", caught)]
-
-
-def _cause(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
 
 
 def _is_finite(forecast: np.ndarray) -> bool:

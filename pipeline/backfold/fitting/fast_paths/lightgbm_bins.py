@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
+from backfold.fitting.fast_paths.bins import Binned, BinsPath, booster_forecast
 from backfold.fitting.fast_paths.interface import Declined, unknown_parameter
 from backfold.fitting.fast_paths.sizes import OTHER_SIZES
 from backfold.fitting.fold_data import FoldData
@@ -111,7 +111,7 @@ class LightGBMPath(BinsPath):
         self, model: Any, booster: Any, size: int | None, binned: Binned, fold_data: FoldData
     ) -> np.ndarray:
         output = booster.predict(binned.test, num_iteration=size, num_threads=1)
-        return as_forecast(output, binned.classes, fold_data)
+        return booster_forecast(output, binned.classes, fold_data)
 
 
 def _leaf_size(params: dict[str, Any]) -> Any:

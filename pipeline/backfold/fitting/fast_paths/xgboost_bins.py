@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from backfold.fitting.fast_paths.bins import Binned, BinsPath, as_forecast
+from backfold.fitting.fast_paths.bins import Binned, BinsPath, booster_forecast
 from backfold.fitting.fast_paths.interface import Declined, unknown_parameter
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.sample import Sample
@@ -74,4 +74,4 @@ class XGBoostPath(BinsPath):
         # An end of 0 stands for all rounds.
         end = size or getattr(booster, "best_iteration", -1) + 1
         output = booster.inplace_predict(binned.test, iteration_range=(0, end), missing=model.missing)
-        return as_forecast(output, binned.classes, fold_data)
+        return booster_forecast(output, binned.classes, fold_data)

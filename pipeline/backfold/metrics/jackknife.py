@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from backfold.data.table import Index
 from backfold.metrics.metric import jackknife_influence
 
 _PARTS = 40
-Index = np.ndarray | slice
 
 
 def influence_by_calls(

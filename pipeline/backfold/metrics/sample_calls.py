@@ -7,10 +7,10 @@ from backfold.errors import InputError
 from backfold.metrics.outcomes import COLUMN, Outcomes
 from backfold.metrics.user_function import Arguments, UserFunction
 
-_TRIAL_ROWS = 1000
+_SAMPLE_ROWS = 1000
 
 
-class TrialCalls:
+class SampleCalls:
     """The function's values on some of the table's rows, for a perfect, a random and a constant forecast."""
 
     perfect: Arguments
@@ -25,7 +25,7 @@ class TrialCalls:
                 ((one,), {}) for one in (noise + 0.004, noise - 0.004, 0 * noise)
             )
         else:
-            index = _trial_rows(table, random)
+            index = _sample_rows(table, random)
             target, self.weight = table.target[index], table.scoring_weights(index)
             columns = {COLUMN + name: table.metric_columns[name][index] for name in own.columns}
             true, keywords = own.given(Outcomes(target, self.weight, index, index, index, columns=columns))
@@ -37,7 +37,8 @@ class TrialCalls:
         if not np.isfinite([self.value, self._or_nan(self.perfect)]).any():
             missing = " Its columns may have missing values: fill them in `prepare`." * bool(own.columns)
             raise InputError(
-                f"The metric {own.name} returned {self.value} in a trial, and must give a number.{missing}"
+                f"The metric {own.name} returned {self.value} in a sample call, and must give a number."
+                + missing
             )
 
     def _or_nan(self, arguments: Arguments) -> float:
@@ -69,7 +70,7 @@ class TrialCalls:
         if ratios and np.allclose(ratios, 1, rtol=0.1):
             return False
         raise InputError(
-            f"A trial could not tell whether the metric {self.own.name} is a total or an average. That "
+            f"Sample calls could not tell whether the metric {self.own.name} is a total or an average. That "
             "matters where periods of different lengths are compared. Write {function: ..., total: true} to "
             "have it divided by the number of rows, or `total: false` to take it as it is."
         )
@@ -105,7 +106,7 @@ def _twice(array: np.ndarray) -> np.ndarray:
     return np.concatenate([array, array])
 
 
-def _trial_rows(table: Table, random: np.random.Generator) -> np.ndarray:
+def _sample_rows(table: Table, random: np.random.Generator) -> np.ndarray:
     """In time order, with every class however rare."""
     labelled = table.timeline.labelled
     rows = np.arange(len(table)) if labelled is None else np.flatnonzero(labelled)
@@ -115,7 +116,7 @@ def _trial_rows(table: Table, random: np.random.Generator) -> np.ndarray:
         if table.classes is None
         else [rows[table.target[rows] == one] for one in range(len(table.classes))]
     )
-    most = max(2, _TRIAL_ROWS // len(groups))
+    most = max(2, _SAMPLE_ROWS // len(groups))
     return np.sort(np.concatenate([random.choice(own, min(most, len(own)), replace=False) for own in groups]))
 
 
