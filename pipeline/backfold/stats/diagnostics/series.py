@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from backfold.data.timeline import run_starts
+from backfold.data.arrays import run_starts
 from backfold.metrics.outcomes import VALUE
 from backfold.stats.baselines.comparing import Standing
 from backfold.stats.paths import Paths
