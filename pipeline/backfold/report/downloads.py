@@ -45,7 +45,10 @@ def values_table(chart: Chart) -> Table | None:
         reading = f"These are {_SAMPLED} evenly spaced rows of the {len(data):,} in the CSV. {reading}"
         data = data.iloc[kit.evenly(len(data), _SAMPLED)]
     kinds = {name: "M" if name in _TIMES else column.dtype.kind for name, column in data.items()}
-    places = shared_places(*(data[name] for name, kind in kinds.items() if kind == "f"))
+    floats = [data[name] for name, kind in kinds.items() if kind == "f"]
+    varying = [column for column in floats if column.nunique() > 1] or floats
+    # Values that lie close together need further decimals to be told apart.
+    places = max(shared_places(*varying), shared_places(*([one.max() - one.min()] for one in varying)) - 1)
 
     def text(value: object, kind: str) -> str:
         if kind in "fiu":

@@ -17,7 +17,7 @@ from backfold.store.summary import BaselineFacts, Score
 
 _WHY_NOT = {
     "weak": "No: not clearly better than a constant",
-    "not_at_hand": "No: the model has no past labels either",
+    "not_at_hand": "No: it uses past labels, which the model lacks",
 }
 
 

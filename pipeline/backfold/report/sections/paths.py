@@ -45,7 +45,8 @@ def _skill_chart(run: SavedRun) -> Chart | None:
         f"The selected candidate's lead over {rival}, added up through time. "
         "The line climbs while the model does better than that baseline, and falls while it does worse."
         + about_unscored(chronology)
-        + " The line resumes at another level, since the overall score counts their rows." * bool(len(gaps))
+        + " The line resumes at another level, as the overall lead is spread over all periods."
+        * bool(len(gaps))
     )
     panel = kit.panel(traces, kit.time_axis(table["time"]), y, 340, **kit.unscored(gaps))
     data = kit.data(rows, time="Time", skill=f"Lead in {metric}, so far")

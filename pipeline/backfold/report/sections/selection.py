@@ -127,6 +127,7 @@ def _about_ranking(summary: Summary, intervals: bool, raced: bool) -> str:
         * (summary.splits > 1)
         + "Spread is the standard deviation over the splits. " * (summary.splits > 1)
     )
+    reading += "# is the candidate's number in the saved tables. "
     if summary.candidates == 1:
         return f"{reading}With one candidate, nothing was chosen."
     reading += "The winner's score is selection-biased. "

@@ -64,12 +64,11 @@ def staleness_chart(run: SavedRun) -> Chart | None:
         "The first chart scores older and older models on the same rows. The second shows what waiting "
         f"costs, against retraining every {_length(found, 1)}. Bars are 95% intervals. "
     )
-    parts = [
-        table.assign(of=f"{metric.title} at this age", length=(ages + 0.5) * window),
-        costs.assign(of=f"{cost} with this wait", length=(ages + 1) * window),
-    ]
-    data = kit.data(pd.concat(parts), of="Of", length=f"{say.capital(unit)}s", value="Value", **kit.INTERVAL)
-    return Chart("When to retrain", reading + _advice(found, costs), panels, data)
+    scores = kit.data(table, value=metric.title, **kit.INTERVAL)
+    scores.insert(0, f"Age in {unit}s", (ages + 0.5) * window)
+    waits = kit.data(costs, value=cost, low="Its 95% low", high="Its 95% high")
+    waits.insert(0, f"Wait in {unit}s", (ages + 1) * window)
+    return Chart("When to retrain", reading + _advice(found, costs), panels, scores.join(waits))
 
 
 @sections.METHOD.add(85)
