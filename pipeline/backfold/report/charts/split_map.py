@@ -39,6 +39,7 @@ def split_map(roles: pd.DataFrame, splits: int) -> Chart:
                 "textposition": "inside",
                 "insidetextanchor": "middle",
                 "textangle": 0,
+                "constraintext": "none",
                 "textfont": {"color": kit.PAPER, "size": 11},
             }
         traces.append(trace)

@@ -138,7 +138,7 @@ def _about_ranking(summary: Summary, intervals: bool, raced: bool) -> str:
             "It is tied if that includes 0."
         )
     reading += (
-        " One that left the race has no mean: it is compared with the winner on the splits it has." * raced
+        " One that left the race has no mean and no tie, and is compared on the splits that it has." * raced
     )
     if summary.candidates > _MOST_CANDIDATES:
         reading += (

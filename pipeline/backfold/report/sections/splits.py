@@ -118,9 +118,7 @@ def routes_table(run: SavedRun) -> Table | None:
     tests = roles[roles["path"].between(0, _MOST_PATHS - 1)]
     tests = tests.assign(group=groups["start"].searchsorted(tests["start"], side="right") - 1)
     routes = tests.groupby(["path", "group"])["split"].first().unstack().iloc[:, :_MOST_GROUPS]
-    rows = [
-        [f"Path {path}", *(say.number(split, 0) for split in splits)] for path, *splits in routes.itertuples()
-    ]
+    rows = [[str(path), *(say.number(split, 0) for split in splits)] for path, *splits in routes.itertuples()]
     reading = (
         "Time is cut into groups of rows. A path takes each group's forecasts from the split named here."
     )
