@@ -115,10 +115,7 @@ def diff_chart(facts: DiffSummary, periods: pd.DataFrame) -> Chart:
         "The periods need not average to the whole."
     )
     return Chart(
-        "Difference in each period",
-        reading,
-        [kit.panel(traces, kit.time_axis(periods["start"]), y, 360)],
-        _data(DiffStory(facts), periods),
+        "Difference in each period", reading, [kit.panel(traces, kit.time_axis(periods["start"]), y, 360)]
     )
 
 
