@@ -143,5 +143,26 @@ def test_a_demand_job_on_a_terminal(sales):
 
 def test_a_trading_job_on_a_terminal(bars):
     bars[["<DATE>", "<CLOSE>"]].to_csv("prices.csv", index=False)
-    dialogue = {"[<DATE>]": "", "[<CLOSE>]": "", "a number of business days": "5", "buy and sell": "yes"}
-    assert job(on_a_terminal("prices.csv", dialogue)) == ("forward_return", (), True)
+    dialogue = {"[<DATE>]": "", "[<CLOSE>]": "", "business days (5 make a week)": "5", "buy and sell": "yes"}
+    dialogue |= {"How often": "weekly", "in basis points": "2%", "not a number": "2 bps"}
+    study = on_a_terminal("prices.csv", dialogue)
+    assert job(study) == ("forward_return", (), True)
+    assert (str(study.trading.rebalance), study.trading.cost_bps) == ("1W", 2)
+
+
+def test_a_script_gives_the_cost_and_the_period_of_its_trades(bars):
+    bars[["<DATE>", "<CLOSE>"]].to_csv("prices.csv", index=False)
+    trading = init(*offered("prices.csv", "--price", "--cost-bps", "0", "--rebalance", "1mo")[0]).trading
+    assert (str(trading.rebalance), trading.cost_bps) == ("1mo", 0)
+    for options, words in {"--cost-bps 2": "need --price", "--price --cost-bps -1": "not negative"}.items():
+        with pytest.raises(InputError, match=words):
+            init("prices.csv", "--horizon", "5", *options.split())
+
+
+def test_a_shop_that_opens_six_days_is_told_how_many_make_a_week_and_may_say_no(start, sales):
+    def ask(question, proposal):
+        return "6" if "(6 make a week)" in question else "no" if "in advance" in question else answers.pop()
+
+    answers, keys = ["store,item", "date"], {"target": "sales", "label": "forward_value"}
+    data = start(sales[sales["date"].dt.day_of_week < 6], ask, **keys)[0].data
+    assert (data.horizon.amount, data.cleared) == (6, ())

@@ -44,6 +44,12 @@ def init(
     price: Annotated[
         bool, typer.Option("--price", help="The target is a price: predict its return, and trade it.")
     ] = False,
+    cost_bps: Annotated[
+        float | None, typer.Option(help="With --price, what a trade costs. 1 is 0.01% of the amount traded.")
+    ] = None,
+    rebalance: Annotated[
+        str | None, typer.Option(help="With --price, how often to trade: 1W or 1mo. Default: at every step.")
+    ] = None,
     read: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A key of data.read. May be repeated.")
     ] = None,
@@ -63,6 +69,8 @@ def init(
         label_end=label_end,
         label=label,
         price=price,
+        cost_bps=cost_bps,
+        rebalance=rebalance,
         known=tuple(known) if known else None,
     )
     asks = sys.stdin.isatty()

@@ -14,6 +14,7 @@ from backfold.scaffold.prompting import Prompter, quoted_names
 from backfold.scaffold.readings import has_series, is_same_row, is_stacked, only_target
 from backfold.scaffold.request import ALL, GIVEN, NONE, Request
 from backfold.study.spans import Span
+from backfold.study.trading import Trading
 
 _MOST_CLASSES = 5
 _RETURN_KINDS = ("forward_return", "direction", "triple_barrier")
@@ -52,8 +53,22 @@ def check_options(request: Request) -> None:
         raise InputError("Give --horizon or --label-end, not both.")
     if request.price and request.label not in (None, *_RETURN_KINDS):
         raise InputError(f"--price trades a return, so --label must be one of {', '.join(_RETURN_KINDS)}.")
+    if request.price:
+        trading_keys(request, "price")
+    elif request.cost_bps is not None or request.rebalance:
+        raise InputError("--cost-bps and --rebalance describe trades, so they need --price.")
     if (request.price or request.label not in (None, GIVEN)) and is_same_row(request):
         raise InputError("The label is made from the target's future, so --horizon must be above 0.")
+
+
+def trading_keys(request: Request, price: str) -> dict[str, Any]:
+    """The study's `trading`. Refuses what a run would."""
+    cost = 1 if request.cost_bps is None else request.cost_bps
+    keys = {"price": price, "lag": 1, "cost_bps": int(cost) if cost % 1 == 0 else cost}
+    if request.rebalance:
+        keys["rebalance"] = Span.parse(request.rebalance).as_written()
+    Trading.checked(keys)
+    return keys
 
 
 def listed_columns(known: tuple[str, ...], frame: pd.DataFrame) -> list[str]:
@@ -217,13 +232,17 @@ def _explained(
             f"{series.profile.repeats:,} rows repeat an earlier row's time. One row of each time is kept."
         )
     if request.price:
-        reasons.append("The predictions are traded. Set `cost_bps` to your own costs.")
+        often = f"every {request.rebalance}" if request.rebalance else "at every step"
+        costs = " Set `cost_bps` to your own costs." * (request.cost_bps is None)
+        reasons.append(
+            f"The predictions are traded {often}. A long position gains as the price rises.{costs}"
+        )
     elif not request.label and not series.stacked and columns.like_a_price(series.source):
         reasons.append("Nothing is traded. If it is a price that you would trade, give --price.")
     if known:
         reasons.append(
             f"Known in advance, and so read at the time that is forecast: {quoted_names(known)}. For "
-            f"`predict`, add rows for the next {span} that hold these, and leave {subject} empty in them."
+            f"`predict`, add rows that hold these for {span} more, and leave {subject} empty in them."
         )
     if rest := [name for name in others if name not in known]:
         reasons.append(f"Used only as they stood when the forecast was made: {quoted_names(rest)}.")

@@ -1,5 +1,6 @@
 """The questions that decide a study, as a terminal asks them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from backfold.io.columns import find_column, matches
 from backfold.scaffold.columns import Columns
 from backfold.scaffold.profiling import holds_times
 from backfold.scaffold.prompting import Prompter, numbered
-from backfold.scaffold.proposal import known_columns
+from backfold.scaffold.proposal import known_columns, trading_keys
 from backfold.scaffold.readings import (
     has_series,
     is_same_row,
@@ -21,6 +22,8 @@ from backfold.scaffold.readings import (
 )
 from backfold.scaffold.request import ALL, GIVEN, NONE, Request
 from backfold.study.spans import Span
+
+_PERIODS = {"always": None, "daily": "1D", "weekly": "1W", "monthly": "1mo"}
 
 
 def interview(request: Request, columns: Columns, prompter: Prompter) -> Request:
@@ -35,6 +38,8 @@ def interview(request: Request, columns: Columns, prompter: Prompter) -> Request
     if not is_same_row(request) and not request.price and request.label not in ("forward_value", "event"):
         price = may_be_price(request, columns) and _is_price(request, columns, prompter)
         request = replace(request, price=price, label=request.label or (None if price else "forward_value"))
+    if request.price:
+        request = _with_trading(request, columns, prompter)
     if request.known is None and not request.price and (others := may_be_known(request, columns)):
         request = replace(request, known=_known(request, others, columns, prompter))
     return request
@@ -92,7 +97,9 @@ def _with_horizon(request: Request, columns: Columns, prompter: Prompter) -> Req
         return replace(request, horizon=span)
 
     forms = f"Type a number of {profile.frequency.unit}s"
-    forms += ", or a duration such as 12h, 10D or 3mo" * (profile.frequency.gap is not None)
+    if weekmask := profile.frequency.weekmask:
+        forms += f" ({weekmask.count('1')} make a week)"
+    forms += ", or a duration such as 12 hours, 1 week or 3 months" * (profile.frequency.gap is not None)
     if given:
         ends = [name for name in columns.faults if holds_times(profile.frame[name])]
         forms += f", or the column that says when, such as {ends[0]}" if ends else ""
@@ -119,6 +126,28 @@ def _is_price(request: Request, columns: Columns, prompter: Prompter) -> bool:
     return prompter.answer(question, parse, "no")
 
 
+def _with_trading(request: Request, columns: Columns, prompter: Prompter) -> Request:
+    def period(answer: str) -> str | None:
+        rebalance = _PERIODS.get(answer.casefold(), answer)
+        trading_keys(replace(request, rebalance=rebalance), "price")
+        return rebalance
+
+    def cost(answer: str) -> float:
+        if not (number := re.fullmatch(r"(\d*\.?\d+) *(bps?)?", answer.casefold())):
+            raise InputError(f"{answer!r} is not a number of basis points, such as 2 or 0.5.")
+        return float(number[1])
+
+    if request.rebalance is None:
+        frequency = columns.profile.frequency
+        forms = "a number of rows" if frequency.gap is None else "weekly, monthly, a duration such as 2 weeks"
+        question = f"How often would you trade?\nType {forms}, or always for every {frequency.unit}"
+        request = replace(request, rebalance=prompter.answer(question, period, "always"))
+    if request.cost_bps is None:
+        question = "What does a trade cost you, in basis points? 1 is 0.01% of the amount traded"
+        request = replace(request, cost_bps=prompter.answer(question, cost))
+    return request
+
+
 def _known(request: Request, others: list[str], columns: Columns, prompter: Prompter) -> tuple[str, ...]:
     if is_same_row(request):
         question = (
@@ -139,6 +168,8 @@ def _known(request: Request, others: list[str], columns: Columns, prompter: Prom
 
 
 def _known_answer(request: Request, others: list[str], columns: Columns, answer: str) -> tuple[str, ...]:
+    if answer.casefold() in ("no", "n") and not matches(answer, columns.profile.frame):
+        answer = NONE
     parts = [answer] if answer in others else [_by_number(part.strip(), others) for part in answer.split(",")]
     known_columns(replace(request, known=tuple(parts)), columns)
     return tuple(parts)

@@ -27,12 +27,14 @@ class Request:
     label: str | None = None
     price: bool = False
     known: tuple[str, ...] | None = None
+    cost_bps: float | None = None
+    rebalance: str | None = None
 
     def command(self) -> str:
         words = ["backfold", "init", self.data]
         for key, value in self.read.items():
             words += ["--read", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
-        for key in ("time", "entity", "target", "horizon", "label_end", "label"):
+        for key in ("time", "entity", "target", "horizon", "label_end", "label", "cost_bps", "rebalance"):
             if (value := getattr(self, key)) is not None:
                 words += [f"--{key.replace('_', '-')}", str(value)]
         words += ["--price"] * self.price

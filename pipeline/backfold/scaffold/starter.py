@@ -17,7 +17,7 @@ from backfold.scaffold.advice import advise_embargo, advise_scheme
 from backfold.scaffold.columns import Columns
 from backfold.scaffold.profiling import Profile, location_of, profile_table
 from backfold.scaffold.prompting import Ask, Prompter
-from backfold.scaffold.proposal import Proposal, check_options, listed_columns, propose
+from backfold.scaffold.proposal import Proposal, check_options, listed_columns, propose, trading_keys
 from backfold.scaffold.questions import interview
 from backfold.scaffold.readings import settled
 from backfold.scaffold.request import ALL, Request
@@ -72,7 +72,6 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
     keys = {key: value for key, value in keys.items() if value is not None}
     table = _checked_table(keys, code, profile, proposal)
     split, split_reasons = _split(table, proposal)
-    trading = {"price": proposal.label.get("column"), "lag": 1, "cost_bps": 1}
     name = Path(hide_in_text(location).split("?")[0]).name.split(".")[0].strip("*")
     further = "nested, permutation, importance, staleness" + ", causality" * bool(module)
     parts = [
@@ -88,7 +87,7 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
         + section("metrics", _metrics(table, proposal, request.price)),
         comment(["To show skill, a model must beat these."])
         + section("baselines", ["auto", *proposal.baselines]),
-        *([section("trading", trading)] if request.price else []),
+        *([section("trading", trading_keys(request, proposal.label["column"]))] if request.price else []),
         comment([f"Further checks: {further}."]) + "checks: [shuffled, walk_forward]\n",
     ]
     if module:

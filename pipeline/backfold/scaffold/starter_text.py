@@ -20,7 +20,8 @@ _NOTES = {
     "test_groups": "each split tests this many",
     "embargo": "a gap on top of the purge of overlapping labels",
     "lag": "steps from a prediction to its trade",
-    "cost_bps": "set this to your own cost per unit traded",
+    "cost_bps": "your cost of trading: 1 is 0.01% of the amount traded",
+    "rebalance": "decide at the last step of each such period",
 }
 
 
