@@ -159,4 +159,5 @@ def test_a_run_with_long_curves_many_paths_and_many_long_names_stays_under_8_mb(
         SavedRun(run.summary | {"paths": paths, "candidates": count}, dict(run.tables) | tables)
     )
     assert 'id="figure-winner_paths"' in page
-    assert len(page.encode()) < 8_000_000
+    # The rest is room for many splits, entities and segments.
+    assert len(page.encode()) < 7_200_000

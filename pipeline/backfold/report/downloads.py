@@ -12,7 +12,7 @@ from backfold.report.columns import shared_places
 from backfold.report.sections import Cell, Table
 from backfold.report.spreadsheet import as_csv
 
-_MOST_ROWS, _LISTED_WHOLE, _SAMPLED = 5000, 25, 12
+_MOST_ROWS, _LISTED_WHOLE, _SAMPLED = 2500, 25, 12
 _TIMES = ("Time", "From", "To")
 
 

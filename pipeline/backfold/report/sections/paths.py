@@ -96,7 +96,7 @@ def _equity_chart(record: Record) -> Chart:
         when = say.period(fall.peak, fall.trough)
         reading += f" Its deepest drawdown was {say.percent(fall.depth, 2)}, from {when}."
     reading += f" {record.benchmark_meaning}{_about_spread(shown, len(record.sharpe))}"
-    kept = np.union1d(*(kit.extremes(curves[one], _POINTS) for one in (record.name, "Drawdown")))
+    kept = np.union1d(kit.extremes(curves[record.name], _POINTS), [curves["Drawdown"].argmax()])
     data = pd.DataFrame(
         {"Time": middle["time"].array[kept]} | {key: one[kept] for key, one in curves.items()}
     )

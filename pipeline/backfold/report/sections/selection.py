@@ -18,7 +18,7 @@ from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
-_MOST_CANDIDATES, _MOST_CAUSES = 1000, 20
+_MOST_CANDIDATES, _MOST_CAUSES, _MOST_CHARACTERS = 1000, 20, 80_000
 _INTERVAL = "90% interval"
 _GAPS = {"gap": "Behind by", "gap_low": "90% low", "gap_high": "90% high"}
 _CHOICES = {
@@ -77,6 +77,8 @@ def selection_method(run: SavedRun) -> str:
 def ranking_table(run: SavedRun) -> Table | None:
     summary, scores = run.facts, run.tables["scores"]
     table = in_order(run).head(_MOST_CANDIDATES)
+    # Long names would make the page too large.
+    table = table[(table["model"] + table["params"]).str.len().clip(upper=300).cumsum() <= _MOST_CHARACTERS]
     left = table["round"].notna()
     metric, *others = map(ShownMetric, summary.winner.split_means)
     if summary.candidates == 1 and not others:
@@ -115,12 +117,12 @@ def ranking_table(run: SavedRun) -> Table | None:
         candidate="#",
     )
     data = data.join(pd.DataFrame(exact).reset_index(drop=True))
-    reading = _about_ranking(summary, _INTERVAL in figures, bool(left.any()))
+    reading = _about_ranking(summary, len(rows), _INTERVAL in figures, bool(left.any()))
     numeric = [0, 2, *range(4, len(cells))]
     return Table("Ranking", reading, list(cells), rows, numeric, len(rows) > 1, styles, data)
 
 
-def _about_ranking(summary: Summary, intervals: bool, raced: bool) -> str:
+def _about_ranking(summary: Summary, listed: int, intervals: bool, raced: bool) -> str:
     reading = (
         f"Each split is scored alone, and the scores are averaged; {ShownMetric(summary.metric).direction}. "
         + "The scores at the top of the page take all test rows together, so they differ from these. "
@@ -140,10 +142,8 @@ def _about_ranking(summary: Summary, intervals: bool, raced: bool) -> str:
     reading += (
         " One that left the race has no mean and no tie, and is compared on the splits that it has." * raced
     )
-    if summary.candidates > _MOST_CANDIDATES:
-        reading += (
-            f" These are the best {_MOST_CANDIDATES:,}; candidates.parquet has all {summary.candidates:,}."
-        )
+    if summary.candidates > listed:
+        reading += f" These are the best {listed:,}; candidates.parquet has all {summary.candidates:,}."
     return reading
 
 
