@@ -1,15 +1,20 @@
 """What follows a scheduled run: issued forecasts, their alarm, `latest` and pruning."""
 
+import io
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from typer.testing import CliRunner
 
 import backfold as bf
 from backfold.cli import app
+from backfold.run import model_file
 from backfold.run.state import Run
 from backfold.run.steps import complete
 from backfold.run.tracking.forecasts import positions_in
@@ -18,6 +23,7 @@ from backfold.study.spec import StudySpec
 from tables import panel
 
 TABLE = panel(420, "a", signal=2)[["t", "x0", "x1", "y"]]
+WITH_NOISE = TABLE.assign(noise=np.random.default_rng(1).normal(size=len(TABLE)))
 
 
 def study(name="nightly", **keys):
@@ -130,3 +136,101 @@ def test_forecasts_are_found_again_among_tied_and_corrected_rows():
 def test_a_study_that_could_never_issue_a_forecast_is_refused(keys):
     with pytest.raises(bf.InputError, match=r"schedule\.predict"):
         study(schedule={"predict": True}, **keys)
+
+
+def scheduled(runs, number, spec, table=None):
+    """Gives the events."""
+    events, run = [], Run(spec, runs / folder(number), table)
+    complete(run)
+    follow_up(run, lambda kind, message: events.append(kind))
+    return events
+
+
+def test_a_row_that_only_holds_a_coming_time_is_forecast_once_it_has_come(night, tmp_path):
+    levels = TABLE[["t", "x0"]].assign(level=TABLE["y"].shift(fill_value=0))
+    data = {
+        "time": "t",
+        "target": "ahead",
+        "label": {"kind": "forward_value", "column": "level"},
+        "horizon": 1,
+    }
+    model = {"m": {"estimator": make_pipeline(SimpleImputer(), Ridge())}}
+    spec = study(data=data | {"features": ["x0"]}, models=model, schedule={"predict": True})
+    for at, rows in enumerate([200, 201, 202], 1):
+        scheduled(tmp_path, at, spec, pd.concat([levels[:rows], levels[rows : rows + 2][["t"]]]))
+    issued = pd.read_parquet(tmp_path / "live-nightly" / f"issued-{folder(1)}.parquet")
+    fitted = (Ridge().fit(TABLE[["x0"]][:row], TABLE["y"][:row]) for row in (199, 200, 201))
+    expected = [one.predict(TABLE[["x0"]][row : row + 1])[0] for row, one in enumerate(fitted, 199)]
+    assert issued["prediction"].tolist() == pytest.approx(expected)
+
+
+def test_the_newest_rows_close_a_position_in_an_entity_that_has_left_the_universe(night, tmp_path):
+    table = panel(200, "ab", signal=2).groupby("t").filter(lambda step: len(step) == 2)
+    last = table["t"] == table["t"].max()
+    table = table.assign(
+        member=~(last & (table["e"] == "b")),
+        y=table["y"].mask(last),
+    )
+    data = {"time": "t", "entity": "e", "target": "y", "horizon": 1, "universe": "member", "features": ["x0"]}
+    spec = study(data=data, trading={"price": "price", "lag": 0}, metrics=["r2"], schedule={"predict": True})
+    assert scheduled(tmp_path, 1, spec, table) == []
+    newest = pd.read_parquet(tmp_path / "live-nightly" / "newest.parquet").set_index("entity")
+    assert (newest["weight"] != 0).to_dict() == {"a": True, "b": False}
+
+
+def test_a_model_gets_the_columns_that_the_study_does_not_list(night, tmp_path):
+    def listing(number, rows, features, grid=None):
+        WITH_NOISE[:rows].assign(y=TABLE["y"][: rows - 1]).to_parquet(file := tmp_path / "rows.parquet")
+        data = {"path": str(file), "time": "t", "target": "y", "horizon": 1, "features": features}
+        models = {"m": {"estimator": Ridge(), "grid": grid or {}}}
+        assert scheduled(tmp_path, number, study(data=data, models=models, schedule={"predict": True})) == []
+        return pd.read_parquet(tmp_path / "live-nightly" / "newest.parquet")["run"].tolist()
+
+    assert listing(1, 200, ["noise"], {"data.features": [["x0"], ["noise"]]}) == [folder(1)]
+    assert listing(2, 201, ["noise"]) == [folder(1)] * 2
+
+
+def test_a_model_that_cannot_score_the_rows_leaves_no_old_forecasts(night, tmp_path):
+    night(1, TABLE, 200, predict=True)
+    assert night(2, WITH_NOISE[["t", "noise", "y"]], 201, predict=True) == ["no-model"]
+    assert pd.read_parquet(tmp_path / "live-nightly" / "newest.parquet").empty
+
+
+@pytest.mark.parametrize("holds", [[1], [1, 2]])
+def test_earlier_models_that_no_longer_load_do_not_stop_the_schedule(night, tmp_path, monkeypatch, holds):
+    table = TABLE.assign(price=100 * np.exp((TABLE["y"] / 100).shift(fill_value=0).cumsum()))
+    spec = study(
+        data={"time": "t", "target": "y", "horizon": 1, "features": ["x0"], "cleared": ["x0"]},
+        models={"m": {"estimator": Ridge(), "grid": {"trading.hold": holds} if holds[1:] else {}}},
+        trading={"price": "price", "lag": 0},
+        metrics=["net_sharpe"],
+        schedule={"predict": True},
+    )
+    scheduled(tmp_path, 1, spec, table[:200].assign(y=table["y"][:199]))
+    old, load = (tmp_path / folder(1) / "model.pkl").read_bytes(), model_file.MigratingUnpickler
+
+    def after_an_upgrade(file):
+        return pickle.Unpickler(io.BytesIO(b"cgone\nModel\n.")) if file.getvalue() == old else load(file)
+
+    monkeypatch.setattr(model_file, "MigratingUnpickler", after_an_upgrade)
+    with pytest.raises(bf.InputError, match=r"cannot be loaded.*gone"):
+        bf.Result.load(tmp_path / folder(1)).model(trust=True)
+    assert scheduled(tmp_path, 2, spec, table[:201].assign(y=table["y"][:200])) == []
+    state = json.loads((tmp_path / "live-nightly" / "state.json").read_text())
+    assert (state["model"], state["first"]) == (folder(2), folder(len(holds)))
+
+
+def test_a_damaged_record_is_named_and_kept(night, tmp_path):
+    night(1, TABLE, 200, predict=True)
+    (record := tmp_path / "live-nightly" / f"issued-{folder(1)}.parquet").write_bytes(b"PAR1")
+    with pytest.raises(bf.BackfoldError, match=r"Cannot read .*issued-.*Restore it"):
+        night(2, TABLE, 201, predict=True)
+    assert record.read_bytes() == b"PAR1"
+    record.unlink()
+    assert night(3, TABLE, 202, predict=True) == []
+
+
+def test_a_signing_key_that_a_power_cut_left_empty_is_made_again(night, tmp_path):
+    (tmp_path / "cache" / "backfold").mkdir(parents=True)
+    (tmp_path / "cache" / "backfold" / "signing-key").touch(0o600)
+    assert model_file.is_signed(model_file.dump_model(Ridge()))

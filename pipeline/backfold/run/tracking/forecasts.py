@@ -10,7 +10,7 @@ from backfold.data.dtypes import holds_numbers
 from backfold.data.preparing.new_rows import in_universe, prepare_new_rows
 from backfold.data.preparing.prepare import Prepared, take_rows
 from backfold.data.timeline import Timeline
-from backfold.io.columns import all_matches
+from backfold.io.columns import all_matches, find_column
 from backfold.metrics.outcomes import DECISION_SCORE
 from backfold.run.deploying import DeployedModel
 from backfold.stats.diff.reading import forecast_columns, forecast_fields, names_of
@@ -74,6 +74,17 @@ class NewRows:
             passed = timeline.step + 1 - timeline.steps.searchsorted(last, "right")
             later &= passed >= horizon.amount + (not at_cutoff)
         return later
+
+    @cached_property
+    def ahead(self) -> np.ndarray:
+        """Which rows follow their entity's last value of a built-in label's column: they are yet to come."""
+        rows, label, timeline = self.rows, self.data.label, self.timeline
+        if label is None:
+            return np.zeros(len(timeline), bool)
+        observed = rows.column(find_column(rows.frame, label.column, "label")).notna()
+        entity = np.zeros(len(timeline), int) if timeline.entity is None else timeline.entity
+        last = pd.Series(np.where(observed, timeline.step, -1)).groupby(entity).transform("max")
+        return timeline.step > last.to_numpy()
 
     @property
     def _last_labelled(self) -> object:

@@ -67,12 +67,13 @@ def follow_up(run: Run, notify: Notify) -> list[str]:
 
 def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> list[str]:
     state, skilled = _read_state(folder), {one.folder.name: one for one in runs if one.has_skill}
-    frame = run.inputs.source if run.inputs.source is not None else read_input(run.study, run.data)
     try:
         if not skilled:
             raise InputError("No run of this study has had the verdict skill and saved a model.")
         latest = next(iter(skilled.values()))
+        frame = _table_for(latest, run)
         new = _new_rows(latest, frame, run)
+        scored = new.model.predict(frame)
     except InputError as error:
         message = f"No forecasts were issued. {error}"
         if not state.no_model:
@@ -80,28 +81,31 @@ def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> 
         state.no_model = True
         write_files(folder, {NEWEST: pd.DataFrame(), _STATE: as_json(state.model_dump())})
         return [message]
-    first = skilled.get(state.first or "")
-    if first is None or _design(first) != _design(latest):
+    first, trading, notes = skilled.get(state.first or ""), new.model.trading, []
+    if first and _design(first.summary) != _design(latest.summary):
+        first = None
+    if first and first is not latest and first.summary.get("trading", {}).get("varied"):
+        # Trading rules that a later run selected were chosen with the live returns in view.
+        try:
+            trading = _new_rows(first, frame, run).model.trading
+        except InputError as error:
+            first, notes = None, [f"A new record begins, as the last one's trading rules are lost. {error}"]
+    if first is None:
         first, state = latest, _State(first=latest.folder.name)
     reference = new.reference if first is latest else _reference(first, new.reference.trades)
     record = folder / f"issued-{first.folder.name}.parquet"
-    issued = pd.read_parquet(record) if record.exists() else None
-    forecasts = new.forecasts(reference.measures, at_cutoff=True).assign(run=latest.folder.name)
-    issued = _extended(issued, forecasts)
+    issued = _extended(_read_record(record), new, reference, latest)
     if (before := skilled.get(state.model or "")) and before is not latest:
         # Rows that came before the new model's cut-off belong to the model that was then in use.
         with suppress(InputError):
-            missed = _new_rows(before, frame, run).forecasts(reference.measures, at_cutoff=True)
-            issued = _extended(issued, missed.assign(run=before.folder.name))
+            issued = _extended(issued, _new_rows(before, frame, run), reference, before)
     state.model, state.no_model = latest.folder.name, False
-    scored = new.model.predict(frame)
-    newest = scored[scored["row"].isin(forecasts["row"])].drop(columns="after_cutoff").assign(run=state.model)
+    unseen = new.rows.row[new.unseen(at_cutoff=True)]
+    newest = scored[scored["row"].isin(unseen)].drop(columns="after_cutoff").assign(run=state.model)
     files: dict[str, Content] = {NEWEST: newest, record.name: issued, _STATE: as_json(state.model_dump())}
     # First, so that a fault in tracking loses no forecast.
     write_files(folder, files)
-    # Trading rules that a later run selected were chosen with the live returns in view.
-    traded_by = _new_rows(first, frame, run) if run.study.varied_rules and first is not latest else new
-    tracked = judge(Live(new, issued, reference, traded_by.model.trading))
+    tracked = judge(Live(new, issued, reference, trading))
     lines = track_lines(tracked.facts)
     alarm = tracked.facts.status == "below_range"
     # Before the state is saved, so that a crash repeats the event and does not lose it.
@@ -110,7 +114,17 @@ def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> 
     state.out_of_range = alarm or (state.out_of_range and not _has_recovered(tracked.facts))
     write_files(folder, tracked.files() | {_STATE: as_json(state.model_dump())})
     scored_by = f"were scored by the model of {state.model}{forecast_period(newest)}"
-    return [f"{len(newest):,} rows {scored_by}: {folder / NEWEST}", lines[0]]
+    return [f"{len(newest):,} rows {scored_by}: {folder / NEWEST}", *notes, lines[0]]
+
+
+def _table_for(saved: ScheduledRun, run: Run) -> pd.DataFrame:
+    """The study's data, with every column that the saved model may read."""
+    if run.inputs.source is not None:
+        return run.inputs.source
+    own, data = run.saved.summary, run.study.data
+    listed = data.features and _design(saved.summary) == _design(own)
+    data = data.model_copy(update={"features": tuple(own["data"]["features"]) if listed else None})
+    return read_input(run.study.model_copy(update={"data": data}), run.data)
 
 
 def _new_rows(saved: ScheduledRun, frame: pd.DataFrame, run: Run) -> NewRows:
@@ -132,8 +146,12 @@ def _reference(saved: ScheduledRun, trades: bool) -> Reference:
     return Reference(ComparedRun(saved.folder.name, SavedRun(saved.summary, {}), saved.folder), trades)
 
 
-def _extended(issued: pd.DataFrame | None, forecasts: pd.DataFrame) -> pd.DataFrame:
-    """A row keeps its first forecast."""
+def _extended(
+    issued: pd.DataFrame | None, new: NewRows, reference: Reference, by: ScheduledRun
+) -> pd.DataFrame:
+    """A row keeps its first forecast, so one that is yet to come gets none."""
+    forecasts = new.forecasts(reference.measures, at_cutoff=True).assign(run=by.folder.name)
+    forecasts = forecasts[~forecasts["row"].isin(new.rows.row[new.ahead])].reset_index(drop=True)
     if issued is None or not len(issued):
         return forecasts
     return pd.concat([issued, forecasts[positions_in(issued, forecasts) < 0]], ignore_index=True)
@@ -152,12 +170,21 @@ def _same_label(one: ScheduledRun, run: SavedRun) -> bool:
     return all(own.get(key) == other.get(key) for key in _LABEL_KEYS)
 
 
-def _design(run: ScheduledRun) -> bytes:
+def _design(summary: dict[str, Any]) -> bytes:
     """Equal for runs of which one's backtest describes the other's model."""
-    study: dict[str, Any] = run.summary["study"]
+    study = summary["study"]
     data = {key: value for key, value in study["data"].items() if key not in ("path", "read", "cleared")}
     keys = [study.get(key) for key in ("split", "models", "metrics", "baselines", "trading")]
-    return digest(json.dumps([data, keys, run.summary["data"]["classes"]], sort_keys=True))
+    return digest(json.dumps([data, keys, summary["data"]["classes"]], sort_keys=True))
+
+
+def _read_record(file: Path) -> pd.DataFrame | None:
+    try:
+        return pd.read_parquet(file) if file.exists() else None
+    except (OSError, ValueError) as error:
+        raise BackfoldError(
+            f"Cannot read {file} ({type(error).__name__}). Restore it, or remove it to begin again."
+        ) from None
 
 
 def _read_state(folder: Path) -> _State:
