@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.cluster.exhaustion import explain_environment
 from backfold.errors import BackfoldError, ClusterLost, InputError
-from backfold.shadowing import explain_shadowing
 from backfold.store.storage_path import StoreError
 from backfold.study.secrets import hide_in_text
 
@@ -41,7 +40,7 @@ def without_secrets(function: Callable[..., T]) -> Callable[..., T]:
             message, transient = str(error), isinstance(cause, (*_TRANSIENT, TransientError))
         except Exception as error:
             get_run_logger().error(hide_in_text(traceback.format_exc()))
-            explained = explain_exhaustion(error) or explain_shadowing(error)
+            explained = explain_environment(error)
             kind, message = BackfoldError, explained or f"{type(error).__name__}: {error}"
             transient = isinstance(error, _TRANSIENT)
         raise (TransientError if transient else kind)(hide_in_text(message))

@@ -1,10 +1,16 @@
 """A killed run's temporary folders go when the next run makes its own."""
 
 import os
+import pickle
+import platform
 import subprocess
 import sys
 
+import pytest
+
+from backfold.cluster.host import Host
 from backfold.cluster.scratch import claimed, scratch_folder
+from backfold.errors import BackfoldError
 
 OWNER = """
 import sys
@@ -39,3 +45,23 @@ def test_two_runs_in_one_thread_keep_their_folders():
     with scratch_folder() as first, scratch_folder() as second:
         assert os.path.isdir(first)
     assert not any(map(os.path.exists, (first, second)))
+
+
+@pytest.mark.parametrize("stranger", ["link", "account"])
+def test_a_folder_that_is_no_longer_the_hosts_own_is_not_believed(tmp_path, monkeypatch, stranger):
+    """A host deletes its folder as it ends, and anyone may then make one of that name."""
+    (kept := tmp_path / "kept").mkdir()
+    host = Host(str(tmp_path), fits=False)
+    host.close()
+    if stranger == "link":
+        (tmp_path / "other").mkdir()
+        host.folder.symlink_to(tmp_path / "other")
+    else:
+        host.folder.mkdir()
+        monkeypatch.setattr(host, "_owner", host.folder.stat().st_uid + 1, raising=False)
+    (host.folder / f"owner-on-{platform.node()}").write_text(str(kept))
+    (host.folder / "reply").write_bytes(pickle.dumps("not the host's"))
+    host.close()
+    assert kept.exists()
+    with pytest.raises(BackfoldError, match="ended with status"):
+        host.reply()

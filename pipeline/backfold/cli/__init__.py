@@ -9,10 +9,9 @@ from typing import NoReturn
 import typer
 
 from backfold.cli import diff, init, inspect, run, store, track
-from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.cluster.exhaustion import explain_environment
 from backfold.cluster.streams import guard_streams, write_errors
 from backfold.errors import BackfoldError, InputError
-from backfold.shadowing import explain_shadowing
 
 app = typer.Typer(
     help="Leak-free backtests of models on time-ordered data.",
@@ -57,7 +56,7 @@ def main() -> None:
     except BackfoldError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        if cause := explain_exhaustion(error) or explain_shadowing(error):
+        if cause := explain_environment(error):
             _fail(cause)
         raise
     finally:

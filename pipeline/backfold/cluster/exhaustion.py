@@ -2,6 +2,8 @@
 
 import errno
 
+from backfold.shadowing import explain_shadowing
+
 _MEMORY = "This process ran out of memory ({}). Use fewer rows, columns or workers, or allow it more memory."
 _FILES = "Too many files are open ({}). Raise the limit (`ulimit -n`), or use fewer workers."
 _PROCESSES = (
@@ -28,6 +30,11 @@ _BY_TEXT = {
     "Too many open files": _FILES,
     "No usable temporary directory": "There is no temporary folder ({}). Set TMPDIR to one with free space.",
 }
+
+
+def explain_environment(error: BaseException) -> str | None:
+    """For an unexpected error: a resource that ran out, or else a user's file that hides a library."""
+    return explain_exhaustion(error) or explain_shadowing(error)
 
 
 def explain_exhaustion(error: BaseException | None) -> str | None:

@@ -5,13 +5,11 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from backfold.cluster.descendants import descendants, terminate
 from backfold.cluster.payloads.payload import open_context
 from backfold.usercode import restoring
 from backfold.usercode.pools import reduce_in_pools
@@ -30,9 +28,9 @@ def prepare_process(folder: Path) -> Any:
 
 def kill_with_descendants(process: Any) -> None:
     """Also those that have left its process group."""
-    descendants = _descendants(process.pid) if process.is_alive() else []
+    started = descendants(process.pid) if process.is_alive() else []
     process.kill()
-    _terminate(descendants)
+    terminate(started)
     process.join()
 
 
@@ -58,7 +56,7 @@ def _end_with_parent() -> Any:
 
         def follow() -> None:
             parent.join()
-            _terminate(_descendants(os.getpid()))
+            terminate(descendants(os.getpid()))
             os._exit(1)
 
         return threading.Thread(target=follow, daemon=True).start()
@@ -77,15 +75,3 @@ def _end_with_parent() -> Any:
         assert watchdog.stdin
         os.register_at_fork(after_in_child=watchdog.stdin.close)
         return watchdog
-
-
-def _descendants(pid: int) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).children(recursive=True)
-    return []
-
-
-def _terminate(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.terminate()

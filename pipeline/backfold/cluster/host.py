@@ -22,11 +22,11 @@ from typing import Any
 
 from backfold import private_apis
 from backfold.cluster import scratch
-from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.cluster.exhaustion import explain_environment
 from backfold.cluster.signals import unwinding_on_sigterm
 from backfold.cluster.streams import guard_streams
 from backfold.errors import BackfoldError, InputError
-from backfold.shadowing import explain_shadowing, libraries_first
+from backfold.shadowing import libraries_first
 
 # On macOS, a fork can crash once the system's frameworks are loaded.
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
@@ -59,8 +59,9 @@ class Host:
         path = f"import sys; sys.path[:] = {libraries_first(list(map(str, sys.path)))!a}"
         try:
             with ExitStack() as undo:
-                self.folder = Path(tempfile.mkdtemp(prefix="backfold-", dir=parent))
+                self.folder = scratch.new_folder(parent)
                 undo.callback(self.folder.rmdir)
+                self._owner = self.folder.stat().st_uid
                 arguments = (str(self.folder), fits, preload)
                 self._process = subprocess.Popen(
                     [*_PYTHON, "-c", f"{path}; from {__name__} import serve; serve{arguments!a}"],
@@ -91,7 +92,7 @@ class Host:
 
     def reply(self, timeout: float = math.inf) -> Any:
         reply, deadline = self.folder / "reply", time.monotonic() + timeout
-        while not reply.exists():
+        while not (reply.exists() and scratch.belongs_to(self.folder, self._owner)):
             if (status := self._process.poll()) == _CANNOT_REPLY:
                 raise BackfoldError(
                     f"Cannot write in {self.folder.parent}. Free some space, or set TMPDIR to another folder."
@@ -128,7 +129,7 @@ class Host:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        scratch.remove(self.folder)
+        scratch.remove(self.folder, self._owner)
 
     def _send(self, request: bytes) -> None:
         if (pipe := self._process.stdin) and not pipe.closed:
@@ -158,7 +159,7 @@ def preloaded_context() -> Any:
 
 def serve(folder: str, fits: bool, preload: str) -> None:
     """The host's main function."""
-    import psutil
+    from backfold.cluster.descendants import descendants, terminate
 
     # The programs that a cluster class runs must not read the requests.
     requests = os.fdopen(os.dup(0), "rb")
@@ -188,10 +189,7 @@ def serve(folder: str, fits: bool, preload: str) -> None:
     finally:
         # Asking workers to stop would wait for their fits. The resource tracker outlives this signal.
         requests.close()
-        with suppress(OSError):
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    process.terminate()
+        terminate(descendants(os.getpid()))
         # A normal exit deletes the sockets' folder, and complains if that is gone.
         for one in folders if fits else [folder]:
             shutil.rmtree(one, ignore_errors=True)
@@ -232,6 +230,6 @@ def _answer(request: bytes) -> Any:
 
 
 def _cannot_start(error: Exception) -> BackfoldError:
-    if cause := explain_exhaustion(error) or explain_shadowing(error):
+    if cause := explain_environment(error):
         return BackfoldError(f"Cannot start the worker processes. {cause}")
     return BackfoldError(f"Cannot start the worker processes: {error.__cause__ or error}")

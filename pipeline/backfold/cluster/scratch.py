@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,17 +26,33 @@ def claimed(folder: Path, companion: str = "") -> Iterator[None]:
             stack.enter_context(FileLock(folder / _LOCK))
             (folder / "owner.partial").write_bytes(os.fsencode(companion))
             (folder / "owner.partial").replace(folder / _CLAIM)
+            owner = folder.stat().st_uid
             for other in set(folder.parent.glob(f"{_PREFIX}*")) - {folder}:
                 with suppress(OSError):
-                    if other.lstat().st_uid == folder.stat().st_uid and (other / _CLAIM).exists():
+                    if belongs_to(other, owner) and (other / _CLAIM).exists():
                         # Its owner has ended if the lock is free. Otherwise this raises.
                         FileLock(other / _LOCK).acquire(blocking=False).lock.release()
-                        remove(other)
+                        remove(other, owner)
         yield
 
 
-def remove(folder: Path) -> None:
+def new_folder(parent: str | None = None) -> Path:
+    return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+
+
+def belongs_to(folder: Path, owner: int) -> bool:
+    """Once a folder is deleted, another account may make one of the same name."""
+    try:
+        status = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == owner
+
+
+def remove(folder: Path, owner: int) -> None:
     """With its companion."""
+    if not belongs_to(folder, owner):
+        return
     with suppress(OSError):
         if companion := (folder / _CLAIM).read_bytes():
             shutil.rmtree(os.fsdecode(companion), ignore_errors=True)

@@ -7,10 +7,9 @@ from concurrent.futures import Future
 from importlib import import_module
 from typing import Any
 
-from backfold.cluster.exhaustion import explain_exhaustion
+from backfold.cluster.exhaustion import explain_environment
 from backfold.errors import BackfoldError
 from backfold.fitting.jobs import Context
-from backfold.shadowing import explain_shadowing
 
 
 def import_dask(name: str) -> None:
@@ -18,7 +17,7 @@ def import_dask(name: str) -> None:
     try:
         import_module(name)
     except Exception as error:
-        cause = explain_exhaustion(error) or explain_shadowing(error)
+        cause = explain_environment(error)
         raise BackfoldError(
             cause or f"Cannot load Dask. Check its configuration: {' '.join(str(error).split())}"
         ) from error
