@@ -23,7 +23,7 @@ def user_metric_facts(scorer: Scorer) -> dict[str, Any]:
 
 
 def undefined_notes(scorer: Scorer, board: Scoreboard) -> list[str]:
-    """A mean leaves out the splits that have no score, which can flatter a candidate."""
+    """A mean leaves out the splits that have no score, which can favour a candidate."""
     scored = board.fitted.copy()
     for cell in board.failures:
         scored[cell] = False
