@@ -73,7 +73,7 @@ def test_a_run_with_kills_ends_as_an_undisturbed_one(case, tmp_path, undisturbed
             shutil.copytree(earlier, set_up.out)
         status, errors = set_up.run()
         print(f"Status {status}:\n{errors}")
-        assert not set_up.killer.waiting, "A kill found no live process."
+        assert not set_up.killer.missed(), "A kill found no live process."
         assert_ended_well(case, status, errors)
         if (set_up.out / "summary.json").exists():
             is_earlier = status and summary_of(set_up.out) == summary_of(earlier)

@@ -42,6 +42,11 @@ class Killer:
                 kill(self.processes)
                 server.shutdown()
 
+    def missed(self):
+        """The kills that found no process. One that is under way is waited for."""
+        with self._lock:
+            return list(self.waiting)
+
     def alive(self):
         return list(filter(is_running, self.processes))
 

@@ -68,6 +68,8 @@ class SetUp(ExitStack):
             )
             try:
                 command.wait(_HANG_SECONDS)
+                # A kill of the driver may still be asking for its restarts.
+                self.killer.missed()
                 while self._restarts:
                     self._restarts.pop().result()
                 # Their last words count too.

@@ -107,6 +107,10 @@ class DaskRunner(Runner):
     def _open_client(self, target: Any, **options: Any) -> None:
         import distributed
 
+        # At Dask's own level, a lost connection is logged with a traceback before the run explains it.
+        if (logger := logging.getLogger("distributed")).level == logging.INFO:
+            logger.setLevel(logging.WARNING)
+            self._exits.callback(logger.setLevel, logging.INFO)
         # Versions are checked later, and with a clearer message.
         with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
             self._use_client(distributed.Client(target, set_as_default=False, **options))
