@@ -140,7 +140,7 @@ def test_a_term_is_explained_where_a_section_first_uses_it():
     assert [list(one.terms) for one in shown_figures(tables)] == [["Drawdown"], ["Beta"]]
 
 
-def test_a_run_with_long_curves_many_paths_and_many_long_names_stays_under_8_mb(runs):
+def test_a_run_with_long_curves_many_paths_and_many_long_names_stays_under_8_mb(runs, monkeypatch):
     run, random, (steps, paths, count) = runs["trading"], np.random.default_rng(0), (6000, 30, 3000)
 
     def returns():
@@ -155,9 +155,12 @@ def test_a_run_with_long_curves_many_paths_and_many_long_names_stays_under_8_mb(
         candidate=range(count), params=grid.to_json(orient="records", lines=True).splitlines()
     )
     tables = {"candidates": candidates, "headline_returns": returns(), "winner_returns": returns()}
-    page = render_page(
-        SavedRun(run.summary | {"paths": paths, "candidates": count}, dict(run.tables) | tables)
-    )
+    large = SavedRun(run.summary | {"paths": paths, "candidates": count}, dict(run.tables) | tables)
+    page = render_page(large)
     assert 'id="figure-winner_paths"' in page
     # The rest is room for many splits, entities and segments.
     assert len(page.encode()) < 7_200_000
+    monkeypatch.setattr("backfold.report.page.MOST_BYTES", len(page.encode()))
+    smaller = render_page(large)
+    assert "the first 250 of" in smaller
+    assert len(smaller.encode()) < len(page.encode())

@@ -14,6 +14,7 @@ from backfold.data.synthetic import make_classification
 from backfold.metrics.registry import METRICS
 from backfold.report import wording as say
 from backfold.report.markdown import render_markdown
+from backfold.report.page import render_card
 from backfold.report.shown_metric import ShownMetric
 from backfold.report.story import Story
 from backfold.store.summary import Score, Summary
@@ -143,3 +144,10 @@ def test_a_races_later_rounds_add_no_lines_until_time_passes(monkeypatch):
         now[0] += 3
         lines.advance(4)
     assert re.findall(r"round (\d)", console.file.getvalue()) == ["1", "1", "5"]
+
+
+def test_a_score_of_other_rows_is_not_drawn_against_the_headlines_baseline(runs):
+    run = runs["trading"]
+    rows = render_card(run).split('role="rowheader"><b>')[1:]
+    drawn = {row.partition("<")[0]: 'class="zero"' in row for row in rows}
+    assert (drawn["Honest score"], drawn["Best candidate"], drawn["Sealed period"]) == (True, True, False)

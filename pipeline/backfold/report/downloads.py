@@ -12,7 +12,7 @@ from backfold.report.columns import shared_places
 from backfold.report.sections import Cell, Table
 from backfold.report.spreadsheet import as_csv
 
-_MOST_ROWS, _LISTED_WHOLE, _SAMPLED = 2500, 25, 12
+MOST_ROWS, _LISTED_WHOLE, _SAMPLED = 2500, 25, 12
 _TIMES = ("Time", "From", "To")
 
 
@@ -21,7 +21,7 @@ class Download(NamedTuple):
     address: str
 
 
-def download(figure: Chart | Table) -> Download | None:
+def download(figure: Chart | Table, most_rows: int = MOST_ROWS) -> Download | None:
     """A table that brings no data gives its text."""
     data = figure.data
     if data is None and isinstance(figure, Table):
@@ -29,9 +29,9 @@ def download(figure: Chart | Table) -> Download | None:
         data = pd.DataFrame(texts, columns=list(figure.columns))
     if data is None:
         return None
-    part = f" (the first {_MOST_ROWS:,} of {len(data):,} rows)" * (len(data) > _MOST_ROWS)
+    part = f" (the first {most_rows:,} of {len(data):,} rows)" * (len(data) > most_rows)
     # Without the byte order mark, Excel misreads all but ASCII.
-    content = as_csv(data.head(_MOST_ROWS)).encode("utf-8-sig", "replace")
+    content = as_csv(data.head(most_rows)).encode("utf-8-sig", "replace")
     return Download(
         f"Download CSV{part}", f"data:text/csv;charset=utf-8;base64,{b64encode(content).decode()}"
     )

@@ -8,13 +8,15 @@ from backfold.report import method
 from backfold.report import wording as say
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
-from backfold.report.downloads import Download, download, values_table
+from backfold.report.downloads import MOST_ROWS, Download, download, values_table
 from backfold.report.markup import render
 from backfold.report.sections import Table, figures
 from backfold.report.story import Story
 from backfold.report.terms import new_terms
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
+
+MOST_BYTES = 8_000_000
 
 
 class ShownFigure(NamedTuple):
@@ -27,6 +29,14 @@ class ShownFigure(NamedTuple):
 
 
 def render_page(run: SavedRun) -> str:
+    """The downloads give way if the page would be too large, since the run's files have their rows too."""
+    for most_rows in (MOST_ROWS, MOST_ROWS // 10):
+        if len((page := _render(run, most_rows)).encode()) < MOST_BYTES:
+            break
+    return page
+
+
+def _render(run: SavedRun, most_rows: int) -> str:
     # Under the verdict, the page draws the scores without a script.
     declared = {name: one for name, one in figures().items() if one.heading != "Verdict"}
     drawn = {name: found for name, one in declared.items() if (found := one.draw(run))}
@@ -43,7 +53,8 @@ def render_page(run: SavedRun) -> str:
         "report.html",
         story=Story(run.facts),
         outline={
-            heading: shown_figures(own, halves if len(halves) > 1 else ()) for heading, own in outline.items()
+            heading: shown_figures(own, halves if len(halves) > 1 else (), most_rows)
+            for heading, own in outline.items()
         },
         questions=_questions(run.facts),
         links={"Paths": "Trading" if run.facts.trading else "Lead"},
@@ -68,14 +79,16 @@ def leading_figures(summary: Summary, drawn: Collection[str]) -> list[str]:
     return [name for name in (*leak, *names, "time", "held_out") if name in drawn]
 
 
-def shown_figures(section: Mapping[str, Chart | Table], halves: Collection[str] = ()) -> list[ShownFigure]:
+def shown_figures(
+    section: Mapping[str, Chart | Table], halves: Collection[str] = (), most_rows: int = MOST_ROWS
+) -> list[ShownFigure]:
     explained: set[str] = set()
     return [
         ShownFigure(
             name,
             figure,
             new_terms(figure, explained),
-            download(figure),
+            download(figure, most_rows),
             values_table(figure) if isinstance(figure, Chart) else None,
             name in halves,
         )

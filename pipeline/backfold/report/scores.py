@@ -16,6 +16,8 @@ class ScoreRow:
     selection_biased: bool = False
     places: int | None = None
     """Decimals, which the rows of one table share."""
+    other_rows: bool = False
+    """Whether it scores other rows than the table's baseline does, which is then not drawn beside it."""
 
     @property
     def shown(self) -> str:

@@ -67,7 +67,11 @@ def print_scores(console: Console, metric: str, scores: Sequence[ScoreRow], base
     key = "o score  | baseline" if baseline is not None and room >= 20 else ""
     table.add_row(*(text(name, "bold") for name in rows[0]), text(key, "dim"))
     for one, row in zip(scores, rows[1:], strict=True):
-        bar = scale.text_bar(one.score, baseline, min(room, 40)) if room >= 12 else ""
+        bar = (
+            scale.text_bar(one.score, None if one.other_rows else baseline, min(room, 40))
+            if room >= 12
+            else ""
+        )
         table.add_row(*map(text, row), text(bar, "yellow" if one.selection_biased else "cyan"))
     console.print(table)
 

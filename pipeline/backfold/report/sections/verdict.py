@@ -43,7 +43,7 @@ def sealed_score(summary: Summary) -> ScoreRow | None:
         f"A last test, on rows kept back from {say.moment(sealed.start)}. "
         f"{outcome} against those rows' own baseline ({say.p_text(sealed.p_value)})"
     )
-    return ScoreRow("Sealed period", meaning, sealed)
+    return ScoreRow("Sealed period", meaning, sealed, other_rows=True)
 
 
 @sections.chart("scores", "Verdict", 10, needs="a score that is defined")
@@ -57,7 +57,8 @@ def score_chart(run: SavedRun) -> Chart:
         tip = kit.hover("%{x:.4g}<br>%{hovertext}", rows["meaning"])
         traces.append(trace | {"error_x": kit.error_bars(rows, colour)} | tip)
     if story.baseline is not None:
-        traces.append(kit.line("Baseline", [story.baseline] * 2, [-1, len(table)], kit.GREY, 1, "dash"))
+        beside = [at + side for at in table.index[~table["other_rows"]] for side in (-0.5, 0.5, float("nan"))]
+        traces.append(kit.line("Baseline", [story.baseline] * len(beside), beside, kit.GREY, 1, "dash"))
     panel = kit.panel(
         traces, kit.axis(ShownMetric(run.facts.metric).axis_title), kit.named_axis(list(table["label"])), 260
     )

@@ -20,7 +20,7 @@ def walk_forward_score(summary: Summary) -> ScoreRow | None:
             ShownMetric(summary.metric).values(found.headline_on_same_rows), places_of(summary)
         )
         meaning += f"; rows from {say.moment(found.start)}, where the honest score is {honest}"
-    return ScoreRow("Walk-forward", meaning, found)
+    return ScoreRow("Walk-forward", meaning, found, other_rows=found.headline_on_same_rows is not None)
 
 
 @sections.METHOD.add(65)
