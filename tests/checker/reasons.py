@@ -118,7 +118,9 @@ def check_beaten(run, compare):
     standing = run.standing()
     if not np.isfinite(standing.evidence.lead.value + standing.evidence.lead.error):
         return
-    said = next((text for text in run.summary["reasons"] if text.startswith("It does beat")), "")
+    said = next(
+        (text for text in run.summary["reasons"] if text.startswith(("It does beat", "It also beats"))), ""
+    )
     for key in standing.counted:
         lead = standing.lead(key)
         beaten = key != standing.strongest and lead.test.p_value < 0.05 and lead.lead.value > lead.lead.margin

@@ -148,8 +148,8 @@ _LABELS = {
     "every_bet": "taking every bet",
 }
 _SEASONS = {
-    "1D": "(?:the same time yesterday|the day before)",
-    "1W": "the same (?:time|day) last week",
-    "52W": "the same time last year",
+    "1D": "(?:the same time yesterday|the day before|the last value at that time of day)",
+    "1W": "(?:the same (?:time|day) last week|the last value at that time of week)",
+    "52W": "(?:the same time last year|the last value at that time of year)",
     "1Y": "the same time last year",
 }

@@ -34,7 +34,7 @@ def with_data(run, **keys):
         ({}, "“y”, which becomes known 2 time steps after each forecast, for each “entity” (3 in all)."),
         ({"horizon": 0}, "“y” at the very time of each forecast"),
         ({"horizon": None, "label_end": "paid"}, "“y”, which becomes known at the time in “paid”"),
-        ({"label": {"kind": "forward_value", "column": "sales"}, "horizon": "1W"}, "“sales”, 1W ahead"),
+        ({"label": {"kind": "forward_value", "column": "sales"}, "horizon": "1W"}, "“sales”, 1 week ahead"),
         ({"label": {"kind": "forward_return", "column": "close"}}, "The return of “close” over the next 2"),
         (
             {"label": {"kind": "direction", "column": "c", "threshold": 0.02}},
@@ -85,8 +85,8 @@ def test_the_next_step_is_the_first_thing_in_the_way(runs):
     ready["model"] = {"format": 1, "key": "", "sha256": "", "features": {}, "rows": 9, "label_cutoff": ""}
     ready["model"]["verdict"] = "skill"
     cases = {
-        "backfold predict out NEW_ROWS --trust": {},
-        "result.predict(new_rows)": {"study": run.summary["study"]},
+        "backfold predict out TABLE --trust --forecasts": {},
+        "result.predict(table)": {"study": run.summary["study"]},
         "--out out --open-sealed": {"sealed": sealed | {"opened": False}},
         "did not confirm": {"sealed": sealed | {"p_value": 0.3}},
         "did worse in later periods": {"decay": True},

@@ -5,10 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import backfold as bf
-from backfold.report.predictions import scored_line
+from backfold.cli.inspect import predict
+from backfold.errors import InputError
+from backfold.report.predictions import gap_note, latest_lines, scored_line
+from backfold.report.wording import number
 
 LABEL = {"label": {"kind": "forward_value", "column": "x"}, "target": "made"}
 
@@ -22,11 +26,11 @@ def rows(times):
 def model(tmp_path, monkeypatch):
     monkeypatch.setattr("backfold.report.page.render_page", lambda run: "")
 
-    def model(table, **data):
+    def model(table, estimator=None, **data):
         study = {
             "data": {"time": "t", "target": "y", "features": ["x"]} | data,
             "split": {"scheme": "expanding", "splits": 2},
-            "models": {"m": {"estimator": Ridge()}},
+            "models": {"m": {"estimator": Ridge() if estimator is None else estimator}},
             "baselines": ["constant"],
             "checks": [],
             "store": None,
@@ -73,3 +77,52 @@ def test_a_stated_label_end_is_passed_on_and_a_missing_code_is_missing_in_memory
     scored = saved.predict(table)
     assert (scored["label_end"].tolist(), scored["is_forecast"].sum()) == (table["known"].tolist(), 3)
     assert saved.predict(table.drop(columns="known"))["label_end"].isna().all()
+
+
+def planned(frame):
+    return frame.assign(plan=frame["y"].shift(-3), name=frame["y"].where(frame["y"] > 1).shift(-3))
+
+
+def test_a_coming_time_is_forecast_only_once_its_plan_is_given(model, caplog):
+    table = rows(pd.date_range("2024-01-01", periods=83))
+    table.loc[80:, "x"], features = np.nan, ["plan", "name"]
+    keys = {"prepare": planned, "features": features, "cleared": features, "horizon": 3, **LABEL}
+    saved = model(table[:80], HistGradientBoostingRegressor(max_iter=2), **keys)
+    for given in (80, 82, 83):
+        scored = saved.predict(table[:given])
+        assert scored["label_end"][scored["is_forecast"]].tolist() == table["t"][80:given].tolist()
+        assert scored["prediction"].isna().tolist() == [False] * (given - 3) + [True] * 3
+        # Only the rows whose own outcome is in are worth a warning.
+        assert (f"from {83 - given} of the latest rows, which lack 'plan'." in caplog.text) == (given < 83)
+        caplog.clear()
+    assert "the latest have no prediction" in scored_line(saved.predict(table[:80]))
+
+
+def test_the_day_a_week_after_a_holiday_is_said_to_have_no_forecast(model):
+    table = rows(pd.bdate_range(end="2024-05-03", periods=80, tz="Europe/Paris"))
+    saved = model(table, horizon="7D", **LABEL)
+    assert gap_note(saved.predict(table)) is None
+    assert "skip 1 time step (2024-05-08)." in gap_note(saved.predict(table.drop(index=77)))
+
+
+def test_the_latest_weights_are_shown_with_the_time_to_trade():
+    times = pd.to_datetime(["2024-05-02", "2024-05-03", "2024-05-03"])
+    table = pd.DataFrame({"time": times, "entity": ["a", "a", "b\x1b"], "weight": [1, 0.25, -0.75]})
+    _, title, _, *held, _ = latest_lines(table, lag=1)
+    assert title.startswith("To hold 1 time step after 2024-05-03,")
+    assert [line.split() for line in held] == [["a", "25.0%"], ["b", "-75.0%"]]
+
+
+def test_the_command_gives_the_forecasts_alone_and_shows_them(model, tmp_path, capsys):
+    table, out = rows(pd.bdate_range(end="2024-03-08", periods=80)), tmp_path / "forecasts.csv"
+    saved = model(table, horizon=2, **LABEL)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    predict(tmp_path / "out", str(tmp_path / "rows.csv"), out, trust=True, forecasts=True)
+    written, said = pd.read_csv(out), capsys.readouterr()
+    assert written["label_end"].tolist() == ["2024-03-11", "2024-03-12"]
+    assert written["prediction"].tolist() == pytest.approx(saved.predict(table)["prediction"][-2:].tolist())
+    assert ["2024-03-12", number(written["prediction"][1])] in map(str.split, said.out.splitlines())
+    assert "found no evidence of skill" in said.err
+    table[:-2].to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match="add later rows"):
+        predict(tmp_path / "out", str(tmp_path / "rows.csv"), trust=True, forecasts=True)

@@ -218,3 +218,11 @@ def test_the_constant_position_is_one_that_the_rules_can_hold(rules, expected):
     table = rising(0, 1).assign(y=lambda rows: rows["y"] - 0.006)
     summary = run(table, ["x"], trading={"price": "price", **rules}, metrics=["net_sharpe"])
     assert expected in [one["key"] for one in summary["baselines"]]
+
+
+@pytest.mark.parametrize(
+    ("horizon", "label"), [(7, "the same day last week"), (8, "the last value at that time of week")]
+)
+def test_a_season_is_called_last_week_only_where_last_week_is_known(horizon, label):
+    summary = run(flights(0), ["weekend"], metrics=MAE, horizon=horizon)
+    assert summary["baseline"]["label"] == label

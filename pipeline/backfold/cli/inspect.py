@@ -90,6 +90,10 @@ def predict(
         bool | None,
         typer.Option(help="Insist on target weights, or leave them out. Default: give them if possible."),
     ] = None,
+    forecasts: Annotated[
+        bool,
+        typer.Option("--forecasts", help="Give only the forecasts, and not the rows that were trained on."),
+    ] = False,
 ) -> None:
     """Score new rows with a run's model. Prints CSV unless --out is given."""
     if out and (out.exists() or out.suffix not in (".csv", ".parquet") or not out.parent.is_dir()):
@@ -98,8 +102,9 @@ def predict(
         )
 
     from backfold.api.result import Result
-    from backfold.report.predictions import scored_line
+    from backfold.report.predictions import gap_note, latest_lines, scored_line
     from backfold.report.spreadsheet import as_csv
+    from backfold.report.wording import VERDICT_WORDS
     from backfold.store.run_folder import locked
     from backfold.store.scheduled import resolved
 
@@ -108,18 +113,34 @@ def predict(
         model = result.model(trust)
     table = model.predict(data, weights)
     if result.verdict != "skill":
-        print(f"Note: this model's verdict was {result.verdict}.", file=sys.stderr)
+        print(
+            f"Note: do not rely on this model, as its backtest {VERDICT_WORDS[result.verdict]}.",
+            file=sys.stderr,
+        )
     if left_out := table.attrs.pop("lacking_history", 0):
         print(
             f"Note: {left_out:,} early rows lack the history that `prepare` needs, and were left out.",
             file=sys.stderr,
         )
+    if model.times and model.times.horizon and model.times.horizon.is_duration and (gaps := gap_note(table)):
+        print(f"Note: {gaps}", file=sys.stderr)
+    scored, latest = (
+        scored_line(table),
+        latest_lines(table, model.trading.rules["lag"] if model.trading else 0),
+    )
+    if forecasts:
+        if "is_forecast" not in table or not table["is_forecast"].any():
+            raise InputError(scored)
+        # An entity that has left the universe has no forecast, but its weight says to sell it.
+        table = table[table["time"] >= table["time"][table["is_forecast"]].min()]
+        table = table if "weight" in table else table[table["is_forecast"]]
+        scored = scored_line(table)
     if out is None:
-        print(scored_line(table), file=sys.stderr)
+        print(scored, file=sys.stderr)
         sys.stdout.write(as_csv(table))
         return
     try:
         out.write_bytes(as_csv(table).encode() if out.suffix == ".csv" else table.to_parquet(index=False))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
-    print(f"{scored_line(table)}\nPredictions: {out}")
+    print(scored, *latest, f"Predictions: {out}", sep="\n")

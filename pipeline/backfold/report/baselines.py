@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from backfold.data.timeline import Timeline
 from backfold.stats.baselines.choosing import PlannedBaseline
 from backfold.stats.baselines.comparing import Comparison, Standing
 from backfold.stats.baselines.seasons import has_steps_within_days
@@ -17,10 +18,15 @@ _LABELS = {
     "always_short": "being always short",
     "every_bet": "taking every bet",
 }
+_LATEST_KNOWN = {
+    1: "the last value at that time of day",
+    7: "the last value at that time of week",
+    364: "the last value at that time of year",
+}
 
 
-def baseline_label(planned: PlannedBaseline, within_days: bool) -> str:
-    """As in "no better than ...". `within_days` says that a day has several time steps."""
+def baseline_label(planned: PlannedBaseline, timeline: Timeline) -> str:
+    """As in "no better than ..."."""
     baseline = planned.baseline
     if planned.candidate is not None:
         return f"the baseline {baseline.name}"
@@ -28,6 +34,7 @@ def baseline_label(planned: PlannedBaseline, within_days: bool) -> str:
         return f"the moving average of {baseline.window:,} values"
     if not (season := baseline.season):
         return _LABELS[baseline.name]
+    within_days = has_steps_within_days(timeline)
     unit = "time" if within_days else "day"
     usual = {
         Span(1, "days"): "the same time yesterday" if within_days else "the day before",
@@ -35,11 +42,18 @@ def baseline_label(planned: PlannedBaseline, within_days: bool) -> str:
         Span(364, "days"): "the same time last year",
         Span(12, "months"): "the same time last year",
     }
+    # A week ahead, yesterday's value is not known yet, and the baseline goes back further.
+    if season.unit == "days" and season in usual and _days_ahead(timeline) > season.amount + 0.01:
+        return _LATEST_KNOWN[int(season.amount)]
     return usual.get(season, f"the value a season of {season}{' steps' * (not season.is_duration)} earlier")
 
 
+def _days_ahead(timeline: Timeline) -> float:
+    return 365.25 * timeline.clock.years(np.median(timeline.end[:10_000] - timeline.time[:10_000]))
+
+
 def label_of(standing: Standing, planned: PlannedBaseline) -> str:
-    return baseline_label(planned, has_steps_within_days(standing.constant.model_paths.folds.timeline))
+    return baseline_label(planned, standing.constant.model_paths.folds.timeline)
 
 
 def strongest_facts(standing: Standing) -> dict[str, Any]:

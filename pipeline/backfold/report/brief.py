@@ -55,11 +55,11 @@ def prediction(summary: Summary) -> Line:
     if data.entities > 1 and (entity := given.get("entity")):
         columns = " and ".join(map(say.quoted, entity if isinstance(entity, list) else [entity]))
         text += f", for each {columns} ({data.entities:,} in all)"
-    text += f". The data runs from {say.period(data.start, data.end)}"
+    text += f". The rows with a known outcome run from {say.period(data.start, data.end)}"
     # Entities on clocks of their own have longer steps than the table's.
     one_clock = 2 * (data.labelled + data.unlabelled) > data.steps * data.entities
     if data.usual_step and one_clock and isinstance(horizon := given.get("horizon"), int) and horizon:
-        text += f", and its time steps are usually {data.usual_step} apart"
+        text += f", and time steps are usually {data.usual_step} apart"
     return Line("What is predicted", f"{text}.")
 
 

@@ -81,8 +81,11 @@ def _with_skill(summary: Summary, folder: str) -> tuple[str, str]:
         return "Put the selected candidate to use, and run the study again as new rows come.", ""
     # In Python, a run that saved no model fits one when it is asked to.
     return (
-        "Forecast new rows, as below. Once their outcomes are known, `track` says whether the skill holds.",
-        f"backfold predict {folder} NEW_ROWS --trust" if from_file else "result.predict(new_rows)",
+        "To forecast, give `predict` the study's table, brought up to date. Once the outcomes are known, "
+        "`track` says whether the skill holds.",
+        f"backfold predict {folder} TABLE --trust --forecasts --out forecasts.csv"
+        if from_file
+        else "result.predict(table)",
     )
 
 

@@ -145,7 +145,8 @@ def _about_baselines(standing: Standing) -> list[str]:
     # A test is of a ratio of losses or of a correlation, so it can pass while the lead's interval holds 0.
     clear = [label_of(standing, one.planned) for one in beaten if one.lead.interval()["low"] > 0]
     if clear:
-        sentences.append(f"It does beat {joined(clear, 8)}.")
+        verb = "also beats" if strongest.test.p_value < LEVEL and not unbeaten else "does beat"
+        sentences.append(f"It {verb} {joined(clear, 8)}.")
     if slight := [name for one in beaten if (name := label_of(standing, one.planned)) not in clear]:
         sentences.append(f"It passes the test against {joined(slight, 8)}, but the gain may be slight.")
     return sentences

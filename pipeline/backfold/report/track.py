@@ -28,14 +28,14 @@ def track_lines(facts: TrackSummary) -> list[str]:
         lines += ["", _heading(one, facts.cutoff), *(f"  {line}" for line in _findings(one))]
     notes = list(facts.notes)
     if facts.waiting:
-        notes.append(f"Not scored, for want of a label that has ended: {say.counted(facts.waiting, 'row')}.")
+        notes.append(f"Not scored, as the outcome is not known yet: {say.counted(facts.waiting, 'row')}.")
     return [say.printable(line) for line in lines + [""] * bool(notes) + notes]
 
 
 def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[str]:
     facts, score = reference.run.facts, reference.measures[0]
     if facts.verdict != "skill":
-        yield f"The backtest's verdict was {facts.verdict}, so agreeing with it is no sign of skill."
+        yield f"The backtest {say.VERDICT_WORDS[facts.verdict]}, so agreeing with it is no sign of skill."
     if any(one.name == facts.metric for one in facts.own_metrics):
         yield (
             f"The run's folder holds no code for the study's own metric, {facts.metric}, so "
@@ -105,7 +105,8 @@ def _allows_no_lead(one: Stretch) -> bool:
 def _shortage(one: Stretch) -> str:
     return {
         "backtest": "The backtest is too short, or its results too even, to foretell a range.",
-        "steps": f"A range needs at least {one.fewest_steps:,} time steps.",
+        "steps": f"Telling a change from chance takes {one.fewest_steps:,} time steps, so check again after "
+        f"{one.fewest_steps - one.live.steps:,} more.",
         "events": f"A range needs {FEWEST_EVENTS} rows outside the commonest class, spread over time.",
         "undefined": f"The lead in {_name(one.metric)} is undefined on these rows.",
     }[one.shortage or "undefined"]

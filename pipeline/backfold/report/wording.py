@@ -12,6 +12,8 @@ from backfold.store.summary import FitMethod, Score
 from backfold.study.training_axes import FEATURES
 
 MISSING = "n/a"
+VERDICT_WORDS = {"no_evidence": "found no evidence of skill", "leak_suspected": "found signs of a leak"}
+_SPAN_UNITS = {"min": "minute", "h": "hour", "D": "day", "W": "week", "mo": "month", "Y": "year"}
 # Control characters could drive a terminal, and direction marks could reorder the text around a name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
@@ -108,6 +110,8 @@ def span(given: Any) -> str:
     """A span of the study."""
     if isinstance(given, int):
         return counted(given, "time step")
+    if (short := re.fullmatch(r"(\d+) ?(\w+)", str(given))) and short[2] in _SPAN_UNITS:
+        return counted(int(short[1]), _SPAN_UNITS[short[2]])
     return f"{given} of the timeline" if str(given).endswith("%") else str(given)
 
 

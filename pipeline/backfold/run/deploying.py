@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn import config_context
 
+from backfold.audit.auditing import cleared_features
 from backfold.cluster.dispatch import call_each
 from backfold.data.dtypes import value_dtypes
 from backfold.data.entities import part_table, with_parts
@@ -31,6 +32,7 @@ from backfold.io.memory import release_freed_memory
 from backfold.io.reading import new_table
 from backfold.run.forecast_times import ForecastTimes
 from backfold.run.history.recording import LedgerEntry
+from backfold.run.known_ahead import about_missing, missing_ahead, required_features
 from backfold.run.model_file import dump_model, earlier_file
 from backfold.run.saved_trading import SavedTrading
 from backfold.run.unfitted import answer_of, unfitted_lookback
@@ -75,6 +77,8 @@ class DeployedModel:
     """What a `column` or `function` model gives. None for an estimator."""
     trading: SavedTrading | None = None
     times: ForecastTimes | None = None
+    required: tuple[str, ...] = ()
+    """The features without which a coming time is not forecast."""
 
     def predict(self, table: Any, weights: bool | None = None) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
@@ -97,10 +101,15 @@ class DeployedModel:
         times = rows.times.dt.tz_convert(zone) if zone else rows.times
         local, member = replace(rows, times=times), in_universe(rows, data)
         inside = np.flatnonzero(member)
-        present, forecast = self.forecast(take_rows(local, inside), data)
+        present, forecast = self.forecast(members := take_rows(local, inside), data)
+        missing = missing_ahead(members, data, self.required, self.times)
+        if lacking := about_missing(missing, members, data):
+            _log.warning("%s", lacking)
         made = pd.DataFrame(prediction_columns(forecast, self.classes), inside[present]).reindex(times.index)
         if self.trading and weights is not False:
             try:
+                if lacking:
+                    raise InputError("The latest rows have no forecast.")
                 made["weight"] = self.trading.weights(local, data, member, inside[present], forecast)
             except InputError as error:
                 refusal = f"No weights can be given. {error}"
@@ -125,7 +134,11 @@ class DeployedModel:
 
     def forecast(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the prepared rows that have a forecast, and their forecasts."""
-        return (self._unfitted if self.kind else self._fitted)(rows, data)
+        if self.kind:
+            return self._unfitted(rows, data)
+        present, forecast = self._fitted(rows, data)
+        complete = ~missing_ahead(rows, data, self.required, self.times).to_numpy(bool).any(axis=1)
+        return present[complete], forecast[:, complete]
 
     def _unfitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """A function also reads the rows that only serve as history."""
@@ -185,6 +198,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
         elif prepare:
             lookback = measure_lookback(source, study.data, prepare, features.names)
     times = ForecastTimes.of(timeline, study.data.horizon)
+    required = required_features(features, cleared_features(plan))
     described = Fingerprints().of(
         (
             prepare,
@@ -197,6 +211,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
             unfitted,
             trading,
             repr(times),
+            required,
         )
     )
     key = digest(
@@ -236,6 +251,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
         kind=table.predictions[candidate].kind if unfitted else None,
         trading=trading,
         times=times,
+        required=required,
     )
     fitted = (
         (lambda: unfitted) if unfitted else executor.begin(partial(_refitted, executor, candidate, first))
