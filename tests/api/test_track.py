@@ -78,6 +78,13 @@ def test_a_schedule_can_act_on_the_exit_status(folder, tmp_path, table, status, 
     assert status.replace("_", " ") in str(bf.track(folder, table, trust=True)).splitlines()[0].lower()
 
 
+def test_too_short_a_stretch_says_when_to_check_again(folder):
+    found = bf.track(folder, TABLE[TABLE["t"] < CUT + pd.Timedelta(days=20)], trust=True)
+    more = first(found).fewest_steps - first(found).live.steps
+    assert more > 0
+    assert f"check again after {more} more" in str(found)
+
+
 def test_a_folders_model_is_loaded_only_if_trusted(folder):
     with pytest.raises(bf.InputError, match="--trust"):
         bf.track(folder, TABLE)

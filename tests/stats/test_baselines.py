@@ -221,7 +221,7 @@ def test_the_constant_position_is_one_that_the_rules_can_hold(rules, expected):
 
 
 @pytest.mark.parametrize(
-    ("horizon", "label"), [(7, "the same day last week"), (8, "the last value at that time of week")]
+    ("horizon", "label"), [(6, "the same day last week"), (8, "the last value at that time of week")]
 )
 def test_a_season_is_called_last_week_only_where_last_week_is_known(horizon, label):
     summary = run(flights(0), ["weekend"], metrics=MAE, horizon=horizon)
