@@ -14,9 +14,11 @@ from backfold.data.synthetic import make_classification
 from backfold.metrics.registry import METRICS
 from backfold.report import wording as say
 from backfold.report.markdown import render_markdown
+from backfold.report.method import method_paragraph
 from backfold.report.page import render_card
 from backfold.report.shown_metric import ShownMetric
 from backfold.report.story import Story
+from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Score, Summary
 
 
@@ -69,6 +71,13 @@ def test_an_error_is_shown_as_an_error_with_one_figure(runs):
 
 def test_a_metric_is_an_error_just_where_its_best_score_is_0():
     assert [ShownMetric(one.name).is_error for one in METRICS] == [one.bounds[1] == 0 for one in METRICS]
+
+
+def test_the_method_names_the_column_that_a_label_is_made_from(runs):
+    run = runs["trading"]
+    study = with_data(run, label={"kind": "forward_value", "column": "sales"}, horizon="7D")
+    text = method_paragraph(SavedRun(run.summary | {"study": study}, run.tables))
+    assert text.startswith("We predicted “sales”, 7 days ahead, from")
 
 
 def test_the_p_value_is_the_summarys(runs):

@@ -151,7 +151,8 @@ class Result(SavedRun):
         -------
         DataFrame
             The scored rows in time order. The columns include `row` (the position in `table`), `time`,
-            `prediction` and `after_cutoff`, which marks the rows that are later than every training label.
+            `prediction`, `label_end` (the time that it is for) and `is_forecast`, which marks the rows that
+            are later than every training row.
         """
         return self.model(trust).predict(table, weights)
 

@@ -51,7 +51,7 @@ def is_of_returns(summary: Summary) -> bool:
 
 def prediction(summary: Summary) -> Line:
     given, data = summary.study["data"], summary.data
-    text = say.capital(_subject(given))
+    text = say.capital(subject(given))
     if data.entities > 1 and (entity := given.get("entity")):
         columns = " and ".join(map(say.quoted, entity if isinstance(entity, list) else [entity]))
         text += f", for each {columns} ({data.entities:,} in all)"
@@ -63,7 +63,7 @@ def prediction(summary: Summary) -> Line:
     return Line("What is predicted", f"{text}.")
 
 
-def _subject(data: dict[str, Any]) -> str:
+def subject(data: dict[str, Any]) -> str:
     horizon = data.get("horizon")
     if not (label := data.get("label")):
         target = say.quoted(data["target"])

@@ -4,6 +4,7 @@ import pandas as pd
 from rich.console import Console
 
 from backfold.report import wording as say
+from backfold.report.columns import interval_places
 from backfold.report.markup import render
 from backfold.report.scores import ScoreRow
 from backfold.report.shown_metric import ShownMetric
@@ -51,8 +52,7 @@ def _scores(table: pd.DataFrame) -> list[ScoreRow]:
     scores = [
         Score(value=row.value, low=row.low, high=row.high) for row in _metric(table).table(table).itertuples()
     ]
-    each = sorted(places for score in scores if (places := say.places_for(score)) is not None)
-    places, rows = each[len(each) // 2] if each else None, []
+    places, rows = interval_places(scores, table["value"]), []
     for row, score in zip(table.itertuples(), scores, strict=True):
         tested = f"{say.counted(row.splits, 'split')}, testing {say.period(row.start, row.end)}"
         meaning = tested if row.splits else "Could not be run"

@@ -7,6 +7,7 @@ from ruamel.yaml import YAML, CommentedSeq
 
 from backfold.audit.findings import joined
 from backfold.report import wording as say
+from backfold.report.brief import subject
 from backfold.report.sections import METHOD
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
@@ -31,8 +32,10 @@ def _data(summary: Summary) -> str:
     entities = f" of {data.entities:,} entities" if data.entities > 1 else ""
     weights = f" Rows were weighted by “{given['weight']}”." if "weight" in given else ""
     features = f" from {say.counted(len(data.features), 'feature')}" if data.features else ""
+    # A built-in label's own name is none of the user's columns.
+    what = f"{subject(given)}," if given.get("label") else f"“{given['target']}”"
     return (
-        f"We predicted “{given['target']}”{features} on "
+        f"We predicted {what}{features} on "
         f"{data.labelled:,} labelled rows{entities}, at {data.steps:,} time steps "
         f"from {say.period(data.start, data.end)}; {reach}.{weights}"
     )

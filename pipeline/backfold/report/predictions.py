@@ -61,7 +61,9 @@ def latest_lines(table: pd.DataFrame, lag: int) -> list[str]:
     """The weights to trade to, or else the forecasts. `lag` is the steps from a decision to its trade."""
     entity = ["entity"] * ("entity" in table)
     if "weight" in table:
-        last = table[table["time"] == table["time"].max()]
+        last = table[table["time"] == table["time"].max()].sort_values(
+            "weight", ascending=False, kind="stable"
+        )
         when = f"{say.counted(lag, 'time step')} after" if lag else "at"
         title = (
             f"To hold {when} {say.moment(last['time'].iloc[0])}, as shares of the account (below 0 is short):"

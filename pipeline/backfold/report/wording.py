@@ -77,6 +77,11 @@ def interval(score: Score, places: int | None) -> str:
     return f"{number(low, places)} to {number(high, places)}" if known(low, high) else ""
 
 
+def with_interval(score: Score) -> str:
+    places = places_for(score)
+    return f"{number(score.value, places)} ({interval(score, places) or 'no interval'})"
+
+
 def percent(value: Any, places: int = 1) -> str:
     if not known(value):
         return MISSING

@@ -5,6 +5,7 @@ import pandas as pd
 
 from backfold.report import sections
 from backfold.report import wording as say
+from backfold.report.brief import baseline_name
 from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart, Spec
 from backfold.report.records import Record, records
@@ -39,10 +40,9 @@ def _skill_chart(run: SavedRun) -> Chart | None:
     for path in shown:
         rows = _with_gaps(rows_of(table, path), gaps)
         traces.append(_path_line(kit.wall_times(rows["time"]), rows["skill"].to_numpy(), path, shown, ".3g"))
-    rival = naive.label if (naive := run.facts.naive_baseline) else "the best constant forecast"
     y = kit.axis(f"Lead in {metric}, so far", **kit.ZERO_LINE)
     reading = (
-        f"The selected candidate's lead over {rival}, added up through time. "
+        f"The selected candidate's lead over {baseline_name(run.facts)}, added up through time. "
         "The line climbs while the model does better than that baseline, and falls while it does worse."
         + about_unscored(chronology)
         + " The line resumes at another level, as the overall lead is spread over all periods."

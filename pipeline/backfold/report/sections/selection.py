@@ -41,7 +41,7 @@ _CHOICES = {
 def best_candidate_score(summary: Summary) -> ScoreRow | None:
     if summary.headline.method == "single" or summary.candidates == 1:
         return None
-    meaning = "Flattering, as it was chosen on the rows that score it (selection bias)"
+    meaning = "May flatter, as it was chosen on the rows that score it (selection bias)"
     return ScoreRow("Best candidate", meaning, summary.winner, selection_biased=True)
 
 

@@ -94,23 +94,20 @@ def _advice(found: StalenessFacts, costs: pd.DataFrame) -> str:
         )
     if every == 1:
         return (
-            f"The model ages: waiting {longest} costs {_cost(found.loss)}. Retrain it every "
+            f"The model ages: waiting {longest} costs {say.with_interval(found.loss)}. Retrain it every "
             f"{_length(found, 1)} or sooner; shorter waits were not tested.{weak}"
         )
+    cost = say.with_interval(Score(**costs.iloc[every - 1].to_dict()))
     return (
-        f"The model ages. Retrain it every {_length(found, every)}, which costs "
-        f"{_cost(Score(**costs.iloc[every - 1].to_dict()))}. That is the longest wait tested that loses at "
-        f"most {TOLERANCE:.0%} of a new model's lead over a constant.{weak}"
+        f"The model ages. Retrain it every {_length(found, every)}, which costs {cost}. That is the longest "
+        f"wait tested that loses at most {TOLERANCE:.0%} of a new model's lead over a constant.{weak}"
     )
 
 
-def _cost(score: Score) -> str:
-    places = say.places_for(score)
-    return f"{say.number(score.value, places)} ({say.interval(score, places) or 'no interval'})"
-
-
 def _points(name: str, x: np.ndarray, table: pd.DataFrame, colour: str) -> Spec:
-    texts = [_cost(Score(value=row.value, low=row.low, high=row.high)) for row in table.itertuples()]
+    texts = [
+        say.with_interval(Score(value=row.value, low=row.low, high=row.high)) for row in table.itertuples()
+    ]
     trace = kit.dots(name, kit.numbers(x), table["value"], colour, error_y=kit.error_bars(table, colour))
     return trace | {"mode": "lines+markers", "line": {"color": colour}} | kit.hover("%{hovertext}", texts)
 

@@ -137,13 +137,10 @@ def decay_method(run: SavedRun) -> str | None:
 
 
 def _windows(name: str, table: pd.DataFrame, colour: str, symbol: str) -> Spec:
-    texts = []
-    for period, row in zip(kit.periods(table), table.itertuples(), strict=True):
-        score = Score(value=row.value, low=row.low, high=row.high)
-        places = say.places_for(score)
-        texts.append(
-            f"{say.number(score.value, places)} ({say.interval(score, places) or 'no interval'}), {period}"
-        )
+    texts = [
+        f"{say.with_interval(Score(value=row.value, low=row.low, high=row.high))}, {period}"
+        for period, row in zip(kit.periods(table), table.itertuples(), strict=True)
+    ]
     trace = kit.dots(name, kit.times(kit.middles(table)), table["value"], colour, 8, symbol)
     return trace | {"line": {"color": colour, "width": 2}} | kit.hover("%{hovertext}", texts)
 
