@@ -3,7 +3,7 @@
 import re
 
 from checker.comparison import missing
-from checker.kinds import is_traded
+from checker.kinds import is_traded, quantile_of
 from checker.reasons import p, shown_sign
 from checker.shown import Significant, check_text
 
@@ -22,7 +22,7 @@ def baseline(run, figures):
 
 def check(run, compare, figures, lines):
     compare.value("report.html, count of first lines", len(lines), len(_LABELS))
-    rival = {baseline(run, figures)[0]: ()}
+    names = {baseline(run, figures)[0]: (), rf"\(quantile {quantile_of(run.metric)}\)": ()}
     every = (
         _prediction(run),
         _performance(run, figures),
@@ -30,7 +30,7 @@ def check(run, compare, figures, lines):
         {run.standing().label(key): () for key in run.standing().counted} if run.evidence("headline") else {},
     )
     for label, text, phrases in zip(_LABELS, lines, every, strict=False):
-        check_text(compare, f"report.html {label}", re.sub("“.*?”", "", text), phrases | rival)
+        check_text(compare, f"report.html {label}", re.sub("“.*?”", "", text), phrases | names)
 
 
 def _is_naive(figures):
