@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import warnings
 from datetime import timedelta
 from pathlib import Path
 
@@ -360,3 +361,27 @@ def test_no_damage_to_a_record_stops_a_run_or_the_history(study_file, kind):
         assert read_history(second.spec)[1] == trials
         listed = CliRunner().invoke(app, ["history", str(study_file)], catch_exceptions=False).output
         assert f"Runs: {looks}. Distinct candidates tried: {trials}." in listed
+
+
+def test_an_edit_to_prepare_is_no_revision_of_the_data(tmp_path):
+    def history(name, frame=FRAME):
+        code = f"def build(frame):\n    return frame.assign(x0=frame['x0'].{name}())\n"
+        (file := tmp_path / f"{name}_features.py").write_text(code)
+        return summary(tmp_path / "store", frame, name="one", data={"prepare": f"{file}:build"})["history"]
+
+    history("abs")
+    edited = history("round")
+    assert edited["revised"] is None
+    assert "made in another way" in " ".join(edited["changes"])
+    assert "revised" not in " ".join(edited["changes"])
+    assert history("round", FRAME.assign(y=FRAME["y"].mask(FRAME.index == 9, 0)))["revised"] == 1
+
+
+class Warns(Ridge):
+    def fit(self, X, y, sample_weight=None):
+        warnings.warn(f"Ill-conditioned (rcond={1e-17 * len(X):g}).", stacklevel=1)
+        return super().fit(X, y)
+
+
+def test_warnings_that_differ_only_in_their_numbers_are_noted_once():
+    assert sum("Ill-conditioned" in note for note in summary(None, model=Warns())["notes"]) == 1

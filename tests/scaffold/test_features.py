@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from backfold.cli import app
 from backfold.data.build import prepare_input, read_input
 from backfold.data.synthetic import make_regression
+from backfold.errors import InputError
 
 FORECAST = {"target": "sales", "label": "forward_value"}
 
@@ -38,9 +39,7 @@ def test_only_known_columns_are_read_at_the_time_that_is_forecast(start, sales):
 
 def test_the_audit_agrees_and_a_promotion_brings_skill(start, sales, tmp_path):
     start(sales, horizon=3, known=("promo",), **FORECAST)
-    command = ["run", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "out"), "--workers", "0"]
-    CliRunner().invoke(app, command, catch_exceptions=False)
-    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    summary = summary_of_run(tmp_path)
     assert (summary["verdict"], summary["audit"]) == ("skill", [])
     days = pd.date_range(sales["date"].max(), periods=4)[1:]
     coming = pd.DataFrame({"date": days, "store": 1, "item": "a", "promo": [1, 0, 1]})
@@ -58,6 +57,15 @@ def test_years_and_quarters_make_the_time(start):
     study, reasons = start(table.assign(sales=noise(80)), horizon=2)
     assert study.data.entity is None
     assert "2 quarters ahead" in reasons
+
+
+def test_a_trailing_mean_of_counts_is_no_interpolation(start, tmp_path):
+    random, hours = np.random.default_rng(0), pd.date_range("2021", periods=3000, freq="h")
+    table = pd.DataFrame({"time": hours, "sales": random.poisson(300, 3000)})
+    start(table.drop([100, 101, 500, 900, 905]), horizon=1)
+    shown = CliRunner().invoke(app, ["plan", str(tmp_path / "study.yaml")], catch_exceptions=False).stdout
+    assert "Fits:" in shown
+    assert "look ahead" not in shown
 
 
 CALENDARS = {
@@ -134,3 +142,65 @@ def test_three_columns_as_the_entity_and_a_repeated_row(start, sales):
 @pytest.mark.parametrize(("rows", "search"), [(500, "grid"), (10_100, "race")])
 def test_a_costly_grid_is_raced(start, rows, search):
     assert start(make_regression(rows, features=1), target="y", horizon=1, label="given")[0].search == search
+
+
+def summary_of_run(tmp_path):
+    command = ["run", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "out"), "--workers", "0"]
+    CliRunner().invoke(app, command, catch_exceptions=False)
+    return json.loads((tmp_path / "out" / "summary.json").read_text())
+
+
+@pytest.mark.parametrize(("horizon", "back"), [(3, 12), (12, 12), (13, 24)])
+def test_a_level_with_a_season_is_a_baseline(start, horizon, back):
+    table = pd.DataFrame({"month": pd.date_range("2001", periods=200, freq="ME"), "sales": noise(200)})
+    study, _ = start(table, horizon=horizon)
+    assert "seasonal_change" in [one.name for one in study.baselines]
+    level = table["sales"]
+    expected = level + (level.shift(back - horizon) - level.shift(back)).fillna(0)
+    np.testing.assert_allclose(prepared(study)[study.models["seasonal_change"].column], expected)
+
+
+def test_every_model_follows_a_trend_and_that_is_no_skill(start, tmp_path):
+    level, people = (5 + noise(120)).cumsum(), np.arange(120) ** 1.1
+    table = pd.DataFrame({"year": range(1900, 2020), "sales": level, "people": people, "kind": [*"abc"] * 40})
+    study, _ = start(table, horizon=1, known=(), **FORECAST)
+    assert {"people", "people_change_5"} & set(study.data.features) == {"people_change_5"}
+    recent = pd.Series(level).diff().rolling(3, min_periods=1).mean().fillna(0)
+    np.testing.assert_allclose(prepared(study)[study.models["recent_drift"].column], level + recent)
+    summary = summary_of_run(tmp_path)
+    assert (summary["verdict"], summary["audit"], summary["fits"]["failed"]) == ("no_evidence", [], 0)
+    # The last value misses by 5.
+    assert pd.read_parquet(tmp_path / "out" / "candidates.parquet")["neg_root_mean_squared_error"].min() > -2
+
+
+def test_named_classes_are_not_averaged(start):
+    kinds = pd.Series(np.random.default_rng(0).choice(["fog", "rain", "sun"], 300))
+    study, _ = start(pd.DataFrame({"date": pd.date_range("2021", periods=300), "kind": kinds}), horizon=1)
+    rows = prepared(study)[list(study.data.features)]
+    assert list(rows.select_dtypes("number")) == [f"kind_share_{one}_28D" for one in ("fog", "rain", "sun")]
+    np.testing.assert_allclose(rows["kind_share_sun_28D"], (kinds == "sun").rolling(28, min_periods=1).mean())
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "step", "unit"),
+    [
+        ("when", "{0:%b}-{0.day}-{0:%Y}", "MS", "month"),
+        ("when", "{0:%Y %b}", "MS", "month"),
+        ("when", "{0:%Y} Q{0.quarter}", "QS", "quarter"),
+        ("", "{0:%Y%m}", "MS", "month"),
+        ("YEAR", "{0:%Y}.0", "YS", "year"),
+    ],
+)
+def test_times_as_statistical_offices_write_them(start, name, form, step, unit):
+    times = pd.date_range("1950", periods=60, freq=step)
+    study, reasons = start(pd.DataFrame({name: map(form.format, times), "sales": noise(60)}), horizon=1)
+    assert f"1 {unit} ahead" in reasons
+    assert prepared(study)[name or "index"].tolist() == times.tolist()
+
+
+def test_a_panel_may_be_shorter_than_one_series(start):
+    table = pd.DataFrame({"year": np.repeat(range(2000, 2020), 10), "firm": [*"abcdefghij"] * 20})
+    table["sales"] = noise(200)
+    with pytest.raises(InputError, match="Only 20 time steps"):
+        start(table[::10], horizon=1)
+    assert start(table, horizon=1)[0].data.entity == "firm"

@@ -34,6 +34,9 @@ def interpolated_features(stretch: Stretch, skipped: Collection[str]) -> list[Fi
         unknown = [stretch.lead(stretch.target, -lag) for lag in {0, stretch.label_lag}]
         unknown += [one for one in (stretch.label_column, stretch.price) if one is not None]
         ahead = any((one[ends] == stretch.numbers[ends, column]).mean() > 0.7 for one in unknown if len(ends))
+        # A trailing mean of rounded values repeats its step by chance, and bends by one unit about as often.
+        if not ahead and straight[:, column].sum() < 5 * _commonest_bend(stretch, stretch.numbers[:, column]):
+            continue
         cause = (
             f"{'looks' if ahead else 'may look'} ahead: {straight[:, column].mean():.0%} of its values lie "
             "on the line between their neighbours, as if its gaps were interpolated from later values"
@@ -41,6 +44,13 @@ def interpolated_features(stretch: Stretch, skipped: Collection[str]) -> list[Fi
         finding = feature_leak("interpolated", name, cause, "Fill gaps forwards only")
         findings.append(finding if ahead else replace(finding, severity="warning"))
     return findings
+
+
+def _commonest_bend(stretch: Stretch, x: np.ndarray) -> int:
+    """The rows that share the commonest change of slope other than none."""
+    before, after = x - stretch.lead(x, -1), stretch.lead(x, 1) - x
+    bends = ((after - before) / np.nanmean(np.abs(before))).round(6)
+    return int(np.unique(bends[np.abs(bends) > 0], return_counts=True)[1].max(initial=0))
 
 
 def _on_a_line(stretch: Stretch, x: np.ndarray) -> np.ndarray:

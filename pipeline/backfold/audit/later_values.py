@@ -15,7 +15,8 @@ from backfold.audit.windows import Found, linear_filters, long_windows, spreads_
 from backfold.data.arrays import run_starts
 
 _FEWEST_ROWS, _FEWEST_COPIES = 30, 10
-_FIX = "Compute it from values that are known in time: a trailing window, lagged by at least `data.horizon`"
+_FIX = "Compute it from a trailing window, which ends at its own row"
+_LABEL_FIX = "Compute it from labels that have ended: a trailing window, lagged by at least `data.horizon`"
 
 
 def later_values(stretch: Stretch, market: np.ndarray | None, skipped: Collection[str]) -> list[Finding]:
@@ -44,7 +45,9 @@ def later_values(stretch: Stretch, market: np.ndarray | None, skipped: Collectio
         for column, how in chain(*searches):
             if (name := names[column]) not in skipped:
                 cause = f"looks ahead: it is computed from {what}, {how}"
-                findings.setdefault(name, feature_leak("later_values", name, cause, _FIX))
+                findings.setdefault(
+                    name, feature_leak("later_values", name, cause, _LABEL_FIX if lag else _FIX)
+                )
     return list(findings.values())
 
 

@@ -250,4 +250,7 @@ def _holds_nothing(unnamed: pd.Series, first: bool) -> bool:
         return True
     if known.dtype.kind not in "if" or (known % 1).any() or known.max() >= _LARGEST_ROW_NUMBER:
         return False
+    if known.between(180_001, 219_912).all() and (known % 100).between(1, 12).all():
+        # Months, written as 202401.
+        return False
     return first or known.is_unique

@@ -27,7 +27,7 @@ _DAY_FORMATS = (
     *(_ISO, "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
     *(
         order.replace("%b", month)
-        for order in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%d%b%Y")
+        for order in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%Y %b", "%d%b%Y")
         for month in ("%b", "%B")
     ),
 )

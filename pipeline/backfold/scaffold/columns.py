@@ -36,6 +36,7 @@ _BAR_NAMES = (*_BAR_PRICES, "volume", "vol", "openint", "dividends", "stocksplit
 _MOST_ID_VALUES = 100
 _SAMPLE_ROWS = 5000
 _NEAR_COPY = 0.98
+_NEW_LEVELS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,19 @@ class Columns:
         if level.nunique() < 10 or not change.std() > 0:
             return False
         return bool(level.autocorr() > 1 - max(30 / len(level), 0.03) and abs(change.autocorr()) < 0.3)
+
+    def trends(self, name: str) -> bool:
+        """Whether a column is a level that goes where it has not been, so that only its changes recur."""
+        column = self.profile.frame[name]
+        if column.dtype.kind not in "iuf":
+            return False
+        owners = self.profile.owners[column.notna()]
+        values = column.dropna().astype(float)
+        series = values.groupby(owners)
+        early = series.cumcount() < series.transform("size") / 2
+        seen = values.where(early).groupby(owners)
+        outside = ~values.between(seen.transform("min"), seen.transform("max"))
+        return bool(outside[~early].mean() > _NEW_LEVELS)
 
     def like_a_price(self, name: str) -> bool:
         return self.wanders(name) or (_plain(name) in _BAR_PRICES and self.positive(name))

@@ -1,29 +1,25 @@
 """The `prepare` module of a first study, which makes features from each series' own past."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from backfold.scaffold.frequency import DAY, written
+from backfold.scaffold.helpers_text import CHANGE_IMPORTS, CHANGE_REGRESSOR, TRAILING_MEAN, VALUE_AT
 from backfold.scaffold.profiling import Profile
 from backfold.study.spans import Span
 
+BASELINES = {
+    "drift": "the latest value, carried on at its mean change so far",
+    "recent_drift": "the latest value, carried on at its recent mean change",
+    "seasonal_change": "the latest value, plus its change over the same span a season earlier",
+}
 _RECENT_LAGS = (1, 2, 3)
+_MOST_SHARES = 10
+_AS_CATEGORY = '.astype("category")'
 _HEAD = '"""Makes the features. List any that you add under `features` in the study."""'
-_VALUE_AT = '''\
-def value_at(rows, times, direction):
-    """For each row, its series' value at that time, or else the nearest one in that direction."""
-    wanted = rows[["series"]].assign(time=times.astype(rows["time"].dtype)).sort_values("time")
-    known = rows.sort_values("time", kind="stable")
-    found = pd.merge_asof(wanted, known, on="time", by="series", direction=direction)
-    return found["value"].set_axis(wanted.index)'''
-_TRAILING_MEAN = '''\
-def trailing_mean(rows, window):
-    """For each row, its series' mean over the window that ends with it."""
-    rows = rows.sort_values("series", kind="stable")
-    means = rows.groupby("series").rolling(window, on="time", min_periods=1)["value"].mean()
-    return means.set_axis(rows.index)'''
 
 
 @dataclass(frozen=True)
@@ -52,12 +48,18 @@ class PrepareText:
     features: list[str] = field(default_factory=list)
     cleared: list[str] = field(default_factory=list)
     """The features that read later rows."""
-    drift: str | None = None
-    """The column of the drift baseline's forecasts."""
+    baselines: dict[str, str] = field(default_factory=dict)
+    """The column of each further baseline's forecasts."""
+    start: str | None = None
+    """For a series that trends, the feature from which the models learn the change."""
+    replaced: list[str] = field(default_factory=list)
+    """The columns whose changes are features in their place."""
     window: int = 1
     """The rows behind one row's returns."""
     relative: bool = False
     """Whether earlier values are given as differences from the latest, as suits a level that wanders."""
+    categories: bool = False
+    """Whether the source's values are classes with no order."""
 
     def add(self, name: str, expression: str) -> None:
         self.features.append(name)
@@ -66,13 +68,23 @@ class PrepareText:
     def add_past(self, name: str, expression: str) -> None:
         """An earlier value of the source. Where there is none yet, the latest stands in."""
         suffix, less = ("_less_latest", " - latest") if self.relative else ("", "")
-        self.add(name + suffix, f"{expression}.fillna(latest){less}")
+        self.add(name + suffix, f"{expression}.fillna(latest){less}{_AS_CATEGORY * self.categories}")
+
+    def add_baseline(self, name: str, source: str, lines: Sequence[str], expression: str) -> None:
+        column = self.baselines[name] = f"{source}_{name}"
+        self.body += ["", f"# A baseline, and no feature: {BASELINES[name]}.", *lines]
+        self.body.append(f"frame[{column!r}] = {expression}")
 
     def __str__(self) -> str:
         body = "\n".join(f"    {line}".rstrip() for line in [*self.body, "return frame"])
-        used = {"value_at(": _VALUE_AT, "trailing_mean(": _TRAILING_MEAN}
+        used = {"value_at(": VALUE_AT, "trailing_mean(": TRAILING_MEAN}
         helpers = [text for call, text in used.items() if call in body]
-        head = "\n".join([_HEAD, "", *self.imports])
+        imports = self.imports
+        if self.start:
+            helpers.append(CHANGE_REGRESSOR.format(start=self.start))
+            after = imports.index("import pandas as pd") + 1
+            imports = [*imports[:after], *CHANGE_IMPORTS, *imports[after:]]
+        head = "\n".join([_HEAD, "", *imports])
         return "\n\n\n".join([head, f"def build(frame):\n{body}", *helpers]) + "\n"
 
 
@@ -96,37 +108,50 @@ def return_features(series: Series, prices: Sequence[str], known: Sequence[str])
     return text
 
 
-def forecast_features(series: Series, known: Sequence[str], is_value: bool) -> PrepareText:
+def forecast_features(
+    series: Series, known: Sequence[str], levels: Sequence[str], is_value: bool, trends: bool
+) -> PrepareText:
     """Recent values and their means, the values of earlier seasons, and the calendar.
 
-    `is_value` says that the label is the later value, for which a trend makes a baseline.
+    `is_value` says that the label is the later value, for which there are further baselines.
+    `trends` says that the source trends, and `levels` are the other columns that do.
     """
     text, name, frequency = _opening(series, bool(series.stacked)), series.source, series.profile.frequency
     values = series.profile.longest_series((series.stacked or [name])[0])
     changes = values.astype(float).diff() if not series.classes and values.nunique() > 2 else None
-    text.relative = changes is not None and changes.var() < 0.1 * values.var()
+    text.relative = trends or (changes is not None and changes.var() < 0.1 * values.var())
+    text.start, text.categories = f"{name}_latest" if trends else None, len(series.classes) > 2
     _add_times(text, series)
     text.body += ["", "# The latest value, those of the rows before it, and means that end with it."]
     text.body.append('latest = rows["value"].groupby(series).ffill()')
-    text.add(f"{name}_latest", "latest")
+    text.add(f"{name}_latest", "latest" + _AS_CATEGORY * text.categories)
     for steps in _RECENT_LAGS:
         text.add_past(f"{name}_lag_{steps}", f"latest.groupby(series).shift({steps})")
     for steps in frequency.windows:
         by_clock = frequency.regular and not frequency.months
         window = written(frequency.duration(Span(steps)).round("ms")) if by_clock else steps
-        text.add_past(f"{name}_mean_{window}", f"trailing_mean(rows, {window!r})")
+        if not text.categories:
+            text.add_past(f"{name}_mean_{window}", f"trailing_mean(rows, {window!r})")
+        elif steps == frequency.windows[:2][-1]:
+            # The mean of the classes' numbers would mean nothing.
+            for code, one in enumerate(series.classes[:_MOST_SHARES]):
+                share = f"trailing_mean(rows.assign(value=(latest == {code}) * 1.0), {window!r})"
+                text.add(f"{name}_share_{one}_{window}", share)
+    text.body += ["", "# Columns that trend, as their change over the last rows."] * bool(levels)
+    for level in levels:
+        steps = frequency.windows[-1]
+        text.add(f"{level}_change_{steps}", f"frame[{level!r}].groupby(series).diff({steps})")
+        text.replaced.append(level)
     _add_seasons(text, series)
     _add_calendar(text, series)
     _add_known(text, series, known)
-    if is_value and changes is not None and abs(changes.mean()) > 2 * changes.sem():
-        horizon, text.drift = series.horizon, f"{name}_drift"
-        steps = frequency.steps(frequency.duration(horizon)) if horizon.is_duration else int(horizon.amount)
-        text.body += [
-            "",
-            "# A baseline, and no feature: the latest value, carried on at its mean change so far.",
-            "change = latest.groupby(series).diff().groupby(series).expanding().mean().droplevel(0)",
-            f"frame[{text.drift!r}] = latest + {steps} * change.fillna(0)",
-        ]
+    if is_value and changes is not None:
+        if abs(changes.mean()) > 2 * changes.sem():
+            _add_drift(text, series, "drift", "expanding()")
+        if trends:
+            _add_drift(text, series, "recent_drift", f"rolling({frequency.windows[0]}, min_periods=1)")
+        if frequency.seasons:
+            _add_seasonal_change(text, series)
     if known and not series.profile.frame[name].hasnans:
         text.body.append("# Rows for coming times only bring what is known. No forecast is made from them.")
         text.body.append(f"frame = frame.dropna(subset={name!r})")
@@ -187,8 +212,7 @@ def _add_seasons(text: PrepareText, series: Series) -> None:
     frequency = series.profile.frequency
     if not frequency.seasons or frequency.gap is None:
         return
-    # Months differ in length, and a clock may run a little late.
-    slack = "" if frequency.exact and not frequency.months else _margin(series, "+")
+    slack = _slack(series)
     text.body += ["", "# The value a whole number of seasons before the time that is forecast."]
     for season in frequency.seasons:
         first = int(frequency.duration(series.horizon) / season + 0.01) + 1
@@ -199,6 +223,31 @@ def _add_seasons(text: PrepareText, series: Series) -> None:
                 text.add_past(
                     f"{series.source}_{back}_before", 'value_at(rows.assign(value=latest), then, "backward")'
                 )
+
+
+def _add_drift(text: PrepareText, series: Series, name: str, window: str) -> None:
+    horizon, frequency = series.horizon, series.profile.frequency
+    steps = frequency.steps(frequency.duration(horizon)) if horizon.is_duration else int(horizon.amount)
+    change = f"change = latest.groupby(series).diff().groupby(series).{window}.mean().droplevel(0)"
+    text.add_baseline(name, series.source, [change], f"latest + {steps} * change.fillna(0)")
+
+
+def _add_seasonal_change(text: PrepareText, series: Series) -> None:
+    """The last value misses the season and the last season misses the level, so both are easy to beat."""
+    frequency = series.profile.frequency
+    season = frequency.seasons[0]
+    back = written(season * max(math.ceil(frequency.duration(series.horizon) / season - 0.01), 1))
+    lines = [
+        f"ends = [(end - pd.Timedelta({back!r}){_slack(series)}).clip(upper=time) for end in (time, due)]",
+        'first, last = (value_at(rows.assign(value=latest), end, "backward") for end in ends)',
+    ]
+    text.add_baseline("seasonal_change", series.source, lines, "latest + (last - first).fillna(0)")
+
+
+def _slack(series: Series) -> str:
+    """Months differ in length, and a clock may run a little late."""
+    frequency = series.profile.frequency
+    return "" if frequency.exact and not frequency.months else _margin(series, "+")
 
 
 def _margin(series: Series, sign: str) -> str:

@@ -24,8 +24,12 @@ from backfold.scaffold.request import Request, choices
 from backfold.scaffold.sentinels import check_sentinels
 from backfold.study.reading import ReadOptions
 
-_DATE = rf"\d[-/.]\d\d?[-/.]\d|^\d{{4}}(?:[-/]\d\d|-?Q\d)$|^Q\d \d{{4}}|(?:^|[^a-z]){MONTH}[-., ]*\d\d"
+_DATE = (
+    r"\d[-/.]\d\d?[-/.]\d|^\d{4}(?:[-/]\d\d|[- ]?Q\d)$|^Q\d \d{4}"
+    rf"|(?:^|[^a-z]){MONTH}[-.,/ ]*(?:\d[-.,/ ]+)?\d\d|^\d{{4}}[-/ ]{MONTH}"
+)
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
+_YEAR_NAME = re.compile(r"year|yr|jahr|année|año|date|time|period", re.IGNORECASE)
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -125,8 +129,11 @@ def _chosen_fix(fault: OptionNeeded, request: Request, prompter: Prompter) -> di
 
 def _times(frame: pd.DataFrame, names: list[str], options: ReadOptions) -> pd.Series:
     first = frame[names[0]]
-    if not (options.date_format or options.time_unit) and (fix := _numeric_dates(first)):
-        raise OptionNeeded(f"The numbers in {names[0]!r} look like dates.", fix)
+    if not (options.date_format or options.time_unit):
+        if fix := _numeric_dates(first):
+            raise OptionNeeded(f"The numbers in {names[0]!r} look like dates.", fix)
+        if _holds_years(first):
+            raise OptionNeeded(f"The numbers in {names[0]!r} look like years.", {"date_format": "%Y"})
     return parse_times(first, options) if len(names) == 1 else join_times(first, frame[names[1]], options)
 
 
@@ -143,6 +150,12 @@ def _numeric_dates(column: pd.Series) -> dict[str, str] | None:
             if 3e8 * scale < low <= high < 4e9 * scale:
                 return {"time_unit": unit}
     return None
+
+
+def _holds_years(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iuf" or not _YEAR_NAME.fullmatch(str(column.name).strip()):
+        return False
+    return bool(column.between(1500, 2100).all() and not (column % 1).any())
 
 
 def holds_times(column: pd.Series) -> bool:
@@ -168,7 +181,8 @@ def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> l
     numbered = [name for name in named if frame[name].dtype.kind in "iuf"]
     # Of several numbers, such as a year and a week, one may well start again, and so order nothing.
     found = found or [name for name in numbered if len(numbered) == 1 or _numeric_dates(frame[name])]
-    time = found[:1]
+    first = frame.columns[0]
+    time = found[:1] or [first] * bool(_numeric_dates(frame[first]) or _holds_years(frame[first]))
     if time and frame[time[0]].duplicated().any() and (dated or _numeric_dates(frame[time[0]])):
         time += [name for name in frame if name not in time and _is_time_of_day(frame[name])][:1]
     question = "Which column says when each row happened? For a date and a time of day, type DATE,HOUR"
@@ -181,7 +195,8 @@ def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> l
     rising = (name for name in frame.select_dtypes("number") if frame[name].is_monotonic_increasing)
     readings = ((f"If {name!r} is the time", replace(request, time=name)) for name in islice(rising, 3))
     raise InputError(
-        f"No column looks like the time. Give --time, with one of {quoted_names(frame)}.{choices(readings)}"
+        f"No column looks like the time. Give --time, with one of {quoted_names(frame)}. If the time is in a "
+        f"first column with no name, name it, or it is taken for row numbers.{choices(readings)}"
     )
 
 

@@ -9,7 +9,7 @@ from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
 from backfold.scaffold.columns import Columns
 from backfold.scaffold.frequency import DAY, written
-from backfold.scaffold.prepare_text import PrepareText, Series, forecast_features, return_features
+from backfold.scaffold.prepare_text import BASELINES, PrepareText, Series, forecast_features, return_features
 from backfold.scaffold.prompting import Prompter, quoted_names
 from backfold.scaffold.readings import has_series, is_same_row, is_stacked, only_target
 from backfold.scaffold.request import ALL, GIVEN, NONE, Request
@@ -166,22 +166,32 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
             f"Some rows are missing, so the horizon is written as a duration, {duration}."
         )
         series = replace(series, horizon=duration)
+    classify = kind != "forward_return"
+    if kind == "forward_value":
+        classify = bool(series.classes) or (not series.stacked and _holds_classes(profile.frame[target], 2))
     if market:
         prices = [series.source, *filter(columns.like_a_price, others)]
         prepare = return_features(series, prices, known)
         others = [name for name in others if name not in prices]
     else:
-        prepare = forecast_features(series, known, is_value=kind == "forward_value")
+        is_value = kind == "forward_value"
+        trends = is_value and not classify and any(map(columns.trends, series.stacked or [target]))
+        levels = [name for name in others if name not in known and columns.trends(name)]
+        prepare = forecast_features(series, known, levels, is_value, trends)
     label: dict[str, Any] = {"kind": kind, "column": series.source}
     if kind == "triple_barrier":
         # A random walk spreads with the root of the horizon.
         width = round(series.horizon.amount**0.5, 1) if series.horizon.unit == "steps" else 2
         label |= {"upper": width, "lower": width, "volatility": 20}
     prompter.reasons += _explained(request, series, kind, known, others, columns)
-    classify = kind != "forward_return"
-    if kind == "forward_value":
-        classify = bool(series.classes) or (not series.stacked and _holds_classes(profile.frame[target], 2))
-    features = list(dict.fromkeys(prepare.features + others))
+    if prepare.start:
+        prompter.reasons.append(
+            "The values trend, so each model learns the change from the latest value, and adds that back."
+        )
+    prompter.reasons += [f"The baseline {name} is {BASELINES[name]}." for name in prepare.baselines]
+    if prepare.replaced:
+        prompter.reasons.append(f"Used by their changes, since they trend: {quoted_names(prepare.replaced)}.")
+    features = [name for name in dict.fromkeys(prepare.features + others) if name not in prepare.replaced]
     baselines = _naive_forecasts(series, prepare) if kind == "forward_value" else []
     name = _free("y", profile.frame)
     return Proposal(
@@ -254,7 +264,7 @@ def _naive_forecasts(series: Series, prepare: PrepareText) -> list[Any]:
     # Last year's day is a poor guide, which `auto` still tries.
     seasons = [one for one in frequency.seasons if one <= 7 * DAY or one == frequency.seasons[0]]
     names = ["1Y" if frequency.months else written(one) for one in seasons if frequency.exact]
-    return ["last_value", *({"seasonal": name} for name in names), *(["drift"] if prepare.drift else [])]
+    return ["last_value", *({"seasonal": name} for name in names), *prepare.baselines]
 
 
 def _free(name: str, frame: pd.DataFrame) -> str:

@@ -27,6 +27,7 @@ from backfold.study.spans import Span
 from backfold.study.spec import StudySpec
 
 _FEWEST_STEPS = 30
+_FEWEST_PANEL_STEPS, _FEWEST_PANEL_ROWS = 15, 150
 _LONGEST_GAP = 0.1
 _LARGE_TABLE = 10_000
 _FEWEST_RANKED = 5
@@ -48,7 +49,7 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
     except InputError as error:
         hint = " With init, pass each as --read KEY=VALUE." if "`data.read`" in str(error) else ""
         raise InputError(f"{error}{hint}") from None
-    _check_length(profile.times.nunique(), "are in the table")
+    _check_length(profile.times.nunique(), len(profile.frame), "are in the table")
     request, columns = _with_columns(request, profile)
     request = interview(request, columns, prompter) if ask else settled(request, columns)
     request, columns = _with_columns(request, profile)
@@ -81,7 +82,10 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
         models_text(
             proposal.classify,
             len(table) >= _LARGE_TABLE,
-            proposal.prepare.drift if proposal.prepare else None,
+            proposal.prepare.baselines if proposal.prepare else {},
+            f"{module.stem}.ChangeRegressor"
+            if module and proposal.prepare and proposal.prepare.start
+            else None,
         ),
         comment(["The first metric selects the model and decides the verdict."])
         + section("metrics", _metrics(table, proposal, request.price)),
@@ -113,10 +117,11 @@ def _with_columns(request: Request, profile: Profile) -> tuple[Request, Columns]
     return replace(request, target=target, label_end=end), columns
 
 
-def _check_length(steps: int, which: str) -> None:
-    if steps < _FEWEST_STEPS:
+def _check_length(steps: int, rows: int, which: str) -> None:
+    if steps < (_FEWEST_PANEL_STEPS if rows >= _FEWEST_PANEL_ROWS else _FEWEST_STEPS):
         raise InputError(
-            f"Only {steps} time steps {which}, and a backtest needs {_FEWEST_STEPS} or more. "
+            f"Only {steps} time steps {which}, and a backtest needs {_FEWEST_STEPS} or more, "
+            f"or {_FEWEST_PANEL_STEPS} in a panel of {_FEWEST_PANEL_ROWS} rows. "
             "Check --time, shorten --horizon, or get more data."
         )
 
@@ -148,7 +153,7 @@ def _checked_table(keys: dict[str, Any], code: str, profile: Profile, proposal: 
 def _split(table: Table, proposal: Proposal) -> tuple[dict[str, Any], list[str]]:
     line = table.timeline
     steps = len(np.unique(line.time))
-    _check_length(steps, "have a label")
+    _check_length(steps, len(table), "have a label")
     reach = np.median(np.searchsorted(line.steps, line.end) - line.step)
     if reach > _LONGEST_GAP * steps:
         raise InputError(

@@ -4,13 +4,14 @@ import io
 import re
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq, RoundTripRepresenter
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 _WIDTH = 100
+_PENALTIES = {"alpha": [0.01, 1, 100, 10000]}
 _NOTES = {
     "prepare": "gets the rows in time order, and makes the features",
     "cleared": "known in advance, so the audit lets them read later rows",
@@ -57,26 +58,53 @@ def _block(collection: Any) -> Any:
     return collection
 
 
-def models_text(classify: bool, large: bool, drift: str | None) -> str:
-    """A large table can tell more settings apart, and its fits are slow enough for a race to pay."""
-    linear, task = ("LogisticRegression", "Classifier") if classify else ("Ridge", "Regressor")
-    tuning = (
-        "        params: {max_iter: 1000}" if classify else "    grid: {ridge__alpha: [0.01, 1, 100, 10000]}"
-    )
-    more = ", min_samples_leaf: [20, 200], max_features: [0.3, 1.0]" * large
-    baseline = textwrap.indent(section("drift", {"column": drift}), "  ") if drift else ""
+def models_text(classify: bool, large: bool, baselines: Mapping[str, str], wrapper: str | None) -> str:
+    """`baselines` gives each one's column, and `wrapper` is a class that each regressor is put in.
+
+    A large table can tell more settings apart, and its fits are slow enough for a race to pay.
+    """
+    trees = {"max_depth": [2, 5]}
+    more = {"min_samples_leaf": [20, 200], "max_features": [0.3, 1.0]} if large else {}
+    models = _wrapped(wrapper, trees | more) if wrapper else _plain(classify, trees | more)
+    columns = (textwrap.indent(section(name, {"column": one}), "  ") for name, one in baselines.items())
     race = "search: race  # stops fitting the candidates that cannot win\n" * large
+    head = "models:  # scikit-learn pipelines; each point of a grid is one candidate\n"
+    return "".join([head, models, *columns, race])
+
+
+def _grid(values: Mapping[str, Any], prefix: str = "") -> str:
+    return "grid: {" + ", ".join(f"{prefix}{key}: {one}" for key, one in values.items()) + "}"
+
+
+def _plain(classify: bool, trees: Mapping[str, Any]) -> str:
+    linear, task = ("LogisticRegression", "Classifier") if classify else ("Ridge", "Regressor")
     return f"""\
-models:  # scikit-learn pipelines; each point of a grid is one candidate
   linear:
     steps:
       - class: sklearn.impute.SimpleImputer
         params: {{keep_empty_features: true}}
       - class: sklearn.preprocessing.StandardScaler
       - class: sklearn.linear_model.{linear}
-{tuning}
+    {"    params: {max_iter: 1000}" if classify else _grid(_PENALTIES, "ridge__")}
   trees:
     steps:
       - class: sklearn.ensemble.HistGradientBoosting{task}
-    grid: {{max_depth: [2, 5]{more}}}
-{baseline}{race}"""
+    {_grid(trees)}
+"""
+
+
+def _wrapped(wrapper: str, trees: Mapping[str, Any]) -> str:
+    return f"""\
+  linear:
+    steps:
+      - class: {wrapper}
+        params:
+          model: {{class: sklearn.linear_model.Ridge}}
+    {_grid(_PENALTIES, "changeregressor__model__")}
+  trees:
+    steps:
+      - class: {wrapper}
+        params:
+          model: {{class: sklearn.ensemble.HistGradientBoostingRegressor, params: {{early_stopping: false}}}}
+    {_grid(trees, "changeregressor__model__")}
+"""

@@ -1,5 +1,6 @@
 """Runs the sweeps of one plan, on its cluster and with its store."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ from backfold.sweep.predicting import PredictSweep
 from backfold.sweep.scoring import ScoreSweep
 from backfold.sweep.selection import Selection
 
+_NUMBER = re.compile(r"\b\d[\d.]*(?:e[-+]?\d+)?")
 _MOST_WARNINGS = 5
 T = TypeVar("T")
 
@@ -167,7 +169,9 @@ class Executor(ExitStack):
 
     def notes(self) -> list[str]:
         """What the report should say about the fitting and the storing."""
-        warned = [f"A fit warned: {hide_in_text(text)}" for text in sorted(self.warnings)[:_MOST_WARNINGS]]
+        # Warnings that differ only in their numbers are one warning.
+        kinds = {_NUMBER.sub("", text): text for text in sorted(self.warnings)}
+        warned = [f"A fit warned: {hide_in_text(text)}" for text in list(kinds.values())[:_MOST_WARNINGS]]
         return [*self.plan.notes, *warned, *filter(None, [self.store.fault])]
 
     def runner(self) -> Runner:

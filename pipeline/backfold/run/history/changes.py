@@ -78,6 +78,8 @@ def describe_changes(before: Record, now: Record) -> list[str]:
         changes.append(f"The data has {counted(now['appended'], 'new row')}, and now ends at {now['end']}.")
     if now["dropped"]:
         changes.append(f"The data has lost {counted(now['dropped'], 'labelled row')} from its start.")
+    if before.get("preparation") not in (None, now["preparation"]):
+        changes.append("The features or labels are made in another way than in the last run.")
     if now["revised"] is None:
         changes.append(
             "The rows could not be compared with the last run's, so a revision would go unnoticed."

@@ -44,14 +44,16 @@ def candidate_list(plan: Plan) -> dict[str, list[str]]:
 def setup_of(plan: Plan) -> dict[str, Any]:
     """A digest of what the candidates share: `prepare`, the features, the label and the trading rules.
 
-    With it comes a sample of the features' values, for `feature_values`.
+    With it come a digest of what makes the rows, and a sample of the features' values, for `feature_values`.
     """
     study, table, trader = plan.study, plan.inputs.table, plan.context.scorer.trader
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     rules = trader.rules if trader and not study.varied_rules else None
     sections = [_stated(section) for section in (study.data, rules) if section]
+    keys = TrialKeys()
     return {
-        "setup": TrialKeys().of([prepare, sorted(table.features.names), sections]),
+        "setup": keys.of([prepare, sorted(table.features.names), sections]),
+        "preparation": keys.of([prepare, _stated(study.data)]),
         **_sample(plan.labelled),
     }
 

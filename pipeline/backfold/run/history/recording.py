@@ -211,12 +211,17 @@ def _row_changes(entry: LedgerEntry, before: dict[str, Any] | None, store: Stora
         old = None
         with _storage_errors_logged():
             old = RowHashStore(store, before["study"]).find(before["prints"])
-    return found | (compare_rows(before, old, entry.row_hashes, table) if old else {})
+    found |= compare_rows(before, old, entry.row_hashes, table) if old else {}
+    # Rows that are made in another way differ whether or not the data was revised.
+    if found["revised"] and before.get("preparation") not in (None, entry.began["preparation"]):
+        found |= {"revised": None, "revised_span": None}
+    return found
 
 
 def _record(entry: LedgerEntry, summary: dict[str, Any], history: dict[str, Any]) -> dict[str, Any]:
     found = {key: value for key, value in history.items() if key != "previous"}
-    return {"sections": entry.began.get("sections"), **outcome_of(summary), **_extent(entry), **found}
+    began = {key: entry.began.get(key) for key in ("sections", "preparation")}
+    return {**began, **outcome_of(summary), **_extent(entry), **found}
 
 
 def _write_ending(entry: LedgerEntry, record: dict[str, Any]) -> None:
