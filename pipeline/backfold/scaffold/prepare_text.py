@@ -71,8 +71,15 @@ class PrepareText:
         self.add(name + suffix, f"{expression}.fillna(latest){less}{_AS_CATEGORY * self.categories}")
 
     def add_baseline(self, name: str, source: str, lines: Sequence[str], expression: str) -> None:
+        if not self.baselines:
+            self.body += [
+                "",
+                "# Baselines, which are no features. They start from the values as measured, so that a change",
+                "# to the features cannot weaken them.",
+                'measured = rows.groupby("series")["value"].ffill()',
+            ]
         column = self.baselines[name] = f"{source}_{name}"
-        self.body += ["", f"# A baseline, and no feature: {BASELINES[name]}.", *lines]
+        self.body += ["", f"# {BASELINES[name].capitalize()}.", *lines]
         self.body.append(f"frame[{column!r}] = {expression}")
 
     def __str__(self) -> str:
@@ -228,8 +235,8 @@ def _add_seasons(text: PrepareText, series: Series) -> None:
 def _add_drift(text: PrepareText, series: Series, name: str, window: str) -> None:
     horizon, frequency = series.horizon, series.profile.frequency
     steps = frequency.steps(frequency.duration(horizon)) if horizon.is_duration else int(horizon.amount)
-    change = f"change = latest.groupby(series).diff().groupby(series).{window}.mean().droplevel(0)"
-    text.add_baseline(name, series.source, [change], f"latest + {steps} * change.fillna(0)")
+    change = f"change = measured.groupby(series).diff().groupby(series).{window}.mean().droplevel(0)"
+    text.add_baseline(name, series.source, [change], f"measured + {steps} * change.fillna(0)")
 
 
 def _add_seasonal_change(text: PrepareText, series: Series) -> None:
@@ -239,9 +246,9 @@ def _add_seasonal_change(text: PrepareText, series: Series) -> None:
     back = written(season * max(math.ceil(frequency.duration(series.horizon) / season - 0.01), 1))
     lines = [
         f"ends = [(end - pd.Timedelta({back!r}){_slack(series)}).clip(upper=time) for end in (time, due)]",
-        'first, last = (value_at(rows.assign(value=latest), end, "backward") for end in ends)',
+        'first, last = (value_at(rows.assign(value=measured), end, "backward") for end in ends)',
     ]
-    text.add_baseline("seasonal_change", series.source, lines, "latest + (last - first).fillna(0)")
+    text.add_baseline("seasonal_change", series.source, lines, "measured + (last - first).fillna(0)")
 
 
 def _slack(series: Series) -> str:
