@@ -354,3 +354,28 @@ def test_the_label_of_a_season_earlier_is_no_leak_however_strong_the_season():
     study = {"data": {"time": "t", "target": "y", "horizon": 1}, "models": {"m": {"estimator": Ridge()}}}
     found = backfold.Study(study | {"store": None}, table).plan().findings
     assert [one.text for one in found if one.severity == "leak"] == []
+
+
+def test_a_target_that_only_rises_is_given_by_its_own_value_and_not_by_its_last():
+    level = (6 + noise(1)).cumsum()
+    assert leaks(table(level.shift(-1), x=level), split={"scheme": "expanding"}, horizon=1) == []
+    found = leaks(table(level.shift(-1), x=2 * level.shift(-1)), split={"scheme": "expanding"}, horizon=1)
+    assert ("gives_target", "x") in found
+
+
+def test_only_a_window_of_labels_is_told_to_lag():
+    centred = SALES.rolling(5, center=True).mean()
+    made = planned(
+        table(sales=SALES, x=centred), horizon=3, label={"kind": "forward_value", "column": "sales"}
+    )
+    given = planned(table(SALES.shift(-3), x=centred), horizon=3)
+    texts = [next(one.text for one in audit(plan) if one.kind == "later_values") for plan in (made, given)]
+    assert ["lagged by at least" in text for text in texts] == [False, True]
+
+
+def test_a_trailing_mean_of_rounded_values_is_no_interpolation():
+    level = (10 * np.sin(T / 8) + 0.3 * noise(1)).round(1)
+    smooth = level.rolling(52, min_periods=1).mean() - level
+    filled = persistent(2, 0.9).round(1).where(T % 4 == 0).interpolate()
+    found = audit(planned(table(noise(3), smooth=smooth, filled=filled), horizon=1))
+    assert [one.features for one in found if one.kind == "interpolated"] == [("filled",)]

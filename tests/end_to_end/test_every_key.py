@@ -7,6 +7,7 @@ import json
 import distributed
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from rich.console import Console
 from sklearn.dummy import DummyRegressor
@@ -221,6 +222,16 @@ CASES = {
             "read": {"records": "rows", "time_format": "%H.%M.%S", "multipliers": {"K": 1000}},
         }
     ),
+    "months": study(
+        {
+            "path": "months.csv",
+            "time": "date",
+            "entity": None,
+            "target": "value",
+            "features": ["month"],
+            "read": {"month_columns": [f"m{one}" for one in range(12)], "date_parts": ["year", "month"]},
+        }
+    ),
     "epoch": study({"time": "seconds", "horizon": None, "label_end": "known", "read": {"time_unit": "s"}}),
     "local": study(cluster={"workers": 1, "fit_timeout": "2minutes", "worker_timeout": 300}),
     "launched": study(
@@ -280,6 +291,8 @@ def folder(tmp_path):
         day=table["t"].astype(str), at="18.00.00", x1=table["x1"].map("{:.2f}K".format)
     )
     (tmp_path / "rows.json").write_text(json.dumps({"rows": rows.to_dict("records")}))
+    months = pd.DataFrame(np.resize(table["y"], (20, 12)), range(2000, 2020)).add_prefix("m")
+    months.to_csv(tmp_path / "months.csv", index_label="year")
     marks = str.maketrans(",.", ".,")
     lines = [
         f"{row.t:%d/%m/%Y};{row.e};" + f"{1000 * row.x0:,.2f} €;{row.x1:.3f};{row.y:.3f}".translate(marks)
@@ -327,7 +340,8 @@ def run_file(folder, case):
 def test_a_study_runs_to_its_report(folder, name):
     if name == "workbook":
         write_workbook(folder / "rows.xlsx")
-    assert run_file(folder, CASES[name]).summary["rows"] == len(panel()) + (name == "text")
+    rows = 240 if name == "months" else len(panel()) + (name == "text")
+    assert run_file(folder, CASES[name]).summary["rows"] == rows
 
 
 def test_a_study_runs_on_a_scheduler_with_tls_and_staging(tmp_path, caplog):

@@ -156,12 +156,13 @@ def test_a_level_with_a_season_is_a_baseline(start, horizon, back):
     study, _ = start(table, horizon=horizon)
     assert "seasonal_change" in [one.name for one in study.baselines]
     level = table["sales"]
-    expected = level + (level.shift(back - horizon) - level.shift(back)).fillna(0)
+    changes = [level.shift(one - horizon) - level.shift(one) for one in range(back, back + 48, 12)]
+    expected = level + pd.concat(changes, axis=1).mean(axis=1).fillna(0)
     np.testing.assert_allclose(prepared(study)[study.models["seasonal_change"].column], expected)
 
 
 def test_every_model_follows_a_trend_and_that_is_no_skill(start, tmp_path):
-    level, people = (5 + noise(120)).cumsum(), np.arange(120) ** 1.1
+    level, people = (5 + noise(120)).cumsum(), (9 + noise(120)[::-1]).cumsum()
     table = pd.DataFrame({"year": range(1900, 2020), "sales": level, "people": people, "kind": [*"abc"] * 40})
     study, _ = start(table, horizon=1, known=(), **FORECAST)
     assert {"people", "people_change_5"} & set(study.data.features) == {"people_change_5"}
@@ -204,3 +205,17 @@ def test_a_panel_may_be_shorter_than_one_series(start):
     with pytest.raises(InputError, match="Only 20 time steps"):
         start(table[::10], horizon=1)
     assert start(table, horizon=1)[0].data.entity == "firm"
+
+
+def test_a_column_for_each_month_is_one_series_without_the_years_total(start):
+    times = pd.date_range("1990", periods=120, freq="MS")
+    values = np.r_[noise(117), [np.nan] * 3]
+    table = pd.DataFrame(
+        values.reshape(10, 12), pd.Index(range(1990, 2000), name="Year"), times[:12].strftime("%b")
+    )
+    study, reasons = start(table.assign(Annual=table.sum(axis=1)).to_csv(), horizon=3)
+    assert "3 months ahead" in reasons
+    rows = prepared(study)
+    assert "Annual" not in rows
+    assert rows["date"].tolist() == times[:117].tolist()
+    np.testing.assert_allclose(rows["value"], values[:117])

@@ -133,8 +133,9 @@ class _Detector:
             if min(linear, ordinal) > _STRONG:
                 continue
             linear = linear if _holds_without_outliers(errors, y) else 1.0
+            # The past gives all the ranks of a target that only rises, and so does any other rising column.
             ratio = min(
-                share / max(self._innovation_share(rows, scale), 1e-12) if share < _STRONG else np.inf
+                (share + 1e-12) / (self._innovation_share(rows, scale) + 1e-12) if share < _STRONG else np.inf
                 for share, scale in ((linear, np.asarray), (ordinal, np.unique(y).searchsorted))
             )
             least = min(linear, ordinal)

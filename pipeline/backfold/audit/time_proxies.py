@@ -37,6 +37,9 @@ def time_proxies(excerpt: Excerpt, cleared: Collection[str], folds: Folds) -> li
         if (name := table.features.numeric_names[column]) in cleared:
             continue
         whole = table.features.numbers[:, column]
+        # A series that only rises is still forecast from its latest value.
+        if not interpolates and _is_the_labels_column(whole, table.label_column):
+            continue
         # Rows of one time come in a random order, so a counter shows there only once it is sorted.
         moves = values[:, column] - whole[excerpt.previous[index]], np.diff(np.sort(whole))
         counts = any((np.abs(move) == 1).mean() > 0.5 for move in moves)
@@ -45,6 +48,10 @@ def time_proxies(excerpt: Excerpt, cleared: Collection[str], folds: Folds) -> li
         kind = "counter" if counts else "clock"
         findings.append(Finding(kind, "leak" if interpolates else "warning", text, (name,)))
     return findings
+
+
+def _is_the_labels_column(values: np.ndarray, column: np.ndarray | None) -> bool:
+    return column is not None and bool(((values == column) | np.isnan(column)).all())
 
 
 def _is_two_sided(folds: Folds) -> bool:

@@ -66,6 +66,18 @@ def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
     raise InputError(f"`{role}` names {name!r}, but there is no such column. {suggest(name, frame.columns)}")
 
 
+def months_as_rows(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Further numbers, such as the year's total, are dropped, since its months could not know them."""
+    months = {find_column(frame, name, "data.read.month_columns"): at for at, name in enumerate(names, 1)}
+    if taken := matches("month", frame) + matches("value", frame):
+        raise InputError(f"`data.read.month_columns` makes the column {taken[0]!r}, which the table has.")
+    rest = frame.drop(columns=list(months))
+    years = matches("year", rest) or list(rest.columns[:1])
+    kept = [name for name in rest if name in years or not pd.api.types.is_numeric_dtype(rest[name])]
+    rows = frame.melt(kept, list(months), "month", ignore_index=False).dropna(subset="value")
+    return rows.assign(month=rows["month"].map(months)).sort_index(kind="stable").reset_index(drop=True)
+
+
 def check_complete(values: pd.Series, name: str) -> None:
     if len(missing := np.flatnonzero(values.isna())):
         named = isinstance(values.dtype, pd.StringDtype)

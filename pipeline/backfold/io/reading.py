@@ -15,7 +15,7 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from backfold.errors import InputError, suggest
-from backfold.io.columns import all_matches, as_frame, find_column, to_read
+from backfold.io.columns import all_matches, as_frame, find_column, months_as_rows, to_read
 from backfold.io.delimited import as_utf8, read_delimited
 from backfold.io.fixes import OptionNeeded, spelled
 from backfold.io.json_text import json_cells
@@ -66,7 +66,9 @@ def read_table(
             for name in all_matches(identifiers, added) - all_matches(options.text, added):
                 if name != options.file_column:
                     check_identifier(name, [added[name] or ""], options)
-            wanted = columns and [name for name in columns if name not in added]
+            wanted = (
+                None if options.month_columns else columns and [one for one in columns if one not in added]
+            )
             frame = _read_file(system, path, options, wanted, identifiers)
             frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
     except OptionNeeded as error:
@@ -84,6 +86,8 @@ def read_table(
     release_freed_memory()
     if frame.empty:
         raise InputError(f"{hide_in_text(location)} has no rows.")
+    if options.month_columns:
+        frame = months_as_rows(frame, options.month_columns)
     if options.date_parts:
         frame = with_date(frame, options.date_parts)
     if columns is None:

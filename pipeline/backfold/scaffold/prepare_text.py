@@ -14,10 +14,11 @@ from backfold.study.spans import Span
 BASELINES = {
     "drift": "the latest value, carried on at its mean change so far",
     "recent_drift": "the latest value, carried on at its recent mean change",
-    "seasonal_change": "the latest value, plus its change over the same span a season earlier",
+    "seasonal_change": "the latest value, plus its mean change over the same span in four earlier seasons",
 }
 _RECENT_LAGS = (1, 2, 3)
 _MOST_SHARES = 10
+_SEASONS_AVERAGED = 4
 _AS_CATEGORY = '.astype("category")'
 _HEAD = '"""Makes the features. List any that you add under `features` in the study."""'
 
@@ -74,8 +75,8 @@ class PrepareText:
         if not self.baselines:
             self.body += [
                 "",
-                "# Baselines, which are no features. They start from the values as measured, so that a change",
-                "# to the features cannot weaken them.",
+                "# Baselines. They start from the values as measured,",
+                "# so that a change to the features cannot weaken them.",
                 'measured = rows.groupby("series")["value"].ffill()',
             ]
         column = self.baselines[name] = f"{source}_{name}"
@@ -243,12 +244,18 @@ def _add_seasonal_change(text: PrepareText, series: Series) -> None:
     """The last value misses the season and the last season misses the level, so both are easy to beat."""
     frequency = series.profile.frequency
     season = frequency.seasons[0]
-    back = written(season * max(math.ceil(frequency.duration(series.horizon) / season - 0.01), 1))
+    first = max(math.ceil(frequency.duration(series.horizon) / season - 0.01), 1)
+    backs = [written(count * season) for count in range(first, first + _SEASONS_AVERAGED)]
     lines = [
-        f"ends = [(end - pd.Timedelta({back!r}){_slack(series)}).clip(upper=time) for end in (time, due)]",
-        'first, last = (value_at(rows.assign(value=measured), end, "backward") for end in ends)',
+        "changes = []",
+        f"for back in pd.to_timedelta({backs!r}):",
+        f"    ends = [(end - back{_slack(series)}).clip(upper=time) for end in (time, due)]",
+        '    first, last = (value_at(rows.assign(value=measured), end, "backward") for end in ends)',
+        "    changes.append(last - first)",
+        "usual = pd.concat(changes, axis=1).mean(axis=1).fillna(0)",
     ]
-    text.add_baseline("seasonal_change", series.source, lines, "measured + (last - first).fillna(0)")
+    text.add_baseline("seasonal_change", series.source, lines, "measured + usual")
+    text.add(f"{series.source}_usual_change", "usual")
 
 
 def _slack(series: Series) -> str:

@@ -30,6 +30,7 @@ _DATE = (
 )
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
 _YEAR_NAME = re.compile(r"year|yr|jahr|année|año|date|time|period", re.IGNORECASE)
+_MONTH_NAMES = pd.date_range("2000", periods=12, freq="MS").month_name()
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -174,6 +175,9 @@ def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> l
     parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
     if len(parts) == 1:
         parts += sorted(all_matches(QUARTER_NAMES, frame.columns))[:1]
+    if not dated and len(parts) == 1 and (months := _month_columns(frame)):
+        cause = "Each month has a column. These become rows, and any other numbers are left out."
+        raise OptionNeeded(cause, {"month_columns": months})
     if len(parts) > 1 and not dated and not any(_numeric_dates(frame[name]) for name in named):
         raise OptionNeeded("The date is spread over several columns.", {"date_parts": parts})
     # Of a row's own time and a later one, such as its label's end, the first is the time.
@@ -198,6 +202,11 @@ def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> l
         f"No column looks like the time. Give --time, with one of {quoted_names(frame)}. If the time is in a "
         f"first column with no name, name it, or it is taken for row numbers.{choices(readings)}"
     )
+
+
+def _month_columns(frame: pd.DataFrame) -> list[str] | None:
+    found = [matches(name, frame) or matches(name[:3], frame) for name in _MONTH_NAMES]
+    return [names[0] for names in found] if all(found) else None
 
 
 def _answered_time(frame: pd.DataFrame, answer: str) -> list[str]:

@@ -53,6 +53,8 @@ class ReadOptions(Section):
     """Likewise for a column of times of day, such as %H.%M.%S."""
     date_parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=6)
     """The columns for year, month, day, hour and so on, which make the column `date`."""
+    month_columns: tuple[str, ...] | None = Field(default=None, min_length=12, max_length=12)
+    """For a table with a row a year, the columns from January on. They become `month` and `value`."""
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     """What numeric times count since 1970, or excel for a spreadsheet's day numbers."""
     timezone: str | None = None
