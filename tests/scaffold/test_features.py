@@ -171,7 +171,7 @@ def test_every_model_follows_a_trend_and_that_is_no_skill(start, tmp_path):
     summary = summary_of_run(tmp_path)
     assert (summary["verdict"], summary["audit"], summary["fits"]["failed"]) == ("no_evidence", [], 0)
     # The last value misses by 5.
-    assert pd.read_parquet(tmp_path / "out" / "candidates.parquet")["neg_root_mean_squared_error"].min() > -2
+    assert pd.read_parquet(tmp_path / "out" / "candidates.parquet")["mean"].min() > -2
 
 
 def test_named_classes_are_not_averaged(start):
