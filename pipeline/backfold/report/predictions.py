@@ -1,5 +1,8 @@
 """Says which of a saved model's predictions are forecasts, and shows the latest."""
 
+from functools import partial
+
+import numpy as np
 import pandas as pd
 
 from backfold.report import wording as say
@@ -74,5 +77,7 @@ def latest_lines(table: pd.DataFrame, lag: int) -> list[str]:
         shown = forecasts[["label_end", *entity, "prediction"]]
     else:
         return []
-    text = shown.to_string(index=False, max_rows=_MOST_ROWS, float_format=say.number)
+    # Forecasts of a level often differ only from their fourth figure on.
+    figures = partial(np.format_float_positional, precision=5, fractional=False, trim="-")
+    text = shown.to_string(index=False, max_rows=_MOST_ROWS, float_format=figures)
     return ["", title, *map(say.printable, text.splitlines()), ""]

@@ -8,8 +8,9 @@ import pandas as pd
 from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
 from backfold.scaffold.columns import Columns
+from backfold.scaffold.feature_text import forecast_features, return_features
 from backfold.scaffold.frequency import DAY, written
-from backfold.scaffold.prepare_text import BASELINES, PrepareText, Series, forecast_features, return_features
+from backfold.scaffold.prepare_text import BASELINES, PrepareText, Series
 from backfold.scaffold.prompting import Prompter, quoted_names
 from backfold.scaffold.readings import has_series, is_same_row, is_stacked, only_target
 from backfold.scaffold.request import ALL, GIVEN, NONE, Request
