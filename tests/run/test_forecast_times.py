@@ -12,7 +12,6 @@ import backfold as bf
 from backfold.cli.inspect import predict
 from backfold.errors import InputError
 from backfold.report.predictions import gap_note, latest_lines, scored_line
-from backfold.report.wording import number
 
 LABEL = {"label": {"kind": "forward_value", "column": "x"}, "target": "made"}
 
@@ -121,7 +120,7 @@ def test_the_command_gives_the_forecasts_alone_and_shows_them(model, tmp_path, c
     written, said = pd.read_csv(out), capsys.readouterr()
     assert written["label_end"].tolist() == ["2024-03-11", "2024-03-12"]
     assert written["prediction"].tolist() == pytest.approx(saved.predict(table)["prediction"][-2:].tolist())
-    assert ["2024-03-12", number(written["prediction"][1])] in map(str.split, said.out.splitlines())
+    assert ["2024-03-12", f"{written['prediction'][1]:.5g}"] in map(str.split, said.out.splitlines())
     assert "found no evidence of skill" in said.err
     table[:-2].to_csv(tmp_path / "rows.csv", index=False)
     with pytest.raises(InputError, match="add later rows"):
