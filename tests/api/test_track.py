@@ -211,3 +211,33 @@ def test_a_folder_of_the_first_release_is_tracked_and_says_what_it_lacks(name, t
     assert len(found.predictions) > len(table) / 2
     assert "saved no baselines" in str(found)
     assert ("without its trading rules" in str(found)) == (name == "trading")
+
+
+def test_a_column_baseline_is_read_from_the_new_rows_and_is_not_counted_as_a_candidate(tmp_path):
+    table = bf.make_regression(500, signal=0.8)
+    table["production"] = 0.8 * table["y"] + np.random.default_rng(0).normal(0, 0.1, 500)
+    table.loc[450, "production"] = np.nan
+    table.iloc[:400].to_parquet(tmp_path / "rows.parquet")
+    features = [name for name in table if name not in ("time", "y", "production")]
+    study = {
+        "data": {"path": "rows.parquet", "time": "time", "target": "y", "horizon": 1, "features": features},
+        "split": {"scheme": "expanding"},
+        "models": {
+            "ridge": {"steps": [{"class": "sklearn.linear_model.Ridge"}], "grid": {"alpha": [1, 10]}},
+            "current": {"column": "production"},
+        },
+        "baselines": ["auto", "current"],
+        "metrics": ["mae"],
+        "checks": [],
+    }
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+    result = bf.Study(tmp_path / "study.yaml").run(tmp_path / "out", workers=0)
+    assert "The best of 2" in (tmp_path / "out/report.html").read_text("utf-8")
+    found = bf.track(result, table, trust=True)
+    live = table.iloc[401:499].dropna()
+    assert sorted(found.predictions["row"]) == list(live.index)
+    assert first(found).live.baseline_score == pytest.approx(-(live["production"] - live["y"]).abs().mean())
+    assert first(found).backtest.baseline_score == pytest.approx(result.summary["baseline"]["value"])
+    assert "stands in" not in str(found)
+    with pytest.raises(bf.InputError, match="baseline is the column 'production'"):
+        bf.track(result, table.drop(columns="production"), trust=True)

@@ -13,8 +13,7 @@ def check(run, compare):
         tables["scores"].groupby(["candidate", "split"]).ngroups if "race" in tables else splits * candidates
     )
     compare.summary("fits", {"requested": cells, "failed": len(tables["failures"])})
-    named = [name for name in summary["study"].get("baselines", ()) if isinstance(name, str)]
-    trials = int((~tables["candidates"]["model"].isin(named)).sum())
+    trials = run.selectable
     compare.summary("trials", max(trials, summary["trials"]) if "history" in summary else trials)
     # Only a two-sided scheme tests every labelled row. Any other bounds their count from below.
     untested = run.split.get("unseen") or any("lacks a prediction" in note for note in summary["notes"])

@@ -31,7 +31,7 @@ def check(folder):
         windows = [] if runs[0].by_entity else windows
         periods = pd.DataFrame([pair.difference(one, 20) for one in windows] if windows[1:] else [whole])
     for side, run, rows in zip("ab", runs, pair.own_rows, strict=True):
-        compare.summary(side, {"score": whole[side], "rows": rows, "candidates": run.summary["candidates"]})
+        compare.summary(side, {"score": whole[side], "rows": rows, "candidates": run.selectable})
     compare.summary("difference", {key: whole[key] for key in ("value", "low", "high", "p_value", "degrees")})
     compare.summary("", {"rows": whole["rows"], "left_out": pair.left_out, "verdict": _verdict(runs, whole)})
     compare.table(

@@ -29,7 +29,7 @@ SCORES = {
 def check(run, compare):
     html = (run.folder / "report.html").read_text("utf-8")
     header = ElementTree.fromstring(re.search(r'<header class="answer".*?</header>', html, re.S)[0])
-    figures = defaultdict(lambda: None, compare.recomputed)
+    figures = defaultdict(lambda: None, compare.recomputed, selectable=run.selectable)
     if not re.fullmatch(title := _title(run, figures), _text(header.find("h1"))):
         compare.fail("report.html title", _text(header.find("h1")), title)
     if run.evidence("headline"):
@@ -88,7 +88,7 @@ def _text(element):
 def _scores(compare, header, figures, sign):
     rows = {_text(row.find("span/b")): row for row in header.iterfind(".//span[@role='rowheader']/..")}
     due = [label for label, key in SCORES.items() if f"{key}.value" in figures]
-    if figures["headline.method"] == "single" or figures["candidates"] == 1:
+    if figures["headline.method"] == "single" or figures["selectable"] == 1:
         due.remove("Best candidate")
     compare.column("report.html scores", rows, due)
     sealed = "Skill" if (figures["sealed.p_value"] or 0) < 0.05 else "No clear skill"
@@ -122,7 +122,7 @@ def _sentences(run, figures):
             ],
             r"from @ to @\. ": (),
             "# splits?(?:, # paths)?, # candidate": [
-                figures[key] for key in ("splits", "paths", "candidates")
+                figures[key] for key in ("splits", "paths", "selectable")
             ],
         },
         "reading": reading,
@@ -135,7 +135,7 @@ def _flags(run, figures):
     ties = sum(key.startswith("ties.") for key in figures)
     return {
         "Selected": {
-            "best of #(?:, but not clearly better than # other)?": [figures["candidates"], ties],
+            "best of #(?:, but not clearly better than # other)?": [figures["selectable"], ties],
             "# fell behind": [figures["race.left"] or summary.get("race", {}).get("left")],
         },
         "Decay": {"p = #": [p(figures["decay_test.p_value"])]},

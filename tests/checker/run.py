@@ -75,6 +75,11 @@ class Run:
             1 if is_traded(metric) else self.summary[result if result == "sealed" else "data"]["label_steps"]
         )
 
+    @property
+    def selectable(self):
+        named = [name for name in self.summary["study"].get("baselines", ()) if isinstance(name, str)]
+        return int((~self.tables["candidates"]["model"].isin(named)).sum())
+
     def learns(self, predictions):
         return self.tables["candidates"]["learns"][predictions["candidate"].unique()].any()
 

@@ -81,7 +81,7 @@ def _how_tested(summary: Summary) -> str:
         how = "trained on other entities"
     elif say.is_forward(summary.scheme):
         how = "trained on earlier rows only"
-    scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.candidates)
+    scope = scope_of(summary.data, summary.scheme, summary.splits, summary.paths, summary.selectable)
     paths = " A path is one whole backtest, and scores are the mean of the paths." * (summary.paths > 1)
     return (
         f"{scope} Each split tests some rows with a model {how}.{paths} "

@@ -51,7 +51,7 @@ def _described(run: ComparedRun, rows: int, score: float) -> dict[str, Any]:
         "folder": run.folder and str(run.folder),
         "model": facts.winner.model,
         "params": facts.winner.params,
-        "candidates": facts.candidates,
+        "candidates": facts.selectable,
         "scheme": facts.scheme,
         "metric": facts.metric,
         "verdict": facts.verdict,

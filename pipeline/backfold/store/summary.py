@@ -283,6 +283,12 @@ class Summary(Facts):
         return self.baseline if self.baseline and self.baseline.key != "constant" else None
 
     @property
+    def selectable(self) -> int:
+        """The candidates, less those of the models that serve as baselines."""
+        named = self.study.get("baselines") or ()
+        return self.candidates - sum(one.candidates for one in self.ways if one.model in named)
+
+    @property
     def scheme(self) -> str:
         return self.study["split"]["scheme"]
 

@@ -39,7 +39,7 @@ _CHOICES = {
 
 @sections.SCORES.add(40)
 def best_candidate_score(summary: Summary) -> ScoreRow | None:
-    if summary.headline.method == "single" or summary.candidates == 1:
+    if summary.headline.method == "single" or summary.selectable == 1:
         return None
     meaning = "May flatter, as it was chosen on the rows that score it (selection bias)"
     return ScoreRow("Best candidate", meaning, summary.winner, selection_biased=True)
@@ -47,7 +47,7 @@ def best_candidate_score(summary: Summary) -> ScoreRow | None:
 
 @sections.CARDS.add(10)
 def selected_card(summary: Summary) -> Card:
-    winner, ties, count = summary.winner, len(summary.ties), summary.candidates
+    winner, ties, count = summary.winner, len(summary.ties), summary.selectable
     detail = f"The best of {count:,}" if count > 1 else "The only candidate"
     # A candidate that left a race counts among the ties only for want of fits.
     if summary.race and summary.race.left:
@@ -62,13 +62,13 @@ def selection_method(run: SavedRun) -> str:
     summary, method = run.facts, run.facts.headline.method
     rows = "each whole path, averaged over the paths" if summary.paths > 1 else "all test rows together"
     score = f"{ShownMetric(summary.metric).label} on {rows}"
-    if method == "single" or summary.candidates == 1:
+    if method == "single" or summary.selectable == 1:
         return f"The reported score is {score}."
     how = _CHOICES["forward" if say.is_forward(summary.scheme) and method == "blind" else method]
     if say.is_by_entity(summary.scheme) and method == "blind":
         how = _CHOICES["by_entity"]
     return (
-        f"We compared {summary.candidates:,} candidates. "
+        f"We compared {summary.selectable:,} candidates. "
         f"So that the choice among them does not bias the reported score ({score}), {how}."
     )
 

@@ -50,7 +50,7 @@ def split_table(run: SavedRun) -> Table | None:
     ]
     reading = (
         "The times are those of the first and the last row tested. "
-        f"The last column is the {'selected candidate' if run.facts.candidates > 1 else 'model'}'s score on "
+        f"The last column is the {'selected candidate' if run.facts.selectable > 1 else 'model'}'s score on "
         "that split alone."
     )
     reading += f" It is {say.MISSING} where the metric is undefined." * bool(listed["score"].isna().any())

@@ -26,7 +26,7 @@ def time_chart(run: SavedRun) -> Chart | None:
     defined, baseline = np.isfinite(table["value"].to_numpy()), metric.values(baseline_of(run.facts))
     if not defined.any():
         return None
-    name, middles = "Selected candidate" if run.facts.candidates > 1 else "Model", kit.middles(table)
+    name, middles = "Selected candidate" if run.facts.selectable > 1 else "Model", kit.middles(table)
     ends = np.array([kit.wall_times(table["start"])[0], kit.wall_times(table["end"])[-1]])
     traces = [_band(table), _windows(name, table, kit.BLUE, "circle") | {"mode": "lines+markers"}]
     parts = [table.assign(series=name)]

@@ -112,7 +112,7 @@ def looks_card(summary: Summary) -> Card | None:
         return None
     allowed = "allows for them" if summary.multiple_testing else "counts only this run's"
     detail = f"{say.counted(summary.trials, 'candidate')} tried in all; the verdict {allowed}"
-    tone: Tone = "warn" if summary.trials > summary.candidates else "neutral"
+    tone: Tone = "warn" if summary.trials > summary.selectable else "neutral"
     return Card("Looks at this data", f"{summary.history.looks:,} runs", detail, tone)
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.build import NothingLabelled, build_table
+from backfold.data.predictions import Predictions
 from backfold.data.preparing.prepare import take_rows
 from backfold.data.table import Table
 from backfold.errors import InputError
+from backfold.io.columns import find_column
 from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.metrics.scorer import Scorer
 from backfold.run.saved_trading import SavedTrading
@@ -70,7 +72,7 @@ class Live:
         if self._table is None or not (self._position >= 0).any():
             return False
         step = self._table.timeline.step
-        baselines = (_baseline_of(one) for one in self.reference.measures)
+        baselines = (_baseline_of(one) for one in self.reference.measures if not one.column)
         return any(step[self._position >= 0][0] - step[0] < (one.window or 0) for one in baselines)
 
     @cached_property
@@ -132,6 +134,9 @@ class Live:
         """The rows that the baseline can forecast, and its forecasts."""
         if measure.against_zero:
             return index, None
+        if measure.column:
+            made = self._column(measure.column).take(table.row[index])
+            return index[made.present], made.numbers[made.present].T
         issued = self.issued.iloc[self._position[index]]
         if measure.is_learned:
             return index, as_fields(issued, table.classes, baseline_prefix(measure))
@@ -146,6 +151,15 @@ class Live:
             return naive.index, None
         full = table.classes is None and measure.baseline.key in POSITIONS
         return naive.index, naive.forecast(0) * (issued["scale"].to_numpy() if full else 1)
+
+    def _column(self, name: str) -> Predictions:
+        rows = self.new.rows
+        try:
+            return Predictions.of(rows.column(find_column(rows.frame, name, "column")).to_frame(), None)
+        except InputError as error:
+            raise InputError(
+                f"The backtest's baseline is the column {name!r}, so give it too. {error}"
+            ) from None
 
     def _require_training_rows(self, measure: Measure, table: Table) -> None:
         facts = self.reference.run.facts

@@ -1,6 +1,6 @@
 """What is tracked of a run, against which baseline, and what its backtest saved of that."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -30,6 +30,8 @@ class Measure:
     kind: Literal["score", "returns"]
     metric: Metric
     baseline: BaselineFacts
+    column: str | None = None
+    """The column that holds the baseline's forecasts, if it is a `column` model."""
 
     @property
     def against_zero(self) -> bool:
@@ -70,7 +72,9 @@ class Reference:
         ]
         first = metrics[0] if metrics[0].name == facts.metric else None
         score = next(metric for metric in metrics if not metric.needs_trading)
-        found = [Measure("score", score, _strongest(facts.baselines if score is first else []))]
+        columns = self._baseline_columns()
+        rival = _strongest(facts.baselines if score is first else [], columns)
+        found = [Measure("score", score, rival, columns.get(rival.key))]
         if facts.trading and self.trades:
             selects = first is not None and first.needs_trading
             metric = metrics[0] if selects else metric_named(TRADING_METRIC, facts.data.task)
@@ -80,6 +84,13 @@ class Reference:
                 )
             )
         return found
+
+    def _baseline_columns(self) -> dict[str, str]:
+        """By the baseline's key. With classes, new rows may not show what kind of forecast it holds."""
+        facts = self.run.facts
+        own = (one for one in facts.baselines if one.key.startswith("candidate_") and not facts.data.classes)
+        columns = {one.key: facts.study["models"][one.name].get("column") for one in own}
+        return {key: column for key, column in columns.items() if column}
 
     def expectations(self) -> Iterator[tuple[Measure, Expectation]]:
         run = self.run
@@ -181,9 +192,10 @@ def returns_record(metric: Metric, net: np.ndarray, baseline: np.ndarray | None,
     return Record(metric, outcomes, net, baseline)
 
 
-def _strongest(baselines: list[BaselineFacts]) -> BaselineFacts:
-    """Of the built-in ones: a model that served as a baseline is not saved."""
-    return next((one for one in baselines if one.counts and not one.key.startswith("candidate_")), _CONSTANT)
+def _strongest(baselines: list[BaselineFacts], columns: Collection[str] = ()) -> BaselineFacts:
+    """Of the built-in ones and those `columns`: any other model that served as a baseline is not saved."""
+    usable = (one for one in baselines if one.key in columns or not one.key.startswith("candidate_"))
+    return next((one for one in usable if one.counts), _CONSTANT)
 
 
 def _of_entities(values: np.ndarray, owners: pd.Series, wanted: pd.Series, default: np.ndarray) -> np.ndarray:
