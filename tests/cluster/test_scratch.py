@@ -5,6 +5,7 @@ import pickle
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -65,3 +66,15 @@ def test_a_folder_that_is_no_longer_the_hosts_own_is_not_believed(tmp_path, monk
     assert kept.exists()
     with pytest.raises(BackfoldError, match="ended with status"):
         host.reply()
+
+
+def test_runs_that_end_and_begin_at_once_keep_their_own_folders_and_leave_none(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    def is_kept(_):
+        with scratch_folder() as folder:
+            return os.path.isdir(folder)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_kept, range(600)))
+    assert not list(tmp_path.iterdir())

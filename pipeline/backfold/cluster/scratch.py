@@ -61,5 +61,7 @@ def remove(folder: Path, owner: int) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, claimed(Path(folder)):
+    # Once the lock is free, another run may be deleting the folder too.
+    temporary = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
+    with temporary as folder, claimed(Path(folder)):
         yield folder
