@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from backfold import Result
 from backfold.cli import app
 from backfold.data.build import prepare_input, read_input
 from backfold.data.synthetic import make_regression
@@ -50,6 +51,9 @@ def test_the_audit_agrees_and_a_promotion_brings_skill(start, sales, tmp_path):
     last = pd.read_csv(tmp_path / "scored.csv", parse_dates=["label_end"]).tail(3)
     assert last["label_end"].tolist() == days.tolist()
     np.testing.assert_allclose(last["prediction"], [80, 50, 80], atol=8)
+    plan = pd.DataFrame({"date": pd.date_range(days[0], periods=10), "store": 1, "item": "a", "promo": 0})
+    scored = Result.load(tmp_path / "out").predict(pd.concat([own.reset_index(), plan]), trust=True)
+    assert scored.query("is_forecast")["label_end"].max() == days[-1]
 
 
 def test_years_and_quarters_make_the_time(start):
