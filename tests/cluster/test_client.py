@@ -36,7 +36,12 @@ def held(client):
     "kind", [{"processes": False, "protocol": "tcp://"}, {"processes": True, "security": True}]
 )
 def test_a_client_is_used_and_left_as_it_was(kind, recwarn):
-    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with (
         LocalCluster(**options, **kind, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
         Client(cluster, set_as_default=False) as client,

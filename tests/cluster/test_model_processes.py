@@ -119,7 +119,12 @@ def workers(place):
     if place != "remote":
         yield {"workers": int(place != "caller")} | ({"fit_timeout": 300} if place == "sandbox" else {}), {}
         return
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "processes": False}
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": "127.0.0.1:0",
+        "processes": False,
+    }
     with distributed.Client(n_workers=1, threads_per_worker=1, set_as_default=False, **options) as client:
         yield {}, {"client": client}
 

@@ -8,6 +8,7 @@ import distributed
 import pytest
 
 import backfold
+from backfold.cluster.credentials import LOOPBACK
 from backfold.cluster.runners import loading, remote
 from backfold.errors import ClusterLost
 from backfold.run.previewing import planned
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.slow
 def cluster(monkeypatch):
     """Its worker gives out the address of a port that is bound here, and takes no connection."""
     monkeypatch.setattr(loading, "_FETCH_SECONDS", 0.5)
-    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "processes": False}
+    loopback = LOOPBACK | {"protocol": "tcp://", "processes": False}
     with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
