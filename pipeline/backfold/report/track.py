@@ -41,7 +41,7 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[st
             f"The run's folder holds no code for the study's own metric, {facts.metric}, so "
             f"{_name(score.metric.name)} is tracked in its place, against a constant forecast."
         )
-    elif facts.baseline and facts.baseline.key.startswith("candidate_") and score.baseline != facts.baseline:
+    elif facts.baseline and facts.baseline.is_model and score.baseline != facts.baseline:
         yield f"The run saved no model of {facts.baseline.label}, so {score.baseline.label} stands in."
     if facts.trading and not reference.trades:
         yield "This model was saved without its trading rules. To track returns, run the study again."

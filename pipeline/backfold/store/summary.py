@@ -69,6 +69,11 @@ class BaselineFacts(Facts):
     p_value: Number = None
     hindsight: Number = None
 
+    @property
+    def is_model(self) -> bool:
+        """Whether it is one of the study's models, and not a built-in baseline."""
+        return self.key.startswith("candidate_")
+
 
 class Winner(Score):
     model: str

@@ -88,7 +88,7 @@ class Reference:
     def _baseline_columns(self) -> dict[str, str]:
         """By the baseline's key. With classes, new rows may not show what kind of forecast it holds."""
         facts = self.run.facts
-        own = (one for one in facts.baselines if one.key.startswith("candidate_") and not facts.data.classes)
+        own = (one for one in facts.baselines if one.is_model and not facts.data.classes)
         columns = {one.key: facts.study["models"][one.name].get("column") for one in own}
         return {key: column for key, column in columns.items() if column}
 
@@ -194,7 +194,7 @@ def returns_record(metric: Metric, net: np.ndarray, baseline: np.ndarray | None,
 
 def _strongest(baselines: list[BaselineFacts], columns: Collection[str] = ()) -> BaselineFacts:
     """Of the built-in ones and those `columns`: any other model that served as a baseline is not saved."""
-    usable = (one for one in baselines if one.key in columns or not one.key.startswith("candidate_"))
+    usable = (one for one in baselines if one.key in columns or not one.is_model)
     return next((one for one in usable if one.counts), _CONSTANT)
 
 
