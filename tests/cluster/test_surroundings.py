@@ -66,6 +66,13 @@ def test_output_that_cannot_be_written_is_an_error(tmp_path):
     assert_one_message(shell(tmp_path, f"{PYTHON} -m backfold --help >/dev/full"), "No space left")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="measured on Linux")
+@pytest.mark.parametrize("limit", ["-v 380000", "-v 460000", "-d 220000"])
+def test_a_limit_at_which_importing_scipy_would_hang_is_refused(tmp_path, limit):
+    write_study(tmp_path)
+    assert_one_message(shell(tmp_path, f"ulimit {limit}; {RUN}"), f"`ulimit {limit[:2]}`")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),

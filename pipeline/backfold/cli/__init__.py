@@ -10,6 +10,7 @@ import typer
 
 from backfold.cli import diff, init, inspect, run, store, track
 from backfold.cluster.exhaustion import explain_environment
+from backfold.cluster.memory_limits import check_memory_limits
 from backfold.cluster.streams import guard_streams, write_errors
 from backfold.errors import BackfoldError, InputError
 
@@ -46,6 +47,7 @@ def main() -> None:
     # Without shared memory, a run either needs no worker or says so itself.
     warnings.filterwarnings("ignore", ".*joblib will operate in serial mode")
     try:
+        check_memory_limits()
         app()
     except SystemExit as ending:
         sys.stdout.flush()
