@@ -18,7 +18,7 @@ from backfold.data.arrays import as_slice, run_starts
 from backfold.data.table import Table
 from backfold.trading.book import Book
 from backfold.trading.ranks import Ranks, rank
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 from backfold.trading.simulation import Signals, Trader
 
 T = TypeVar("T")
@@ -160,7 +160,7 @@ class Outcomes:
         )
 
     @property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> TradeSchedule:
         trader, rows = self.trader, self.rows
         assert trader is not None
         assert rows is not None

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from backfold.trading.cached import cached
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 from backfold.trading.sums import ROUNDING, Intervals, summing
 
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    schedule: Schedule
+    schedule: TradeSchedule
     positions: np.ndarray
     """(members, candidates)"""
     factor: np.ndarray
@@ -170,7 +170,7 @@ class Account:
         return earned
 
 
-def _compounded(gains: np.ndarray, schedule: Schedule) -> np.ndarray:
+def _compounded(gains: np.ndarray, schedule: TradeSchedule) -> np.ndarray:
     """Gross returns, where some holdings were sized on the account's value several steps before.
 
     Each value is then a linear function of earlier ones: a triangular system, one block for each candidate.

@@ -8,7 +8,7 @@ import numpy as np
 from backfold.data.prices import Prices
 from backfold.study.trading import Trading
 from backfold.trading.account import Account
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 
 
 class Charge(NamedTuple):
@@ -18,7 +18,7 @@ class Charge(NamedTuple):
     """Whether it is instead a share of the short weights, or (bars, 1), for every step that they are held."""
 
 
-def charges(rules: Trading, prices: Prices, schedule: Schedule) -> Iterator[Charge]:
+def charges(rules: Trading, prices: Prices, schedule: TradeSchedule) -> Iterator[Charge]:
     """One for each cost rule that the study has."""
 
     def rate(key: str, bars: np.ndarray | slice) -> np.ndarray | float:

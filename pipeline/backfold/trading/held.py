@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 
 # A schedule takes the memory of so many rows, however few it has.
 _LEAST_ROWS = 1000
@@ -17,7 +17,7 @@ _BARS_A_GAP = 10
 class _Held:
     def __init__(self, size: int) -> None:
         self.size, self.making = size, threading.Lock()
-        self.schedule: Schedule | None = None
+        self.schedule: TradeSchedule | None = None
 
 
 class HeldSchedules:
@@ -32,7 +32,7 @@ class HeldSchedules:
         with self._lock:
             self._held, self._rows = {}, 0
 
-    def keep(self, rows: np.ndarray, timing: Hashable, make: Callable[[], Schedule]) -> Schedule:
+    def keep(self, rows: np.ndarray, timing: Hashable, make: Callable[[], TradeSchedule]) -> TradeSchedule:
         """That of these rows, which ascend, under rules with this timing."""
         ends = np.flatnonzero(np.diff(rows) != 1)
         key = timing, np.r_[rows[0], rows[ends], rows[ends + 1], rows[-1]].tobytes()

@@ -36,7 +36,7 @@ class EarlyExits(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class TradeSchedule:
     """For trading some rows from flat.
 
     A bar here is one entity's price at one step. Only those that may be held or traded are kept, by entity.

@@ -7,11 +7,11 @@ from backfold.data.arrays import distinct, narrow
 from backfold.splits.rows import Rows
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
 from backfold.trading.market import Market
-from backfold.trading.schedule import Cohorts, EarlyExits, Places, Schedule, price_growth
+from backfold.trading.schedule import Cohorts, EarlyExits, Places, TradeSchedule, price_growth
 from backfold.trading.sums import Intervals, summing
 
 
-def make_schedule(decisions: Decisions, rows: np.ndarray) -> Schedule:
+def make_schedule(decisions: Decisions, rows: np.ndarray) -> TradeSchedule:
     market, prices = decisions.market, decisions.market.prices
     sections = decisions.cross_sections(rows)
     life = decisions.lifetimes(rows, sections)
@@ -41,7 +41,7 @@ def make_schedule(decisions: Decisions, rows: np.ndarray) -> Schedule:
         trade = np.cumsum(trades, dtype=edges.dtype) - 1
         entry, exit = trade.take(entry), trade.take(exit)
     pair, pairs = _pairs(earned_at, np.where(earns, traded_at, earned_at - 1), len(step))
-    return Schedule(
+    return TradeSchedule(
         market=market,
         sections=sections,
         step=step,

@@ -26,7 +26,7 @@ from backfold.trading.leverage import leverage, trailing_volatility
 from backfold.trading.market import Market
 from backfold.trading.positions import ranked, sized, users_positions
 from backfold.trading.ranks import Ranks, rank
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 from backfold.trading.scheduling import make_schedule
 from backfold.usercode.modules import import_function
 
@@ -89,7 +89,7 @@ class Trader:
     def _schedules(self) -> HeldSchedules:
         return self._once("schedules", lambda: HeldSchedules(max(len(self.table), _HELD_ROWS)))
 
-    def schedule(self, rows: np.ndarray) -> Schedule:
+    def schedule(self, rows: np.ndarray) -> TradeSchedule:
         return self._schedules.keep(rows, self.timing, lambda: make_schedule(self.decisions, rows))
 
     def make_room(self, keep_schedules: bool = False) -> None:
@@ -99,7 +99,7 @@ class Trader:
                 self._schedules.clear()
             release_freed_memory()
 
-    def own_steps(self, schedule: Schedule, rows: np.ndarray, part: slice) -> slice | None:
+    def own_steps(self, schedule: TradeSchedule, rows: np.ndarray, part: slice) -> slice | None:
         """The steps of the record at which a part of the rows earns just what it would on its own.
 
         That holds while the account lasts. None if the other rows may bear on the part's returns.
@@ -116,17 +116,17 @@ class Trader:
                 return None
         return slice(*places)
 
-    def book(self, schedule: Schedule, signals: Signals) -> Book:
+    def book(self, schedule: TradeSchedule, signals: Signals) -> Book:
         """Trades one candidate from flat."""
         (account,) = self._accounts(schedule, signals)
         return Book(account, self.rules, self.market)
 
-    def net_returns(self, schedule: Schedule, signals: Signals) -> np.ndarray:
+    def net_returns(self, schedule: TradeSchedule, signals: Signals) -> np.ndarray:
         """(steps, candidates)"""
         accounts, prices = self._accounts(schedule, signals), self.market.prices
         return np.hstack([one.gross - cost_by_step(self.rules, prices, one) for one in accounts])
 
-    def _accounts(self, schedule: Schedule, signals: Signals) -> Iterator[Account]:
+    def _accounts(self, schedule: TradeSchedule, signals: Signals) -> Iterator[Account]:
         everyone, at_once = (
             self.positions(schedule.sections, signals),
             _BARS_AT_ONCE // max(len(schedule.bar), 1),
@@ -140,7 +140,7 @@ class Trader:
                 account = Account(schedule, positions, account.factor * factor)
             yield account
 
-    def averaging(self, schedule: Schedule, weights: np.ndarray) -> np.ndarray:
+    def averaging(self, schedule: TradeSchedule, weights: np.ndarray) -> np.ndarray:
         return schedule.averaging(weights if self.rules.ranks else None)
 
     def leverage(self, unscaled: Account) -> np.ndarray | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from backfold.trading.account import Account
 from backfold.trading.decisions import CrossSections, Decisions, Lifetimes
-from backfold.trading.schedule import Schedule
+from backfold.trading.schedule import TradeSchedule
 from backfold.trading.simulation import Signals, Trader
 
 
@@ -84,7 +84,7 @@ class SwitchingTrader(Trader):
     def decisions(self) -> Decisions:
         return SwitchingDecisions(self.table, self.rules, self.market, self.stretches)
 
-    def own_steps(self, schedule: Schedule, rows: np.ndarray, part: slice) -> None:
+    def own_steps(self, schedule: TradeSchedule, rows: np.ndarray, part: slice) -> None:
         return None
 
     def positions(self, sections: CrossSections, signals: Signals) -> np.ndarray:
@@ -97,7 +97,7 @@ class SwitchingTrader(Trader):
             taken.append(whole[trader][:, members])
         return np.hstack(taken)
 
-    def averaging(self, schedule: Schedule, weights: np.ndarray) -> np.ndarray:
+    def averaging(self, schedule: TradeSchedule, weights: np.ndarray) -> np.ndarray:
         sections = schedule.sections
         assert isinstance(sections, JoinedSections)
         ranks = [trader.rules.ranks for _, trader in self.stretches]
