@@ -7,7 +7,7 @@ from backfold.report import wording as say
 from backfold.report.shown_metric import ShownMetric
 from backfold.stats.tracking.ranges import FEWEST_EVENTS, PARTS
 from backfold.stats.tracking.reference import Reference
-from backfold.store.track_summary import Correlation, Lead, Stretch, TrackSummary
+from backfold.store.track_summary import Correlation, Lead, StretchFacts, TrackSummary
 
 _ANSWERS = {
     "within_range": "Within range: live results agree with the backtest.",
@@ -70,7 +70,7 @@ def _correlation(one: Correlation) -> Iterator[str]:
     )
 
 
-def _heading(one: Stretch, cutoff: str) -> str:
+def _heading(one: StretchFacts, cutoff: str) -> str:
     title = "Forecasts" if one.kind == "score" else "Trading"
     if not one.rows:
         return f"{title} since the cut-off, {say.moment(cutoff)}: none can be judged yet."
@@ -80,7 +80,7 @@ def _heading(one: Stretch, cutoff: str) -> str:
     return f"{title} {which}, {say.period(one.start, one.end)} ({size}): {one.status.replace('_', ' ')}."
 
 
-def _findings(one: Stretch) -> Iterator[str]:
+def _findings(one: StretchFacts) -> Iterator[str]:
     if one.rows:
         earned = f" It returned {say.percent(one.total_return)} after costs." * (one.kind == "returns")
         yield f"Live: {_result(one, one.live)}.{earned}"
@@ -98,11 +98,11 @@ def _findings(one: Stretch) -> Iterator[str]:
         yield "Check that the new rows' features were known at their times."
 
 
-def _allows_no_lead(one: Stretch) -> bool:
+def _allows_no_lead(one: StretchFacts) -> bool:
     return one.status == "within_range" and (one.low or 0) < 0 < (one.backtest.lead or 0)
 
 
-def _shortage(one: Stretch) -> str:
+def _shortage(one: StretchFacts) -> str:
     return {
         "backtest": "The backtest is too short, or its results too even, to foretell a range.",
         "steps": f"Telling a change from chance takes {one.fewest_steps:,} time steps, so check again after "
@@ -112,7 +112,7 @@ def _shortage(one: Stretch) -> str:
     }[one.shortage or "undefined"]
 
 
-def _result(one: Stretch, found: Lead) -> str:
+def _result(one: StretchFacts, found: Lead) -> str:
     sign = -1 if one.metric.startswith("neg_") else 1
     own, other = (
         math.nan if value is None else sign * value for value in (found.score, found.baseline_score)
@@ -124,7 +124,7 @@ def _result(one: Stretch, found: Lead) -> str:
     return f"{_name(one.metric)} {shown[0]} against {shown[1]} for {one.baseline_label}{lead}"
 
 
-def _lead(one: Stretch, lead: float) -> str:
+def _lead(one: StretchFacts, lead: float) -> str:
     if _against_zero(one):
         return say.number(lead)
     if not one.relative:
@@ -135,7 +135,7 @@ def _lead(one: Stretch, lead: float) -> str:
     return f"{size} {'less' if lead >= 0 else 'more'} {error}"
 
 
-def _against_zero(one: Stretch) -> bool:
+def _against_zero(one: StretchFacts) -> bool:
     return one.baseline == "constant" and not one.relative and one.backtest.baseline_score == 0
 
 

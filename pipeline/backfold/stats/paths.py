@@ -24,7 +24,7 @@ from backfold.stats.inference import label_steps, wanders
 from backfold.stats.path_rows import PathRows, path_rows
 from backfold.stats.scoreboard import defined_mean
 from backfold.trading.simulation import Trader
-from backfold.trading.switching import Stretch, switching
+from backfold.trading.switching import RuleStretch, switching
 
 T = TypeVar("T")
 Picks = Mapping[tuple[int, int], int]
@@ -148,7 +148,7 @@ class Paths:
         if len(self.used_traders) == 1:
             return next(iter(self.used_traders))
         firsts = self.folds.timeline.steps.searchsorted([self.folds.blocks[at].first for at in self.blocks])
-        return switching(list(map(Stretch, firsts.tolist(), self.traders_along(path))))
+        return switching(list(map(RuleStretch, firsts.tolist(), self.traders_along(path))))
 
     def threads(self, rows: int) -> int:
         return min(one.threads(rows) for one in [*map(self.scorer.under, self.used_traders)] or [self.scorer])

@@ -14,7 +14,7 @@ class Lead(Facts):
     lead: Number
 
 
-class Stretch(Facts):
+class StretchFacts(Facts):
     """One measure on one stretch of the live rows."""
 
     kind: Literal["score", "returns"]
@@ -66,6 +66,6 @@ class TrackSummary(Facts):
     cutoff: str
     waiting: int
     """The rows that have a forecast and no ended label."""
-    stretches: list[Stretch]
+    stretches: list[StretchFacts]
     correlation: Correlation | None = None
     notes: list[str]

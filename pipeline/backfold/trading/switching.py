@@ -17,7 +17,7 @@ from backfold.trading.schedule import TradeSchedule
 from backfold.trading.simulation import Signals, Trader
 
 
-class Stretch(NamedTuple):
+class RuleStretch(NamedTuple):
     """From its first time step until the next stretch, decisions follow its trader's rules."""
 
     first: int
@@ -32,7 +32,7 @@ class JoinedSections(CrossSections):
 
 @dataclass(frozen=True, eq=False)
 class SwitchingDecisions(Decisions):
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[RuleStretch, ...]
 
     def cross_sections(self, rows: np.ndarray) -> JoinedSections:
         each = [stretch.trader.decisions for stretch in self.stretches]
@@ -74,7 +74,7 @@ class SwitchingDecisions(Decisions):
 class SwitchingTrader(Trader):
     """For scoring paths. Its own `rules` serve only for what never varies, such as the costs."""
 
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[RuleStretch, ...]
 
     @cached_property
     def timing(self) -> Hashable:
@@ -116,10 +116,10 @@ class SwitchingTrader(Trader):
         return factor
 
 
-def switching(stretches: Sequence[Stretch]) -> Trader:
+def switching(stretches: Sequence[RuleStretch]) -> Trader:
     """The trader that follows these stretches, which are in time order."""
     first = stretches[0].trader
-    changes = [Stretch(0, first)]
+    changes = [RuleStretch(0, first)]
     for stretch in stretches:
         changes += [stretch] * (stretch.trader is not changes[-1].trader)
     if len(changes) == 1:
