@@ -58,7 +58,7 @@ CASES = {
         ],
     ),
     "search": study(
-        {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "cleared": ["x0"]},
+        {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "floor": -1, "cleared": ["x0"]},
         name="all keys",
         search="race",
         split={

@@ -104,6 +104,8 @@ def backtest(
         The column with the time at which each label is known.
     features : list of str, optional
         The columns to predict from. The default is every column that has no other role.
+    floor : float, optional
+        The least value that the target can take, such as 0 for counts. Lower forecasts are raised to it.
     weight : str, optional
         A column of row weights for the fit and the score, or "uniqueness".
     half_life : int or str, optional

@@ -52,6 +52,7 @@ class StudyKeys(TypedDict, total=False):
     label: Mapping[str, Any] | None
     label_end: str | None
     features: Sequence[str] | None
+    floor: float | None
     weight: str | None
     half_life: Length | None
     universe: str | None

@@ -98,6 +98,8 @@ def build_table(
         values, classes = encode_target(target[labelled], data.target, classify)
     else:
         values, classes = encode_as(target[labelled], data.target, known), known
+    if classes is not None and data.floor is not None:
+        raise InputError("`data.floor` is for forecasts of values, and these are classes. Remove it.")
     prices = _prices(rows, roles, every_row, member) if "price" in roles else None
     kept = (
         labelled | _unlabelled(data, rows, roles, names, labels, labelled, eligible) if prices else labelled
@@ -127,6 +129,7 @@ def build_table(
         breaks=labels.breaks,
         entity_parts=part_table(frame, rows.entity_columns),
         immature=int((unfinished & eligible).sum()),
+        floor=data.floor,
     )
 
 

@@ -149,6 +149,8 @@ class Table:
     """How many of the unlabelled rows had a label that had evidently not ended."""
     entity_parts: pd.DataFrame | None = None
     """For a compound entity: see `part_table`."""
+    floor: float | None = None
+    """The least forecast that an estimator may give."""
 
     def __len__(self) -> int:
         return len(self.target)

@@ -23,6 +23,10 @@ def forecast_with(model: Any, features: Any, classes: np.ndarray | None, timelin
         return _forecast(model, features, classes)
 
 
+def floored(forecast: np.ndarray, floor: float | None) -> np.ndarray:
+    return forecast if floor is None else np.maximum(forecast, floor)
+
+
 def transform_with(step: Any, features: Any, timeline: Timeline) -> Any:
     with times_given(step, timeline):
         return step.transform(features)

@@ -26,7 +26,7 @@ from backfold.errors import BackfoldError, InputError
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fast_paths.precomputed import as_forecast
 from backfold.fitting.jobs import Context
-from backfold.fitting.predicting import forecast_with
+from backfold.fitting.predicting import floored, forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.io.memory import release_freed_memory
 from backfold.io.reading import new_table
@@ -138,7 +138,7 @@ class DeployedModel:
             return self._unfitted(rows, data)
         present, forecast = self._fitted(rows, data)
         complete = ~missing_ahead(rows, data, self.required, self.times).to_numpy(bool).any(axis=1)
-        return present[complete], forecast[:, complete]
+        return present[complete], floored(forecast[:, complete], data.floor)
 
     def _unfitted(self, rows: Prepared, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """A function also reads the rows that only serve as history."""
@@ -182,7 +182,7 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
     read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight", "universe"}
-    data = study.data.model_dump(include=roles, exclude_defaults=True)
+    data = study.data.model_dump(include={*roles, "floor"}, exclude_defaults=True)
     data |= {"horizon": data.get("horizon"), "read": read}
     price = study.trading.price if study.trading else None
     scheme = plan.context.scheme

@@ -155,7 +155,7 @@ def _add_drift(text: PrepareText, series: Series, name: str, window: str) -> Non
     horizon, frequency = series.horizon, series.profile.frequency
     steps = frequency.steps(frequency.duration(horizon)) if horizon.is_duration else int(horizon.amount)
     change = f"change = measured.groupby(series).diff().groupby(series).{window}.mean().droplevel(0)"
-    text.add_baseline(name, series.source, [change], f"measured + {steps} * change.fillna(0)")
+    text.add_baseline(name, series, [change], f"measured + {steps} * change.fillna(0)")
 
 
 def _add_seasonal_change(text: PrepareText, series: Series) -> None:
@@ -172,7 +172,7 @@ def _add_seasonal_change(text: PrepareText, series: Series) -> None:
         "    changes.append(last - first)",
         "usual = pd.concat(changes, axis=1).mean(axis=1).fillna(0)",
     ]
-    text.add_baseline("seasonal_change", series.source, lines, "measured + usual")
+    text.add_baseline("seasonal_change", series, lines, "measured + usual")
     text.add(f"{series.source}_usual_change", "usual")
 
 

@@ -29,6 +29,8 @@ class Series:
     classes: tuple[str, ...] = ()
     """The values of a source that holds text."""
     keeps_ties: bool = False
+    floor: int | None = None
+    """The least value that is forecast."""
 
     @property
     def drops_repeats(self) -> bool:
@@ -64,7 +66,7 @@ class PrepareText:
         suffix, less = ("_less_latest", " - latest") if self.relative else ("", "")
         self.add(name + suffix, f"{expression}.fillna(latest){less}{AS_CATEGORY * self.categories}")
 
-    def add_baseline(self, name: str, source: str, lines: Sequence[str], expression: str) -> None:
+    def add_baseline(self, name: str, series: Series, lines: Sequence[str], expression: str) -> None:
         if not self.baselines:
             self.body += [
                 "",
@@ -72,8 +74,11 @@ class PrepareText:
                 "# so that a change to the features cannot weaken them.",
                 'measured = rows.groupby("series")["value"].ffill()',
             ]
-        column = self.baselines[name] = f"{source}_{name}"
+        column = self.baselines[name] = f"{series.source}_{name}"
         self.body += ["", f"# {BASELINES[name].capitalize()}.", *lines]
+        if series.floor is not None:
+            # Else a model would lead by its floor alone.
+            expression = f"({expression}).clip(lower={series.floor})"
         self.body.append(f"frame[{column!r}] = {expression}")
 
     def __str__(self) -> str:

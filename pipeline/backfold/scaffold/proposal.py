@@ -33,6 +33,7 @@ class Proposal:
     market: bool = False
     baselines: list[Any] = field(default_factory=list)
     """Those that count whatever they score."""
+    floor: int | None = None
 
 
 def propose(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
@@ -141,7 +142,17 @@ def _as_it_stands(request: Request, columns: Columns, prompter: Prompter) -> Pro
             )
     else:
         prompter.reasons.append(f"{target!r} is predicted as it stands, as each row's later outcome.")
-    return Proposal(target, features, profile.entity, request.horizon, classify, baselines=baselines)
+    floor = None if classify else _floor(profile.frame[[target]], prompter)
+    return Proposal(
+        target, features, profile.entity, request.horizon, classify, baselines=baselines, floor=floor
+    )
+
+
+def _floor(targets: pd.DataFrame, prompter: Prompter) -> int | None:
+    if (targets < 0).any(axis=None):
+        return None
+    prompter.reasons.append("The target is never negative, so no forecast is. If it can be, remove `floor`.")
+    return 0
 
 
 def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
@@ -170,6 +181,8 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
     classify = kind != "forward_return"
     if kind == "forward_value":
         classify = bool(series.classes) or (not series.stacked and _holds_classes(profile.frame[target], 2))
+    if kind == "forward_value" and not classify:
+        series = replace(series, floor=_floor(profile.frame[list(series.stacked or [target])], prompter))
     if market:
         prices = [series.source, *filter(columns.like_a_price, others)]
         prepare = return_features(series, prices, known)
@@ -196,7 +209,16 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
     baselines = _naive_forecasts(series, prepare) if kind == "forward_value" else []
     name = _free("y", profile.frame)
     return Proposal(
-        name, features, series.entity, series.horizon, classify, label, prepare, market, baselines
+        name,
+        features,
+        series.entity,
+        series.horizon,
+        classify,
+        label,
+        prepare,
+        market,
+        baselines,
+        series.floor,
     )
 
 

@@ -65,6 +65,7 @@ def write_starter(request: Request, ask: Ask | None = None) -> tuple[str, ...]:
         "entity": list(proposal.entity) if len(proposal.entity) > 1 else next(iter(proposal.entity), None),
         "target": proposal.target,
         "label": proposal.label or None,
+        "floor": proposal.floor,
         "horizon": None if proposal.horizon is None else proposal.horizon.as_written(),
         "label_end": request.label_end,
         "features": proposal.features,

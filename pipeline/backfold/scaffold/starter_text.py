@@ -15,6 +15,7 @@ _PENALTIES = {"alpha": [0.01, 1, 100, 10000]}
 _NOTES = {
     "prepare": "gets the rows in time order, and makes the features",
     "cleared": "known in advance, so the audit lets them read later rows",
+    "floor": "lower forecasts are raised to this",
     "horizon": "how far past its row's time a label looks",
     "label_end": "when each row's label is known",
     "groups": "the timeline is cut into this many groups",

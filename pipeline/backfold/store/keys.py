@@ -57,6 +57,8 @@ class Keys:
         ]
         weighting = (table.weight is None, table.by_uniqueness)
         self._fitting = digest(self.lineage, gaps, weighting, str(table.timeline.clock.dtype), fit_config())
+        if table.floor is not None:
+            self._fitting = digest(self._fitting, table.floor)
         self.whole_fit = digest(self._fitting, self.table)
         """With a candidate's key, it decides a fit on all rows."""
         self._scoring = [

@@ -46,6 +46,8 @@ class Data(Section):
     target: str
     """The column to predict; with `label`, the name of the column that is made."""
     label: Label | None = None
+    floor: float | None = Field(None, allow_inf_nan=False)
+    """The least value that the target can take, such as 0 for counts. Lower forecasts are raised to it."""
     horizon: SpanField | None = None
     """How far past its row's time a label looks. 0 is allowed."""
     label_end: str | None = None
@@ -172,6 +174,9 @@ class StudySpec(Section):
             "data.features: an estimator needs at least 1 feature. List some, or leave the key out.": (
                 data.features == ()
                 and not all(one.unfitted or varies(one, FEATURES) for one in self.models.values())
+            ),
+            "`data.floor` applies to the forecasts of estimators, and there is none. Remove it.": (
+                data.floor is not None and not self.has_estimators
             ),
             "`split.unseen` holds out entities, so it needs `data.entity`.": (
                 self.split.unseen is not None and data.entity is None

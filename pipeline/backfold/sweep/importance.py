@@ -13,7 +13,7 @@ from backfold.errors import BackfoldError
 from backfold.fitting.batch import quiet_single_thread
 from backfold.fitting.fold_data import has_one_class
 from backfold.fitting.jobs import Context
-from backfold.fitting.predicting import forecast_with
+from backfold.fitting.predicting import floored, forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.splits.rows import Rows
 from backfold.study.secrets import hide_in_text
@@ -91,7 +91,8 @@ def _block_importances(context: Context, task: _Task, block: int, model: Any, na
     rows_at = table.features.frame if named else table.features.matrix
 
     def score(features: Any) -> float:
-        return metric.score(outcomes, forecast_with(model, features, table.classes, timeline)[None])[0]
+        forecast = floored(forecast_with(model, features, table.classes, timeline), table.floor)
+        return metric.score(outcomes, forecast[None])[0]
 
     intact, random = rows_at(index), np.random.default_rng([task.seed, block])
     # A block of one entity has no other value of a feature that is fixed for each.

@@ -10,7 +10,7 @@ from backfold.fitting.fast_paths.interface import Declined, FastPath
 from backfold.fitting.fast_paths.precomputed import PRECOMPUTED
 from backfold.fitting.fold_data import FoldData
 from backfold.fitting.pipeline_spec import PipelineSpec
-from backfold.fitting.predicting import forecast_with
+from backfold.fitting.predicting import floored, forecast_with
 from backfold.fitting.training import clone_and_fit
 from backfold.metrics.outcomes import DECISION_SCORE
 from backfold.store.notes import Note, Notes, warning_notes
@@ -49,6 +49,13 @@ def fit_and_predict(fast_path: FastPath, specs: Sequence[PipelineSpec], fold_dat
     """Fits some members of a family by its fast path, and by clone-and-fit where that gives no answer."""
     if fast_path.name == PRECOMPUTED.name:
         return [(forecast, []) for forecast in PRECOMPUTED.forecasts(specs, fold_data)]
+    return [
+        (made if isinstance(made, str) else floored(made, fold_data.table.floor), notes)
+        for made, notes in _attempts(fast_path, specs, fold_data)
+    ]
+
+
+def _attempts(fast_path: FastPath, specs: Sequence[PipelineSpec], fold_data: FoldData) -> list[Attempt]:
     if fold_data.one_class:
         return [fold_data.keep("one class", lambda: _attempt(specs[0], fold_data, _ONE_CLASS))] * len(specs)
     if fast_path.name == CLONE_AND_FIT.name:
