@@ -32,8 +32,9 @@ def track_lines(facts: TrackSummary) -> list[str]:
     return [say.printable(line) for line in lines + [""] * bool(notes) + notes]
 
 
-def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[str]:
+def track_notes(reference: Reference, lacks_earlier_labels: bool, unmatched: int) -> Iterator[str]:
     facts, score = reference.run.facts, reference.measures[0]
+    used = next((one for one in reference.measures if one.metric.name == facts.metric), score).baseline
     if facts.verdict != "skill":
         yield f"The backtest {say.VERDICT_WORDS[facts.verdict]}, so agreeing with it is no sign of skill."
     if any(one.name == facts.metric for one in facts.own_metrics):
@@ -41,8 +42,13 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool) -> Iterator[st
             f"The run's folder holds no code for the study's own metric, {facts.metric}, so "
             f"{_name(score.metric.name)} is tracked in its place, against a constant forecast."
         )
-    elif facts.baseline and facts.baseline.is_model and score.baseline != facts.baseline:
-        yield f"The run saved no model of {facts.baseline.label}, so {score.baseline.label} stands in."
+    elif facts.baseline and facts.baseline.is_model and used.key != facts.baseline.key:
+        yield f"The run saved no model of {facts.baseline.label}, so {used.label} stands in."
+    if unmatched:
+        yield (
+            f"Left out, as {used.label} has no forecast for them: {say.counted(unmatched, 'row')}. "
+            "It may lack a value there, or earlier rows."
+        )
     if facts.trading and not reference.trades:
         yield "This model was saved without its trading rules. To track returns, run the study again."
     if lacks_earlier_labels:

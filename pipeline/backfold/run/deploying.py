@@ -2,10 +2,11 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,7 @@ from backfold.sweep.executor import Executor
 from backfold.usercode.modules import import_function
 
 _log = logging.getLogger(__name__)
+_NO_BASELINE = "The baseline {} was not saved for `track`."
 Deployment = Callable[[], tuple[dict[str, Any], bytes]]
 """Waits for the refit, and gives the summary's `model` and the model's file."""
 
@@ -79,6 +81,8 @@ class DeployedModel:
     times: ForecastTimes | None = None
     required: tuple[str, ...] = ()
     """The features without which a coming time is not forecast."""
+    baselines: dict[tuple[str, str], bytes] | None = field(default=None, repr=False)
+    """For tracking, by `model` and `params`. They stay pickled, so `predict` needs nothing that they do."""
 
     def predict(self, table: Any, weights: bool | None = None) -> pd.DataFrame:
         """Scores the rows of a table or file, labelled or not, in time order.
@@ -172,8 +176,56 @@ def _held(scored: pd.DataFrame) -> pd.Series:
     return held | (held.groupby(scored["entity"]) if "entity" in scored else held).shift(fill_value=False)
 
 
-def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> Deployment:
-    """Begins the refit, unless an earlier run's file is the same and can be copied."""
+class _Refit(NamedTuple):
+    card: dict[str, Any]
+    begin: Callable[[], Callable[[], DeployedModel]]
+    """Begins the fit, and gives a function that waits for it."""
+
+
+def begin_deploying(
+    executor: Executor,
+    entry: LedgerEntry,
+    candidate: int,
+    baselines: Sequence[int],
+    optional: Callable[[str], AbstractContextManager[None]],
+) -> Deployment:
+    """Begins the refits, unless an earlier run's file is the same and can be copied.
+
+    A baseline's work is done within `optional`, so that its failure does not cost the model.
+    """
+    own, others = _plan_refit(executor, candidate), {}
+    for number in baselines:
+        one = executor.plan.candidates[number]
+        with optional(_NO_BASELINE.format(one.model)):
+            others[one.model, one.params] = _plan_refit(executor, number)
+
+    def card_with(names: Sequence[tuple[str, str]]) -> dict[str, Any]:
+        if not names:
+            return own.card
+        key = digest(own.card["key"], [(name, others[name].card["key"]) for name in names]).hex()
+        return own.card | {
+            "key": key,
+            "baselines": [{"model": name, "params": params} for name, params in names],
+        }
+
+    def with_card(content: bytes, names: Sequence[tuple[str, str]]) -> tuple[dict[str, Any], bytes]:
+        return card_with(names) | {"sha256": hashlib.sha256(content).hexdigest()}, content
+
+    if (earlier := earlier_file(entry, card_with(list(others))["key"])) is not None:
+        return partial(with_card, earlier, list(others))
+    fitted, begun = own.begin(), {name: one.begin() for name, one in others.items()}
+
+    def completed() -> tuple[dict[str, Any], bytes]:
+        model, saved = fitted(), {}
+        for name, baseline in begun.items():
+            with optional(_NO_BASELINE.format(name[0])):
+                saved[name] = dump_model(baseline())
+        return with_card(dump_model(replace(model, baselines=saved)), list(saved))
+
+    return completed
+
+
+def _plan_refit(executor: Executor, candidate: int) -> _Refit:
     plan = executor.plan
     study, table, timeline = plan.study, plan.labelled.table, plan.labelled.table.timeline
     chosen, source = plan.candidates[candidate], plan.inputs.source
@@ -229,12 +281,6 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
     }
     if table.classes is not None:
         card["classes"] = table.classes[np.unique(table.target[0 if unfitted else first :])].tolist()
-
-    def with_card(content: bytes) -> tuple[dict[str, Any], bytes]:
-        return card | {"sha256": hashlib.sha256(content).hexdigest()}, content
-
-    if (earlier := earlier_file(entry, key)) is not None:
-        return partial(with_card, earlier)
     model = partial(
         DeployedModel,
         data=data,
@@ -253,10 +299,14 @@ def begin_deploying(executor: Executor, entry: LedgerEntry, candidate: int) -> D
         times=times,
         required=required,
     )
-    fitted = (
-        (lambda: unfitted) if unfitted else executor.begin(partial(_refitted, executor, candidate, first))
-    )
-    return lambda: with_card(dump_model(model(fitted())))
+
+    def begin() -> Callable[[], DeployedModel]:
+        if unfitted:
+            return partial(model, unfitted)
+        fitted = executor.begin(partial(_refitted, executor, candidate, first))
+        return lambda: model(fitted())
+
+    return _Refit(card, begin)
 
 
 def _refitted(executor: Executor, candidate: int, first: int) -> Any:

@@ -87,6 +87,11 @@ def load_model(summary: dict[str, Any], content: bytes) -> Any:
                 f"The model was saved with {name} {'.'.join(then)}, and this is {'.'.join(now)}. "
                 "Use that version, or run the study again."
             )
+    return unpickle_model(content)
+
+
+def unpickle_model(content: bytes) -> Any:
+    """For a file that is trusted, or a baseline inside one."""
     try:
         return MigratingUnpickler(io.BytesIO(content)).load()
     except (BackfoldError, MemoryError):

@@ -11,13 +11,14 @@ from backfold.audit.look_ahead.functions import selected_look_aheads
 from backfold.checks import check_named
 from backfold.checks.base import Check
 from backfold.errors import InputError
-from backfold.run.deploying import begin_deploying
+from backfold.run.deploying import Deployment, begin_deploying
 from backfold.run.history.recording import begin_entry, end_entry, failure_recorded, with_history
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.run.sealed import SealedPeriod
 from backfold.run.state import Run
 from backfold.run.summarising import summarise
+from backfold.run.tracking.baselines import tracked_baselines
 from backfold.stats.baselines.choosing import built_in_baselines
 from backfold.store.run_folder import MODEL, REPORT, SavedRun, check_writable, write_run
 from backfold.sweep.executor import Executor
@@ -87,7 +88,7 @@ def checks(run: Run) -> None:
     executor, selection = run.executor, run.selection
     if run.deploys and not run.open_sealed:
         with run.optional(_NO_MODEL):
-            run.deployment = begin_deploying(executor, run.entry, selection.selected)
+            run.deployment = _begin_deploying(run, executor)
     begun = {check: check.begin(executor, selection) for check in run.checks}
     found = model_look_aheads(executor, selection)
     found += selected_look_aheads(run.plan, selection.selected, run.findings)
@@ -107,7 +108,7 @@ def reduce(run: Run) -> None:
     if run.deploys and run.open_sealed:
         (opened,) = (check.opened for check in run.checks if isinstance(check, SealedPeriod))
         with run.optional(_NO_MODEL):
-            card, run.model = begin_deploying(opened, run.entry, run.selection.selected)()
+            card, run.model = _begin_deploying(run, opened)()
     elif run.deployment:
         with run.optional(_NO_MODEL):
             card, run.model = run.deployment()
@@ -121,6 +122,10 @@ def report(run: Run) -> None:
     if run.out:
         save(run.saved, run.model, run.out)
     end_entry(run.entry, run.saved, run.out, bool(run.executor.store.fault))
+
+
+def _begin_deploying(run: Run, executor: Executor) -> Deployment:
+    return begin_deploying(executor, run.entry, run.selection.selected, tracked_baselines(run), run.optional)
 
 
 def _left_out(check: Check) -> str:

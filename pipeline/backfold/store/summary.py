@@ -224,6 +224,11 @@ class UserMetricFacts(Facts):
     pos_label: Any = None
 
 
+class SavedBaseline(Facts):
+    model: str
+    params: str
+
+
 class ModelCard(Facts):
     format: int
     key: str
@@ -234,6 +239,8 @@ class ModelCard(Facts):
     first_time: str | None = None
     history_steps: int | Literal["all"] | None = None
     classes: list[Any] | None = None
+    baselines: list[SavedBaseline] = []
+    """Those of the study's own that are saved with it, for tracking."""
     verdict: Verdict
 
 

@@ -1,7 +1,11 @@
 """A saved model's forecasts of the rows that it cannot have learned from, in a table that can be kept."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +14,18 @@ from backfold.data.dtypes import holds_numbers
 from backfold.data.preparing.new_rows import in_universe, prepare_new_rows
 from backfold.data.preparing.prepare import Prepared, take_rows
 from backfold.data.timeline import Timeline
+from backfold.errors import InputError
 from backfold.io.columns import all_matches, find_column
 from backfold.metrics.outcomes import DECISION_SCORE
 from backfold.run.deploying import DeployedModel
+from backfold.run.model_file import unpickle_model
 from backfold.stats.diff.reading import forecast_columns, forecast_fields, names_of
 from backfold.stats.paths import prediction_columns
 from backfold.stats.tracking.reference import Measure, Reference
 from backfold.study.spec import Data
+from backfold.study.unfitted import UnfittedModel
 
+_log = logging.getLogger(__name__)
 _PLACE = ["time", "entity"]
 
 
@@ -94,25 +102,70 @@ class NewRows:
             return cutoff
         return pd.Timestamp(facts.data.end) if self.timeline.clock.dated else pd.to_numeric(facts.data.end)
 
-    def forecasts(self, measures: list[Measure], at_cutoff: bool = False) -> pd.DataFrame:
-        """With the `keys`, and with what the run learned for each baseline."""
-        model, rows, wanted = self.model, self.rows, self.unseen(at_cutoff)
+    def _forecast(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the wanted rows that have a forecast, and their forecasts."""
+        model, rows = self.model, self.rows
         # A function model reads the earlier rows too.
         inside = np.flatnonzero(in_universe(rows, self.data) & (wanted | bool(model.kind)))
         forecast = np.empty((1 if model.classes is None else 2 + len(model.classes), 0))
         if len(inside):
             present, forecast = model.forecast(take_rows(rows, inside), self.data)
             inside = inside[present]
-        keys = self.keys.iloc[inside[wanted[inside]]].reset_index(drop=True)
-        columns = as_columns(forecast[:, wanted[inside]], model.classes)
+        return inside[wanted[inside]], forecast[:, wanted[inside]]
+
+    def forecasts(self, measures: list[Measure], issuing: bool = False) -> pd.DataFrame:
+        """With the `keys`, and with the forecasts of each baseline that the model's run decides.
+
+        A schedule that is `issuing` them takes the rows at the cut-off too, and no baseline may stop it.
+        """
+        model = self.model
+        index, forecast = self._forecast(self.unseen(issuing))
+        keys = self.keys.iloc[index].reset_index(drop=True)
+        columns: dict[str, Any] = dict(as_columns(forecast, model.classes))
         if model.times:
-            ends = model.times.label_ends(rows, self.data)
-            keys["label_end"] = ends.iloc[inside[wanted[inside]]].reset_index(drop=True)
+            keys["label_end"] = (
+                model.times.label_ends(self.rows, self.data).iloc[index].reset_index(drop=True)
+            )
+        for measure in (one for one in measures if one.saved and not one.column and len(keys)):
+            try:
+                columns |= self.baseline_forecasts(measure, keys["row"], issuing).items()
+            except InputError as error:
+                if not issuing:
+                    raise
+                _log.warning("The newest forecasts cannot be tracked. %s", error)
         for measure in (one for one in measures if one.is_learned):
             entity = None if self.timeline.entity is None else keys["entity"]
             learned = self.reference.learned(measure, entity, len(keys))
             columns |= as_columns(learned, model.classes, baseline_prefix(measure))
         return keys.assign(**columns, **({"scale": model.trading.scale} if model.trading else {}))
+
+    def baseline(self, measure: Measure) -> DeployedModel:
+        """The one of the study's models that is the measure's baseline."""
+        with _named(measure):
+            if measure.saved and (content := (self.model.baselines or {}).get(measure.saved)):
+                return unpickle_model(content)
+            if measure.column and self.model.classes is None:
+                return replace(self.model, estimator=UnfittedModel(measure.column), kind="values")
+            raise InputError("It was not saved with the model in use. That run's notes say why.")
+
+    def baseline_forecasts(self, measure: Measure, row: pd.Series, at_cutoff: bool = False) -> pd.DataFrame:
+        """That baseline's, for the rows with these numbers, and missing where it has none."""
+        own = replace(self, model=self.baseline(measure))
+        with _named(measure):
+            # With a longer window than the model's, an estimator may have learned a label that ends later.
+            unseen = True if own.model.kind else own.unseen(at_cutoff)
+            index, forecast = own._forecast(np.isin(own.rows.row, row) & unseen)
+        columns = as_columns(forecast, own.model.classes, baseline_prefix(measure))
+        return pd.DataFrame(columns, own.rows.row[index]).reindex(row).reset_index(drop=True)
+
+
+@contextmanager
+def _named(measure: Measure) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        what = f"column {measure.column!r}" if measure.column else f"model {measure.baseline.name!r}"
+        raise InputError(f"The backtest's baseline is the {what}. {error}") from error.__cause__
 
 
 def baseline_prefix(measure: Measure) -> str:

@@ -33,10 +33,10 @@ class Tracked:
 
 def judge(live: Live) -> Tracked:
     facts, stretches, tables = live.reference.run.facts, [], {}
-    correlation = None
+    correlation, unmatched = None, 0
     for measure, expected in live.reference.expectations():
         results = live.results(measure)
-        tables[measure.kind] = results.table
+        tables[measure.kind], unmatched = results.table, unmatched + results.unmatched
         stretches += [_stretch(measure, expected, results, row) for row in expected.stretches(results.record)]
         if measure.kind == "score":
             correlation = _correlation(expected, results)
@@ -50,7 +50,7 @@ def judge(live: Live) -> Tracked:
         "waiting": live.waiting,
         "stretches": stretches,
         "correlation": correlation,
-        "notes": list(track_notes(live.reference, live.lacks_earlier_labels)),
+        "notes": list(track_notes(live.reference, live.lacks_earlier_labels, unmatched)),
     }
     return Tracked(TrackSummary.model_validate(plain(summary)), tables["score"], tables.get("returns"))
 

@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.build import NothingLabelled, build_table
-from backfold.data.predictions import Predictions
 from backfold.data.preparing.prepare import take_rows
 from backfold.data.table import Table
 from backfold.errors import InputError
-from backfold.io.columns import find_column
 from backfold.metrics.outcomes import SCALE, Outcomes
 from backfold.metrics.scorer import Scorer
 from backfold.run.saved_trading import SavedTrading
@@ -38,6 +36,8 @@ class Results(NamedTuple):
     record: Record
     table: pd.DataFrame
     """The same rows, as they are saved."""
+    unmatched: int = 0
+    """The rows that are left out because a baseline of the study's own has no forecast for them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +50,20 @@ class Live:
     """The rules by which they are traded."""
 
     def results(self, measure: Measure) -> Results:
-        if self._table is None or not len(index := self._index(measure)):
+        index, own, unmatched = np.empty(0, int) if self._table is None else self._index(measure), None, 0
+        if len(index) and measure.baseline.is_model:
+            present, own = self._own_baseline(measure, index)
+            index, unmatched = index[present], int((~present).sum())
+        if self._table is None or not len(index):
             nothing = np.empty(0)
             record = Record(
                 measure.metric, Outcomes(nothing, None, nothing, nothing, nothing), nothing[None, None], None
             )
-            return Results(record, pd.DataFrame({"time": self.new.rows.times[:0]}))
-        return (self._scores if measure.kind == "score" else self._returns)(measure, self._table, index)
+            return Results(record, pd.DataFrame({"time": self.new.rows.times[:0]}), unmatched)
+        if measure.kind == "returns":
+            return Results(*self._returns(measure, self._table, index, own), unmatched)
+        index, baseline = self._built_in(measure, self._table, index) if own is None else (index, own)
+        return Results(*self._scores(measure, self._table, index, baseline), unmatched)
 
     @property
     def waiting(self) -> int:
@@ -72,7 +79,7 @@ class Live:
         if self._table is None or not (self._position >= 0).any():
             return False
         step = self._table.timeline.step
-        baselines = (_baseline_of(one) for one in self.reference.measures if not one.column)
+        baselines = (_baseline_of(one) for one in self.reference.measures if not one.baseline.is_model)
         return any(step[self._position >= 0][0] - step[0] < (one.window or 0) for one in baselines)
 
     @cached_property
@@ -128,15 +135,24 @@ class Live:
         directions = self.reference.run.facts.data.directions
         return Scorer(table, (), directions=tuple(directions) if directions else None)
 
-    def _baseline(
+    def _own_baseline(self, measure: Measure, index: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Which of the rows have a forecast from a baseline of the study's own, and those forecasts."""
+        assert self._table is not None
+        made, prefix = self.issued.iloc[self._position[index]], baseline_prefix(measure)
+        if measure.column:
+            # Read afresh, like the outcomes, since whatever fills it may run after the schedule.
+            made = self.new.baseline_forecasts(measure, self.new.keys["row"].iloc[self._table.row[index]])
+        if prefix + "prediction" not in made:
+            return np.zeros(len(index), bool), None
+        present = made[prefix + "prediction"].notna().to_numpy()
+        return present, as_fields(made[present], self._table.classes, prefix)
+
+    def _built_in(
         self, measure: Measure, table: Table, index: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The rows that the baseline can forecast, and its forecasts."""
         if measure.against_zero:
             return index, None
-        if measure.column:
-            made = self._column(measure.column).take(table.row[index])
-            return index[made.present], made.numbers[made.present].T
         issued = self.issued.iloc[self._position[index]]
         if measure.is_learned:
             return index, as_fields(issued, table.classes, baseline_prefix(measure))
@@ -152,15 +168,6 @@ class Live:
         full = table.classes is None and measure.baseline.key in POSITIONS
         return naive.index, naive.forecast(0) * (issued["scale"].to_numpy() if full else 1)
 
-    def _column(self, name: str) -> Predictions:
-        rows = self.new.rows
-        try:
-            return Predictions.of(rows.column(find_column(rows.frame, name, "column")).to_frame(), None)
-        except InputError as error:
-            raise InputError(
-                f"The backtest's baseline is the column {name!r}, so give it too. {error}"
-            ) from None
-
     def _require_training_rows(self, measure: Measure, table: Table) -> None:
         facts = self.reference.run.facts
         rows = facts.model.rows if facts.model else facts.data.labelled
@@ -170,8 +177,9 @@ class Live:
                 f"rows, and most of those are missing. Give the study's own rows before the new ones."
             )
 
-    def _scores(self, measure: Measure, table: Table, index: np.ndarray) -> Results:
-        index, baseline = self._baseline(measure, table, index)
+    def _scores(
+        self, measure: Measure, table: Table, index: np.ndarray, baseline: np.ndarray | None
+    ) -> tuple[Record, pd.DataFrame]:
         issued, timeline = self.issued.iloc[self._position[index]], table.timeline
         rows = self.new.keys.iloc[table.row[index]].drop(columns="checksum").reset_index(drop=True)
         rows = rows if timeline.entity is not None else rows.drop(columns="entity")
@@ -188,21 +196,36 @@ class Live:
             "run": issued["run"].to_numpy() if "run" in issued else None,
         }
         record = Record(measure.metric, outcomes, forecast[None], _one_path(baseline), scales)
-        return Results(record, rows.assign(**{name: one for name, one in columns.items() if one is not None}))
+        return record, rows.assign(**{name: one for name, one in columns.items() if one is not None})
 
-    def _returns(self, measure: Measure, table: Table, index: np.ndarray) -> Results:
+    def _returns(
+        self, measure: Measure, table: Table, index: np.ndarray, own: np.ndarray | None
+    ) -> tuple[Record, pd.DataFrame]:
+        """`own` holds the forecasts of a baseline of the study's own."""
+        position, facts = self._position[index], self.reference.run.facts
+        returns = self._traded(position, as_fields(self.issued.iloc[position], table.classes))
+        forecast, baseline = self._built_in(measure, table, index)[1] if own is None else own, None
+        if forecast is not None:
+            # Where the rules are an axis, such a baseline has its own.
+            differ = own is not None and facts.trading and facts.trading.varied
+            live = replace(self, trading=self.new.baseline(measure).trading) if differ else self
+            by_time = live._traded(position, forecast).set_index("time")["net"]
+            returns["baseline_net"] = baseline = by_time.reindex(returns["time"], fill_value=0).to_numpy()
+        net, per_year = returns["net"].to_numpy()[None, None], self.reference.run.periods_per_year
+        return returns_record(measure.metric, net, _one_path(_one_path(baseline)), per_year), returns
+
+    def _traded(self, position: np.ndarray, forecast: np.ndarray) -> pd.DataFrame:
+        """The returns of forecasts for the issued rows at these positions."""
+        table = self._table
+        assert table is not None
         assert self._rules is not None
-        issued = self.issued.iloc[self._position[index]]
-        outcomes = self._scorer(table).outcomes(index)
-        outcomes = outcomes.with_scale(issued["scale"].to_numpy(), Trader(table, self._rules))
-        columns = outcomes.trade(as_fields(issued, table.classes)).by_step()
-        baseline = self._baseline(measure, table, index)[1]
-        if baseline is not None:
-            columns["baseline_net"] = baseline = outcomes.trade(baseline).net
+        place = pd.Index(position).get_indexer(self._position)
+        index = np.flatnonzero(place >= 0)
+        scale = self.issued["scale"].to_numpy()[self._position[index]]
+        outcomes = self._scorer(table).outcomes(index).with_scale(scale, Trader(table, self._rules))
+        columns = outcomes.trade(forecast[:, place[index]]).by_step()
         times = table.timeline.clock.times(table.timeline.steps[columns.pop("step")])
-        net, per_year = columns["net"][None, None], self.reference.run.periods_per_year
-        record = returns_record(measure.metric, net, _one_path(_one_path(baseline)), per_year)
-        return Results(record, pd.DataFrame({"time": times, **columns}))
+        return pd.DataFrame({"time": times, **columns})
 
 
 def _one_path(values: np.ndarray | None) -> np.ndarray | None:

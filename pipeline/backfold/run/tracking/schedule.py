@@ -50,7 +50,7 @@ def follow_up(run: Run, notify: Notify) -> list[str]:
     if not (schedule.predict or schedule.keep):
         return lines
     runs = [one for one in scheduled_runs(run.out.parent, run.study.name) if _same_label(one, run.saved)]
-    folder = run.out.parent / f"live-{quote(run.study.name, safe='')}"
+    folder = _live_folder(run.out, run.study.name)
     if schedule.predict:
         folder.mkdir(exist_ok=True)
         with locked(folder, create=True):
@@ -63,6 +63,19 @@ def follow_up(run: Run, notify: Notify) -> list[str]:
             {run.out, *(run.out.parent / (one or "") for one in (state.model, state.first))},
         )
     return lines
+
+
+def record_reference(run: Run) -> Reference | None:
+    """That of the record as it stands before the run, if there is one."""
+    assert run.out is not None
+    if not (first := _read_state(_live_folder(run.out, run.study.name)).first):
+        return None
+    runs = scheduled_runs(run.out.parent, run.study.name)
+    return next((_reference(one, trades=True) for one in runs if one.folder.name == first), None)
+
+
+def _live_folder(out: Path, name: str) -> Path:
+    return out.parent / f"live-{quote(name, safe='')}"
 
 
 def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> list[str]:
@@ -150,7 +163,7 @@ def _extended(
     issued: pd.DataFrame | None, new: NewRows, reference: Reference, by: ScheduledRun
 ) -> pd.DataFrame:
     """A row keeps its first forecast, so one that is yet to come gets none."""
-    forecasts = new.forecasts(reference.measures, at_cutoff=True).assign(run=by.folder.name)
+    forecasts = new.forecasts(reference.measures, issuing=True).assign(run=by.folder.name)
     forecasts = forecasts[~forecasts["row"].isin(new.rows.row[new.ahead])].reset_index(drop=True)
     if issued is None or not len(issued):
         return forecasts

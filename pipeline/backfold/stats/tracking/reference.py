@@ -23,15 +23,18 @@ _STEPS_A_YEAR = 252
 _CONSTANT = BaselineFacts(
     name="constant", key="constant", label="a constant forecast", counts=True, value=None, rows=0
 )
+Kind = Literal["score", "returns"]
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    kind: Literal["score", "returns"]
+    kind: Kind
     metric: Metric
     baseline: BaselineFacts
     column: str | None = None
     """The column that holds the baseline's forecasts, if it is a `column` model."""
+    saved: tuple[str, str] | None = None
+    """The baseline's `model` and `params`, if it was saved with the run's model."""
 
     @property
     def against_zero(self) -> bool:
@@ -48,6 +51,8 @@ class Reference:
     run: ComparedRun
     trades: bool
     """Whether the saved model holds trading rules."""
+    saved: Collection[tuple[str, str]] = ()
+    """The baselines that it holds, for a run without a folder, whose summary has no `model` to list them."""
 
     def __post_init__(self) -> None:
         facts = self.run.facts
@@ -72,25 +77,32 @@ class Reference:
         ]
         first = metrics[0] if metrics[0].name == facts.metric else None
         score = next(metric for metric in metrics if not metric.needs_trading)
-        columns = self._baseline_columns()
-        rival = _strongest(facts.baselines if score is first else [], columns)
-        found = [Measure("score", score, rival, columns.get(rival.key))]
+        found = [self._against_strongest("score", score, facts.baselines if score is first else [])]
         if facts.trading and self.trades:
             selects = first is not None and first.needs_trading
             metric = metrics[0] if selects else metric_named(TRADING_METRIC, facts.data.task)
-            found.append(
-                Measure(
-                    "returns", metric, _strongest(facts.baselines if selects else facts.trading.baselines)
-                )
-            )
+            baselines = facts.baselines if selects else facts.trading.baselines
+            found.append(self._against_strongest("returns", metric, baselines))
         return found
 
-    def _baseline_columns(self) -> dict[str, str]:
-        """By the baseline's key. With classes, new rows may not show what kind of forecast it holds."""
+    def _against_strongest(self, kind: Kind, metric: Metric, baselines: list[BaselineFacts]) -> Measure:
+        """Of those that count and can forecast new rows."""
         facts = self.run.facts
-        own = (one for one in facts.baselines if one.is_model and not facts.data.classes)
-        columns = {one.key: facts.study["models"][one.name].get("column") for one in own}
-        return {key: column for key, column in columns.items() if column}
+        saved = [(one.model, one.params) for one in facts.model.baselines] if facts.model else self.saved
+        for one in (one for one in baselines if one.counts):
+            if not one.is_model:
+                return Measure(kind, metric, one)
+            column = facts.study["models"][one.name].get("column")
+            if (name := (one.name, self._candidate(one)["params"])) in saved:
+                return Measure(kind, metric, one, column, name)
+            # With classes, new rows may not show what kind of forecast a column holds.
+            if column and kind == "score" and not facts.data.classes:
+                return Measure(kind, metric, one, column)
+        return Measure(kind, metric, _CONSTANT)
+
+    def _candidate(self, baseline: BaselineFacts) -> pd.Series:
+        number = int(baseline.key.removeprefix("candidate_"))
+        return self.run.read("candidates", ["params", "learns"]).iloc[number]
 
     def expectations(self) -> Iterator[tuple[Measure, Expectation]]:
         run = self.run
@@ -101,7 +113,8 @@ class Reference:
             stated = run.facts.trading and run.facts.trading.periods_per_year
             per_year = periods_per_year(steps) if dated else stated or _STEPS_A_YEAR
             overlap = measure.metric.overlap or run.label_steps(len(steps))
-            two_sided = run.two_sided and run.learns()
+            fitted = measure.saved is not None and bool(self._candidate(measure.baseline)["learns"])
+            two_sided = run.two_sided and (fitted or run.learns())
             yield measure, Expectation.of(record, overlap, per_year, two_sided, len(self.measures))
 
     def learned(self, measure: Measure, entity: pd.Series | None, rows: int) -> np.ndarray:
@@ -190,12 +203,6 @@ def returns_record(metric: Metric, net: np.ndarray, baseline: np.ndarray | None,
     zeros = np.zeros(steps := net.shape[-1])
     outcomes = TradedSteps(zeros, None, np.arange(steps), zeros, zeros, per_year=per_year)
     return Record(metric, outcomes, net, baseline)
-
-
-def _strongest(baselines: list[BaselineFacts], columns: Collection[str] = ()) -> BaselineFacts:
-    """Of the built-in ones and those `columns`: any other model that served as a baseline is not saved."""
-    usable = (one for one in baselines if one.key in columns or not one.is_model)
-    return next((one for one in usable if one.counts), _CONSTANT)
 
 
 def _of_entities(values: np.ndarray, owners: pd.Series, wanted: pd.Series, default: np.ndarray) -> np.ndarray:
