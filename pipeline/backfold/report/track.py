@@ -47,7 +47,7 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool, unmatched: int
     if unmatched:
         yield (
             f"Left out, as {used.label} has no forecast for them: {say.counted(unmatched, 'row')}. "
-            "It may lack a value there, or earlier rows."
+            "Check that the table has the values and the earlier rows that it reads."
         )
     if facts.trading and not reference.trades:
         yield "This model was saved without its trading rules. To track returns, run the study again."
