@@ -15,6 +15,8 @@ from backfold.cli import app
 from backfold.run import deploying, steps
 from backfold.run.state import Run
 from backfold.run.tracking.schedule import follow_up
+from backfold.stats.diff.reading import ComparedRun
+from backfold.stats.tracking.reference import Reference
 from backfold.study.spec import StudySpec
 from tables import panel, run
 
@@ -205,16 +207,34 @@ def test_predicting_needs_nothing_that_only_the_baseline_needs(tmp_path, monkeyp
         bf.track(result, TABLE)
 
 
+@pytest.mark.parametrize(("baseline", "inflation"), [(smoothed, 1), (Ridge(60), 2)])
+def test_a_baseline_that_trained_on_later_rows_widens_the_range_as_a_model_does(baseline, inflation):
+    result = against(baseline, lambda rows: 2 * rows["x0"] - rows["x1"], bf.CPCV(4, 2))
+    reference = Reference(ComparedRun("A", result, None), False, result.model().baselines)
+    assert [expected.inflation for _, expected in reference.expectations()] == [inflation]
+
+
 @pytest.mark.parametrize(
-    ("baseline", "used"),
-    [(Ridge(60), "a constant forecast stands in"), ({"column": "x0"}, "for the baseline old")],
+    ("baseline", "metric", "used"),
+    [
+        (Ridge(60), "mae", "so the last value stands in"),
+        ({"column": "x0"}, "mae", "for the baseline old"),
+        (smoothed, "net_sharpe", "so the last value stands in"),
+    ],
 )
-def test_a_model_that_was_saved_without_its_baseline_is_tracked_as_before(monkeypatch, baseline, used):
-    result = against(baseline)
+def test_a_model_that_was_saved_without_its_baseline_is_tracked_as_before(
+    monkeypatch, baseline, metric, used
+):
+    # The returns follow the last value a little, and the features more.
+    table = TABLE.assign(y=TABLE["y"] + 5 * np.sin(TABLE.index / 5))
+    table["x0"] = table["y"] + TABLE["x1"]
+    table["price"] = 100 * np.exp(table["y"].shift(fill_value=0).cumsum() / 300)
+    keys = {"baselines": ["last_value", "old"], "trading": {"price": "price", "lag": 0}, "metrics": metric}
+    result = against(baseline, table=table, **keys)
     model = result.model()
     del vars(model)["baselines"]
     monkeypatch.setattr(bf.Result, "model", lambda self, trust: model)
-    assert used in str(bf.track(result, TABLE))
+    assert used in str(bf.track(result, table))
 
 
 def night(runs, number, table, rows, old):
