@@ -125,3 +125,33 @@ def test_the_command_gives_the_forecasts_alone_and_shows_them(model, tmp_path, c
     table[:-2].to_csv(tmp_path / "rows.csv", index=False)
     with pytest.raises(InputError, match="add later rows"):
         predict(tmp_path / "out", str(tmp_path / "rows.csv"), trust=True, forecasts=True)
+
+
+@pytest.mark.parametrize(
+    ("times", "horizon", "dropped", "said"),
+    [
+        (
+            pd.date_range(end="2012-10-31 23:00", periods=1600, freq="h"),
+            "168h",
+            [*range(1000), *range(1529, 1565)],
+            "36 time steps (2012-11-05 01:00 to 2012-11-06 12:00). Each forecast is made from the row one "
+            "horizon earlier, and the table has none there (2012-10-29 01:00 to 2012-10-30 12:00).",
+        ),
+        (pd.date_range(end="2024-05-03", periods=300), "28D", [298], "1 time step (2024-05-30)."),
+        (pd.date_range(end="2024-04-30", periods=80, freq="ME"), "3mo", [78], "1 time step (2024-06)."),
+        (
+            pd.date_range(end="2024-03-30", periods=600, freq="h", tz="Europe/Paris"),
+            "48h",
+            [598],
+            "1 time step (2024-04-01).",
+        ),
+    ],
+    ids=["few weeks", "beyond a week", "months", "clock change"],
+)
+def test_every_skipped_time_is_warned_of(model, caplog, times, horizon, dropped, said):
+    table = rows(times)
+    saved = model(table, horizon=horizon, **LABEL)
+    saved.predict(table)
+    assert not caplog.text
+    saved.predict(table.drop(index=dropped))
+    assert said in caplog.text

@@ -102,7 +102,7 @@ def predict(
         )
 
     from backfold.api.result import Result
-    from backfold.report.predictions import gap_note, latest_lines, scored_line
+    from backfold.report.predictions import latest_lines, scored_line
     from backfold.report.spreadsheet import as_csv
     from backfold.report.wording import VERDICT_WORDS
     from backfold.store.run_folder import locked
@@ -122,8 +122,6 @@ def predict(
             f"Note: {left_out:,} early rows lack the history that `prepare` needs, and were left out.",
             file=sys.stderr,
         )
-    if model.times and model.times.horizon and model.times.horizon.is_duration and (gaps := gap_note(table)):
-        print(f"Note: {gaps}", file=sys.stderr)
     scored, latest = (
         scored_line(table),
         latest_lines(table, model.trading.rules["lag"] if model.trading else 0),

@@ -1,6 +1,7 @@
 """Says which of a saved model's predictions are forecasts, and shows the latest."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pandas as pd
 from backfold.report import wording as say
 
 _MOST_ROWS = 20
-_WEEKS, _USUAL_WEEKS = 8, 6
+_WEEK = pd.Timedelta("7D")
+_CYCLES, _USUAL_CYCLES = 8, 6
 
 
 def scored_line(table: pd.DataFrame) -> str:
@@ -43,21 +45,47 @@ def gap_note(table: pd.DataFrame) -> str | None:
     if "weight" in table or not table["is_forecast"].any():
         return None
     rows = pd.DataFrame({"entity": table.get("entity", ""), "time": table["time"].dt.tz_localize(None)})
-    last, week = rows["time"].max(), pd.Timedelta("7D")
     ends = rows.assign(time=table["label_end"].dt.tz_localize(None))
-    recent = rows[rows["time"] > last - _WEEKS * week].drop_duplicates()
-    # Each recent row counts towards its own time of the week, in the week that follows the table.
-    coming = recent.assign(time=last + week - (last - recent["time"]) % week).value_counts()
-    usual = coming[coming >= _USUAL_WEEKS].index.difference(pd.MultiIndex.from_frame(ends))
-    times = usual.get_level_values("time")
-    if (times := times[times <= ends["time"][table["is_forecast"]].max()]).empty:
+    reach = (ends["time"] - rows["time"])[table["is_forecast"]].unique()
+    step, cycle = rows["time"].drop_duplicates().diff().median(), _WEEK
+    if step >= 4 * _WEEK:
+        rows, ends = (one.assign(time=one["time"].dt.to_period("M").astype("int64")) for one in (rows, ends))
+        cycle = 12
+    elif not step <= _WEEK:
         return None
-    when = " to ".join(dict.fromkeys(map(say.moment, (times.min(), times.max()))))
+    usual = _usual_rows(rows, cycle, ends["time"][table["is_forecast"]].max())
+    times = usual.difference(pd.MultiIndex.from_frame(ends)).get_level_values("time")
+    if isinstance(times, pd.DatetimeIndex) and (zone := table["time"].dt.tz):
+        # The hour that a clock change leaves out is no skipped time.
+        times = times[times.tz_localize(zone, np.ones(len(times), bool), "NaT").notna()]
+    if times.empty:
+        return None
+    monthly = not isinstance(times, pd.DatetimeIndex)
+    skipped = _span(pd.PeriodIndex.from_ordinals(times, freq="M") if monthly else times)
+    lacking = f" ({_span(times - reach[0])})" if len(reach) == 1 and not monthly else ""
     return (
-        f"The forecasts skip {say.counted(times.nunique(), 'time step')} ({when})"
+        f"The forecasts skip {say.counted(times.nunique(), 'time step')} ({skipped})"
         f"{' for one entity or more' * ('entity' in table)}. Each forecast is made from the row one horizon "
-        "earlier, and the table has none there."
+        f"earlier, and the table has none there{lacking}. If those rows exist, or stand for a count of 0, "
+        "add them. Otherwise these times need a study with another horizon."
     )
+
+
+def _usual_rows(rows: pd.DataFrame, cycle: Any, until: Any) -> pd.MultiIndex:
+    """The coming times at which each entity has mostly had a row, at that time of the week or the year."""
+    first, last = rows["time"].min(), rows["time"].max()
+    recent = rows[rows["time"] > last - _CYCLES * cycle].drop_duplicates()
+    counts = recent.assign(time=last + cycle - (last - recent["time"]) % cycle).value_counts()
+    usual = counts.index[counts >= np.clip((last - first) // cycle - 1, 2, _USUAL_CYCLES)].to_frame(
+        index=False
+    )
+    cycles = range(max((until - last) // cycle, 0) + 1)
+    coming = pd.concat(usual.assign(time=usual["time"] + count * cycle) for count in cycles)
+    return pd.MultiIndex.from_frame(coming[coming["time"] <= until])
+
+
+def _span(times: pd.Index) -> str:
+    return " to ".join(dict.fromkeys(map(say.moment, (times.min(), times.max()))))
 
 
 def latest_lines(table: pd.DataFrame, lag: int) -> list[str]:

@@ -31,6 +31,7 @@ from backfold.fitting.predicting import floored, forecast_with
 from backfold.fitting.traits import needs_names
 from backfold.io.memory import release_freed_memory
 from backfold.io.reading import new_table
+from backfold.report.predictions import gap_note
 from backfold.run.forecast_times import ForecastTimes
 from backfold.run.history.recording import LedgerEntry
 from backfold.run.known_ahead import about_missing, missing_ahead, required_features
@@ -132,6 +133,13 @@ class DeployedModel:
             scored = with_parts(scored.astype({"entity": "str"}), parts)
         if not member.all():
             scored = scored[member | _held(scored)].reset_index(drop=True)
+        if (
+            self.times
+            and self.times.horizon
+            and self.times.horizon.is_duration
+            and (gaps := gap_note(scored))
+        ):
+            _log.warning("%s", gaps)
         if left_out:
             scored.attrs["lacking_history"] = left_out
         return scored

@@ -175,7 +175,8 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
         and (duration := profile.frequency.as_duration(series.horizon)) != series.horizon
     ):
         prompter.reasons.append(
-            f"Some rows are missing, so the horizon is written as a duration, {duration}."
+            f"Some rows are missing, so the horizon is written as a duration, {duration}. A missing row "
+            f"gives no forecast for {duration} later. If it stands for a count of 0, add it to the file."
         )
         series = replace(series, horizon=duration)
     classify = kind != "forward_return"
