@@ -19,6 +19,7 @@ from backfold.report.page import render_page
 from backfold.report.terminal import print_summary
 from backfold.study.base import Section
 from backfold.study.models import Distribution
+from backfold.study.reading import ReadOptions
 from backfold.study.spec import StudySpec
 from tables import panel, run
 
@@ -232,6 +233,9 @@ CASES = {
             "read": {"month_columns": [f"m{one}" for one in range(12)], "date_parts": ["year", "month"]},
         }
     ),
+    "weeks": study(
+        {"path": "weeks.csv", "time": "date", "read": {"date_parts": ["year", "w"], "week_start": "sunday"}}
+    ),
     "epoch": study({"time": "seconds", "horizon": None, "label_end": "known", "read": {"time_unit": "s"}}),
     "local": study(cluster={"workers": 1, "fit_timeout": "2minutes", "worker_timeout": 300}),
     "launched": study(
@@ -269,7 +273,11 @@ def keys_set(value):
 def test_every_key_has_a_case():
     covered = set(keys_set([StudySpec.checked(case) for case in (*CASES.values(), REMOTE, PYTHON)]))
     keys = {(section, key) for section in Section.__subclasses__() for key in section.model_fields}
-    assert keys - covered == {(StudySpec, "folder")}
+    assert keys - covered == {
+        (StudySpec, "folder"),
+        (ReadOptions, "known_text"),
+        (ReadOptions, "known_header"),
+    }
 
 
 @pytest.fixture
@@ -293,6 +301,8 @@ def folder(tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps({"rows": rows.to_dict("records")}))
     months = pd.DataFrame(np.resize(table["y"], (20, 12)), range(2000, 2020)).add_prefix("m")
     months.to_csv(tmp_path / "months.csv", index_label="year")
+    number = table["t"].factorize()[0]
+    table.assign(year=2000 + number // 52, w=1 + number % 52).to_csv(tmp_path / "weeks.csv", index=False)
     marks = str.maketrans(",.", ".,")
     lines = [
         f"{row.t:%d/%m/%Y};{row.e};" + f"{1000 * row.x0:,.2f} €;{row.x1:.3f};{row.y:.3f}".translate(marks)

@@ -191,3 +191,38 @@ def test_hours_with_am_and_pm():
 def test_a_quarter_is_not_taken_for_a_month(read):
     frame = read("Year,Quarter,v\n2020,1,5\n2020,2,6\n2020,4,7\n", date_parts=["Year", "Quarter"])
     assert frame["date"].astype(str).tolist() == ["2020-01-01", "2020-04-01", "2020-10-01"]
+
+
+def test_unnamed_numbers_are_years_only_where_nothing_else_is_the_time(read):
+    numbered = TABLE.set_axis([1990, 1991, 1992])
+    assert read(numbered[["x"]].to_csv())["index"].tolist() == [1990, 1991, 1992]
+    assert list(read(numbered.to_csv(date_format="%d/%m/%Y"))) == ["date", "x"]
+    assert list(read(numbered.to_csv(), date_format="%Y")) == ["index", "date", "x"]
+    assert list(read(TABLE[["x"]].to_csv())) == ["x"]
+
+
+def weeks(*pairs):
+    return "year,week,x\n" + "".join(f"{year},{week},1\n" for year, week in pairs)
+
+
+def test_week_53_tells_iso_weeks_from_epidemiological_ones(read):
+    iso, keys = as_advised(read, weeks((2015, 53), (2016, 1)), date_parts=["year", "week"])
+    assert (iso["date"].astype(str).tolist(), len(keys)) == (["2015-12-28", "2016-01-04"], 1)
+    other, keys = as_advised(read, weeks((2014, 53), (2015, 1)), date_parts=["year", "week"])
+    assert (other["date"].astype(str).tolist(), keys["week_start"]) == (
+        ["2014-12-28", "2015-01-04"],
+        "sunday",
+    )
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        ([(2021, 0), (2021, 1)], "Row 1 has week 0 of 2021, which is no ISO week"),
+        ([(2021, 52), (2021, 53)], "Row 2 has week 53 of 2021, which is no ISO week"),
+        ([(2019, 52), (2019, 1), (2020, 2)], "Row 2 has week 1 of 2019, between the weeks of another year"),
+    ],
+)
+def test_a_week_that_is_not_its_years_is_refused(read, pairs, message):
+    with pytest.raises(InputError, match=message):
+        read(weeks(*pairs), date_parts=["year", "week"])

@@ -193,6 +193,7 @@ def test_named_classes_are_not_averaged(start):
         ("when", "{0:%Y %b}", "MS", "month"),
         ("when", "{0:%Y} Q{0.quarter}", "QS", "quarter"),
         ("", "{0:%Y%m}", "MS", "month"),
+        ("", "{0:%Y}", "YS", "year"),
         ("YEAR", "{0:%Y}.0", "YS", "year"),
     ],
 )

@@ -202,3 +202,17 @@ def test_a_mistyped_answer_is_asked_again(start):
     answers = iter(["tmie", "time", "why", "y", "3", "2", "five", "5", "x9", "1"])
     data = start(TABLE, ask=lambda question, proposal: next(answers))[0].data
     assert (data.time, str(data.horizon), data.target, data.features) == ("time", "5", "y", ("x0",))
+
+
+@pytest.mark.parametrize("time", [None, "Year,Week"])
+def test_a_year_and_a_week_make_the_time(start, time):
+    mondays = pd.date_range("2019-06-03", periods=100, freq="7D")
+    table = mondays.isocalendar().rename(columns=str.title).assign(Day=TABLE["y"][:100].to_numpy())
+    study, reasons = start(table.rename(columns={"Day": "sales"}), horizon=2, time=time)
+    assert "2 weeks ahead" in reasons
+    assert prepare_input(study, read_input(study)).times.tolist() == mondays.tolist()
+
+
+def test_what_a_short_file_could_leave_open_is_written_down(start):
+    read = start(TABLE.to_csv(index=False, sep=";", date_format="%d.%m.%Y"), horizon=1, **GIVEN)[0].data.read
+    assert (read.date_format, read.decimal, read.changed()) == ("%d.%m.%Y", ".", {"date_format", "decimal"})

@@ -36,8 +36,8 @@ class NothingLabelled(InputError):
     """No row of the table has a label."""
 
 
-def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
-    """The table that the caller gave, or else the study's file."""
+def read_input(study: StudySpec, given: Any = None, found: dict[str, Any] | None = None) -> pd.DataFrame:
+    """The table that the caller gave, or else the study's file. `found` is as for `read_table`."""
     data = study.data
     if given is not None:
         return given_table(given, data.read)
@@ -47,7 +47,7 @@ def read_input(study: StudySpec, given: Any = None) -> pd.DataFrame:
     if data.features and not data.prepare and not study.has_functions:
         needed = [*time_names(data), *data.entity_names, *_roles(study).values(), *data.features]
         needed += [IfPresent(name) if name in CALENDAR_PARTS else name for name in study.segments]
-    return read_table(study.locate(data.path), data.read, needed, data.entity_names)
+    return read_table(study.locate(data.path), data.read, needed, data.entity_names, found)
 
 
 def prepare_input(study: StudySpec, frame: pd.DataFrame) -> Prepared:

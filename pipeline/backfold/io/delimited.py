@@ -15,8 +15,9 @@ from backfold.errors import InputError
 from backfold.io import pieces
 from backfold.io.columns import all_matches, matches, to_read
 from backfold.io.fixes import OptionNeeded, quoted
-from backfold.io.layout import TextLayout, find_layout
+from backfold.io.layout import TIME_NAME, TextLayout, find_layout
 from backfold.io.memory import to_pandas
+from backfold.io.time_columns import holds_times, holds_years
 from backfold.io.values import MISSING, check_identifier, tidy
 from backfold.study.reading import ReadOptions
 
@@ -36,7 +37,7 @@ def read_delimited(
     columns: Sequence[str] | None,
     identifiers: Sequence[str],
 ) -> pd.DataFrame:
-    """Messages are written to follow the file's name."""
+    """The frame's `attrs` are the options that the text settles. Messages follow the file's name."""
 
     def in_pieces() -> Iterator[bytes]:
         with opened() as file:
@@ -80,8 +81,7 @@ def _read(
             f"has {count} columns named {name!r}. Rename them, or set `header_rows` under `data.read` "
             "if the next line tells them apart."
         )
-    if layout.separator == ";" and not options.decimal:
-        _check_points(layout.sample)
+    points = layout.separator == ";" and not options.decimal and _has_decimal_points(layout.sample)
     raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
     verbatim = all_matches(options.text, names)
     checked = all_matches(identifiers, names) - verbatim
@@ -99,7 +99,7 @@ def _read(
                 names,
                 chosen,
                 options,
-                verbatim | codes,
+                verbatim | codes | all_matches(options.known_text or (), names),
             )
             for number, text in enumerate(in_pieces() if in_pieces else [raw])
         ]
@@ -119,7 +119,13 @@ def _read(
         whole = parse(None) if chosen else frame
         frame = frame[whole.notna().any(axis="columns")].reset_index(drop=True)
     idle = [names[j] for j in unnamed if names[j] in frame and not matches(names[j], columns or ())]
-    return frame.drop(columns=[name for name in idle if _holds_nothing(frame[name], name == names[0])])
+    if names[0] in idle and _is_index_of_years(frame, options):
+        idle.remove(names[0])
+    frame = frame.drop(columns=[name for name in idle if _holds_nothing(frame[name], name == names[0])])
+    frame.attrs = {"decimal": "."} if points else {}
+    if layout.header:
+        frame.attrs["known_header"] = layout.separator, layout.header
+    return frame
 
 
 def as_utf8(raw: bytes, encoding: str) -> bytes:
@@ -139,13 +145,14 @@ def as_utf8(raw: bytes, encoding: str) -> bytes:
     )
 
 
-def _check_points(sample: list[list[str]]) -> None:
-    """Semicolons come from countries where 1.234 is over a thousand."""
+def _has_decimal_points(sample: list[list[str]]) -> bool:
+    """Raises if that is in doubt, since semicolons come from countries where 1.234 is over a thousand."""
     dotted = [cell for row in sample for cell in row if re.fullmatch(r"-?\d+\.\d+", cell)]
     if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
         cause = f"has numbers such as {dotted[0]}, whose point may group digits."
         commas = any(re.fullmatch(r"-?[\d.]+,\d+", cell) for row in sample for cell in row)
         raise OptionNeeded(cause, {"decimal": ",", "thousands": "."}, None if commas else {"decimal": "."})
+    return bool(dotted)
 
 
 def _footer_start(raw: bytes, lines: int, separator: str) -> int:
@@ -177,10 +184,11 @@ def _parse(
         return "skip" if len(uneven) <= _LONGEST_FOOTER else "error"
 
     # Arrow would turn offsets into UTC, and take every such date for year-month-day.
+    formatted = options.date_format and options.known_text is None
     dates = {
         name
         for name, cell in zip(names, layout.sample[0], strict=False)
-        if _ISO_DATE.match(cell) and (options.date_format or _UTC_OFFSET.fullmatch(cell))
+        if _ISO_DATE.match(cell) and (formatted or _UTC_OFFSET.fullmatch(cell))
     }
     try:
         table = csv.read_csv(
@@ -241,6 +249,12 @@ def _usual_types(table: pa.Table) -> pa.Table:
         return pa.float64() if pa.types.is_null(kind) else pa.string() if pa.types.is_time(kind) else kind
 
     return table.cast(pa.schema([(field.name, usual(field.type)) for field in table.schema]))
+
+
+def _is_index_of_years(frame: pd.DataFrame, options: ReadOptions) -> bool:
+    """Row numbers may run from 1950 to 2020 too, but then another column is the time."""
+    timed = (TIME_NAME.fullmatch(name) or holds_times(frame[name]) for name in frame.columns[1:])
+    return holds_years(frame.iloc[:, 0]) and (options.date_format == "%Y" or not any(timed))
 
 
 def _holds_nothing(unnamed: pd.Series, first: bool) -> bool:

@@ -29,12 +29,15 @@ class TextLayout:
     """Lines before the first row of values."""
     sample: list[list[str]]
     """The first rows of values."""
+    header: tuple[tuple[str, ...], ...]
+    """Its rows, as they are written."""
 
 
 def find_layout(head: str, options: ReadOptions) -> TextLayout:
     skipped = options.skip_rows or 0
     lines = io.StringIO(head, newline="").readlines()[skipped:]
-    separator = options.separator or _separator(lines)
+    known = _known_header(lines, options)
+    separator = known[0] if known else options.separator or _separator(lines)
     rows, line_ends = _split(lines, separator)
     if not rows:
         raise InputError("holds no table.")
@@ -45,13 +48,25 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
             raise InputError(f"has {filled} columns, but `data.read.names` gives {len(names)} names.")
         names += [""] * (width - len(names))
     else:
-        top, count = (0, 1) if options.skip_rows is not None else _header(rows, width)
+        top, count = known[1:] if known else (0, 1) if options.skip_rows is not None else _header(rows, width)
         count = options.header_rows or count
         if top + count >= len(rows):
             raise InputError("has a header but no rows.")
         names = _names(rows[top : top + count], rows[top + count :])
     below = top + count
-    return TextLayout(separator, names, skipped + (line_ends[below - 1] if below else 0), rows[below:])
+    above, header = skipped + (line_ends[below - 1] if below else 0), tuple(map(tuple, rows[top:below]))
+    return TextLayout(separator, names, above, rows[below:], header)
+
+
+def _known_header(lines: list[str], options: ReadOptions) -> tuple[str, int, int] | None:
+    """The separator, the header's first row and how many it takes, if the text has the known header."""
+    if not options.known_header or options.separator not in (None, options.known_header[0]):
+        return None
+    separator, header = options.known_header
+    rows, count = tuple(map(tuple, _split(lines, separator)[0])), len(header)
+    return next(
+        ((separator, top, count) for top in range(len(rows)) if rows[top : top + count] == header), None
+    )
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

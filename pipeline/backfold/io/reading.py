@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -44,33 +44,38 @@ _IDLE_OPTIONS = {
     "parquet": _LAYOUT,
     "feather": _LAYOUT,
 }
+_COLUMNAR = ("parquet", "feather")
 _NUMBER_OPTIONS = {"decimal", "thousands", "strip", "multipliers", "missing"}
 _QUERY = re.compile(r"\?[^/]*=.*")
 
 
 def read_table(
-    location: str, options: ReadOptions, columns: Sequence[str] | None = None, identifiers: Sequence[str] = ()
+    location: str,
+    options: ReadOptions,
+    columns: Sequence[str] | None = None,
+    identifiers: Sequence[str] = (),
+    found: dict[str, Any] | None = None,
 ) -> pd.DataFrame:
     """The rows in file order, the files in order of name.
 
     `columns` is a hint to read only those. `identifiers` are columns of names, which reading must not change.
+    `found` receives the options that the files' text settles.
     """
-    shown = hide_in_text(location)
+    shown, found = hide_in_text(location), {} if found is None else found
     try:
         system, root = fsspec.core.url_to_fs(location, **_uncached(location, options.storage_options))
-        paths = _files(system, root, options)
-        frames = {}
-        for path in paths:
+        read, frames = partial(_read_part, system, root, columns, identifiers, found), {}
+        for path in _files(system, root, options):
             shown = hide_in_text(location) if path == root else _name(path)
-            added = _path_columns(path, root, options)
-            for name in all_matches(identifiers, added) - all_matches(options.text, added):
-                if name != options.file_column:
-                    check_identifier(name, [added[name] or ""], options)
-            wanted = (
-                None if options.month_columns else columns and [one for one in columns if one not in added]
-            )
-            frame = _read_file(system, path, options, wanted, identifiers)
-            frames[path] = frame.assign(**{key: value for key, value in added.items() if key not in frame})
+            frames[path] = read(path, options)
+        # One file may hold nothing but 007 or "none" in a column that the others show to be text.
+        text, others = (_columns_by_type(frames.values(), wanted) for wanted in (True, False))
+        mixed = sorted(text & others)
+        as_text = options.model_copy(update={"known_text": (*(options.known_text or ()), *text)})
+        for path, frame in frames.items():
+            if not all(is_text(frame[name]) for name in mixed if name in frame):
+                shown = _name(path)
+                frames[path] = read(path, as_text)
     except OptionNeeded as error:
         raise OptionNeeded(f"{shown} {error.cause}", error.options, error.rival) from None
     except InputError as error:
@@ -82,6 +87,8 @@ def read_table(
         cause = hide_in_text(str(error) or type(error).__name__, location, options.storage_options)
         raise InputError(f"Cannot read {shown}: {cause.splitlines()[0][:300]}") from None
     frame = _joined(frames, root, options)
+    if mixed:
+        frame = frame.assign(**tidy(frame[mixed], options))
     frames.clear()
     release_freed_memory()
     if frame.empty:
@@ -89,7 +96,7 @@ def read_table(
     if options.month_columns:
         frame = months_as_rows(frame, options.month_columns)
     if options.date_parts:
-        frame = with_date(frame, options.date_parts)
+        frame = with_date(frame, options.date_parts, options.week_start)
     if columns is None:
         for name in options.text:
             find_column(frame, name, "data.read.text")
@@ -135,6 +142,10 @@ def _format(path: str) -> str | None:
     return _FORMATS.get(_unpacked(path).suffix.lower())
 
 
+def _format_of(path: str, options: ReadOptions) -> str:
+    return options.format or _format(path) or "csv"
+
+
 def _below(path: str, root: str) -> list[str]:
     """The parts of a path from where the location stops being literal."""
     literal = re.split(r"[*?\[]", root + "/")[0].rpartition("/")[0]
@@ -177,10 +188,37 @@ def _path_columns(path: str, root: str, options: ReadOptions) -> dict[str, str |
     return added | ({options.file_column: _unpacked(path).stem} if options.file_column else {})
 
 
+def _read_part(
+    system: Any,
+    root: str,
+    columns: Sequence[str] | None,
+    identifiers: Sequence[str],
+    found: dict[str, Any],
+    path: str,
+    options: ReadOptions,
+) -> pd.DataFrame:
+    """One file, with the columns that its path adds. What one file settles holds for the next."""
+    added = _path_columns(path, root, options)
+    for name in all_matches(identifiers, added) - all_matches(options.text, added):
+        if name != options.file_column:
+            check_identifier(name, [added[name] or ""], options)
+    wanted = None if options.month_columns else columns and [one for one in columns if one not in added]
+    settled = {key: getattr(options, key) or value for key, value in found.items()}
+    frame = _read_file(system, path, options.model_copy(update=settled), wanted, identifiers)
+    if _format_of(path, options) not in _COLUMNAR:
+        found.update(frame.attrs)
+        frame.attrs = {}
+    return frame.assign(**{key: value for key, value in added.items() if key not in frame})
+
+
+def _columns_by_type(frames: Iterable[pd.DataFrame], text: bool) -> set[str]:
+    return {str(name) for frame in frames for name, column in frame.items() if is_text(column) == text}
+
+
 def _read_file(
     system: Any, path: str, options: ReadOptions, columns: Sequence[str] | None, identifiers: Sequence[str]
 ) -> pd.DataFrame:
-    kind = options.format or _format(path) or "csv"
+    kind = _format_of(path, options)
     if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
         raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
     opened = partial(_open, system, path)
@@ -188,7 +226,7 @@ def _read_file(
         return read_delimited(opened, options, columns, identifiers)
     layout: dict[str, Any] = {"separator": ",", "encoding": "utf-8"}
     with opened() as file:
-        if kind in ("parquet", "feather"):
+        if kind in _COLUMNAR:
             return given_table(to_pandas(_columnar(file, kind, columns), owned=True), options)
         if kind == "excel":
             text = _as_csv(_sheet(file, options), options, header=False, index=False)

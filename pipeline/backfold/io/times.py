@@ -1,6 +1,7 @@
 """Time columns as people write them, to timestamps or plain numbers."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta, timezone
 from typing import Any
 
@@ -12,10 +13,12 @@ import pyarrow.compute as pc
 from backfold.errors import InputError
 from backfold.io.columns import find_column
 from backfold.io.fixes import OptionNeeded, quoted, spelled
+from backfold.io.weeks import week_dates
 from backfold.study.reading import ReadOptions
 
 DATE_PARTS = ["year", "month", "day", "hour", "minute", "second"]
-QUARTER_NAMES = ("quarter", "qtr")
+QUARTER_NAME = re.compile("quarter|qtr", re.IGNORECASE)
+WEEK_NAME = re.compile(r"(?:iso|epi|mmwr)?[ _]?(?:week|wk)[ _]?(?:no|num|number|of[ _]?year)?", re.IGNORECASE)
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r"\s*(?P<half>[AaPp][Mm])?\s*(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?"
@@ -23,8 +26,10 @@ _CLOCK = (
 _STAMP = rf"^(?P<day>.*?)(?:[\sT,_]+{_CLOCK})?$"
 _SEPARATORS = "[-/.,\\s\u00a0\u202f]+"
 _ISO = "%Y %m %d"
+_ORDERS = ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d")
+_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]* "
 _DAY_FORMATS = (
-    *(_ISO, "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m", "%m %Y"),
+    *(_ISO, *_ORDERS, "%Y %m", "%m %Y"),
     *(
         order.replace("%b", month)
         for order in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%Y %b", "%d%b%Y")
@@ -97,6 +102,19 @@ def join_times(day: pd.Series, clock: pd.Series, options: ReadOptions) -> pd.Ser
     return _in_zone(times, options)
 
 
+def date_order(columns: Sequence[pd.Series]) -> str | None:
+    """The one order of day, month and year that fits these columns of text, unless they are in ISO form."""
+    days, example = [], ""
+    for column in columns:
+        text = column.dropna().astype(str).str.strip()
+        if len(text := text[text != ""]) and not re.match(r"\d{4}([-/.])\d\d?\1\d", text.iloc[0]):
+            written = _extract(text.drop_duplicates(), _STAMP)["day"].drop_duplicates()
+            days.append(_spaced(written).str.replace(_WEEKDAY, "", regex=True))
+            example = example or written.iloc[0]
+    fitting = [form for form in _ORDERS if days and all(_strptime(one, form).notna().all() for one in days)]
+    return fitting[0].replace(" ", re.findall(_SEPARATORS, example)[-1]) if len(fitting) == 1 else None
+
+
 def _formatted_clock(clock: pd.Series, time_format: str, options: ReadOptions) -> pd.Series:
     if clock.dtype.kind == "f":
         cause = f"Column {clock.name!r} was read as numbers, in which 18.30 is 18.3."
@@ -108,13 +126,15 @@ def _formatted_clock(clock: pd.Series, time_format: str, options: ReadOptions) -
     return times - times.dt.normalize()
 
 
-def with_date(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
-    """Adds `date`, from the columns that hold the first few of `DATE_PARTS`."""
+def with_date(frame: pd.DataFrame, names: tuple[str, ...], week_start: str | None) -> pd.DataFrame:
+    """Adds `date`, from the first few of `DATE_PARTS`, or from a year and its quarter or week."""
     if "date" in frame:
         raise InputError("`data.read.date_parts` makes the column 'date', which the table has. Remove it.")
     parts = frame[[find_column(frame, name, "data.read.date_parts") for name in names]]
     numbers = parts.set_axis(DATE_PARTS[: len(names)], axis="columns").apply(pd.to_numeric, errors="coerce")
-    if len(names) == 2 and names[1].strip().casefold() in QUARTER_NAMES:
+    if len(names) == 2 and (week_start or WEEK_NAME.fullmatch(names[1].strip())):
+        return frame.assign(date=week_dates(numbers["year"], numbers["month"], week_start))
+    if len(names) == 2 and QUARTER_NAME.fullmatch(names[1].strip()):
         numbers["month"] = 3 * numbers["month"] - 2
     dates = pd.to_datetime(numbers if "day" in numbers else numbers.assign(day=1), errors="coerce")
     if len(wrong := np.flatnonzero(dates.isna())):
@@ -207,8 +227,9 @@ def _strptime(text: pd.Series, date_format: str, key: str = "date_format") -> pd
 
 def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     codes, distinct = pd.factorize(text)
-    days = pd.Series(distinct).str.replace(_SEPARATORS, " ", regex=True).str.strip()
+    days = _spaced(pd.Series(distinct))
     if date_format:
+        days = days if "%a" in date_format.lower() else days.str.replace(_WEEKDAY, "", regex=True)
         formats = [re.sub(_SEPARATORS, " ", date_format).strip()]
         # A second time column, such as the label's end, may be in ISO form all the same.
         formats += [_ISO] if _strptime(days, formats[0]).isna().all() else []
@@ -238,9 +259,13 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
     return pd.Series(dates.array.take(codes, allow_fill=True), text.index, name=text.name)
 
 
+def _spaced(days: pd.Series) -> pd.Series:
+    return days.str.replace(_SEPARATORS, " ", regex=True).str.strip()
+
+
 def _standard(days: pd.Series) -> pd.Series:
     """Drops the names of weekdays, and writes quarters and packed dates with their parts apart."""
-    days = days.str.replace(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", "", regex=True)
+    days = days.str.replace(_WEEKDAY, "", regex=True)
     days = days.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
     for quarter, month in enumerate((1, 4, 7, 10), start=1):
         days = days.str.replace(

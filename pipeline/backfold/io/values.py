@@ -38,6 +38,7 @@ def is_text(column: pd.Series) -> bool:
 def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """Trims text, blanks the missing-value markers, and converts each column that then holds only numbers."""
     verbatim = all_matches(options.text, frame.columns)
+    words = all_matches(options.known_text or (), frame.columns)
     codes = _missing_codes(options)
     frame = frame.copy(deep=False)
     for name, column in frame.items():
@@ -52,7 +53,7 @@ def tidy(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
             if column.head(_SAMPLE).str.fullmatch('".*"').all():
                 column = column.str.strip('"')
             column = column.mask(column.isin([*MISSING, *options.missing]))
-            numbers = _numbers(column, options)
+            numbers = None if name in words else _numbers(column, options)
             if numbers is not None:
                 _check_stripped(str(name), column[numbers.notna()], options)
             frame[name] = column = column if numbers is None else numbers
@@ -139,7 +140,8 @@ def _numbers(text: pd.Series, options: ReadOptions) -> pd.Series | None:
     if len(text) > _SAMPLE and _numbers(text.head(_SAMPLE), options) is None:
         return None
     missing = text.str.lower().isin(_MISSING_NUMBERS)
-    if len(text) > _SAMPLE and missing.any() and (missing | text.isna()).all():
+    untyped = options.known_text is None
+    if untyped and len(text) > _SAMPLE and missing.any() and (missing | text.isna()).all():
         return None
     signs = [sign for sign in options.strip if sign.strip() not in options.multipliers]
     text = _without(_ascii_signs(text.mask(missing)), signs)

@@ -240,10 +240,9 @@ def _plan_refit(executor: Executor, candidate: int) -> _Refit:
     unfitted = chosen.estimator if chosen.unfitted else None
     features = Features({}, np.empty((0, 0))) if unfitted else viewed(table, chosen.view).features
     prepare = import_function(study.data.prepare, study.folder) if study.data.prepare else None
-    read = study.data.read.model_dump(exclude_defaults=True, exclude={"storage_options"})
     roles = {"time", "entity", "target", "label", "horizon", "label_end", "features", "weight", "universe"}
     data = study.data.model_dump(include={*roles, "floor"}, exclude_defaults=True)
-    data |= {"horizon": data.get("horizon"), "read": read}
+    data |= {"horizon": data.get("horizon"), "read": plan.inputs.read}
     price = study.trading.price if study.trading else None
     scheme = plan.context.scheme
     first = training_start(scheme.with_window(chosen.view.window), timeline, plan.sealed_from)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from backfold.data.build import build_table, prepare_input, read_input
+from backfold.data.preparing.prepare import time_names
 from backfold.data.segments import Segments
 from backfold.data.table import Table
 from backfold.data.views import viewed
@@ -15,6 +16,7 @@ from backfold.errors import InputError
 from backfold.fitting.categories import ENCODER_STEP, with_encoder
 from backfold.fitting.traits import classifies, takes_weights
 from backfold.io.memory import release_freed_memory
+from backfold.io.settling import for_later_files
 from backfold.metrics.registry import metrics_named
 from backfold.run.candidate_views import FeatureSets, with_views
 from backfold.run.model_checks import check_parts, with_ranking_metric
@@ -41,7 +43,8 @@ def _load(study: StudySpec, data: Any) -> Inputs:
     fitted = tuple(one for one in candidates if not one.unfitted)
     classify = _are_classifiers(fitted) if fitted else _asks_for_classes(study)
     sets = FeatureSets(study, fitted)
-    source = read_input(sets.for_reading(), data)
+    found: dict[str, Any] = {}
+    source = read_input(sets.for_reading(), data, found)
     rows = prepare_input(study, source)
     decisions = build_table(sets.for_building(rows), rows, classify)
     table = decisions.without_unlabelled()
@@ -65,6 +68,8 @@ def _load(study: StudySpec, data: Any) -> Inputs:
         prepared,
         None if decisions is table else decisions,
         segments=Segments.of(study.segments, rows) if study.segments else None,
+        read=found
+        | for_later_files(source, [time_names(study.data)[0], study.data.label_end], study.data.read),
     )
 
 

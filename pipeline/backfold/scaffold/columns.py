@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from backfold.audit.linear_combinations import LeastSquares
+from backfold.io.time_columns import holds_times
 from backfold.io.values import is_text
-from backfold.scaffold.profiling import Profile, holds_times
+from backfold.scaffold.profiling import Profile
 
 TARGET_NAME = re.compile(r"y|target|label|class|outcome", re.IGNORECASE)
 FUTURE_NAME = re.compile(r"(?:^|[\W_])(?:future|fwd|next|target|label)(?:$|[\W\d_])|tomorrow", re.IGNORECASE)

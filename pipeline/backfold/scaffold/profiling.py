@@ -13,9 +13,11 @@ from backfold.data.entities import entity_of
 from backfold.errors import InputError
 from backfold.io.columns import all_matches, matches
 from backfold.io.fixes import OptionNeeded, spelled
-from backfold.io.layout import MONTH, TIME_NAME
+from backfold.io.layout import TIME_NAME
 from backfold.io.reading import check_values, find_column, read_table
-from backfold.io.times import DATE_PARTS, QUARTER_NAMES, join_times, parse_times
+from backfold.io.settling import settled_order
+from backfold.io.time_columns import holds_times, holds_years, mostly_matches
+from backfold.io.times import DATE_PARTS, QUARTER_NAME, WEEK_NAME, join_times, parse_times
 from backfold.io.values import is_text
 from backfold.scaffold.entities import choose_entity, entity_columns
 from backfold.scaffold.frequency import Frequency, frequency_of
@@ -24,13 +26,10 @@ from backfold.scaffold.request import Request, choices
 from backfold.scaffold.sentinels import check_sentinels
 from backfold.study.reading import ReadOptions
 
-_DATE = (
-    r"\d[-/.]\d\d?[-/.]\d|^\d{4}(?:[-/]\d\d|[- ]?Q\d)$|^Q\d \d{4}"
-    rf"|(?:^|[^a-z]){MONTH}[-.,/ ]*(?:\d[-.,/ ]+)?\d\d|^\d{{4}}[-/ ]{MONTH}"
-)
 _HOUR_NAME = re.compile(r"hr|hour|time|heure|hora|stunde", re.IGNORECASE)
-_YEAR_NAME = re.compile(r"year|yr|jahr|année|año|date|time|period", re.IGNORECASE)
+_YEAR_NAME = re.compile(r"year|yr|jahr|année|año|date|time|period|index", re.IGNORECASE)
 _MONTH_NAMES = pd.date_range("2000", periods=12, freq="MS").month_name()
+_SPREAD = "The date is spread over several columns."
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -87,8 +86,18 @@ def profile_table(request: Request, prompter: Prompter) -> Profile:
     while True:
         options = ReadOptions.checked(read)
         try:
-            frame = read_table(location_of(request.data), options, identifiers=entity or ())
+            found: dict[str, Any] = {}
+            frame = read_table(location_of(request.data), options, identifiers=entity or (), found=found)
             time = _time_columns(frame, time) if time else _choose_time(frame, request, prompter)
+            if len(time) == 2 and _is_part_of_year(time[1]):
+                parts, time = time, ["date"]
+                raise OptionNeeded(_SPREAD, {"date_parts": parts})
+            if form := settled_order(frame, [time[0], request.label_end], options):
+                raise OptionNeeded(
+                    "A few of these dates could be read in two orders, but all fit only one.", form
+                )
+            if "decimal" in found:
+                raise OptionNeeded("Beside semicolons, 1.234 could be over a thousand.", {"decimal": "."})
             times = _times(frame, time, options)
             check_values(frame.drop(columns=time), options)
             if not marks_settled:
@@ -154,32 +163,26 @@ def _numeric_dates(column: pd.Series) -> dict[str, str] | None:
 
 
 def _holds_years(column: pd.Series) -> bool:
-    if column.dtype.kind not in "iuf" or not _YEAR_NAME.fullmatch(str(column.name).strip()):
-        return False
-    return bool(column.between(1500, 2100).all() and not (column % 1).any())
-
-
-def holds_times(column: pd.Series) -> bool:
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        return True
-    return _mostly_matches(column, f"(?i){_DATE}")
-
-
-def _mostly_matches(column: pd.Series, pattern: str) -> bool:
-    return is_text(column) and bool(column.head(200).dropna().astype(str).str.contains(pattern).mean() > 0.8)
+    return bool(_YEAR_NAME.fullmatch(str(column.name).strip())) and holds_years(column)
 
 
 def _choose_time(frame: pd.DataFrame, request: Request, prompter: Prompter) -> list[str]:
     dated = [name for name in frame if holds_times(frame[name])]
-    named = [name for name in frame if TIME_NAME.search(name)]
+    named = [
+        name for name in frame if TIME_NAME.search(name) or (name == "index" and holds_years(frame[name]))
+    ]
     parts = [found[0] for found in takewhile(bool, (matches(part, frame) for part in DATE_PARTS))]
+    # A week that stays under 7 may be the week of a month.
+    weeks = [name for name in frame.select_dtypes("number") if WEEK_NAME.fullmatch(name.strip())]
+    if len(parts) in (1, 2) and (weeks := [name for name in weeks if 6 < frame[name].max() <= 54]):
+        parts = [parts[0], weeks[0]]
     if len(parts) == 1:
-        parts += sorted(all_matches(QUARTER_NAMES, frame.columns))[:1]
+        parts += [name for name in frame if QUARTER_NAME.fullmatch(name.strip())][:1]
     if not dated and len(parts) == 1 and (months := _month_columns(frame)):
         cause = "Each month has a column. These become rows, and any other numbers are left out."
         raise OptionNeeded(cause, {"month_columns": months})
     if len(parts) > 1 and not dated and not any(_numeric_dates(frame[name]) for name in named):
-        raise OptionNeeded("The date is spread over several columns.", {"date_parts": parts})
+        raise OptionNeeded(_SPREAD, {"date_parts": parts})
     # Of a row's own time and a later one, such as its label's end, the first is the time.
     found = [name for name in dated if name in named] or dated
     numbered = [name for name in named if frame[name].dtype.kind in "iuf"]
@@ -221,7 +224,12 @@ def _split_time(text: str) -> list[str]:
     return [name.strip() for name in text.split(",", 1)]
 
 
+def _is_part_of_year(name: str) -> bool:
+    name = name.strip()
+    return bool(name.casefold() == "month" or QUARTER_NAME.fullmatch(name) or WEEK_NAME.fullmatch(name))
+
+
 def _is_time_of_day(column: pd.Series) -> bool:
     if column.dtype.kind in "iu":
         return bool(_HOUR_NAME.fullmatch(str(column.name)) and column.between(0, 24).all())
-    return _mostly_matches(column, r"^\d\d?:\d\d|^\d\d?\.\d\d\.\d\d$")
+    return mostly_matches(column, r"^\d\d?:\d\d|^\d\d?\.\d\d\.\d\d$")

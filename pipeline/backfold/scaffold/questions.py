@@ -7,8 +7,8 @@ from functools import partial
 
 from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
+from backfold.io.time_columns import holds_times
 from backfold.scaffold.columns import Columns
-from backfold.scaffold.profiling import holds_times
 from backfold.scaffold.prompting import Prompter, numbered
 from backfold.scaffold.proposal import known_columns, trading_keys
 from backfold.scaffold.readings import (

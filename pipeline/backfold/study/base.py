@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from backfold.errors import InputError, suggest
 
@@ -24,7 +25,8 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            keys = [field.alias or name for name, field in cls.model_fields.items() if name != "folder"]
+            public = (item for item in cls.model_fields.items() if SkipJsonSchema() not in item[1].metadata)
+            keys = [field.alias or name for name, field in public]
             for key in given:
                 if key not in keys and key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}. {suggest(key, keys)}")

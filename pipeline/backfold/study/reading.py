@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from backfold.study.base import Section
 
@@ -53,6 +54,8 @@ class ReadOptions(Section):
     """Likewise for a column of times of day, such as %H.%M.%S."""
     date_parts: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=6)
     """The columns for year, month, day, hour and so on, which make the column `date`."""
+    week_start: Literal["monday", "sunday"] | None = None
+    """For `date_parts` of a year and a week. Default: monday, as in ISO weeks."""
     month_columns: tuple[str, ...] | None = Field(default=None, min_length=12, max_length=12)
     """For a table with a row a year, the columns from January on. They become `month` and `value`."""
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
@@ -61,6 +64,11 @@ class ReadOptions(Section):
     """Such as Europe/Paris. Times without a zone are read in it, and others are converted to it."""
     storage_options: dict[str, Any] = Field(default_factory=dict, repr=False, exclude=True)
     """Passed to fsspec, and never written out."""
+    # What a long file has shown, and a short one may not. These are set by backfold, and never by a study.
+    known_text: SkipJsonSchema[tuple[str, ...] | None] = None
+    """The columns that hold text."""
+    known_header: SkipJsonSchema[tuple[str, tuple[tuple[str, ...], ...]] | None] = None
+    """The separator, and the header's rows."""
 
     @field_validator("strip", "missing", "text", mode="before")
     @classmethod
@@ -79,6 +87,8 @@ class ReadOptions(Section):
     def _options_agree(self) -> Self:
         if self.date_format and self.time_unit:
             raise ValueError("give `date_format` or `time_unit`, not both.")
+        if self.week_start and len(self.date_parts or ()) != 2:
+            raise ValueError("`week_start` needs `date_parts` with the columns of the year and the week.")
         if self.names and self.header_rows:
             raise ValueError("`names` is for a file with no header. Pass over a header with `skip_rows`.")
         if self.thousands == (self.decimal or "."):

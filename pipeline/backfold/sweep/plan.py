@@ -1,6 +1,6 @@
 """What a sweep works from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,8 @@ class Inputs:
     decisions: Table | None = None
     """`table` with the unlabelled rows that are traded too, if there are any."""
     segments: Segments | None = None
+    read: dict[str, Any] = field(default_factory=dict)
+    """The saved model's `data.read`."""
 
 
 @dataclass(frozen=True, eq=False)

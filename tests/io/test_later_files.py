@@ -1,0 +1,78 @@
+"""A few later rows are read as the study's whole file was."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.linear_model import Ridge
+
+import backfold as bf
+from backfold.io.reading import read_table
+from backfold.io.settling import for_later_files
+from backfold.io.times import parse_times
+from backfold.study.reading import ReadOptions
+
+DAYS = pd.date_range("2021-02-03", periods=120)
+TABLE = pd.DataFrame({"date": DAYS, "x": np.r_[1.125, 2.375, np.arange(118) / 4], "note": "b"})
+
+
+def text(first=None, column="note", **keys):
+    table = TABLE.astype({column: object})
+    if first:
+        table.loc[:59, column] = first
+    return table.to_csv(index=False, lineterminator="\n", **keys)
+
+
+FILES = {
+    **{form: text(date_format=form) for form in ("%d/%m/%Y", "%m-%d-%Y %H:%M", "%a %d.%m.%Y")},
+    "semicolons and points": text(sep=";"),
+    "another date beside": TABLE.assign(note=DAYS.astype(str)).to_csv(index=False, date_format="%d/%m/%Y"),
+    **{f"category {first}": text(first) for first in ("none", "-", "007", "1.10", "true")},
+    "marks among numbers": text("?", "x"),
+    "titles": "Prices\nSource: us\nUnits: USD\nUpdated today\n" + text(),
+    "titles as wide as the table": "Series,Close,Remark\nUnit,USD,text\nCode,A,B\n" + text(),
+    "several header rows": text().replace("date,x,note", "Price,x,note\nTicker,A,A\ndate,,"),
+    "another separator in a cell": text().replace(",b\n", ",a;b\n", 2),
+}
+
+
+@pytest.mark.parametrize("case", FILES)
+def test_the_first_rows_alone_are_read_as_in_the_whole_file(tmp_path, case):
+    def read(lines, options, found=None):
+        (tmp_path / "a.csv").write_text("".join(lines))
+        return read_table(str(tmp_path / "a.csv"), options, found=found)
+
+    lines, found = FILES[case].splitlines(keepends=True), {}
+    whole = read(lines, ReadOptions(), found)
+    later = ReadOptions.checked(found | for_later_files(whole, ["date"], ReadOptions()))
+    for count in (1, 2, 55):
+        short = read(lines[: count - len(DAYS)], later)
+        assert_frame_equal(short, whole[:count])
+        assert parse_times(short["date"], later).tolist() == DAYS[:count].tolist()
+
+
+@pytest.mark.parametrize("case", ["category none", "category 007", "marks among numbers", "titles"])
+def test_a_folder_is_read_as_one_long_file(tmp_path, case):
+    lines = FILES[case].splitlines(keepends=True)
+    head, rows = lines[: -len(DAYS)], lines[-len(DAYS) :]
+    parts = rows[60:], rows[:1], rows[1:60]
+    (tmp_path / "days").mkdir()
+    for number, part in enumerate(parts):
+        (tmp_path / f"days/{number}.csv").write_text("".join(head + part))
+    (tmp_path / "whole.csv").write_text("".join(head + rows[60:] + rows[:60]))
+    assert_frame_equal(*(read_table(str(tmp_path / name), ReadOptions()) for name in ("days", "whole.csv")))
+
+
+def test_the_saved_model_predicts_and_tracks_a_short_day_first_file(tmp_path):
+    table = TABLE.assign(x=TABLE["x"][::-1].to_numpy(), note=["b", "none"] * 59 + ["none"] * 2)
+    table["y"] = (table["note"] == "none") + np.random.default_rng(0).normal(0, 0.1, len(table))
+    for name, rows in (("study.csv", table[:-2]), ("later.csv", table[-2:])):
+        rows.to_csv(tmp_path / name, index=False, sep=";", date_format="%d/%m/%Y")
+    keys = {"time": "date", "target": "y", "horizon": 0, "checks": [], "workers": 0}
+    result = bf.backtest(tmp_path / "study.csv", Ridge(), bf.Holdout(), **keys)
+    scored = result.predict(tmp_path / "later.csv")
+    assert scored["time"].tolist() == DAYS[-2:].tolist()
+    np.testing.assert_allclose(scored["prediction"], 1, atol=0.1)
+    table[-2:].to_csv(tmp_path / "iso.csv", index=False)
+    assert_frame_equal(result.predict(tmp_path / "iso.csv"), scored)
+    assert bf.track(result, tmp_path / "later.csv").predictions["time"].tolist() == DAYS[-2:].tolist()
