@@ -18,6 +18,7 @@ from backfold.study.spans import Span
 from backfold.study.trading import Trading
 
 _MOST_CLASSES = 5
+_FLOOR = "The target is never negative, so no forecast is. If it can be, remove `floor`."
 _RETURN_KINDS = ("forward_return", "direction", "triple_barrier")
 
 
@@ -142,17 +143,15 @@ def _as_it_stands(request: Request, columns: Columns, prompter: Prompter) -> Pro
             )
     else:
         prompter.reasons.append(f"{target!r} is predicted as it stands, as each row's later outcome.")
-    floor = None if classify else _floor(profile.frame[[target]], prompter)
+    floor = None if classify else _floor(profile.frame[[target]])
+    prompter.reasons += [_FLOOR] * (floor is not None)
     return Proposal(
         target, features, profile.entity, request.horizon, classify, baselines=baselines, floor=floor
     )
 
 
-def _floor(targets: pd.DataFrame, prompter: Prompter) -> int | None:
-    if (targets < 0).any(axis=None):
-        return None
-    prompter.reasons.append("The target is never negative, so no forecast is. If it can be, remove `floor`.")
-    return 0
+def _floor(targets: pd.DataFrame) -> int | None:
+    return None if (targets < 0).any(axis=None) else 0
 
 
 def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> Proposal:
@@ -183,7 +182,7 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
     if kind == "forward_value":
         classify = bool(series.classes) or (not series.stacked and _holds_classes(profile.frame[target], 2))
     if kind == "forward_value" and not classify:
-        series = replace(series, floor=_floor(profile.frame[list(series.stacked or [target])], prompter))
+        series = replace(series, floor=_floor(profile.frame[list(series.stacked or [target])]))
     if market:
         prices = [series.source, *filter(columns.like_a_price, others)]
         prepare = return_features(series, prices, known)
@@ -199,6 +198,7 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
         width = round(series.horizon.amount**0.5, 1) if series.horizon.unit == "steps" else 2
         label |= {"upper": width, "lower": width, "volatility": 20}
     prompter.reasons += _explained(request, series, kind, known, others, columns)
+    prompter.reasons += [_FLOOR] * (series.floor is not None)
     if prepare.start:
         prompter.reasons.append(
             "The values trend, so each model learns the change from the latest value, and adds that back."
