@@ -17,9 +17,11 @@ def main() -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
 
     import uvicorn
-    from prefect.settings import temporary_settings
+    from prefect import settings
 
-    with temporary_settings(_database_settings()):
+    # A run waits until its alerts are stored.
+    promptly = {settings.PREFECT_API_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL: 0.5}
+    with settings.temporary_settings(_database_settings() | promptly):
         from prefect.server.api.server import create_app
 
         app = create_app(ephemeral=True, final=True)

@@ -3,14 +3,14 @@
 import logging
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.events import emit_event
+from pydantic import BaseModel
 
 from backfold.errors import InputError
 from backfold.store.run_folder import SavedRun
@@ -18,7 +18,6 @@ from backfold.study.loading import load_study
 from backfold.study.secrets import hide_in_text
 
 _LONGEST_MESSAGE = 2000
-_collected: ContextVar[list[dict[str, Any]]] = ContextVar("collected_events")
 _log = logging.getLogger(__name__)
 
 
@@ -40,28 +39,29 @@ def show_summary(run: SavedRun) -> None:
         _log.warning("The run is saved, but Prefect did not take its summary (%s).", type(error).__name__)
 
 
-@contextmanager
-def collected(events: list[dict[str, Any]]) -> Iterator[None]:
-    """Adds the arguments of each `emit` to `events`, so that it can be repeated."""
-    token = _collected.set(events)
-    try:
-        yield
-    finally:
-        _collected.reset(token)
+class StudyEvent(BaseModel):
+    id: UUID
+    kind: str
+    payload: dict[str, Any]
+
+    def emit(self) -> None:
+        study = self.payload["study"]
+        resource = {"prefect.resource.id": f"backfold.study.{slug(study)}", "prefect.resource.name": study}
+        emit_event(f"backfold.study.{self.kind}", resource, payload=self.payload, id=self.id)
 
 
-def emit(study: str, kind: str, message: str, **facts: Any) -> None:
-    resource = {"prefect.resource.id": f"backfold.study.{slug(study)}", "prefect.resource.name": study}
+def study_event(study: str, kind: str, message: str, occasion: str, **facts: Any) -> StudyEvent:
+    """The same message on the same `occasion` has the same id, by which a repeat is recognised."""
     payload = {"study": study, "message": hide_in_text(message)[:_LONGEST_MESSAGE], **facts}
-    _collected.get([]).append({"kind": kind, **payload})
-    emit_event(f"backfold.study.{kind}", resource, payload=payload)
+    identifier = uuid5(NAMESPACE_URL, ascii(["backfold", occasion, kind, payload["message"]]))
+    return StudyEvent(id=identifier, kind=kind, payload=payload)
 
 
-def emit_failure(flow: Any, flow_run: Any, state: Any) -> None:
-    """A hook. For a process that was killed, the worker calls it in another."""
-    file = Path(flow_run.parameters.get("study", ""))
+def failure_event(run: FlowRun, state: State) -> StudyEvent:
+    file = Path(run.parameters.get("study", ""))
     try:
         name = load_study(file).name
     except InputError:
         name = file.stem
-    emit(name, "failed", state.message or state.name, flow_run=str(flow_run.id))
+    # By the state, since a run that is retried may fail again.
+    return study_event(name, "failed", state.message or str(state.name), str(state.id), flow_run=str(run.id))

@@ -15,20 +15,22 @@ from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from backfold.cluster.progress import Progress, visible_progress
-from backfold.run.history.recording import alerts_of
 from backfold.run.state import Run
 from backfold.run.steps import STEPS
 from backfold.run.tracking.schedule import follow_up
 from backfold.store.run_folder import SavedRun
 from backfold.store.scheduled import new_run_folder
 from backfold.study.loading import load_study, with_cluster
-from backfold_flows.events import emit, emit_failure, show_summary
+from backfold_flows.connecting import if_possible
+from backfold_flows.events import show_summary, study_event
 from backfold_flows.outage import server_watch
+from backfold_flows.outbox import keep, send
 from backfold_flows.progress import ArtifactProgress
 from backfold_flows.safe_path import restore_path_for_children
 from backfold_flows.scheduled import only_run
 from backfold_flows.tasks import as_task, without_secrets
 from backfold_flows.turns import Turns
+from backfold_flows.unreported import emit_failure
 
 MOST_SPLIT_TASKS = 16
 
@@ -72,8 +74,11 @@ def backtest(
     shown = ArtifactProgress(visible_progress() if progress else Progress())
     current = cast(Any, FlowRunContext.get()).flow_run
     with server_watch(current) as watch, only_run(root, current):
-        with watch.working(root, current):
-            saved, outcome = _work(study, folder, own_folder, workers, scheduler, shown, open_sealed, refit)
+        try:
+            with watch.working(root, current):
+                saved, outcome = _work(study, root, folder, workers, scheduler, shown, open_sealed, refit)
+        finally:
+            if_possible(send, root, wait=True)
         if not watch.fault:
             shown.finish()
             show_summary(saved)
@@ -84,8 +89,8 @@ def backtest(
 @without_secrets
 def _work(
     study: str,
+    root: Path,
     folder: Path,
-    own_folder: bool,
     workers: int | None,
     scheduler: str | None,
     shown: ArtifactProgress,
@@ -94,24 +99,25 @@ def _work(
 ) -> tuple[SavedRun, dict[str, Any]]:
     """Nothing here waits for the Prefect server."""
     spec = with_cluster(load_study(study), workers, scheduler)
+
+    def outcome() -> dict[str, Any]:
+        return {"folder": str(folder.absolute()), "verdict": run.saved.summary["verdict"]}
+
+    def notify(kind: str, message: str) -> None:
+        occasion = run.entry.occasion or str(flow_run.id)
+        keep(root, study_event(spec.name, kind, message, occasion, flow_run=flow_run.id, **outcome()))
+
     # Cancelling raises here. It stops the split tasks first, and then the cluster.
-    with Run(spec, folder, open_sealed=open_sealed, refit=refit, progress=shown, flow=True) as run, shown:
+    with Run(spec, folder, open_sealed=open_sealed, refit=refit, progress=shown, notify=notify) as run, shown:
         done: list[Any] = []
         for step in STEPS:
             if step.by_split:
                 done = _by_split(step.work, run, shown.check_wanted, done)
             else:
                 done = [as_task(step.work.__name__, partial(step.work, run))(done)]
-    outcome = {"folder": str(folder.absolute()), "verdict": run.saved.summary["verdict"]}
-
-    def notify(kind: str, message: str) -> None:
-        emit(spec.name, kind, message, flow_run=flow_run.id, **outcome)
-
-    for kind, message in alerts_of(run.entry, run.saved).items():
-        notify(kind, message)
-    for line in follow_up(run, notify) if own_folder else ():
+    for line in follow_up(run, notify) if folder != root else ():
         get_run_logger().info(line)
-    return run.saved, outcome
+    return run.saved, outcome()
 
 
 def _not_dask_chatter(record: logging.LogRecord) -> bool:

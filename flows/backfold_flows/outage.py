@@ -8,13 +8,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from prefect.client.schemas.objects import FlowRun
 
 from backfold.errors import BackfoldError
 from backfold_flows.connecting import api_fault, impatient_client, is_no_connection_error
-from backfold_flows.events import collected
 from backfold_flows.unreported import keep_ending
 
 _WORKING_SECONDS, _WAITING_SECONDS = 3, 0.5
@@ -68,15 +67,13 @@ class ServerWatch:
         """The process is not ended inside this block, so nothing in it may wait for the server."""
         with self._lock:
             self._working = True
-        events: list[dict[str, Any]] = []
         try:
-            with collected(events):
-                yield
+            yield
         except BaseException as error:
             self._error = error
             raise
         finally:
-            self._keep_ending = lambda: keep_ending(out, run.id, self._error, events)
+            self._keep_ending = lambda: keep_ending(out, run.id, self._error)
             self.end_work()
 
     def end_work(self) -> None:

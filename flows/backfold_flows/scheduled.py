@@ -18,8 +18,9 @@ from prefect.states import Cancelled
 
 from backfold.errors import InputError
 from backfold_flows.connecting import if_possible
+from backfold_flows.outbox import FOLDER
 from backfold_flows.stalls import expect_next_run
-from backfold_flows.unreported import FOLDER, mark_alive, report_ended
+from backfold_flows.unreported import mark_alive, report_ended
 
 _OVERLAP = "Another run of this deployment was under way."
 

@@ -23,6 +23,8 @@ from backfold.run.history.recording import alerts_of, begin_entry, end_entry, wi
 from backfold.run.history.runs import read_history
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
+from backfold.run.state import Run
+from backfold.run.steps import complete
 from backfold.store.ledger import Ledger
 from backfold.store.run_folder import SavedRun
 from backfold.store.storage_path import StoragePath
@@ -221,6 +223,36 @@ def test_a_run_by_hand_does_not_swallow_the_alert_of_the_next_flow_run(tmp_path)
     by_hand = summary(tmp_path, noise, name="nightly")
     told = alerts_of(begin(study(tmp_path, name="nightly"), noise, flow=True), SavedRun(by_hand, {}))
     assert told["verdict-changed"] == "The verdict changed from skill to no_evidence."
+
+
+def test_a_run_by_hand_does_not_hide_a_revision_from_the_next_flow_run(tmp_path):
+    def flow_run(frame):
+        told = {}
+        complete(
+            Run(study(tmp_path, cluster={"workers": 0}, name="n").spec, None, frame, notify=told.__setitem__)
+        )
+        return told.get("revised")
+
+    revised = FRAME.assign(y=FRAME["y"].mask(FRAME.index < 3, 0))
+    assert flow_run(FRAME) is None
+    assert [summary(tmp_path, revised, name="n")["history"]["revised"] for _ in range(2)] == [3, 0]
+    assert flow_run(revised).startswith("History was revised: 3 rows changed")
+    assert len(list(tmp_path.glob("rows/*/*/*.arrow"))) == 1
+    assert flow_run(revised) is None
+
+
+def test_a_revision_is_found_after_a_run_that_was_stopped_as_the_ledger_recorded_it(tmp_path, monkeypatch):
+    def write_and_stop(self, run, moment, record, write=Ledger.write):
+        write(self, run, moment, record)
+        if moment == "ended":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "write", write_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            summary(tmp_path, name="n")
+    revised = FRAME.assign(y=FRAME["y"].mask(FRAME.index < 3, 0))
+    assert summary(tmp_path, revised, name="n")["history"]["revised"] == 3
 
 
 def counts(found):

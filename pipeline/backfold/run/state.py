@@ -1,7 +1,7 @@
 """A run in progress: what was asked for, and what its steps have made so far."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,9 @@ from backfold.sweep.executor import Executor
 from backfold.sweep.plan import Inputs, Plan
 from backfold.sweep.scoring import ScoreSweep
 from backfold.sweep.selection import Selection
+
+Notify = Callable[[str, str], None]
+"""Takes an alert's kind and its message. Once it has returned, a crash must not lose the alert."""
 
 
 class Run(ExitStack):
@@ -46,12 +49,12 @@ class Run(ExitStack):
         open_sealed: bool = False,
         refit: bool = False,
         progress: Progress | None = None,
-        flow: bool = False,
+        notify: Notify | None = None,
     ) -> None:
-        """`data` stands in for the study's file. `flow` tells the ledger that Prefect runs it."""
+        """`data` stands in for the study's file. Only a flow run has `notify`."""
         super().__init__()
         self.study, self.out, self.data, self.progress = study, out, data, progress
-        self.open_sealed, self.refit, self.flow = open_sealed, refit, flow
+        self.open_sealed, self.refit, self.notify = open_sealed, refit, notify
         self.began = time.perf_counter()
         self.seconds: dict[str, float] = {}
         self.notes: list[str] = []

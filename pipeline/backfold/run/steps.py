@@ -12,7 +12,7 @@ from backfold.checks import check_named
 from backfold.checks.base import Check
 from backfold.errors import InputError
 from backfold.run.deploying import Deployment, begin_deploying
-from backfold.run.history.recording import begin_entry, end_entry, failure_recorded, with_history
+from backfold.run.history.recording import alerts_of, begin_entry, end_entry, failure_recorded, with_history
 from backfold.run.loading import load_inputs
 from backfold.run.planning import make_plan
 from backfold.run.sealed import SealedPeriod
@@ -54,7 +54,7 @@ def store(run: Run) -> None:
     """Enters the run in the ledger, and takes the scores that are stored."""
     # The flow tries a step again if the store's connection fails, and that is no second look at the data.
     if not hasattr(run, "executor"):
-        run.entry = begin_entry(run.plan, run.open_sealed, run.flow)
+        run.entry = begin_entry(run.plan, run.open_sealed, flow=run.notify is not None)
         run.enter_context(failure_recorded(run.entry))
         run.executor = run.enter_context(Executor(run.plan, run.progress, run.refit))
     run.sweep = run.executor.sweep("Sweep", run.plan.folds)
@@ -121,6 +121,10 @@ def report(run: Run) -> None:
     run.executor.close()
     if run.out:
         save(run.saved, run.model, run.out)
+    # First, since no later run raises them once the ledger has this one as finished.
+    if run.notify:
+        for kind, message in alerts_of(run.entry, run.saved).items():
+            run.notify(kind, message)
     end_entry(run.entry, run.saved, run.out, bool(run.executor.store.fault))
 
 

@@ -1,5 +1,6 @@
-"""A hash of each row that a study's last run saw, so that the next run can tell what was revised."""
+"""A hash of each row that a study's run saw, so that the next run can tell what was revised."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,7 +46,6 @@ class RowHashStore:
         self._folder = store / f"rows/v{FORMAT}/{study}"
 
     def keep(self, row_hashes: RowHashes) -> None:
-        """In place of the earlier run's."""
         table = pa.table({"time": row_hashes.time, "hashes": row_hashes.hashes})
         sink, options = (
             pa.BufferOutputStream(pa.system_memory_pool()),
@@ -53,10 +53,12 @@ class RowHashStore:
         )
         with pa.ipc.new_file(sink, table.schema, options=options) as writer:
             writer.write_table(table, max_chunksize=2**17)
-        earlier = [name for name in self._folder.sizes() if name.endswith(".arrow")]
-        self._folder.write(own := f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
-        for name in set(earlier) - {own}:
-            self._folder.remove(name)
+        self._folder.write(f"{row_hashes.name}.arrow", sink.getvalue().to_pybytes())
+
+    def remove_all_but(self, names: Collection[str]) -> None:
+        for file in self._folder.sizes():
+            if file.endswith(".arrow") and file.removesuffix(".arrow") not in names:
+                self._folder.remove(file)
 
     def find(self, name: str) -> RowHashes | None:
         """None if they are gone or damaged."""

@@ -52,6 +52,17 @@ class LedgerEntry:
     def row_hashes(self) -> RowHashes:
         return RowHashes.of(self.plan.inputs.table)
 
+    @property
+    def last_flow_run(self) -> dict[str, Any] | None:
+        """The last that finished."""
+        return next((one for one in reversed(self.finished) if one["flow"]), None)
+
+    @property
+    def occasion(self) -> str | None:
+        """The same for all of the study's runs until a flow run finishes, as they raise the same alerts."""
+        since = self.last_flow_run or next(iter(self.earlier), {"run": self.run})
+        return f"{self.began['study']} {since['run']}" if self.store else None
+
 
 def begin_entry(plan: Plan, open_sealed: bool, flow: bool = False) -> LedgerEntry:
     """Records every candidate before any fit, so that a run that is abandoned still counts."""
@@ -145,8 +156,11 @@ def with_history(entry: LedgerEntry, run: SavedRun) -> SavedRun:
 
 def alerts_of(entry: LedgerEntry, run: SavedRun) -> dict[str, str]:
     """Against the study's last flow run, so that a run by hand in between suppresses none."""
-    before = next((one for one in reversed(entry.finished) if one["flow"]), None)
-    return alerts(before, _record(entry, run.summary, run.summary.get("history", {})))
+    before, history = entry.last_flow_run, run.summary.get("history", {})
+    if entry.store and before and before is not entry.finished[-1]:
+        rows = _row_changes(entry, before, entry.store)
+        history = history | {key: rows[key] for key in ("revised", "revised_span")}
+    return alerts(before, _record(entry, run.summary, history))
 
 
 def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None, fault_said: bool = False) -> None:
@@ -171,8 +185,14 @@ def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None, fault_said: b
         if sharpes is not None:
             ratios = sharpes[entry.plan.selectable].tolist()
             Ledger(entry.store).write(entry.run, "sharpes", plain({"sharpes": ratios}))
-        _write_ending(entry, ending)
-        RowHashStore(entry.store, entry.began["study"]).keep(entry.row_hashes)
+        # In this order, a kill at any point leaves the rows of the last run that is recorded as finished.
+        rows = RowHashStore(entry.store, entry.began["study"])
+        try:
+            rows.keep(entry.row_hashes)
+        finally:
+            _write_ending(entry, ending)
+        last_flow_run = None if entry.began["flow"] else entry.last_flow_run
+        rows.remove_all_but([one["prints"] for one in (ending, last_flow_run) if one])
 
 
 @contextmanager

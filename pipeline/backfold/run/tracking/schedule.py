@@ -1,10 +1,9 @@
 """What a scheduled run does once it is saved: it issues forecasts, tracks them, and removes old runs."""
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import pandas as pd
@@ -15,7 +14,8 @@ from backfold.errors import BackfoldError, InputError
 from backfold.report.predictions import forecast_period
 from backfold.report.track import track_lines
 from backfold.run.model_file import is_signed, load_model
-from backfold.run.state import Run
+from backfold.run.saved_trading import SavedTrading
+from backfold.run.state import Notify, Run
 from backfold.run.tracking.forecasts import NewRows, positions_in
 from backfold.run.tracking.judging import judge
 from backfold.run.tracking.live import Live
@@ -28,8 +28,6 @@ from backfold.store.track_summary import TrackSummary
 
 NEWEST, _STATE = "newest.parquet", "state.json"
 _LABEL_KEYS = ("time", "entity", "target", "label", "horizon", "label_end")
-Notify = Callable[[str, str], None]
-"""Takes an event's kind and its message."""
 
 
 class _State(BaseModel, defer_build=True):
@@ -40,6 +38,17 @@ class _State(BaseModel, defer_build=True):
     """The run whose model began the record, and whose backtest foretells its range."""
     out_of_range: bool = False
     no_model: bool = False
+    """Each is saved as true only once `notify` has its alert."""
+
+    def files(self) -> dict[str, Content]:
+        return {_STATE: as_json(self.model_dump())}
+
+
+class _Origin(NamedTuple):
+    """The run that began the record, and the trading rules that the record is traded by."""
+
+    run: ScheduledRun
+    trading: SavedTrading | None
 
 
 def follow_up(run: Run, notify: Notify) -> list[str]:
@@ -88,46 +97,66 @@ def _issue(run: Run, runs: list[ScheduledRun], folder: Path, notify: Notify) -> 
         new = _new_rows(latest, frame, run)
         scored = new.model.predict(frame)
     except InputError as error:
-        message = f"No forecasts were issued. {error}"
-        if not state.no_model:
-            notify("no-model", message)
-        state.no_model = True
-        write_files(folder, {NEWEST: pd.DataFrame(), _STATE: as_json(state.model_dump())})
-        return [message]
-    first, trading, notes = skilled.get(state.first or ""), new.model.trading, []
-    if first and _design(first.summary) != _design(latest.summary):
-        first = None
-    if first and first is not latest and first.summary.get("trading", {}).get("varied"):
-        # Trading rules that a later run selected were chosen with the live returns in view.
-        try:
-            trading = _new_rows(first, frame, run).model.trading
-        except InputError as error:
-            first, notes = None, [f"A new record begins, as the last one's trading rules are lost. {error}"]
-    if first is None:
-        first, state = latest, _State(first=latest.folder.name)
-    reference = new.reference if first is latest else _reference(first, new.reference.trades)
-    record = folder / f"issued-{first.folder.name}.parquet"
+        return [_issue_nothing(f"No forecasts were issued. {error}", state, folder, notify)]
+    origin, notes = None, []
+    try:
+        origin = _origin(skilled.get(state.first or ""), latest, new, frame, run)
+    except InputError as error:
+        notes = [f"A new record begins, as the last one's trading rules are lost. {error}"]
+    if origin is None:
+        origin, state = _Origin(latest, new.model.trading), _State(first=latest.folder.name)
+    reference = new.reference if origin.run is latest else _reference(origin.run, new.reference.trades)
+    record = folder / f"issued-{state.first}.parquet"
     issued = _extended(_read_record(record), new, reference, latest)
     if (before := skilled.get(state.model or "")) and before is not latest:
         # Rows that came before the new model's cut-off belong to the model that was then in use.
         with suppress(InputError):
             issued = _extended(issued, _new_rows(before, frame, run), reference, before)
     state.model, state.no_model = latest.folder.name, False
-    unseen = new.rows.row[new.unseen(at_cutoff=True)]
-    newest = scored[scored["row"].isin(unseen)].drop(columns="after_cutoff").assign(run=state.model)
-    files: dict[str, Content] = {NEWEST: newest, record.name: issued, _STATE: as_json(state.model_dump())}
+    newest = _newest(scored, new).assign(run=state.model)
     # First, so that a fault in tracking loses no forecast.
-    write_files(folder, files)
-    tracked = judge(Live(new, issued, reference, trading))
+    write_files(folder, {NEWEST: newest, record.name: issued, **state.files()})
+    status = _track(Live(new, issued, reference, origin.trading), state, folder, notify)
+    scored_by = f"were scored by the model of {state.model}{forecast_period(newest)}"
+    return [f"{len(newest):,} rows {scored_by}: {folder / NEWEST}", *notes, status]
+
+
+def _issue_nothing(message: str, state: _State, folder: Path, notify: Notify) -> str:
+    if not state.no_model:
+        notify("no-model", message)
+    state.no_model = True
+    write_files(folder, {NEWEST: pd.DataFrame(), **state.files()})
+    return message
+
+
+def _origin(
+    first: ScheduledRun | None, latest: ScheduledRun, new: NewRows, frame: pd.DataFrame, run: Run
+) -> _Origin | None:
+    """None if the latest model cannot continue the record that `first` began."""
+    if first is None or _design(first.summary) != _design(latest.summary):
+        return None
+    if first is not latest and first.summary.get("trading", {}).get("varied"):
+        # Trading rules that a later run selected were chosen with the live returns in view.
+        return _Origin(first, _new_rows(first, frame, run).model.trading)
+    return _Origin(first, new.model.trading)
+
+
+def _newest(scored: pd.DataFrame, new: NewRows) -> pd.DataFrame:
+    """The rows from the model's cut-off on."""
+    unseen = new.rows.row[new.unseen(at_cutoff=True)]
+    return scored[scored["row"].isin(unseen)].drop(columns="after_cutoff")
+
+
+def _track(live: Live, state: _State, folder: Path, notify: Notify) -> str:
+    """Saves the record's results, and raises the alert once an episode. Returns the status as a line."""
+    tracked = judge(live)
     lines = track_lines(tracked.facts)
     alarm = tracked.facts.status == "below_range"
-    # Before the state is saved, so that a crash repeats the event and does not lose it.
     if alarm and not state.out_of_range:
         notify("out-of-range", " ".join(line.strip() for line in lines if line))
     state.out_of_range = alarm or (state.out_of_range and not _has_recovered(tracked.facts))
-    write_files(folder, tracked.files() | {_STATE: as_json(state.model_dump())})
-    scored_by = f"were scored by the model of {state.model}{forecast_period(newest)}"
-    return [f"{len(newest):,} rows {scored_by}: {folder / NEWEST}", *notes, lines[0]]
+    write_files(folder, tracked.files() | state.files())
+    return lines[0]
 
 
 def _table_for(saved: ScheduledRun, run: Run) -> pd.DataFrame:
