@@ -1,6 +1,5 @@
 """The backtest as a Prefect flow: a task for each step of a run, and for each split."""
 
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -66,8 +65,6 @@ def backtest(
         progress: Show the progress on the terminal too.
     """
     restore_path_for_children()
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(_not_dask_chatter)
     folder = root = Path(out).expanduser()
     if own_folder:
         folder = new_run_folder(root, str(flow_run.id))
@@ -118,10 +115,6 @@ def _work(
     for line in follow_up(run, notify) if folder != root else ():
         get_run_logger().info(line)
     return run.saved, outcome()
-
-
-def _not_dask_chatter(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.WARNING or not record.name.startswith("distributed")
 
 
 def _by_split(
