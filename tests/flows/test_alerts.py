@@ -28,6 +28,21 @@ os.replace = replace
 # As when the server is slow, events wait in Prefect's queue.
 PrefectEventsClient.emit = lambda *_: asyncio.sleep(600)
 """
+BACKLOG = """
+import pathlib
+from backfold_flows.connecting import impatient_client
+from backfold_flows.events import StudyEvent, study_event
+from backfold_flows.outbox import keep, send
+
+out, real = pathlib.Path("runs"), StudyEvent.emit
+StudyEvent.emit = lambda event: (print(event.payload["message"]), real(event))
+with impatient_client() as client:
+    for count in (60, 61):
+        for number in range(count):
+            keep(out, study_event("backlog", "revised", str(number), "once"))
+        (out / ".flow-runs/empty.event.json").touch()
+        send(client, out, wait=True)
+"""
 
 
 def die_at(site, name, text="", written=True):
@@ -80,6 +95,13 @@ def test_a_kill_just_after_the_state_says_that_results_are_out_of_range(site):
         else:
             site.run("-c", FLOW)
     assert stored(site, "falling").count("out-of-range") == 1
+
+
+def test_a_backlog_is_sent_past_a_damaged_file_and_what_the_server_has_is_not_sent_again(site):
+    done = site.run("-c", BACKLOG)
+    assert sorted(map(int, done.stdout.split())) == list(range(61))
+    assert "damaged" in done.stderr
+    assert not unsent(site)
 
 
 def test_serve_sends_what_a_killed_run_left_and_each_failure_once(site):
