@@ -7,7 +7,7 @@ pull:
       directory: "{{ $BACKFOLD_STUDY_FOLDER }}"
 
 deployments:
-  - name: nightly
+  - name: &name nightly
     entrypoint: backfold_flows.flow.backtest
     parameters:
       study: study.yaml
@@ -15,6 +15,14 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
+    # The stall alert, until the first run takes it over and fits it to the schedule.
+    triggers:
+      - name: backfold.study.stalled nightly
+        posture: Proactive
+        expect: [prefect.flow-run.Completed, prefect.flow-run.Failed]
+        match_related: {prefect.resource.role: deployment, prefect.resource.name: *name}
+        # 30 hours. Keep it longer than the longest gap in the schedule.
+        within: 108000
     # The flow keeps runs from overlapping. Prefect's own limit stays taken after a restart of its server.
     concurrency_limit: null
     work_pool:

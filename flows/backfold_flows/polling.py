@@ -36,7 +36,7 @@ def serve_until_stopped(deployment: RunnerDeployment, out: Path) -> None:
         _poll(runner, identifier, out)
     except KeyboardInterrupt:
         # Not on SIGTERM, which a reboot sends too: if `serve` does not come back, someone should hear.
-        if_possible(stop_expecting, deployment.name)
+        if_possible(stop_expecting, identifier)
     finally:
         if_possible(lambda client: client.pause_deployment(identifier))
 

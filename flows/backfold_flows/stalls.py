@@ -11,7 +11,7 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.events.schemas.automations import AutomationCore
+from prefect.events.schemas.automations import Automation, AutomationCore
 
 _FINISHED = ["prefect.flow-run.Completed", "prefect.flow-run.Failed"]
 _LEAST, _MOST = timedelta(minutes=1), timedelta(hours=6)
@@ -35,12 +35,12 @@ def expect_next_run(
     found, now = client.read_deployment(deployment), datetime.now(UTC)
     schedules = [one.schedule for one in found.schedules if one.active]
     if not schedules:
-        stop_expecting(client, found.name)
+        stop_expecting(client, deployment)
         return True
     rules = [one.model_dump_json(exclude={"anchor_date"}) for one in schedules]
     description = f"Kept by backfold for the deployment {deployment}, with the schedule {', '.join(rules)}."
-    existing = client.read_automations_by_name(_name(found.name))
-    if existing and not renew and existing[0].description == description:
+    existing = _automations(client, deployment, found.name)
+    if not renew and [one.description for one in existing] == [description]:
         return True
 
     own = {"deployment_id": {"any_": [deployment]}}
@@ -81,12 +81,21 @@ def expect_next_run(
         client.update_automation(existing[0].id, automation)
     else:
         client.create_automation(automation)
+    for spare in existing[1:]:
+        client.delete_automation(spare.id)
     return True
 
 
-def stop_expecting(client: SyncPrefectClient, deployment_name: str) -> None:
-    for automation in client.read_automations_by_name(_name(deployment_name)):
+def stop_expecting(client: SyncPrefectClient, deployment: UUID) -> None:
+    for automation in _automations(client, deployment, client.read_deployment(deployment).name):
         client.delete_automation(automation.id)
+
+
+def _automations(client: SyncPrefectClient, deployment: UUID, name: str) -> list[Automation]:
+    """Deploying prefect.yaml adds one, whose name a user may not have kept in step."""
+    related = client.read_resource_related_automations(f"prefect.deployment.{deployment}")
+    declared = [one for one in related if one.name.startswith(_name(""))]
+    return list({one.id: one for one in (*client.read_automations_by_name(_name(name)), *declared)}.values())
 
 
 def _name(deployment_name: str) -> str:

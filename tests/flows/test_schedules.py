@@ -91,6 +91,37 @@ def test_a_worker_runs_prefect_yaml_and_the_automation_passes_on_its_events(site
 
 
 @pytest.mark.slow
+def test_a_pool_whose_worker_never_starts_raises_the_alert_and_a_run_takes_it_over(
+    own_server, own_site, subscribe
+):
+    site, deploy = own_site, ("-m", "prefect", "--no-prompt", "deploy", "--all")
+    site.write_study("unmanned")
+    site.write_deployment(interval=86_400)
+    file = site.folder / "prefect.yaml"
+    file.write_text(file.read_text().replace("within: 108000", "within: 10"))
+
+    def actions():
+        return [one["actions"][0]["type"] for one in stall_automations(site, "nightly")]
+
+    with own_server.running():
+        told = subscribe(site)
+        site.run("-m", "prefect", "--no-prompt", "work-pool", "create", "backfold", "--type", "process")
+        site.run(*deploy)
+        assert "has not finished" in site.until(lambda: told("nightly", "stalled"))[0]
+
+        # As a deployment has whose first run made the automation.
+        (declared,) = stall_automations(site, "nightly")
+        earlier = {key: declared[key] for key in ("name", "trigger")} | {"actions": [{"type": "do-nothing"}]}
+        site.api("automations/", earlier)
+        site.run(*deploy)
+        assert sorted(actions()) == ["do-nothing", "run-deployment"]
+        with site.start("prefect", "worker", "start", "--pool", "backfold", "--limit", "1"):
+            site.until(lambda: site.states("COMPLETED"))
+        (kept,) = stall_automations(site, "nightly")
+        assert (actions(), kept["trigger"]["within"] > 3600) == (["do-nothing"], True)
+
+
+@pytest.mark.slow
 def test_the_window_of_the_stall_alert_comes_from_the_schedule(site):
     site.write_study("weekly")
     due = (datetime.now(UTC) + timedelta(days=3)).replace(hour=6, minute=0, second=0, microsecond=0)
