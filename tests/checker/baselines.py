@@ -43,6 +43,7 @@ def _facts(standing, key):
         lead = standing.lead(key)
         model, found = lead.model, {"value": lead.scored.value, "rows": lead.rows}
         found |= {"p_value": lead.test.p_value, "hindsight": lead.hindsight}
+        found |= dict(zip(("ratio_low", "ratio_high"), lead.ratio or (None, None), strict=True))
     lead = standing.leads[key]
     ends = {"lead": lead.value, "low": lead.value - lead.margin, "high": lead.value + lead.margin}
     return named | found | ends | {"counts": True, "score": model.score.value}

@@ -26,7 +26,7 @@ def check(run, compare, figures, lines):
     every = (
         _prediction(run),
         _performance(run, figures),
-        _certainty(run, figures),
+        _certainty(figures),
         {run.standing().label(key): () for key in run.standing().counted} if run.evidence("headline") else {},
     )
     for label, text, phrases in zip(_LABELS, lines, every, strict=False):
@@ -69,8 +69,7 @@ def _performance(run, figures):
     }
 
 
-def _certainty(run, figures):
-    sign, low, high = shown_sign(run.metric), figures["baseline.low"], figures["baseline.high"]
+def _certainty(figures):
     chance = figures["p_value"]
     phrases = {
         "this good is under 1%" if chance < 0.01 else "this good is #": () if chance < 0.01 else [chance],
@@ -79,12 +78,24 @@ def _certainty(run, figures):
         r"\(95% interval\)": (),
         "# of # periods?": [figures["headline.unscored_periods"], figures["headline.periods"]],
     }
-    opening = "Its true .* likely to be"
-    if not _is_naive(figures) or missing(low):
-        ends = [figures["headline.low"], figures["headline.high"]][::sign]
-        return phrases | {f"{opening} # to #": lambda: [sign * end for end in ends]}
+    low, high, in_percent = lead_interval(figures)
+    if missing(low):
+        return phrases
+    better, worse = ("lower", "higher") if in_percent else ("better", "worse")
+    skill = figures["verdict"] == "skill"
     if low > 0:
-        return phrases | {f"{opening} # to # better": [low, high]}
+        opening = "Its" if skill else "Taken alone, its"
+        return phrases | {f"{opening} true .* likely to be # to # {better}": [low, high]}
+    opening = f"{'the gain is uncertain: its' if skill else 'Its'} true .* likely to be"
     if high < 0:
-        return phrases | {f"{opening} # to # worse": [-high, -low]}
-    return phrases | {f"{opening} # worse to # better": [-low, high]}
+        return phrases | {f"{opening} # to # {worse}": [-high, -low]}
+    return phrases | {f"{opening} # {worse} to # {better}": [-low, high]}
+
+
+def lead_interval(figures):
+    """Its ends, and whether they are shares of the baseline's loss."""
+    if not _is_naive(figures):
+        return figures["headline.gain_low"], figures["headline.gain_high"], False
+    if missing(figures["baseline.ratio_high"]):
+        return figures["baseline.low"], figures["baseline.high"], False
+    return 1 - figures["baseline.ratio_high"], 1 - figures["baseline.ratio_low"], True

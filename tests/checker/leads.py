@@ -99,13 +99,26 @@ class Lead:
         return self.model.estimate(self._gap, self.baseline.learns)
 
     @cached_property
-    def test(self):
-        """Where the metric is a loss, or 1 less one, of the logarithm of the ratio of the losses."""
-        found, model = self._gap, self.model.scored
+    def _log_ratio(self):
+        """Of the losses, where the metric is a loss or 1 less one."""
+        model = self.model.scored
         own, other = bounds(self.metric)[1] - model.value, bounds(self.metric)[1] - self.scored.value
-        if found.value and self.model.by_correlation and own > 0 and other > 0:
-            influence = model.influence / own - self.scored.influence / other
-            found = Scored(np.full(len(influence), np.log(other) - np.log(own)), influence)
+        if not (self._gap.value and self.model.by_correlation and own > 0 and other > 0):
+            return None
+        influence = model.influence / own - self.scored.influence / other
+        return Scored(np.full(len(influence), np.log(other) - np.log(own)), influence)
+
+    @cached_property
+    def ratio(self):
+        """The interval of the model's loss over the baseline's, if it has one."""
+        if self._log_ratio is None:
+            return None
+        found = self.model.estimate(self._log_ratio, self.baseline.learns)
+        return np.exp(-found.value - found.margin), np.exp(-found.value + found.margin)
+
+    @cached_property
+    def test(self):
+        found = self._log_ratio or self._gap
         value = found.value - found.bias
         if self.hindsight is not None and not self.model.score.value > self.hindsight:
             value = min(value, 0)

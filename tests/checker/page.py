@@ -67,7 +67,11 @@ def _title(run, figures):
     verdict, key, lead = figures["verdict"], figures["baseline.key"], figures["baseline.lead"]
     if verdict == "leak_suspected" or missing(lead):
         return TITLES[verdict]
-    faded = ", but it has faded" * (verdict == "skill" and bool(figures["decay_test.alarm"]))
+    reservation = ""
+    if verdict == "skill" and figures["decay_test.alarm"]:
+        reservation = ", but it has faded"
+    elif verdict == "skill" and brief.lead_interval(figures)[0] <= 0:
+        reservation = ", but the gain is uncertain"
     listed = [
         [figures[f"baselines.{number}.{name}"] for name in ("key", "lead", "p_value")]
         for number in range(len(run.summary["baselines"]))
@@ -78,7 +82,7 @@ def _title(run, figures):
     if unbeaten and key != "constant":
         return f"{'Not clearly' if lead > 0 else 'No'} better than {rival}"
     rival = "not trading" if key == "constant" and is_traded(run.metric) else rival
-    return f"{TITLES[verdict]} against {rival}{faded}"
+    return f"{TITLES[verdict]} against {rival}{reservation}"
 
 
 def _text(element):
@@ -113,7 +117,10 @@ def _scores(compare, header, figures, sign):
 
 def _sentences(run, figures):
     name, baseline = brief.baseline(run, figures)
-    reading = {rf"{name}, scores (0|0\.5)\.$": [Significant(baseline, 9)], f"{name}, scores #": [baseline]}
+    reading = {
+        rf"{name}, scores (0|0\.5)\.(?!\d)": [Significant(baseline, 9)],
+        f"{name}, scores #": [baseline],
+    }
     return {
         "scope": {
             "# labelled rows?(?: of # entities)?": [

@@ -80,8 +80,9 @@ def _about_trading(run):
     p_value = traded.p_value(widened=2 if run.summary["persistent_features"] else 1)
     rivals = "".join(f", and above the # of {run.standing('net_sharpe').label(one.key)}" for one in leads)
     clearly = "is" if p_value < 0.05 else "is not"
+    wider = r"\. The 95% interval .* down to 0" * bool(p_value < 0.05 and traded.interval()["low"] <= 0)
     return {
-        rf"Sharpe ratio is #, which {clearly} clearly above 0, with and .* moves{rivals} \(p = #\)": [
+        rf"Sharpe ratio is #, which {clearly} clearly above 0, with and .* moves{rivals} \(p = #\){wider}": [
             traded.score.value,
             *(one.scored.value for one in leads),
             p(p_value),
@@ -123,6 +124,7 @@ def check_beaten(run, compare):
     )
     for key in standing.counted:
         lead = standing.lead(key)
-        beaten = key != standing.strongest and lead.test.p_value < 0.05 and lead.lead.value > lead.lead.margin
+        clear = lead.ratio[1] < 1 if lead.ratio else lead.lead.value > lead.lead.margin
+        beaten = key != standing.strongest and lead.test.p_value < 0.05 and clear
         if re.search(standing.label(key), said) and not beaten:
             compare.fail("summary.json reasons", said, f"that {key} is not beaten")

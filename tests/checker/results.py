@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from checker.constants import always
+from checker.inference import bounds
 from checker.kinds import (
     has_zero_baseline,
     is_searched,
@@ -52,6 +53,10 @@ def _baselines(run, compare, headline):
         "detectable": headline.detectable,
         "degrees": headline.score.degrees,
     }
+    gain = headline.estimate(headline.scored - headline.constant)
+    least, most = (end - best for end in bounds(run.metric))
+    found["gain_low"] = np.maximum(gain.value - gain.margin, min(least, gain.value))
+    found["gain_high"] = np.minimum(gain.value + gain.margin, max(most, gain.value))
     if np.isnan(headline.score.value):
         found |= {"baseline": None, "detectable": None}
     compare.summary("headline", found)

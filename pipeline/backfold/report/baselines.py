@@ -83,9 +83,18 @@ def _counted(standing: Standing, comparison: Comparison) -> dict[str, Any]:
         "lead": lead["value"],
         "low": lead["low"],
         "high": lead["high"],
+        **_ratio(comparison),
         "p_value": evidence.constant_p_value if constant else comparison.test.p_value,
         **({} if comparison.hindsight is None else {"hindsight": comparison.hindsight}),
     }
+
+
+def _ratio(comparison: Comparison) -> dict[str, float]:
+    if comparison.log_ratio is None:
+        return {}
+    ends = comparison.log_ratio.interval()
+    with np.errstate(over="ignore"):
+        return {"ratio_low": float(np.exp(-ends["high"])), "ratio_high": float(np.exp(-ends["low"]))}
 
 
 def _named(standing: Standing, planned: PlannedBaseline) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from backfold.metrics.registry import TRADING_METRIC, metrics_named
 from backfold.report import wording as say
+from backfold.report.lead_interval import headline_lead, is_gain_uncertain
 from backfold.report.shown_metric import ShownMetric
 from backfold.stats.inference import LEVEL
 from backfold.store.summary import BaselineFacts, Summary
@@ -148,18 +149,18 @@ def _about_luck(summary: Summary) -> str:
 
 
 def _about_interval(summary: Summary) -> str:
-    metric, places, naive = ShownMetric(summary.metric), places_of(summary), summary.naive_baseline
-    if naive and naive.low == 0 == naive.high:
+    """The interval and the verdict can fall on different sides of the baseline, and then it says why."""
+    if (lead := headline_lead(summary)) is None:
+        return "The size of its lead could not be measured."
+    if lead.low == 0 == lead.high:
         return "It scores just as the baseline does, in every period."
-    if naive and naive.low is not None and naive.high is not None:
-        low, high = (say.signed(abs(end), places) for end in (naive.low, naive.high))
-        ends = f"{low} worse to {high} better"
-        if naive.low > 0 or naive.high < 0:
-            ends = f"{low} to {high} better" if naive.low > 0 else f"{high} to {low} worse"
-        text, slight = f"Its true {metric.label} is likely to be {ends} than the baseline's", naive.low <= 0
-    else:
-        score = metric.score(summary.headline)
-        text = f"Its true {metric.label} is likely to be {say.interval(score, places)}"
-        low_end, baseline = summary.headline.low, baseline_of(summary)
-        slight = low_end is not None and baseline is not None and low_end <= baseline
-    return f"{text} (95% interval){', so the gain may be slight' * (slight and summary.verdict == 'skill')}."
+    what = lead.subject(ShownMetric(summary.metric))
+    text = f"true {what} is likely to be {lead.words()} than the baseline's (95% interval)."
+    if is_gain_uncertain(summary):
+        why = "The interval asks for more evidence than the test of skill does."
+        if summary.headline.test == "correlation" and not summary.naive_baseline:
+            why = "Skill here means that the forecasts follow the outcomes, which shows sooner than a gain."
+        return f"But the gain is uncertain: its {text} {why}"
+    if summary.verdict != "skill" and lead.low > 0:
+        return f"Taken alone, its {text} But skill has to pass every test below, and one fails."
+    return f"Its {text}"

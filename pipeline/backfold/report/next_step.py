@@ -2,6 +2,7 @@
 
 from backfold.metrics.registry import metrics_named
 from backfold.report.brief import Line, baseline_of, is_of_returns, unbeaten_baseline
+from backfold.report.lead_interval import is_gain_uncertain
 from backfold.report.shown_metric import ShownMetric
 from backfold.stats.inference import LEVEL
 from backfold.store.summary import Summary
@@ -16,6 +17,8 @@ def next_step(summary: Summary, folder: str) -> Line:
     if obstacle := _obstacle(summary):
         return Line("What to do next", obstacle)
     text, command = _with_skill(summary, folder)
+    if is_gain_uncertain(summary):
+        text = f"Do not count on a gain over the baseline yet. {text}"
     if any(finding.severity == "warning" for finding in summary.audit):
         text = f"Read the leak audit's warnings below first. {text}"
     return Line("What to do next", text, command)

@@ -108,11 +108,12 @@ def _about_trading(standing: Standing, doubted: bool) -> str:
         f", and above the {number(one.trace.value, places)} of {label_of(standing, one.planned)}"
         for one in standing.counted
     )
+    wider = " The 95% interval asks for more evidence than this test does, and reaches down to 0."
     return (
         f"Traded after costs, the Sharpe ratio is {number(traded.score.value, places)}, which "
         f"{'is' if traded.p_value < LEVEL else 'is not'} clearly above 0, with and without "
         f"the market's own moves{rivals} ({p_text(traded.p_value)})."
-    )
+    ) + wider * (traded.p_value < LEVEL and traded.interval()["low"] <= 0)
 
 
 def _about_baselines(standing: Standing) -> list[str]:
@@ -142,13 +143,13 @@ def _about_baselines(standing: Standing) -> list[str]:
         )
     else:
         beaten.append(standing.constant)
-    # A test is of a ratio of losses or of a correlation, so it can pass while the lead's interval holds 0.
-    clear = [label_of(standing, one.planned) for one in beaten if one.lead.interval()["low"] > 0]
+    # A test that is one-sided, or of a correlation, can pass while the lead's interval holds 0.
+    clear = [label_of(standing, one.planned) for one in beaten if one.is_clear]
     if clear:
         verb = "also beats" if strongest.test.p_value < LEVEL and not unbeaten else "does beat"
         sentences.append(f"It {verb} {joined(clear, 8)}.")
-    if slight := [name for one in beaten if (name := label_of(standing, one.planned)) not in clear]:
-        sentences.append(f"It passes the test against {joined(slight, 8)}, but the gain may be slight.")
+    if unclear := [name for one in beaten if (name := label_of(standing, one.planned)) not in clear]:
+        sentences.append(f"It passes the test against {joined(unclear, 8)}, by an uncertain margin.")
     return sentences
 
 
@@ -245,8 +246,8 @@ def _about_skill(evidence: Evidence | None, strongest: float | None = None) -> l
         reasons.append(
             f"But with the market hedged out, the profit could be chance ({p_text(evidence.hedged.p_value)})."
         )
-    elif test.p_value < LEVEL and evidence.interval()["low"] <= evidence.constant.value:
-        reasons.append("The gain may be slight, though: its 95% interval reaches down to none.")
+    elif test.p_value < LEVEL and evidence.gain_interval()["low"] <= 0:
+        reasons.append("The gain is uncertain, though: its 95% interval reaches down to none.")
     elif test.p_value >= LEVEL and evidence.constant.value < evidence.metric.bounds[1]:
         effect, least = "lead" if by_chance else "correlation", _digits(evidence.detectable, 2)
         reasons.append(f"With this much data, a real {effect} of less than {least} could well be missed.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from backfold.report import brief
 from backfold.report import wording as say
 from backfold.report.brief import baseline_of
+from backfold.report.lead_interval import headline_lead, is_gain_uncertain
 from backfold.report.next_step import next_step
 from backfold.report.sections import CARDS, SCORES, Tone
 from backfold.report.shown_metric import ShownMetric
@@ -28,7 +29,7 @@ class Story:
         self.name, self.reasons = summary.name, _reasons(summary)
         self.leaking = summary.verdict == "leak_suspected"
         self.verdict = _title(summary)
-        self.tone: Tone = "warn" if _has_decayed(summary) else _VERDICTS[summary.verdict][1]
+        self.tone: Tone = "warn" if _reservation(summary) else _VERDICTS[summary.verdict][1]
         self.brief = [
             brief.prediction(summary),
             brief.performance(summary),
@@ -46,6 +47,7 @@ class Story:
         if self.baseline is not None:
             shown = say.baseline_number(self.baseline, places)
             self.baseline_text = f"The baseline to beat, {brief.baseline_name(summary)}, scores {shown}."
+            self.baseline_text += _about_overlap(summary)
         self.cards = CARDS.collect(summary)
         self.notes = _notes(summary)
 
@@ -59,9 +61,24 @@ def _reasons(summary: Summary) -> list[str]:
     return [*summary.reasons[:_MOST_LEAKS], rest, *summary.reasons[leaks:]]
 
 
-def _has_decayed(summary: Summary) -> bool:
-    """At the alarm's stricter level, since one steady model in twenty shows decay at the usual one."""
-    return summary.verdict == "skill" and summary.decay_test.alarm
+def _about_overlap(summary: Summary) -> str:
+    """Where the score's own interval, drawn beside the baseline, suggests another answer than the lead's."""
+    low, baseline, lead = summary.headline.low, baseline_of(summary), headline_lead(summary)
+    if low is None or baseline is None or lead is None or (low > baseline) == (lead.low > 0):
+        return ""
+    if lead.low > 0:
+        return (
+            " The honest score's interval reaches it, but the two scores rise and fall together, "
+            "so the lead is surer than either."
+        )
+    return " That score is uncertain too, so the lead is less sure than the honest score's interval suggests."
+
+
+def _reservation(summary: Summary) -> str:
+    """Decay at the alarm's stricter level, since one steady model in twenty shows it at the usual one."""
+    if summary.verdict == "skill" and summary.decay_test.alarm:
+        return ", but it has faded"
+    return ", but the gain is uncertain" * is_gain_uncertain(summary)
 
 
 def _title(summary: Summary) -> str:
@@ -72,7 +89,7 @@ def _title(summary: Summary) -> str:
         baseline = unbeaten or baseline
         traded = baseline.key == "constant" and brief.is_of_returns(summary)
         title += f" against {'not trading' if traded else baseline.label}"
-    return title + ", but it has faded" * _has_decayed(summary)
+    return title + _reservation(summary)
 
 
 def _how_tested(summary: Summary) -> str:

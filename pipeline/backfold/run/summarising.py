@@ -159,6 +159,7 @@ def _headline(selection: Selection, chronology: pd.DataFrame) -> dict[str, Any]:
         "tested_against": "the training rows' average" if evidence.by_correlation else rival,
         **({"correlation_p_value": evidence.correlation.p_value} if evidence.correlation else {}),
         "lead": evidence.lead.value,
+        **{f"gain_{end}": evidence.gain_interval()[end] for end in ("low", "high")},
         "test": "correlation" if evidence.by_correlation else "lead",
         "detectable": evidence.detectable if scored else None,
         "degrees": evidence.score.degrees,

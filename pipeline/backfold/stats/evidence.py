@@ -60,6 +60,8 @@ class Evidence:
     """The score of the training rows' average, for a metric that rewards the target's level."""
     lead: Estimate
     """The score's lead over that, or else over the best constant."""
+    gain: Estimate
+    """Its lead over the best constant."""
     baselines: dict[str, np.ndarray]
     """(fields, splits): the forecasts behind `constant` and `training_baseline`, by their saved names."""
     test: Estimate
@@ -105,6 +107,9 @@ class Evidence:
     def interval(self) -> dict[str, float]:
         return self.score.interval(*self.metric.bounds)
 
+    def gain_interval(self) -> dict[str, float]:
+        return self.gain.interval(*(end - self.constant.value for end in self.metric.bounds))
+
 
 def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
     """The metric on each whole path, averaged over the paths, with its error and the constant's score.
@@ -148,6 +153,7 @@ def weigh(paths: Paths, name: str, like: Evidence | None = None) -> Evidence:
         score=found(trace),
         training_baseline=_joined(trained).value if trained else None,
         lead=found(lead),
+        gain=found(trace - constant),
         baselines=baselines,
         test=correlation if correlation and trained else tested(lead.unbiased()),
         correlation=correlation if metric.needs_correlation else None,

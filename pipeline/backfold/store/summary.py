@@ -43,6 +43,9 @@ class Headline(TestedScore):
     training_baseline: Number = None
     tested_against: str | None = None
     lead: Number = None
+    gain_low: Number = None
+    gain_high: Number = None
+    """The paired 95% interval of `value` less `baseline`."""
     test: Literal["correlation", "lead"] | None = None
     correlation_p_value: Number = None
     """Of the further test that a metric with columns must pass."""
@@ -66,6 +69,9 @@ class BaselineFacts(Facts):
     lead: Number = None
     low: Number = None
     high: Number = None
+    ratio_low: Number = None
+    ratio_high: Number = None
+    """The 95% interval of the model's loss over the baseline's, where that ratio is what is tested."""
     p_value: Number = None
     hindsight: Number = None
 

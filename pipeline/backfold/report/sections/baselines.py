@@ -10,8 +10,10 @@ from backfold.report import wording as say
 from backfold.report.brief import places_of
 from backfold.report.charts import kit
 from backfold.report.columns import interval_places
+from backfold.report.lead_interval import lead_over
 from backfold.report.sections import Table
 from backfold.report.shown_metric import ShownMetric
+from backfold.stats.inference import LEVEL
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import BaselineFacts, Score
 
@@ -40,22 +42,28 @@ def baseline_table(run: SavedRun) -> Table | None:
             " The constant here is the training rows' average. The best constant, known only in hindsight, "
             f"scores {say.baseline_number(metric.values(headline.baseline), places)}."
         )
+    if any((one.p_value or 0) < LEVEL and (lead := lead_over(one)) and lead.low <= 0 for one in baselines):
+        reading += " An interval asks for more evidence than its test, which can pass while it includes 0."
     if not all(one.counts for one in baselines):
         reading += " To make another count, name it among the study's baselines."
     columns = ["Baseline", "Counts", "Rows", "Its score", "The model's", "Lead"]
     records = [_record(one, metric) for one in baselines]
     rows = [
-        [
-            name,
-            counts,
-            f"{size:,}",
-            *(say.number(one, places) if one is not None else "" for one in scores),
-            say.interval(lead, places),
-        ]
-        for (name, counts, size, *scores, _, _), lead in zip(records, leads, strict=True)
+        [name, counts, f"{size:,}", *(say.number(one, places) if one is not None else "" for one in scores)]
+        for name, counts, size, *scores, _, _ in records
     ]
     data = pd.DataFrame(records, columns=[*columns, *kit.INTERVAL.values()])
-    return Table("Baselines", reading, [*columns, "95% interval"], rows, range(2, 7), data=data)
+    # Each baseline has one interval: the one on the scale of its test.
+    shares = [lead.words() if (lead := lead_over(one)) and lead.is_share else "" for one in baselines]
+    for row, lead, share in zip(rows, leads, shares, strict=True):
+        row += ["" if share else say.interval(lead, places), *[share] * any(shares)]
+    columns.append("95% interval")
+    if any(shares):
+        columns.append("The model's error, 95% interval")
+        reading += " Where the test is of the ratio of the two errors, the interval is in percent."
+        for end, name in kit.INTERVAL.items():
+            data[f"Ratio of errors, {name}"] = [getattr(one, f"ratio_{end}") for one in baselines]
+    return Table("Baselines", reading, columns, rows, range(2, 7), data=data)
 
 
 @sections.METHOD.add(65)

@@ -50,6 +50,13 @@ class Comparison:
     test: Estimate
     hindsight: float | None = None
     """For the entities' means: the score of those of the test rows, which the model must pass too."""
+    log_ratio: Estimate | None = None
+    """Of the baseline's loss to the model's, where that is what `test` tests."""
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the lead's interval, on the scale of its test, lies above 0."""
+        return (self.log_ratio or self.lead).interval()["low"] > 0
 
     @property
     def degrees(self) -> int:
@@ -197,4 +204,5 @@ def _comparison(
         hindsight = own.hindsight_score(metric, evidence.baselines.get("best_constant"))
         test = test if model.value > hindsight else replace(test, value=min(test.value, 0))
     score = estimate_on(paths, metric, model)
-    return Comparison(planned, metric, own, trace, paths, model, score, lead, test, hindsight)
+    log_ratio = estimate_on(both, metric, tested) if tested else None
+    return Comparison(planned, metric, own, trace, paths, model, score, lead, test, hindsight, log_ratio)

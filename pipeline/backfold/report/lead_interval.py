@@ -1,0 +1,58 @@
+"""The 95% interval of the model's lead over a baseline, on the scale on which the two are compared."""
+
+from dataclasses import dataclass
+
+from backfold.report import wording as say
+from backfold.report.shown_metric import ShownMetric
+from backfold.store.summary import BaselineFacts, Score, Summary
+
+_LOSSES = {"r2": "squared error", "accuracy": "share of wrong answers"}
+
+
+@dataclass(frozen=True)
+class LeadInterval:
+    low: float
+    high: float
+    is_share: bool = False
+    """Whether it is a share of the baseline's loss, and not in the metric's units."""
+
+    def subject(self, metric: ShownMetric) -> str:
+        return _LOSSES.get(metric.name, "loss") if self.is_share and not metric.is_error else metric.label
+
+    def words(self) -> str:
+        scale, unit, better, worse = (
+            (100, "%", "lower", "higher") if self.is_share else (1, "", "better", "worse")
+        )
+        places = say.places_for(Score(low=scale * self.low, high=scale * self.high))
+        if self.is_share and places:
+            places -= 1
+        low, high = (say.signed(abs(scale * end), places) + unit for end in (self.low, self.high))
+        if self.low > 0:
+            return f"{low} to {high} {better}"
+        return f"{high} to {low} {worse}" if self.high < 0 else f"{low} {worse} to {high} {better}"
+
+
+def lead_over(baseline: BaselineFacts) -> LeadInterval | None:
+    if baseline.ratio_low is not None and baseline.ratio_high is not None:
+        return LeadInterval(1 - baseline.ratio_high, 1 - baseline.ratio_low, is_share=True)
+    return (
+        None if baseline.low is None or baseline.high is None else LeadInterval(baseline.low, baseline.high)
+    )
+
+
+def headline_lead(summary: Summary) -> LeadInterval | None:
+    """Over the baseline of the first screen."""
+    if summary.naive_baseline:
+        return lead_over(summary.naive_baseline)
+    headline = summary.headline
+    if headline.gain_low is not None and headline.gain_high is not None:
+        return LeadInterval(headline.gain_low, headline.gain_high)
+    if headline.low is None or headline.high is None or headline.baseline is None:
+        return None
+    # Earlier releases saved no paired interval.
+    return LeadInterval(headline.low - headline.baseline, headline.high - headline.baseline)
+
+
+def is_gain_uncertain(summary: Summary) -> bool:
+    """Whether skill was shown by a test that asks for less than the lead's interval does."""
+    return summary.verdict == "skill" and (lead := headline_lead(summary)) is not None and lead.low <= 0
