@@ -1,5 +1,6 @@
 """What the charts and tables say is what the run found."""
 
+import json
 import re
 from base64 import b64decode
 from io import BytesIO
@@ -10,8 +11,9 @@ import pytest
 
 from backfold.report.charts.kit import Chart
 from backfold.report.downloads import download, values_table
-from backfold.report.page import render_page, shown_figures
+from backfold.report.page import MOST_BYTES, render_page
 from backfold.report.sections import Table, figures
+from backfold.report.shown_figure import shown_figures
 from backfold.store.run_folder import SavedRun
 
 
@@ -162,5 +164,28 @@ def test_a_run_with_long_curves_many_paths_and_many_long_names_stays_under_8_mb(
     assert len(page.encode()) < 7_200_000
     monkeypatch.setattr("backfold.report.page.MOST_BYTES", len(page.encode()))
     smaller = render_page(large)
-    assert "the first 250 of" in smaller
+    assert "rows fit in this page" in smaller
+    assert smaller.count('class="plot"') == page.count('class="plot"')
     assert len(smaller.encode()) < len(page.encode())
+
+
+def test_no_length_or_number_of_names_takes_the_page_past_8_mb(runs):
+    run, long = runs["trading"], "<銘" * 1000
+    findings = [{"kind": "gaps", "severity": "warning", "text": long * 3, "features": []}] * 500
+    entities = pd.DataFrame({"entity": [f"{long}{number}" for number in range(1500)], "profit": 0.1})
+    texts = {"name": long * 1000, "audit": findings, "study": run.summary["study"] | {"name": long * 300}}
+    page = render_page(SavedRun(run.summary | texts, dict(run.tables) | {"headline_entities": entities}))
+    assert len(page.encode()) < MOST_BYTES == 8_000_000
+    assert page.count('class="plot"') == render_page(run).count('class="plot"')
+    for said in ("rows fit in this page", "of 1,500 rows)", "summary has 470 more", "The rest is in summary"):
+        assert said in page
+
+
+def test_a_chart_that_cannot_fit_is_left_out_with_its_panels(runs, monkeypatch):
+    whole = render_page(runs["holdout"])
+    monkeypatch.setattr("backfold.report.page.MOST_BYTES", most := len(whole.encode()) - 20_000)
+    page = render_page(runs["holdout"])
+    panels = json.loads(re.search('id="drawing">(.*?)</script>', page)[1])["panels"]
+    assert len(page.encode()) < most
+    assert "too large for the page" in page
+    assert len(panels) == page.count('class="plot"') < whole.count('class="plot"')

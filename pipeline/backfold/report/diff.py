@@ -8,9 +8,10 @@ from backfold.report.charts import kit
 from backfold.report.charts.kit import Chart
 from backfold.report.diff_words import DiffStory
 from backfold.report.markup import render
-from backfold.report.page import drawing, shown_figures
+from backfold.report.page import drawing
 from backfold.report.scores import Scale, ScoreRow
 from backfold.report.sections import Cell, Table
+from backfold.report.shown_figure import shown_figures
 from backfold.report.terminal import bullets, grid, heading, line, text
 from backfold.store.diff_summary import DiffSummary
 from backfold.store.summary import Score

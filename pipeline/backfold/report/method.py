@@ -12,7 +12,7 @@ from backfold.report.sections import METHOD
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
-_MOST_ITEMS = 60
+_MOST_ITEMS, _MOST_CHARACTERS = 60, 50_000
 
 
 def method_paragraph(run: SavedRun) -> str:
@@ -44,7 +44,8 @@ def _data(summary: Summary) -> str:
 def study_text(summary: Summary) -> str:
     yaml, text = YAML(), StringIO()
     yaml.dump(_shortened(summary.study), text)
-    return text.getvalue()
+    whole = text.getvalue()
+    return whole[:_MOST_CHARACTERS] + "…\n# The rest is in summary.json.\n" * (len(whole) > _MOST_CHARACTERS)
 
 
 def _shortened(value: Any) -> Any:

@@ -1,42 +1,47 @@
 """report.html, and the view of a result in a notebook."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from functools import partial
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 from backfold.report import method
 from backfold.report import wording as say
 from backfold.report.charts import kit
-from backfold.report.charts.kit import Chart, Spec
-from backfold.report.downloads import MOST_ROWS, Download, download, values_table
+from backfold.report.charts.kit import Spec
 from backfold.report.markup import render
-from backfold.report.sections import Table, figures
+from backfold.report.sections import figures
+from backfold.report.shown_figure import ShownFigure, shown_figures, shrink
 from backfold.report.story import Story
-from backfold.report.terms import new_terms
 from backfold.store.run_folder import SavedRun
 from backfold.store.summary import Summary
 
 MOST_BYTES = 8_000_000
 
 
-class ShownFigure(NamedTuple):
-    name: str
-    figure: Chart | Table
-    terms: dict[str, str]
-    download: Download | None
-    listed: Table | None
-    half_width: bool
-
-
 def render_page(run: SavedRun) -> str:
-    """The downloads give way if the page would be too large, since the run's files have their rows too."""
-    for most_rows in (MOST_ROWS, MOST_ROWS // 10):
-        if len((page := _render(run, most_rows)).encode()) < MOST_BYTES:
-            break
-    return page
+    """The figures give way if the page would be too large. All else is bounded, as `markup` clips text."""
+    outline = _outline(run)
+    shown = [one for section in outline.values() for one in section]
+    fill = partial(
+        render,
+        "report.html",
+        story=Story(run.facts),
+        outline=outline,
+        questions=_questions(run.facts),
+        links={"Paths": "Trading" if run.facts.trading else "Lead"},
+        paragraph=method.method_paragraph(run),
+        study=method.study_text(run.facts),
+        record=method.record(run.facts),
+    )
+    while True:
+        page = fill(**drawing([panel for one in shown for panel in one.panels]))
+        if (size := len(page.encode())) < MOST_BYTES or not any(one.most_rows for one in shown):
+            return page
+        shrink(shown, size + 1 - MOST_BYTES)
 
 
-def _render(run: SavedRun, most_rows: int) -> str:
+def _outline(run: SavedRun) -> dict[str, list[ShownFigure]]:
     # Under the verdict, the page draws the scores without a script.
     declared = {name: one for name, one in figures().items() if one.heading != "Verdict"}
     drawn = {name: found for name, one in declared.items() if (found := one.draw(run))}
@@ -48,21 +53,9 @@ def _render(run: SavedRun, most_rows: int) -> str:
     for name, figure in drawn.items():
         outline.setdefault(declared[name].heading, {})[name] = figure
     halves = [name for name in drawn if declared[name].half_width]
-    charts = [one for section in outline.values() for one in section.values() if isinstance(one, Chart)]
-    return render(
-        "report.html",
-        story=Story(run.facts),
-        outline={
-            heading: shown_figures(own, halves if len(halves) > 1 else (), most_rows)
-            for heading, own in outline.items()
-        },
-        questions=_questions(run.facts),
-        links={"Paths": "Trading" if run.facts.trading else "Lead"},
-        paragraph=method.method_paragraph(run),
-        study=method.study_text(run.facts),
-        record=method.record(run.facts),
-        **drawing([panel for chart in charts for panel in chart.panels]),
-    )
+    return {
+        heading: shown_figures(own, halves if len(halves) > 1 else ()) for heading, own in outline.items()
+    }
 
 
 def leading_figures(summary: Summary, drawn: Collection[str]) -> list[str]:
@@ -77,23 +70,6 @@ def leading_figures(summary: Summary, drawn: Collection[str]) -> list[str]:
         names = ["outcomes" if "outcomes" in drawn else "forecasts"]
     leak = ["audit"] * (summary.verdict == "leak_suspected")
     return [name for name in (*leak, *names, "time", "held_out") if name in drawn]
-
-
-def shown_figures(
-    section: Mapping[str, Chart | Table], halves: Collection[str] = (), most_rows: int = MOST_ROWS
-) -> list[ShownFigure]:
-    explained: set[str] = set()
-    return [
-        ShownFigure(
-            name,
-            figure,
-            new_terms(figure, explained),
-            download(figure, most_rows),
-            values_table(figure) if isinstance(figure, Chart) else None,
-            name in halves,
-        )
-        for name, figure in section.items()
-    ]
 
 
 def _questions(summary: Summary) -> dict[str, str]:

@@ -55,8 +55,8 @@ def baseline_table(run: SavedRun) -> Table | None:
     data = pd.DataFrame(records, columns=[*columns, *kit.INTERVAL.values()])
     # Each baseline has one interval: the one on the scale of its test.
     shares = [lead.words() if (lead := lead_over(one)) and lead.is_share else "" for one in baselines]
-    for row, lead, share in zip(rows, leads, shares, strict=True):
-        row += ["" if share else say.interval(lead, places), *[share] * any(shares)]
+    for row, score, share in zip(rows, leads, shares, strict=True):
+        row += ["" if share else say.interval(score, places), *[share] * any(shares)]
     columns.append("95% interval")
     if any(shares):
         columns.append("The model's error, 95% interval")

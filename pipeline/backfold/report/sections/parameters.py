@@ -14,7 +14,7 @@ from backfold.report.sections.selection import in_order
 from backfold.report.shown_metric import ShownMetric
 from backfold.store.run_folder import SavedRun
 
-_MOST_PANELS, _MOST_DOTS, _MOST_TICKS, _LEVEL_CHARACTERS = 8, 400, 8, 36
+_MOST_PANELS, _MOST_DOTS, _MOST_TICKS, _MOST_NAMES, _LEVEL_CHARACTERS = 8, 400, 8, 24, 36
 
 
 @sections.chart("parameters", "Selection", 20, needs="several candidates")
@@ -106,7 +106,8 @@ def _positions(values: list[Any]) -> tuple[list[Any], Spec]:
             return values, {"type": "log" if wide else "linear", "tickformat": "~g", **ticks}
     names = [say.setting(value) for value in values]
     positions = {name: index for index, name in enumerate(dict.fromkeys(names))}
-    ticks = {"tickvals": list(positions.values()), "ticktext": [kit.label(name, 24) for name in positions]}
+    named, ordered = kit.evenly(len(positions), _MOST_NAMES).tolist(), list(positions)
+    ticks = {"tickvals": named, "ticktext": [kit.label(ordered[at], 24) for at in named]}
     # Plotly's own slant runs the last long name off the panel, which then hides it.
     if max(map(len, positions)) * len(positions) > _LEVEL_CHARACTERS:
         ticks |= {"tickangle": -30, "ticklabeloverflow": "allow"}
