@@ -219,6 +219,9 @@ def test_the_command_prints_and_draws_it_without_the_fitting_libraries(old, new,
     command = [sys.executable, "-X", "importtime", "-m", "backfold", "diff", old.folder, new.folder]
     done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True, check=True)
     assert "B is better than A" in done.stdout
+    for shown in (done.stdout, (tmp_path / "diff.html").read_text("utf-8")):
+        assert "Both predict" in shown
+        assert "Prefer run B." in shown
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert not imported & {"sklearn", "distributed", "prefect", "scipy.stats", "plotly.graph_objects"}
     assert checker.diff.check(tmp_path) == []

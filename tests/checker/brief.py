@@ -26,7 +26,7 @@ def check(run, compare, figures, lines):
     every = (
         _prediction(run),
         _performance(run, figures),
-        _certainty(figures),
+        _certainty(run, figures),
         {run.standing().label(key): () for key in run.standing().counted} if run.evidence("headline") else {},
     )
     for label, text, phrases in zip(_LABELS, lines, every, strict=False):
@@ -42,7 +42,7 @@ def _prediction(run):
     threshold, horizon = (data.get("label") or {}).get("threshold", 0), str(data.get("horizon"))
     return {
         r"\(# in all\)": [run.summary["data"]["entities"]],
-        "from @ to @[.,]": (),
+        "from (?:time )?@ to @[.,]": (),
         r"usually \S+ \w+ apart": (),
         "more than #": [Significant(threshold, 6)],
         "exceeds #": [Significant(threshold, 6)],
@@ -69,7 +69,7 @@ def _performance(run, figures):
     }
 
 
-def _certainty(figures):
+def _certainty(run, figures):
     chance = figures["p_value"]
     phrases = {
         "this good is under 1%" if chance < 0.01 else "this good is #": () if chance < 0.01 else [chance],
@@ -80,7 +80,9 @@ def _certainty(figures):
     }
     low, high, in_percent = lead_interval(figures)
     if missing(low):
-        return phrases
+        sign = shown_sign(run.metric)
+        ends = [figures["headline.low"], figures["headline.high"]][::sign]
+        return phrases | {"Its true .* likely to be # to #": lambda: [sign * end for end in ends]}
     better, worse = ("lower", "higher") if in_percent else ("better", "worse")
     skill = figures["verdict"] == "skill"
     if low > 0:

@@ -127,7 +127,7 @@ def _sentences(run, figures):
                 figures["data.labelled"],
                 run.summary["data"]["entities"],
             ],
-            r"from @ to @\. ": (),
+            r"from (?:time )?@ to @\. ": (),
             "# splits?(?:, # paths)?, # candidate": [
                 figures[key] for key in ("splits", "paths", "selectable")
             ],
@@ -143,7 +143,7 @@ def _flags(run, figures):
     return {
         "Selected": {
             "best of #(?:, but not clearly better than # other)?": [figures["selectable"], ties],
-            "# fell behind": [figures["race.left"] or summary.get("race", {}).get("left")],
+            "race dropped #": [figures["race.left"] or summary.get("race", {}).get("left")],
         },
         "Decay": {"p = #": [p(figures["decay_test.p_value"])]},
         "Retraining": staleness.phrases(figures),

@@ -59,6 +59,21 @@ def test_the_length_of_a_step_is_given_where_times_are_dates(runs):
     assert [say.time_gap(pd.Timedelta(gap)) for gap in gaps] == words
 
 
+def test_the_range_of_times_is_not_taken_for_the_targets_nor_for_the_whole_tables(runs):
+    assert "known outcome run from time 0 to 199." in story(runs["holdout"]).brief[0].text
+    assert "The rows before the sealed period run from 2" in story(runs["trading"]).brief[0].text
+
+
+def test_a_run_by_entity_is_not_told_to_forecast_or_to_track(runs):
+    study = runs["skill"].summary["study"] | {"split": {"scheme": "by_entity"}}
+    study["data"] = study["data"] | {"path": "engines.csv"}
+    model = {"format": 1, "key": "", "sha256": "", "features": {}, "rows": 9, "label_cutoff": ""}
+    _, well, _, step = story(runs["skill"], study=study, model=model | {"verdict": "skill"}).brief
+    assert well.text.startswith("On entities that it was not trained on")
+    assert step.command == "backfold predict out TABLE --trust --out predictions.csv"
+    assert "track" not in step.text
+
+
 def test_an_error_is_shown_as_an_error_with_one_figure(runs):
     run = runs["seasonal"]
     told, saved = story(run), run.facts.headline
@@ -128,7 +143,7 @@ def test_the_cards_claim_no_more_than_is_so(runs):
     changes = {"audit": [note], "race": race, "candidates": 9, "ties": [1, 2], "decay": False}
     told = story(run, **changes, headline=headline | {"periods": 5, "unscored_periods": 3})
     selected, decay, audit = told.cards
-    assert selected.detail == "The best of 9; 7 fell behind and left the race early"
+    assert selected.detail.startswith("The best of 9, but not clearly better than 2 others; a race dropped 7")
     assert (decay.tone, decay.detail.endswith("where it could be scored")) == ("neutral", True)
     assert audit.detail.endswith("1 lesser finding")
     assert "3 of 5 periods could not be scored" in told.brief[2].text

@@ -78,7 +78,7 @@ def test_every_figure_of_a_race_with_checks_is_recomputed_and_the_report_says_wh
     assert not np.isnan(scores(result)[-2:]).any()
     assert "overfitting" not in result.summary
     page, left = (tmp_path / "report.html").read_text(), result.tables["race"]
-    assert page.count("Left after round") == len(left) > 5
+    assert page.count("Dropped after round") == len(left) > 5
     assert f"The race made {len(result.scores)} of the full grid&#39;s 210 fits" in page
 
 

@@ -56,7 +56,8 @@ def prediction(summary: Summary) -> Line:
     if data.entities > 1 and (entity := given.get("entity")):
         columns = " and ".join(map(say.quoted, entity if isinstance(entity, list) else [entity]))
         text += f", for each {columns} ({data.entities:,} in all)"
-    text += f". The rows with a known outcome run from {say.period(data.start, data.end)}"
+    rows = "before the sealed period" if summary.sealed else "with a known outcome"
+    text += f". The rows {rows} run {say.extent(data.start, data.end)}"
     # Entities on clocks of their own have longer steps than the table's.
     one_clock = 2 * (data.labelled + data.unlabelled) > data.steps * data.entities
     if data.usual_step and one_clock and isinstance(horizon := given.get("horizon"), int) and horizon:
@@ -93,7 +94,8 @@ def performance(summary: Summary) -> Line:
     if value is None:
         return Line("How well", f"There is no {metric.label} to report. The reasons below say why.")
     shown = say.number(metric.values(value), places)
-    text = f"On rows that it was not trained on, the model's {metric.label} is {shown}"
+    unseen = "entities" if say.is_by_entity(summary.scheme) else "rows"
+    text = f"On {unseen} that it was not trained on, the model's {metric.label} is {shown}"
     if (baseline := baseline_of(summary)) is not None:
         if (naive := summary.naive_baseline) and naive.score is not None:
             value = naive.score
@@ -150,12 +152,13 @@ def _about_luck(summary: Summary) -> str:
 
 def _about_interval(summary: Summary) -> str:
     """The interval and the verdict can fall on different sides of the baseline, and then it says why."""
+    metric = ShownMetric(summary.metric)
     if (lead := headline_lead(summary)) is None:
-        return "The size of its lead could not be measured."
+        ends = say.interval(metric.score(summary.headline), places_of(summary))
+        return f"Its true {metric.label} is likely to be {ends} (95% interval)."
     if lead.low == 0 == lead.high:
         return "It scores just as the baseline does, in every period."
-    what = lead.subject(ShownMetric(summary.metric))
-    text = f"true {what} is likely to be {lead.words()} than the baseline's (95% interval)."
+    text = f"true {lead.subject(metric)} is likely to be {lead.words()} than the baseline's (95% interval)."
     if is_gain_uncertain(summary):
         why = "The interval asks for more evidence than the test of skill does."
         if summary.headline.test == "correlation" and not summary.naive_baseline:

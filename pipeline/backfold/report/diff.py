@@ -35,6 +35,8 @@ def print_diff(facts: DiffSummary, periods: pd.DataFrame, console: Console) -> N
     if facts.notes:
         console.print()
         bullets(console, facts.notes)
+    heading(console, "What to do next")
+    line(console, story.next_step)
 
 
 def _print_scores(story: DiffStory, periods: pd.DataFrame, console: Console) -> None:

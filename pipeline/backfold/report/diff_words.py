@@ -50,7 +50,22 @@ class DiffStory:
         facts = self.facts
         traded = any(metric.needs_trading for metric in metrics_named(facts.metric))
         shared = say.counted(facts.rows, "time step" if traded else "row")
-        return f"Compared on the {shared} that both runs tested, from {say.period(facts.start, facts.end)}."
+        a, b = facts.a.predicted, facts.b.predicted
+        what = f"Both predict {a}. " if a == b else f"Run A predicts {a}. Run B predicts {b}. "
+        compared = f"the {shared} that both tested, {say.extent(facts.start, facts.end)}"
+        return f"{what * bool(a and b)}The runs are compared on {compared}."
+
+    @property
+    def next_step(self) -> str:
+        verdict = self.facts.verdict
+        if verdict == "leak_suspected":
+            return "Fix the leak, run that study again, and compare once more."
+        if verdict not in ("a_better", "b_better"):
+            return "This comparison favours neither run. Keep the one in use, or the simpler one."
+        better = verdict[0].upper()
+        if self.runs[better].verdict != "skill":
+            return f"Do not rely on run {better} for this alone: it has yet to beat its own baseline."
+        return f"Prefer run {better}. Its own report says what to do before you rely on it."
 
     @cached_property
     def places(self) -> int | None:
@@ -58,7 +73,7 @@ class DiffStory:
 
     @property
     def difference(self) -> ScoreRow:
-        label = "A less B" if self.shown.is_error else "B less A"
+        label = "A minus B" if self.shown.is_error else "B minus A"
         return ScoreRow(label, "Above 0, B is better", self.facts.difference, places=self.places)
 
     def score(self, run: ComparedFacts) -> str:
@@ -80,7 +95,7 @@ class DiffStory:
             for label in leaking
         ]
         biased = [
-            f"{label} saved only its selected candidate's predictions, which were chosen on these rows, "
+            f"Run {label} saved only its selected candidate's predictions, which were chosen on these rows, "
             f"so the comparison flatters {label}. Run its study again for a fair one."
             for label, run in self.runs.items()
             if run.selection_biased
@@ -123,12 +138,12 @@ def diff_notes(a: ComparedRun, b: ComparedRun, pairing: Pairing, named: bool) ->
                 else ", its study's own metric, whose code a run's folder does not hold"
             )
             yield (
-                f"{run.label} was scored by {ShownMetric(own).label}{why}. "
+                f"Run {run.label} was scored by {ShownMetric(own).label}{why}. "
                 f"This comparison is by {ShownMetric(metric.name).label}; you can name another metric."
             )
         if rows > shared:
             unit = "time steps" if metric.needs_trading else "rows"
-            yield f"{run.label} tested {rows:,} {unit}, so its score here can differ from its report's."
+            yield f"Run {run.label} tested {rows:,} {unit}, so its score here can differ from its report's."
     if a.two_sided != b.two_sided and (later := a if a.two_sided else b).learns():
         yield (
             f"Only {later.label} was also trained on rows later than those it predicts, which can favour it. "

@@ -41,16 +41,11 @@ def lead_over(baseline: BaselineFacts) -> LeadInterval | None:
 
 
 def headline_lead(summary: Summary) -> LeadInterval | None:
-    """Over the baseline of the first screen."""
+    """Over the baseline of the first screen. Earlier releases saved none for the constant."""
     if summary.naive_baseline:
         return lead_over(summary.naive_baseline)
-    headline = summary.headline
-    if headline.gain_low is not None and headline.gain_high is not None:
-        return LeadInterval(headline.gain_low, headline.gain_high)
-    if headline.low is None or headline.high is None or headline.baseline is None:
-        return None
-    # Earlier releases saved no paired interval.
-    return LeadInterval(headline.low - headline.baseline, headline.high - headline.baseline)
+    low, high = summary.headline.gain_low, summary.headline.gain_high
+    return None if low is None or high is None else LeadInterval(low, high)
 
 
 def is_gain_uncertain(summary: Summary) -> bool:

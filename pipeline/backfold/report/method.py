@@ -36,8 +36,7 @@ def _data(summary: Summary) -> str:
     what = f"{subject(given)}," if given.get("label") else f"“{given['target']}”"
     return (
         f"We predicted {what}{features} on "
-        f"{data.labelled:,} labelled rows{entities}, at {data.steps:,} time steps "
-        f"from {say.period(data.start, data.end)}; {reach}.{weights}"
+        f"{data.labelled:,} labelled rows{entities}, {say.extent(data.start, data.end)}; {reach}.{weights}"
     )
 
 
@@ -79,5 +78,6 @@ def record(summary: Summary) -> dict[str, str]:
         "Versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
     }
     if model := summary.model:
-        entries["Saved model"] = f"Refitted on {model.rows:,} rows, with labels known by {model.label_cutoff}"
+        known = f", with labels known by {model.label_cutoff}" * (not say.is_by_entity(summary.scheme))
+        entries["Saved model"] = f"Refitted on {model.rows:,} rows{known}"
     return entries

@@ -1,6 +1,7 @@
 """What to do after a run: the first thing that stands between its model and use."""
 
 from backfold.metrics.registry import metrics_named
+from backfold.report import wording as say
 from backfold.report.brief import Line, baseline_of, is_of_returns, unbeaten_baseline
 from backfold.report.lead_interval import is_gain_uncertain
 from backfold.report.shown_metric import ShownMetric
@@ -83,6 +84,14 @@ def _with_skill(summary: Summary, folder: str) -> tuple[str, str]:
     if from_file and not summary.model:
         return "Put the selected candidate to use, and run the study again as new rows come.", ""
     # In Python, a run that saved no model fits one when it is asked to.
+    if say.is_by_entity(summary.scheme):
+        return (
+            "The test shows how the model does on a new entity, and not how it will do at a later time. "
+            "To use it, give `predict` the rows of new entities.",
+            f"backfold predict {folder} TABLE --trust --out predictions.csv"
+            if from_file
+            else "result.predict(table)",
+        )
     return (
         "To forecast, give `predict` the study's table, brought up to date. Once the outcomes are known, "
         "`track` says whether the skill holds.",

@@ -29,7 +29,10 @@ def render_page(run: SavedRun) -> str:
         story=Story(run.facts),
         outline=outline,
         questions=_questions(run.facts),
-        links={"Paths": "Trading" if run.facts.trading else "Lead"},
+        links={
+            "Paths": "Trading" if run.facts.trading else "Lead",
+            "Time": "Baselines" if say.is_by_entity(run.facts.scheme) else "Time",
+        },
         paragraph=method.method_paragraph(run),
         study=method.study_text(run.facts),
         record=method.record(run.facts),

@@ -109,7 +109,7 @@ def _how_tested(summary: Summary) -> str:
 def scope_of(data: DataFacts, scheme: str, splits: int, paths: int, candidates: int) -> str:
     entities = f" of {data.entities:,} entities" * (data.entities > 1)
     return (
-        f"{say.counted(data.labelled, 'labelled row')}{entities} from {say.period(data.start, data.end)}. "
+        f"{say.counted(data.labelled, 'labelled row')}{entities} {say.extent(data.start, data.end)}. "
         f"{say.capital(say.scheme_title(scheme))}: {say.counted(splits, 'split')}"
         f"{f', {paths:,} paths' * (paths > 1)}, {say.counted(candidates, 'candidate')}."
     )

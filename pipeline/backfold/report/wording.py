@@ -143,6 +143,11 @@ def period(start: Any, end: Any) -> str:
     return f"{moment(start)} to {moment(end)}"
 
 
+def extent(start: str, end: str) -> str:
+    """The times of a table. Plain numbers are called times, or they would pass for the target's range."""
+    return f"from {'time ' * bool(re.fullmatch(r'-?[0-9.]+(e[+-]?[0-9]+)?', start))}{period(start, end)}"
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 

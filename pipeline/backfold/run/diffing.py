@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.report.brief import subject
 from backfold.report.diff_words import diff_notes
 from backfold.stats.diff.estimating import Difference
 from backfold.stats.diff.pairing import Pairing, pair
@@ -49,6 +50,7 @@ def _described(run: ComparedRun, rows: int, score: float) -> dict[str, Any]:
     return {
         "name": facts.name,
         "folder": run.folder and str(run.folder),
+        "predicted": subject(facts.study["data"]),
         "model": facts.winner.model,
         "params": facts.winner.params,
         "candidates": facts.selectable,

@@ -10,6 +10,8 @@ DiffVerdict = Literal["a_better", "b_better", "no_evidence", "identical", "leak_
 class ComparedFacts(Facts):
     name: str
     folder: str | None
+    predicted: str | None = None
+    """What the run predicts, in words."""
     model: str
     params: str
     candidates: int

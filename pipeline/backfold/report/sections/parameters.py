@@ -22,7 +22,7 @@ def parameter_chart(run: SavedRun) -> Chart | None:
     table, race = in_order(run), run.facts.race
     left, metric = table["round"].notna(), ShownMetric(run.facts.metric)
     if race and race.left:
-        table["mean"] = table["round"].fillna(race.rounds)
+        table["mean"] = table["round"].fillna(race.rounds).astype(int)
     else:
         table["mean"] = metric.values(table["mean"])
     scored = table[(table["rank"].notna() | left) & np.isfinite(table["mean"])]
@@ -43,7 +43,7 @@ def parameter_chart(run: SavedRun) -> Chart | None:
     shown = "last round in the race" if left.any() else f"mean {metric.label} per split"
     reading = (
         f"Each mark is a candidate's {shown}: ★ selected, ● tied with it, "
-        f"○ {'left the race or ' * bool(left.any())}behind. "
+        f"○ {'dropped or ' * bool(left.any())}behind. "
         "A wide range of good values is safer than a single one, and a best value at the edge calls for a "
         "wider grid."
     )
@@ -61,7 +61,9 @@ def parameter_chart(run: SavedRun) -> Chart | None:
     data = kit.data(
         best, parameter="Parameter", setting="Value", candidate="Best candidate's number", mean=f"Its {shown}"
     )
-    return Chart(f"{'Rounds' if left.any() else 'Score'} against each parameter", reading, panels, data)
+    return Chart(
+        f"{'Last round in the race' if left.any() else 'Score'} against each parameter", reading, panels, data
+    )
 
 
 def _parameter_panel(run: SavedRun, title: str, rows: pd.DataFrame) -> Spec:

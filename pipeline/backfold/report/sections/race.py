@@ -18,8 +18,8 @@ def race_method(run: SavedRun) -> str | None:
         return None
     return (
         f"The candidates were raced in {say.counted(race.rounds, 'round')}: {race.left:,} were dropped once "
-        f"a paired test put them behind the leader, which left {run.facts.fits.requested:,} of "
-        f"{race.grid_fits:,} fits."
+        f"a paired test put them behind the leader, so {run.facts.fits.requested:,} of "
+        f"{race.grid_fits:,} fits were made."
     )
 
 
@@ -41,8 +41,9 @@ def race_table(run: SavedRun) -> Table | None:
     ]
     reading = (
         f"The race made {run.facts.fits.requested:,} of the full grid's {race.grid_fits:,} fits. "
-        "A candidate left after the round in which a paired test put it behind the leader. "
+        "A candidate was dropped once a paired test made it unlikely to catch up with the leader. "
+        "The honest score can need a few more of its fits, which are counted here. "
         "The numbers are those of the ranking's last column."
     )
-    columns = ["Round", "Splits", "Fits", "Left", "Candidates that left"]
+    columns = ["Round", "Splits", "Fits", "Dropped", "Which"]
     return Table("Race", reading, columns, rows, range(4), data=pd.DataFrame(records, columns=columns))

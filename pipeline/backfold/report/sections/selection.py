@@ -49,11 +49,10 @@ def best_candidate_score(summary: Summary) -> ScoreRow | None:
 def selected_card(summary: Summary) -> Card:
     winner, ties, count = summary.winner, len(summary.ties), summary.selectable
     detail = f"The best of {count:,}" if count > 1 else "The only candidate"
-    # A candidate that left a race counts among the ties only for want of fits.
-    if summary.race and summary.race.left:
-        detail += f"; {summary.race.left:,} fell behind and left the race early"
-    elif ties:
+    if ties:
         detail += f", but not clearly better than {say.counted(ties, 'other')}"
+    if summary.race and summary.race.left:
+        detail += f"; a race dropped {summary.race.left:,} early, as unlikely to win"
     return Card("Selected", say.clipped(say.candidate_name(winner.model, winner.params), 120), detail)
 
 
@@ -88,14 +87,14 @@ def ranking_table(run: SavedRun) -> Table | None:
     means = metric.values(table["mean"])
     places = max(shared_places(means), min(shared_places(gaps["gap"]), shared_places(means) + 1))
     first = f"Mean {metric.label} per split"
-    figures = {first: _cells(means, places)} | _gap_columns(gaps, places)
+    figures = {first: _cells(means, places, left)} | _gap_columns(gaps, places)
     exact = {first: means} | {name: gaps[key] for key, name in _GAPS.items() if gaps[key].notna().any()}
     if summary.splits > 1:
-        figures["Spread"], exact["Spread"] = _cells(table["spread"], places), table["spread"]
+        figures["Spread"], exact["Spread"] = _cells(table["spread"], places, left), table["spread"]
     for other in others:
         own = scores[scores["metric"] == other.name].groupby("candidate")["value"].mean()
         own, name = other.values(table["candidate"].map(own).mask(left)), f"Mean {other.label} per split"
-        figures[name], exact[name] = _cells(own, shared_places(own)), own
+        figures[name], exact[name] = _cells(own, shared_places(own), left), own
     names = [
         say.clipped(say.candidate_name(*one), 300)
         for one in zip(table["model"], table["params"], strict=True)
@@ -137,11 +136,13 @@ def _about_ranking(summary: Summary, listed: int, intervals: bool, raced: bool) 
     if intervals:
         reading += (
             " The interval says how far behind a candidate may truly be, allowing for how many were tried. "
-            "It is tied if that includes 0."
+            f"{'One that finished the race' if raced else 'It'} is tied if that includes 0."
         )
-    reading += (
-        " One that left the race has no mean and no tie, and is compared on the splits that it has." * raced
-    )
+    if raced:
+        reading += (
+            " A dropped candidate has no mean, and is compared on the few splits that it has. It was "
+            "unlikely to win here, but if its interval includes 0, it may be as good on new data."
+        )
     if summary.candidates > listed:
         reading += f" These are the best {listed:,}; candidates.parquet has all {summary.candidates:,}."
     return reading
@@ -172,7 +173,7 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
         return f"{candidate.failed:,} failed", "failed"
     if say.known(candidate.round):
         state = ", ahead until then" * bool(getattr(candidate, "gap_high", 0) < 0)
-        return f"Left after round {candidate.round:.0f}{state}", ""
+        return f"Dropped after round {candidate.round:.0f}{state}", ""
     if not say.known(candidate.rank) and candidate.model in baselines:
         return "Baseline", ""
     if not say.known(candidate.rank):
@@ -180,9 +181,11 @@ def _standing(candidate: Any, selected: int, baselines: list[Any]) -> tuple[str,
     return ("Tied", "tied") if candidate.tied else ("Behind", "")
 
 
-def _cells(column: pd.Series, places: int) -> list[Cell]:
-    values = column.to_numpy(float).tolist()
-    return [Cell(say.number(value, places), value if say.known(value) else None) for value in values]
+def _cells(column: pd.Series, places: int, blank: pd.Series) -> list[Cell]:
+    return [
+        Cell("") if empty else Cell(say.number(value, places), value if say.known(value) else None)
+        for value, empty in zip(column.to_numpy(float).tolist(), blank, strict=True)
+    ]
 
 
 def failures_by_cause(run: SavedRun) -> list[pd.DataFrame]:

@@ -133,7 +133,8 @@ def inference_method(run: SavedRun) -> str:
     if say.is_by_entity(run.facts.scheme):
         variance = "variance between the contributions of whole entities"
     interval = (
-        f"Its 95% interval uses the {variance}, with Student's t on {headline.degrees} degrees of freedom"
+        f"The score's 95% interval uses the {variance}, "
+        f"with Student's t on {headline.degrees} degrees of freedom"
     )
     if not say.is_forward(run.facts.scheme):
         interval += "; the variance was raised, by up to 2.5 times, since groups train each other's models"
