@@ -65,6 +65,7 @@ def _performance(run, figures):
         ": # more error": lambda: [sign * own / other - 1],
         r"risk\) is #": [figures["trading.headline.value"]],
         # A metric's name may hold numbers.
+        r"\(season \d+\)": (),
         r"\(.*?\)": (),
     }
 

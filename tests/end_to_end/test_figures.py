@@ -219,6 +219,7 @@ def test_rounding_decides_no_tie_in_the_probability_of_overfitting():
 def test_a_small_baseline_beside_a_wide_interval_is_not_shown_as_0():
     summary = run(panel(), Ridge(), metrics=["neg_mean_absolute_error"]).summary
     summary["headline"] |= {"value": -500, "low": -900, "high": -100, "baseline": -0.4777}
+    summary["headline"] |= {"gain_low": -899.5, "gain_high": -99.5}
     assert Story(Summary.model_validate(summary)).baseline_text.endswith("scores 0.478.")
 
 
