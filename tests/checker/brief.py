@@ -47,6 +47,7 @@ def _prediction(run):
         "more than #": [Significant(threshold, 6)],
         "exceeds #": [Significant(threshold, 6)],
         "# time steps?": lambda: [int(horizon)],
+        "# (?:minute|hour|day|week|month|year)s?": lambda: [float(re.match(r"[\d.]+", horizon)[0])],
         horizon: (),
     }
 

@@ -134,7 +134,8 @@ class Standing:
             return f"the moving average of {int(setting or 28):,} values"
         if name == "seasonal":
             return _SEASONS.get(
-                setting, f"the value a season of {setting}{' steps' * setting.isdigit()} earlier"
+                "1W" if setting == "7D" else setting,
+                f"the value a season of {setting}{' steps' * setting.isdigit()} earlier",
             )
         return _LABELS[name]
 
