@@ -104,3 +104,12 @@ def test_local_workers_begin_their_imports_before_pandas_is_loaded(tmp_path, clu
 def test_commands_that_fit_nothing_load_no_slow_library(module):
     code = f"import sys, backfold.{module}; print({{'sklearn', 'scipy.stats'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_predict_asks_for_no_later_rows_after_a_run_by_entity(tmp_path):
+    write_study(folder := tmp_path / "study", STUDY + "split: {scheme: by_entity, splits: 3}\n")
+    panel(entities="abcdefghijkl").to_parquet(folder / "rows.parquet")
+    assert backfold("run", "study.yaml", "--out", "out", "--workers", "0", cwd=folder).returncode == 0
+    said = backfold("predict", "out", "rows.parquet", "--trust", cwd=folder).stderr
+    assert "the backtest is of new entities" in said
+    assert "add later rows" not in said

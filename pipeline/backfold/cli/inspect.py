@@ -104,7 +104,7 @@ def predict(
     from backfold.api.result import Result
     from backfold.report.predictions import latest_lines, scored_line
     from backfold.report.spreadsheet import as_csv
-    from backfold.report.wording import VERDICT_WORDS
+    from backfold.report.wording import VERDICT_WORDS, is_by_entity
     from backfold.store.run_folder import locked
     from backfold.store.scheduled import resolved
 
@@ -123,7 +123,7 @@ def predict(
             file=sys.stderr,
         )
     scored, latest = (
-        scored_line(table),
+        scored_line(table, is_by_entity(result.summary["study"]["split"]["scheme"])),
         latest_lines(table, model.trading.rules["lag"] if model.trading else 0),
     )
     if forecasts:

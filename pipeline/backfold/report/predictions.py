@@ -13,13 +13,15 @@ _WEEK = pd.Timedelta("7D")
 _CYCLES, _USUAL_CYCLES = 8, 6
 
 
-def scored_line(table: pd.DataFrame) -> str:
+def scored_line(table: pd.DataFrame, by_entity: bool = False) -> str:
     scored = f"{say.counted(len(table), 'row')} scored."
     if "is_forecast" not in table:
         return f"{scored} To mark the forecasts and say what time each is for, run the study again."
     forecasts = table[table["is_forecast"]]
     if forecasts.empty and table["prediction"].tail(1).isna().any():
         return f"{scored} None is a forecast, since the latest have no prediction."
+    if forecasts.empty and by_entity:
+        return f"{scored} None is a forecast: the backtest is of new entities, not of later times."
     if forecasts.empty:
         return (
             f"{scored} None is a forecast: the model was trained on data up to the last of them. "
