@@ -161,7 +161,11 @@ def _flags(run, figures):
             "95% interval # to #": [figures["trading.headline.low"], figures["trading.headline.high"]],
             r"A bp is 0\.01%": (),
         },
-        "Sealed period": {"Opened #": [history.get("sealed_looks")], "from @": ()},
+        "Sealed period": {
+            "Opened #": [history.get("sealed_looks")],
+            "Seen by #": [history.get("unsealed_looks")],
+            "from @": (),
+        },
         "Failed fits": {"# of #": [figures["fits.failed"], figures["fits.requested"]]},
         "Looks at this data": {"# runs; # candidate": [history.get("looks"), figures["trials"]]},
     }

@@ -92,6 +92,18 @@ def test_looks_at_the_sealed_period_are_counted(tmp_path):
     assert [(one["looks"], one["sealed_looks"]) for one in looks] == [(1, 0), (2, 1), (3, 2)]
 
 
+def test_rows_that_a_run_used_before_they_were_sealed_are_no_fresh_test(tmp_path):
+    def run(sealed, **options):
+        split = {"scheme": "expanding", "splits": 3, "sealed": sealed}
+        return study(tmp_path, split=split).run(workers=0, **options)
+
+    runs = [run("20%"), run("20%"), run("30%"), run(None), run("10%", out=tmp_path / "out")]
+    assert [one.summary["history"]["unsealed_looks"] for one in runs] == [0, 0, 2, 0, 1]
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Seen by 1 earlier run" in page
+    assert "Not opened" not in page
+
+
 def test_a_failure_is_recorded_without_its_secrets(tmp_path):
     with pytest.raises(BackfoldError):
         summary(tmp_path, model=Broken())

@@ -209,6 +209,7 @@ class FitMethod(Facts):
 class History(Facts):
     looks: int
     sealed_looks: int
+    unsealed_looks: int = 0
     previous: dict[str, Any] | None
     appended: int | None
     dropped: int | None

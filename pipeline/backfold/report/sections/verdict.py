@@ -99,6 +99,9 @@ def sealed_card(summary: Summary) -> Card | None:
         return Card(
             "Sealed period", f"Opened {say.counted(looks, 'time')}", "It is no longer a fresh test", "warn"
         )
+    if summary.history and (looks := summary.history.unsealed_looks):
+        detail = "These rows were used before they were sealed, so they are no fresh test"
+        return Card("Sealed period", f"Seen by {say.counted(looks, 'earlier run')}", detail, "warn")
     if sealed.opened:
         return None
     return Card(

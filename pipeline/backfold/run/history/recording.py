@@ -144,6 +144,7 @@ def with_history(entry: LedgerEntry, run: SavedRun) -> SavedRun:
     history = {
         "looks": len(entry.earlier) + 1,
         "sealed_looks": sum(one["sealed"] for one in (*entry.earlier, entry.began)),
+        "unsealed_looks": sum(_used_sealed_rows(one, entry.plan) for one in entry.earlier),
         "previous": before and {key: before[key] for key in ("began", "verdict", "headline", "winner")},
         **_row_changes(entry, before, entry.store),
     }
@@ -152,6 +153,16 @@ def with_history(entry: LedgerEntry, run: SavedRun) -> SavedRun:
     now = _record(entry, run.summary, history | {"stale": history["stale"] and awaited})
     changes = describe_changes(before, now) if before else []
     return SavedRun(run.summary | {"history": plain(history | {"changes": changes})}, run.tables)
+
+
+def _used_sealed_rows(run: dict[str, Any], plan: Plan) -> bool:
+    """Whether an earlier run had rows in its splits that are sealed now."""
+    if plan.sealed_from is None or "last_used" not in run:
+        return False
+    # That run's times may have been of another kind.
+    with suppress(InputError):
+        return bool(plan.table.timeline.clock.tick(run["last_used"], "sealed") >= plan.sealed_from)
+    return False
 
 
 def alerts_of(entry: LedgerEntry, run: SavedRun) -> dict[str, str]:
@@ -171,8 +182,10 @@ def end_entry(entry: LedgerEntry, run: SavedRun, out: Path | None, fault_said: b
     if entry.store is None:
         return
     history, sharpes = run.summary["history"], run.tables["candidates"].get(TRADING_METRIC)
+    used = entry.plan.labelled.table.timeline
     ending = {
         "status": "finished",
+        "last_used": used.describe(used.steps[-1]),
         **_record(entry, run.summary, history),
         "trials": entry.trials,
         "effective": run.summary["multiple_testing"]["effective_candidates"],
