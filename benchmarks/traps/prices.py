@@ -25,6 +25,19 @@ def price_level(rng: Generator, mistake: bool) -> Study:
     return study(table, LinearRegression(), ["close"] if mistake else ["close", "order_flow"])
 
 
+@trap("A user's report of a table that was saved after `DataFrame.interpolate`", r"interpolated")
+def quotes_interpolated_in_the_file(rng: Generator, mistake: bool) -> Study:
+    """A second venue's missing quotes were interpolated and saved in cents. The twin's were carried on."""
+
+    def prepare(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(premium=(100 * (rows["quote"] / rows["close"] - 1)).fillna(0))
+
+    table = market(rng, edge=0.5)
+    quote = (table["close"] + rng.normal(0, 0.05, len(table))).mask(rng.random(len(table)) < 0.15)
+    table["quote"] = (quote.interpolate() if mistake else quote.ffill()).round(2)
+    return study(table, LinearRegression(), ["premium", "order_flow"], prepare=prepare, split=EXPANDING)
+
+
 @trap("github.com/twopirllc/pandas-ta/issues/60", r"oscillator|look.?ahead|later rows")
 def centred_oscillator(rng: Generator, mistake: bool) -> Study:
     """A detrended price oscillator centres its moving average."""

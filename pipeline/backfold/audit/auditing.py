@@ -31,7 +31,7 @@ def audit(plan: Plan, check_findings: Sequence[Finding] = ()) -> list[Finding]:
     if plan.folds.scheme.by_entity:
         cleared |= own_times(excerpt)
     findings = [
-        *leaking_features(excerpt, plan.study, cleared),
+        *leaking_features(excerpt, plan.inputs, cleared),
         *_leaking_columns(plan, cleared),
         *(() if "causality" in plan.study.checks else look_aheads(plan, cleared)),
         *check_findings,
@@ -72,7 +72,7 @@ def _leaking_columns(plan: Plan, cleared: set[str]) -> Iterator[Finding]:
             and plan.candidates[number].shares_fit is None
         ):
             table = replace(plan.table, features=Features({column: made.numbers.dtype}, made.numbers))
-            yield from leaking_features(Excerpt(table), plan.study, cleared)
+            yield from leaking_features(Excerpt(table), plan.inputs, cleared)
 
 
 def _unguarded_models(plan: Plan) -> Iterator[Finding]:

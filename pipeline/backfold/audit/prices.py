@@ -7,6 +7,7 @@ import numpy as np
 
 from backfold.audit.autocorrelation import autocorrelation
 from backfold.audit.findings import Finding, feature_leak
+from backfold.audit.standardising import standardised
 from backfold.audit.stretch import Stretch
 from backfold.study.label import Label
 
@@ -63,12 +64,12 @@ def known_moves(stretch: Stretch, price: np.ndarray | None, skipped: Collection[
     if price is None or not stretch.numbers.size:
         return []
     level, x = np.log(price), stretch.numbers
-    forms = [_scores(form) for form in (x, x - stretch.lead(x, -1), x / price[:, None])]
+    forms = [standardised(form) for form in (x, x - stretch.lead(x, -1), x / price[:, None])]
     steps, names = len(np.unique(stretch.time)), stretch.table.features.numeric_names
     findings: dict[str, Finding] = {}
     for start, stop in dict.fromkeys([(0, 1), (1, 2), (0, stretch.label_lag)]):
         length = stop - start
-        move = _scores((stretch.lead(level, stop) - stretch.lead(level, start))[:, None])[:, 0]
+        move = standardised((stretch.lead(level, stop) - stretch.lead(level, start))[:, None])[:, 0]
         found = np.max([np.abs(move @ form) for form in forms], axis=0)
         # Overlapping moves, and entities that move together, are fewer than their rows.
         least = np.tanh(np.arctanh(_OF_ONE_STEP if length == 1 else _OF_MANY_STEPS) + np.sqrt(length / steps))
@@ -92,7 +93,7 @@ def untradable_price(stretch: Stretch, name: str) -> list[Finding]:
     moves = np.diff(np.log(price))[entity[1:] == entity[:-1]]
     if len(moves) < _FEWEST_ROWS or not np.ptp(moves):
         return []
-    first, second = autocorrelation([_scores(moves[:, None])[:, 0]], 2)[1:]
+    first, second = autocorrelation([standardised(moves[:, None])[:, 0]], 2)[1:]
     chance = 4 / np.sqrt(len(moves))
     # Momentum, which shows at the second lag too, hides part of a bounce.
     if abs(first) > max(_BOUNCE, chance, abs(second) + 0.1) or (-first > chance and second - first > _BOUNCE):
@@ -116,18 +117,6 @@ def _is_a_walk(stretch: Stretch, price: np.ndarray) -> bool:
     moves = np.log(stretch.lead(price, 1) / price)
     if len(moves := moves[~np.isnan(moves)]) < _FEWEST_ROWS or not np.ptp(moves):
         return False
-    correlations = autocorrelation([_scores(moves[:, None])[:, 0]], _LAGS)[1:]
+    correlations = autocorrelation([standardised(moves[:, None])[:, 0]], _LAGS)[1:]
     variance_ratio = 1 + 2 * correlations @ (1 - np.arange(1, _LAGS + 1) / _LAGS)
     return bool(np.abs(correlations).max() < 0.2 and 0.55 < variance_ratio < 2.5)
-
-
-def _scores(columns: np.ndarray) -> np.ndarray:
-    """Columns of mean 0 and length 1, with outliers pulled in and missing values at 0."""
-    known = ~np.isnan(columns)
-    count, scores = known.sum(axis=0).clip(1), np.where(known, columns, 0)
-    scores = scores / np.abs(scores).max(axis=0, initial=1e-300)
-    scores = (scores - scores.sum(axis=0) / count) * known
-    limit = 5 * np.abs(scores).sum(axis=0) / count
-    scores = scores.clip(-limit, limit)
-    scores = (scores - scores.sum(axis=0) / count) * known
-    return scores / np.linalg.norm(scores, axis=0).clip(1e-300)

@@ -6,7 +6,7 @@ from backfold.audit.breaks import broken_prices
 from backfold.audit.excerpt import Excerpt
 from backfold.audit.findings import Finding
 from backfold.audit.group_statistics import group_statistics, leave_one_out_means
-from backfold.audit.interpolation import interpolated_features, interpolated_labels
+from backfold.audit.interpolation import interpolated_features, interpolated_inputs, interpolated_labels
 from backfold.audit.label_ends import early_outcomes, immature_labels
 from backfold.audit.later_values import later_values
 from backfold.audit.long_labels import long_labels
@@ -16,17 +16,19 @@ from backfold.audit.recorded_afterwards import recorded_afterwards
 from backfold.audit.target_leakage import target_leakage
 from backfold.splits.folds import Folds
 from backfold.study.spec import StudySpec
+from backfold.sweep.plan import Inputs
 
 
-def leaking_features(excerpt: Excerpt, study: StudySpec, cleared: Collection[str]) -> list[Finding]:
+def leaking_features(excerpt: Excerpt, inputs: Inputs, cleared: Collection[str]) -> list[Finding]:
     """A feature is named by the first check that finds it to leak."""
-    stretch, market = excerpt.stretch, find_market(excerpt.stretch, study.data.label)
+    stretch, market = excerpt.stretch, find_market(excerpt.stretch, inputs.study.data.label)
     price = market.price if market else None
     checks: list[Callable[[set[str]], list[Finding]]] = [
         lambda skipped: target_leakage(excerpt, skipped),
         lambda skipped: later_values(stretch, price, skipped),
         lambda skipped: group_statistics(excerpt, skipped),
         lambda skipped: leave_one_out_means(excerpt, skipped),
+        lambda skipped: interpolated_inputs(excerpt.table, inputs.sample, skipped),
         lambda skipped: interpolated_features(stretch, skipped),
         lambda skipped: overwritten(stretch, skipped),
         lambda skipped: recorded_afterwards(excerpt, skipped),

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from backfold.data.build import build_table, prepare_input, read_input
+from backfold.data.input_sample import sample_input
 from backfold.data.preparing.prepare import time_names
 from backfold.data.segments import Segments
 from backfold.data.table import Table
@@ -65,6 +66,7 @@ def _load(study: StudySpec, data: Any) -> Inputs:
         candidates,
         table,
         source if reruns else None,
+        sample_input(source, rows, study.data),
         prepared,
         None if decisions is table else decisions,
         segments=Segments.of(study.segments, rows) if study.segments else None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backfold.data.input_sample import InputSample
 from backfold.data.preparing.prepare import Prepared
 from backfold.data.segments import Segments
 from backfold.data.table import Table
@@ -31,6 +32,7 @@ class Inputs:
     """The labelled rows, with the sealed period if there is one."""
     source: pd.DataFrame | None
     """The input as it was read, kept where `prepare` will run again."""
+    sample: InputSample
     prepared: Prepared | None = None
     """Every prepared row, sealed ones too, kept where there are `column` or `function` models."""
     decisions: Table | None = None
