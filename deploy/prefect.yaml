@@ -10,8 +10,9 @@ deployments:
   - name: &name nightly
     entrypoint: backfold_flows.flow.backtest
     parameters:
-      study: study.yaml
-      out: runs
+      # In full, since Prefect 3.7 skips the pull step for an entrypoint that is a module.
+      study: "{{ $BACKFOLD_STUDY_FOLDER }}/study.yaml"
+      out: "{{ $BACKFOLD_STUDY_FOLDER }}/runs"
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
