@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRanker
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import backfold as bf
@@ -29,3 +30,14 @@ def test_forecasts_and_scores_stop_at_the_floor_though_the_store_holds_lower_one
 def test_classes_have_no_floor():
     with pytest.raises(InputError, match="floor` is for forecasts of values"):
         bf.backtest(TABLE.assign(y=X > 0), LogisticRegression(), floor=0, **KEYS | {"metrics": "accuracy"})
+
+
+def test_a_floor_that_the_target_goes_below_is_refused():
+    with pytest.raises(InputError, match="is 0, but the target goes down to -1"):
+        bf.backtest(TABLE.assign(y=TABLE["y"] - 1), Ridge(), floor=0, **KEYS)
+
+
+def test_a_floor_would_tie_a_rankers_scores():
+    table = TABLE.assign(t=TABLE["t"] // 5, e=TABLE["t"] % 5)
+    with pytest.raises(InputError, match="is a ranker"):
+        bf.backtest(table, LGBMRanker(), floor=0, entity="e", **KEYS | {"metrics": "rank_ic"})

@@ -1,7 +1,9 @@
-"""What samplers and rankers ask of a study, settled before any fit."""
+"""What samplers, rankers and a floor ask of a study, settled before any fit."""
 
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from backfold.data.table import Table
 from backfold.errors import InputError
@@ -17,6 +19,8 @@ from backfold.study.trading_axes import POSITION
 
 
 def check_parts(model: str, estimator: Any, table: Table) -> None:
+    if table.floor is not None:
+        _check_floor(model, estimator, table.floor, float(np.nanmin(table.target)))
     for part in parts(estimator):
         if hasattr(part, "steps"):
             _check_steps(f"models.{model}", part, table)
@@ -25,6 +29,19 @@ def check_parts(model: str, estimator: Any, table: Table) -> None:
                 f"models.{model}: {type(part).__name__} ranks the rows of a time step, and each step has one "
                 "row. Use a table with several entities at each time, or a regressor."
             )
+
+
+def _check_floor(model: str, estimator: Any, floor: float, least: float) -> None:
+    if _holds_ranker(estimator):
+        raise InputError(
+            f"models.{model} is a ranker, whose scores only order rows, and `data.floor` would tie the low "
+            "ones. Remove `data.floor`."
+        )
+    if least < floor:
+        raise InputError(
+            f"`data.floor` is {floor:g}, but the target goes down to {least:g}. Remove or lower the floor, "
+            "or correct those rows."
+        )
 
 
 def _check_steps(where: str, pipeline: Any, table: Table) -> None:
