@@ -147,6 +147,8 @@ def test_the_live_baseline_is_the_backtests_strongest_and_reads_only_ended_label
     assert first(found).baseline == result.summary["baseline"]["key"] == "last_value"
     assert first(found).backtest.baseline_score == pytest.approx(result.summary["baseline"]["value"])
     assert found.predictions["baseline_prediction"].tolist() == table["y"].shift(2)[261:358].tolist()
+    assert "lack the history" not in str(found)
+    assert "lack the history" in str(bf.track(result, table.iloc[262:].reset_index(drop=True)))
 
 
 def test_rows_that_given_labels_reach_into_are_not_live():

@@ -32,7 +32,9 @@ def track_lines(facts: TrackSummary) -> list[str]:
     return [say.printable(line) for line in lines + [""] * bool(notes) + notes]
 
 
-def track_notes(reference: Reference, lacks_earlier_labels: bool, unmatched: int) -> Iterator[str]:
+def track_notes(
+    reference: Reference, lacks_history: bool, lacks_earlier_labels: bool, unmatched: int
+) -> Iterator[str]:
     facts, score = reference.run.facts, reference.measures[0]
     used = next((one for one in reference.measures if one.metric.name == facts.metric), score).baseline
     if facts.verdict != "skill":
@@ -51,6 +53,8 @@ def track_notes(reference: Reference, lacks_earlier_labels: bool, unmatched: int
         )
     if facts.trading and not reference.trades:
         yield "This model was saved without its trading rules. To track returns, run the study again."
+    if lacks_history:
+        yield "The first rows lack the history that the model needs, and are not judged. Add earlier rows."
     if lacks_earlier_labels:
         yield "The moving average lacks earlier labels at first, which weakens it. Add the earlier rows."
     if not facts.baselines:
@@ -74,6 +78,8 @@ def _correlation(one: Correlation) -> Iterator[str]:
         f"  Over the latest window of {one.steps:,} time steps it is {latest}. In the backtest's later half "
         f"it was usually {say.number(one.usual)}, and never below {say.number(one.lowest)}."
     )
+    if not one.dropped_at and one.latest is not None and one.latest < (one.lowest or -1):
+        yield "  So it is low now, but no window fell sharply enough for the alarm."
 
 
 def _heading(one: StretchFacts, cutoff: str) -> str:

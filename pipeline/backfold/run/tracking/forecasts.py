@@ -54,6 +54,11 @@ class NewRows:
         zone = getattr(model.cutoff, "tz", None)
         return replace(rows, times=rows.times.dt.tz_convert(zone)) if zone else rows
 
+    @property
+    def lacks_history(self) -> bool:
+        """Whether the rows that only served as history for `prepare` reach past the cut-off."""
+        return bool(self.model.lookback) and bool(self.rows.times.iloc[0] > self.model.cutoff)
+
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline.of(self.rows.times, self.rows.entity)

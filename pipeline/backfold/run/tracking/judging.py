@@ -50,7 +50,9 @@ def judge(live: Live) -> Tracked:
         "waiting": live.waiting,
         "stretches": stretches,
         "correlation": correlation,
-        "notes": list(track_notes(live.reference, live.lacks_earlier_labels, unmatched)),
+        "notes": list(
+            track_notes(live.reference, live.new.lacks_history, live.lacks_earlier_labels, unmatched)
+        ),
     }
     return Tracked(TrackSummary.model_validate(plain(summary)), tables["score"], tables.get("returns"))
 
