@@ -22,7 +22,7 @@ from backfold.report.plans import print_plan
 from backfold.report.scores import Scale
 from backfold.report.story import Story
 from backfold.report.terminal import print_summary
-from backfold.store.run_folder import SavedRun
+from backfold.store.run_folder import SavedRun, read_run
 
 
 def printed(printer, *arguments, width=400):
@@ -205,3 +205,11 @@ def test_a_comparison_draws_bars_and_explains_a_scheme_that_could_not_run():
     assert "rolling: Split 0 has no training rows." in text
     assert "rolling: Split 0 has no training rows." in render_comparison(table)
     assert "15 splits, testing 2020-01-01 to 2021-03-01" in re.sub("<.*?>", "", render_comparison(table))
+
+
+def test_a_released_run_whose_interval_reaches_the_baseline_has_an_uncertain_gain():
+    facts = read_run(Path(__file__).parents[1] / "released/project/runs/ensemble", tables=False).facts
+    assert facts.headline.low < facts.headline.baseline
+    story = Story(facts)
+    assert story.verdict.endswith("but the gain is uncertain")
+    assert story.brief[2].text.endswith("so the gain is uncertain.")

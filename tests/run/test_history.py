@@ -102,6 +102,10 @@ def test_rows_that_a_run_used_before_they_were_sealed_are_no_fresh_test(tmp_path
     page = (tmp_path / "out/report.html").read_text()
     assert "Seen by 1 earlier run" in page
     assert "Not opened" not in page
+    assert "Earlier runs had used them." in page
+    run("10%", out=tmp_path / "out", open_sealed=True)
+    assert "No fresh test" in (page := (tmp_path / "out/report.html").read_text())
+    assert "A last test" not in page
 
 
 def test_a_failure_is_recorded_without_its_secrets(tmp_path):

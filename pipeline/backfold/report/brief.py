@@ -155,7 +155,8 @@ def _about_interval(summary: Summary) -> str:
     metric = ShownMetric(summary.metric)
     if (lead := headline_lead(summary)) is None:
         ends = say.interval(metric.score(summary.headline), places_of(summary))
-        return f"Its true {metric.label} is likely to be {ends} (95% interval)."
+        doubt = ", so the gain is uncertain" * is_gain_uncertain(summary)
+        return f"Its true {metric.label} is likely to be {ends} (95% interval){doubt}."
     if lead.low == 0 == lead.high:
         return "It scores just as the baseline does, in every period."
     text = f"true {lead.subject(metric)} is likely to be {lead.words()} than the baseline's (95% interval)."

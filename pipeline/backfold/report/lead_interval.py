@@ -50,4 +50,9 @@ def headline_lead(summary: Summary) -> LeadInterval | None:
 
 def is_gain_uncertain(summary: Summary) -> bool:
     """Whether skill was shown by a test that asks for less than the lead's interval does."""
-    return summary.verdict == "skill" and (lead := headline_lead(summary)) is not None and lead.low <= 0
+    if summary.verdict != "skill":
+        return False
+    if lead := headline_lead(summary):
+        return lead.low <= 0
+    low, baseline = summary.headline.low, summary.headline.baseline
+    return low is not None and baseline is not None and low <= baseline

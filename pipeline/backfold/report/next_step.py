@@ -52,7 +52,7 @@ def _obstacle(summary: Summary) -> str | None:
     sealed, trading = summary.sealed, summary.trading
     if sealed and sealed.opened and not _passes(sealed.p_value):
         return (
-            "Do not rely on this model yet: the sealed period, which was kept back as a last test, did not "
+            "Do not rely on this model yet: the sealed period did not "
             "confirm its skill. Test it again when there are new rows."
         )
     if summary.decay:
@@ -73,8 +73,10 @@ def _obstacle(summary: Summary) -> str | None:
 def _with_skill(summary: Summary, folder: str) -> tuple[str, str]:
     from_file = "path" in summary.study["data"]
     if summary.sealed and not summary.sealed.opened:
+        seen = "Earlier runs saw the sealed rows, so only newer ones can give a fresh test. "
         return (
-            "Once you have stopped changing the study, test it once on the sealed period:",
+            seen * summary.seal_was_seen
+            + "Once you have stopped changing the study, test it once on the sealed period:",
             f"backfold run STUDY --out {folder} --open-sealed"
             if from_file
             else "study.run(open_sealed=True)",

@@ -308,6 +308,13 @@ class Summary(Facts):
         return self.candidates - sum(one.candidates for one in self.ways if one.model in named)
 
     @property
+    def seal_was_seen(self) -> bool:
+        """Whether an earlier run opened the sealed period, or used its rows before they were sealed."""
+        if not (self.sealed and self.history):
+            return False
+        return self.history.sealed_looks + self.history.unsealed_looks > self.sealed.opened
+
+    @property
     def scheme(self) -> str:
         return self.study["split"]["scheme"]
 

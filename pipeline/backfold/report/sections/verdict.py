@@ -39,8 +39,13 @@ def sealed_score(summary: Summary) -> ScoreRow | None:
     if not (sealed := summary.sealed) or not sealed.opened:
         return None
     outcome = "Skill" if sealed.p_value is not None and sealed.p_value < LEVEL else "No clear skill"
+    rows = (
+        "No fresh test: earlier runs saw the rows"
+        if summary.seal_was_seen
+        else "A last test, on rows kept back"
+    )
     meaning = (
-        f"A last test, on rows kept back from {say.moment(sealed.start)}. "
+        f"{rows} from {say.moment(sealed.start)}. "
         f"{outcome} against those rows' own baseline ({say.p_text(sealed.p_value)})"
     )
     return ScoreRow("Sealed period", meaning, sealed, other_rows=True)
@@ -124,7 +129,8 @@ def sealed_method(run: SavedRun) -> str | None:
     if not (sealed := run.facts.sealed):
         return None
     use = "used only to test the selected candidate" if sealed.opened else "not used"
-    return f"Rows from {say.moment(sealed.start)} were sealed, and {use}."
+    seen = " Earlier runs had used them." * run.facts.seal_was_seen
+    return f"Rows from {say.moment(sealed.start)} were sealed, and {use}.{seen}"
 
 
 @sections.METHOD.add(60)
