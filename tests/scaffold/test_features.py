@@ -231,7 +231,8 @@ def test_a_column_for_each_month_is_one_series_without_the_years_total(start):
 def test_a_target_that_is_never_negative_has_a_floor_and_so_have_its_baselines(start, keys, least, floor):
     sales = np.r_[least, noise(99).clip(0)]
     table = pd.DataFrame({"day": pd.date_range("2021", periods=100), "x": noise(100)[::-1], "sales": sales})
-    study, _ = start(table, horizon=1, **keys)
+    study, reasons = start(table, horizon=1, **keys)
     assert study.data.floor == floor
+    assert ("`.clip(lower=0)`" in reasons) == (floor == 0 and bool(study.data.label))
     if study.data.label:
         assert (prepared(study)["sales_seasonal_change"].min() < 0) == (floor is None)

@@ -72,6 +72,8 @@ class PrepareText:
                 "",
                 "# Baselines. They start from the values as measured,",
                 "# so that a change to the features cannot weaken them.",
+                *["# They stop at the study's `floor`. If you remove it, remove each `.clip(lower=0)` too."]
+                * (series.floor is not None),
                 'measured = rows.groupby("series")["value"].ffill()',
             ]
         column = self.baselines[name] = f"{series.source}_{name}"

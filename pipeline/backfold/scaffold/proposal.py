@@ -18,7 +18,8 @@ from backfold.study.spans import Span
 from backfold.study.trading import Trading
 
 _MOST_CLASSES = 5
-_FLOOR = "The target is never negative, so no forecast is. If it can be, remove `floor`."
+_FLOOR = "The target is never negative, so no forecast is. If it can be, remove `floor`{}."
+_CLIPS = " and each baseline's `.clip(lower=0)` in the `prepare` module"
 _RETURN_KINDS = ("forward_return", "direction", "triple_barrier")
 
 
@@ -144,7 +145,7 @@ def _as_it_stands(request: Request, columns: Columns, prompter: Prompter) -> Pro
     else:
         prompter.reasons.append(f"{target!r} is predicted as it stands, as each row's later outcome.")
     floor = None if classify else _floor(profile.frame[[target]])
-    prompter.reasons += [_FLOOR] * (floor is not None)
+    prompter.reasons += [_FLOOR.format("")] * (floor is not None)
     return Proposal(
         target, features, profile.entity, request.horizon, classify, baselines=baselines, floor=floor
     )
@@ -198,7 +199,7 @@ def _from_the_future(request: Request, columns: Columns, prompter: Prompter) -> 
         width = round(series.horizon.amount**0.5, 1) if series.horizon.unit == "steps" else 2
         label |= {"upper": width, "lower": width, "volatility": 20}
     prompter.reasons += _explained(request, series, kind, known, others, columns)
-    prompter.reasons += [_FLOOR] * (series.floor is not None)
+    prompter.reasons += [_FLOOR.format(_CLIPS * bool(prepare.baselines))] * (series.floor is not None)
     if prepare.start:
         prompter.reasons.append(
             "The values trend, so each model learns the change from the latest value, and adds that back."
