@@ -155,3 +155,13 @@ def test_every_skipped_time_is_warned_of(model, caplog, times, horizon, dropped,
     assert not caplog.text
     saved.predict(table.drop(index=dropped))
     assert said in caplog.text
+
+
+@pytest.mark.parametrize("step", ["16h", "2D", "3D", "14D", "28D", "30D", "35D"])
+@pytest.mark.parametrize("count", [12, 20, 26, 130])
+def test_evenly_spaced_rows_skip_a_time_only_where_one_is_missing(step, count):
+    times = pd.date_range("2010-01-04", periods=count, freq=step)
+    ends = times + 7 * pd.Timedelta(step)
+    table = pd.DataFrame({"time": times, "label_end": ends, "is_forecast": ends > times[-1]})
+    assert gap_note(table) is None
+    assert f"skip 1 time step ({ends[-2]:%Y-%m-%d}" in gap_note(table.drop(index=count - 2))

@@ -50,7 +50,14 @@ def gap_note(table: pd.DataFrame) -> str | None:
     ends = rows.assign(time=table["label_end"].dt.tz_localize(None))
     reach = (ends["time"] - rows["time"])[table["is_forecast"]].unique()
     step, cycle = rows["time"].drop_duplicates().diff().median(), _WEEK
-    if step >= 4 * _WEEK:
+    if spacing := _own_spacing(rows):
+        if (reach % spacing).any():
+            return None
+        cycle = spacing
+    elif _own_spacing(rows.assign(time=table["time"])):
+        # A clock change has moved the rows to other times of day.
+        return None
+    elif step >= 4 * _WEEK:
         rows, ends = (one.assign(time=one["time"].dt.to_period("M").astype("int64")) for one in (rows, ends))
         cycle = 12
     elif not step <= _WEEK:
@@ -73,8 +80,17 @@ def gap_note(table: pd.DataFrame) -> str | None:
     )
 
 
+def _own_spacing(rows: pd.DataFrame) -> pd.Timedelta | None:
+    """The step of evenly spaced rows, some of which may be missing, unless it divides a week."""
+    steps = rows.drop_duplicates().groupby("entity")["time"].diff().dropna()
+    step = steps.min()
+    return (
+        step if len(steps) and _WEEK % step and step == steps.median() and not (steps % step).any() else None
+    )
+
+
 def _usual_rows(rows: pd.DataFrame, cycle: Any, until: Any) -> pd.MultiIndex:
-    """The coming times at which each entity has mostly had a row, at that time of the week or the year."""
+    """The coming times at which each entity has mostly had a row, at that time of the `cycle`."""
     first, last = rows["time"].min(), rows["time"].max()
     recent = rows[rows["time"] > last - _CYCLES * cycle].drop_duplicates()
     counts = recent.assign(time=last + cycle - (last - recent["time"]) % cycle).value_counts()
