@@ -205,6 +205,63 @@ def weeks(*pairs):
     return "year,week,x\n" + "".join(f"{year},{week},1\n" for year, week in pairs)
 
 
+def weekly(first, last, store=1, year="iso", freq="7D"):
+    days = pd.date_range(first, last, freq=freq, unit="us")
+    iso = days.isocalendar().reset_index(drop=True)
+    years = iso["year"] if year == "iso" else days.year
+    sales = np.random.default_rng(store).poisson(500, len(days))
+    return pd.DataFrame({"day": days, "year": years, "week": iso["week"], "store": store, "sales": sales})
+
+
+PANEL = pd.concat(weekly("2018-01-01", "2022-12-19", store) for store in range(4))
+YEAR = weekly("2018-12-31", "2019-12-23")
+VALID = {
+    **{str(keys): PANEL.sort_values(keys) for keys in ("sales", "day", ["store", "day"], ["week", "year"])},
+    "falling": PANEL[::-1],
+    "one year a store": pd.concat([YEAR, YEAR.assign(store=2)]),
+    "stores of one row": pd.concat([YEAR[-1:].assign(store=0), YEAR, YEAR[:1].assign(store=2)]),
+    "a row a year": PANEL[PANEL["week"] == 1],
+    "sparse": PANEL.sample(frac=0.05, random_state=0).sort_values(["store", "day"]),
+}
+
+
+@pytest.mark.parametrize("case", VALID)
+def test_iso_weeks_are_read_in_any_order(case):
+    table = VALID[case]
+    read = given_table(table.drop(columns="day"), ReadOptions(date_parts=("year", "week")))
+    assert read["date"].tolist() == table["day"].tolist()
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("by", ["day", "store"])
+@pytest.mark.parametrize("stores", [1, 3])
+@pytest.mark.parametrize(
+    ("first", "last", "freq", "named"),
+    [
+        ("2019-03-04", "2019-12-30", "7D", "week 1 of 2019"),
+        ("2019-12-16", "2019-12-30", "7D", "week 1 of 2019"),
+        ("2019-12-30", "2020-03-02", "7D", "week 1 of 2019"),
+        ("2019-12-01", "2020-01-20", "D", "week 1 of 2019"),
+        ("2016-10-02", "2017-01-01", "7D", "week 52 of 2017"),
+    ],
+)
+def test_a_calendar_year_beside_an_iso_week_is_named(read, first, last, freq, named, stores, by, way):
+    table = pd.concat(weekly(first, last, store, "calendar", freq) for store in range(stores))
+    table = table.sort_values(by, kind="stable")[::way].drop(columns="day")
+    with pytest.raises(InputError, match=f"{named}, beside the weeks of another year"):
+        read(table.to_csv(index=False), date_parts=["year", "week"])
+
+
+def test_a_table_in_memory_gets_its_months_and_dates_as_its_file_does(read):
+    months = [f"m{one}" for one in range(12)]
+    wide = pd.DataFrame({"year": [2019, 2020], **{month: [1.5, 2.5] for month in months}, "total": [18, 30]})
+    keys = {"month_columns": months, "date_parts": ["year", "month"]}
+    expected = read(wide.to_csv(index=False), **keys)
+    assert expected["date"].tolist() == pd.date_range("2019", periods=24, freq="MS").tolist()
+    for table in (wide, expected.drop(columns="date"), expected):
+        pd.testing.assert_frame_equal(given_table(table, ReadOptions.checked(keys)), expected)
+
+
 def test_week_53_tells_iso_weeks_from_epidemiological_ones(read):
     iso, keys = as_advised(read, weeks((2015, 53), (2016, 1)), date_parts=["year", "week"])
     assert (iso["date"].astype(str).tolist(), len(keys)) == (["2015-12-28", "2016-01-04"], 1)
@@ -220,7 +277,8 @@ def test_week_53_tells_iso_weeks_from_epidemiological_ones(read):
     [
         ([(2021, 0), (2021, 1)], "Row 1 has week 0 of 2021, which is no ISO week"),
         ([(2021, 52), (2021, 53)], "Row 2 has week 53 of 2021, which is no ISO week"),
-        ([(2019, 52), (2019, 1), (2020, 2)], "Row 2 has week 1 of 2019, between the weeks of another year"),
+        ([(2019, 52), (2019, 1)], "Row 2 has week 1 of 2019, beside the weeks of another year"),
+        ([(2019, 52), (2019, 1), (2020, 2)], "Row 2 has week 1 of 2019, beside the weeks of another year"),
     ],
 )
 def test_a_week_that_is_not_its_years_is_refused(read, pairs, message):

@@ -76,3 +76,41 @@ def test_the_saved_model_predicts_and_tracks_a_short_day_first_file(tmp_path):
     table[-2:].to_csv(tmp_path / "iso.csv", index=False)
     assert_frame_equal(result.predict(tmp_path / "iso.csv"), scored)
     assert bf.track(result, tmp_path / "later.csv").predictions["time"].tolist() == DAYS[-2:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("study", "later", "count"),
+    [
+        ("%m/%d/%y", "%m/%d/%Y", 2),
+        ("%d/%m/%Y", "%d.%m.%y", 2),
+        ("%d/%m/%Y", "%d %b %Y", 2),
+        ("%d/%m/%Y", "%m/%d/%Y", 55),
+    ],
+)
+def test_the_studys_order_decides_only_where_several_fit(study, later, count):
+    whole = pd.DataFrame({"date": DAYS.strftime(study)})
+    options = ReadOptions.checked(for_later_files(whole, ["date"], ReadOptions()))
+    assert parse_times(pd.Series(DAYS[:count].strftime(later)), options).tolist() == DAYS[:count].tolist()
+
+
+def early_in_the_month(frame):
+    return frame[frame["x"] <= 12]
+
+
+def test_a_later_files_own_order_holds_for_the_rows_that_prepare_keeps():
+    table = pd.DataFrame({"date": DAYS.strftime("%d/%m/%Y"), "x": 1, "y": TABLE["x"]})
+    keys = {"time": "date", "target": "y", "horizon": 0, "checks": [], "workers": 0}
+    result = bf.backtest(table, Ridge(), bf.Holdout(), prepare=early_in_the_month, **keys)
+    days = pd.date_range("2022-07-01", periods=20)
+    later = pd.DataFrame({"date": days.strftime("%m/%d/%Y"), "x": days.day, "y": 1.0})
+    assert result.predict(later)["time"].tolist() == days[:12].tolist()
+    assert bf.track(result, later).predictions["time"].tolist() == days[:12].tolist()
+
+
+def test_a_frame_with_a_year_and_a_week_is_studied_predicted_and_tracked():
+    weeks = pd.date_range("2018-01-01", periods=120, freq="7D")
+    table = weeks.isocalendar()[["year", "week"]].reset_index(drop=True).assign(x=1.0, y=TABLE["x"])
+    keys = {"time": "date", "target": "y", "horizon": 0, "checks": [], "workers": 0, "features": ["x"]}
+    result = bf.backtest(table[:-2], Ridge(), bf.Holdout(), read={"date_parts": ["year", "week"]}, **keys)
+    assert result.predict(table)["time"].tolist() == weeks.tolist()
+    assert bf.track(result, table).predictions["time"].tolist() == weeks[-2:].tolist()

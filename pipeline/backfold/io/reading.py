@@ -111,6 +111,16 @@ def new_table(source: Any, options: ReadOptions) -> pd.DataFrame:
 
 
 def given_table(table: Any, options: ReadOptions) -> pd.DataFrame:
+    """A table in memory, as its file would be read. It may have its `date` or monthly rows already."""
+    frame = _typed_table(table, options)
+    if options.month_columns and all_matches(options.month_columns, frame.columns):
+        frame = months_as_rows(frame, options.month_columns)
+    if options.date_parts and "date" not in frame and all_matches(options.date_parts, frame.columns):
+        frame = with_date(frame, options.date_parts, options.week_start)
+    return frame
+
+
+def _typed_table(table: Any, options: ReadOptions) -> pd.DataFrame:
     """A table that has types already, under the options for numbers and missing values. Codes stay text."""
     frame = as_frame(table)
     if not options.changed() & _NUMBER_OPTIONS:
@@ -227,7 +237,7 @@ def _read_file(
     layout: dict[str, Any] = {"separator": ",", "encoding": "utf-8"}
     with opened() as file:
         if kind in _COLUMNAR:
-            return given_table(to_pandas(_columnar(file, kind, columns), owned=True), options)
+            return _typed_table(to_pandas(_columnar(file, kind, columns), owned=True), options)
         if kind == "excel":
             text = _as_csv(_sheet(file, options), options, header=False, index=False)
         else:

@@ -15,17 +15,19 @@ def settled_order(frame: pd.DataFrame, times: Iterable[str | None], options: Rea
     if options.date_format or options.time_unit:
         return {}
     names = sorted(all_matches(filter(None, times), frame.columns))
-    order = date_order([frame[name] for name in names if _holds_text(frame[name])])
+    order = date_order([frame[name] for name in names if _holds_strings(frame[name])])
     return {"date_format": order} if order else {}
 
 
 def for_later_files(frame: pd.DataFrame, times: Iterable[str | None], options: ReadOptions) -> dict[str, Any]:
     """The keys of `data.read` under which any rows of the same layout are read as these were."""
-    text = tuple(str(name) for name, column in frame.items() if _holds_text(column))
+    text = tuple(str(name) for name, column in frame.items() if _holds_strings(column))
     stated = options.model_dump(exclude_defaults=True, exclude={"storage_options"})
-    return stated | settled_order(frame, times, options) | {"known_text": text}
+    order = settled_order(frame, times, options).get("date_format")
+    return stated | {"known_text": text} | ({"known_order": order} if order else {})
 
 
-def _holds_text(column: pd.Series) -> bool:
+def _holds_strings(column: pd.Series) -> bool:
+    """By the values. `is_text` goes by the type, so it takes in date objects and leaves out categories."""
     values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     return pd.api.types.infer_dtype(values) == "string"

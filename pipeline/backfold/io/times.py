@@ -133,7 +133,8 @@ def with_date(frame: pd.DataFrame, names: tuple[str, ...], week_start: str | Non
     parts = frame[[find_column(frame, name, "data.read.date_parts") for name in names]]
     numbers = parts.set_axis(DATE_PARTS[: len(names)], axis="columns").apply(pd.to_numeric, errors="coerce")
     if len(names) == 2 and (week_start or WEEK_NAME.fullmatch(names[1].strip())):
-        return frame.assign(date=week_dates(numbers["year"], numbers["month"], week_start))
+        year, week = (numbers[part].astype(float) for part in numbers)
+        return frame.assign(date=week_dates(year, week, week_start, frame.drop(columns=parts.columns)))
     if len(names) == 2 and QUARTER_NAME.fullmatch(names[1].strip()):
         numbers["month"] = 3 * numbers["month"] - 2
     dates = pd.to_datetime(numbers if "day" in numbers else numbers.assign(day=1), errors="coerce")
@@ -168,14 +169,14 @@ def _parse(column: pd.Series, options: ReadOptions) -> pd.Series:
         if 2 * figures.sum() > text.count() or not text.count():
             _refuse(text, text.notna() & ~figures, "a number, as the other times are")
             return _from_numbers(pd.to_numeric(text), options)
-    return _from_text(text, options.date_format)
+    return _from_text(text, options)
 
 
 def _from_numbers(column: pd.Series, options: ReadOptions) -> pd.Series:
     numbers = column.astype("int64" if column.dtype.kind in "iu" and not column.hasnans else "float64")
     _refuse(column, np.isinf(numbers), "a finite number")
     if options.date_format:
-        return _from_text(numbers.astype(str).str.removesuffix(".0"), options.date_format)
+        return _from_text(numbers.astype(str).str.removesuffix(".0"), options)
     if not options.time_unit:
         return column if isinstance(column.dtype, np.dtype) and column.dtype != np.float16 else numbers
     if options.time_unit == "excel":
@@ -188,12 +189,13 @@ def _from_numbers(column: pd.Series, options: ReadOptions) -> pd.Series:
     return times if times.dt.unit == "ns" else times.dt.as_unit("us")
 
 
-def _from_text(text: pd.Series, date_format: str | None) -> pd.Series:
+def _from_text(text: pd.Series, options: ReadOptions) -> pd.Series:
+    date_format = options.date_format
     if date_format and re.search("%[HIz]", date_format):
         return _in_format(text, date_format, "date_format")
     parts = _extract(text, _STAMP)
     _refuse(text, text.notna() & parts["day"].isna(), "a date")
-    times = _days(parts["day"].rename(text.name), date_format)
+    times = _days(parts["day"].rename(text.name), date_format, options.known_order)
     if parts["hour"].notna().any():
         times = (times + _elapsed(parts, text).fillna(pd.Timedelta(0))).rename(text.name)
     return _with_offsets(times, parts["offset"], text) if parts["offset"].notna().any() else times
@@ -225,7 +227,7 @@ def _strptime(text: pd.Series, date_format: str, key: str = "date_format") -> pd
         raise InputError(f"`data.read.{key}` is not a strptime format: {error}.") from None
 
 
-def _days(text: pd.Series, date_format: str | None) -> pd.Series:
+def _days(text: pd.Series, date_format: str | None, known_order: str | None) -> pd.Series:
     codes, distinct = pd.factorize(text)
     days = _spaced(pd.Series(distinct))
     if date_format:
@@ -238,6 +240,10 @@ def _days(text: pd.Series, date_format: str | None) -> pd.Series:
         probe = days.iloc[:: max(len(days) // 20, 1)]
         formats = [form for form in _DAY_FORMATS if _strptime(probe, form).notna().any()] or [_ISO]
     readings = {form: _strptime(days, form) for form in formats}
+    # The study's order decides only where it fits, with a year of two digits or of four.
+    order = re.sub(_SEPARATORS, " ", known_order or "").lower()
+    known = {form: one for form, one in readings.items() if form.lower() == order and one.notna().all()}
+    readings = known or readings
     best = max(readings, key=lambda form: readings[form].count())
     dates = readings[best].dt.as_unit("us")
     wrong = pd.Series(np.append(dates.isna(), False)[codes], text.index)

@@ -18,7 +18,7 @@ from backfold.data.dtypes import value_dtypes
 from backfold.data.entities import part_table, with_parts
 from backfold.data.predictions import Kind, Predictions
 from backfold.data.preparing.lookback import Lookback, measure_lookback
-from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows
+from backfold.data.preparing.new_rows import features_like, in_universe, prepare_new_rows, with_own_date_order
 from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
 from backfold.data.table import Features
 from backfold.data.timeline import Timeline
@@ -98,6 +98,7 @@ class DeployedModel:
             raise InputError("This model holds no trading rules. Run the study again, with `trading`.")
         data = Data.checked({"target": "", "horizon": 0} | self.data)
         frame = new_table(table, data.read)
+        data = with_own_date_order(data, frame)
         rows, left_out = prepare_new_rows(
             frame, data, self.prepare, self.input_dtypes or {}, self.lookback, self.cutoff, self.price
         )

@@ -67,6 +67,8 @@ class ReadOptions(Section):
     # What a long file has shown, and a short one may not. These are set by backfold, and never by a study.
     known_text: SkipJsonSchema[tuple[str, ...] | None] = None
     """The columns that hold text."""
+    known_order: SkipJsonSchema[str | None] = None
+    """The format of the dates, whose order of day, month and year decides where several fit."""
     known_header: SkipJsonSchema[tuple[str, tuple[tuple[str, ...], ...]] | None] = None
     """The separator, and the header's rows."""
 

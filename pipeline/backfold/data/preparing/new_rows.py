@@ -8,11 +8,12 @@ import pandas as pd
 
 from backfold.data.dtypes import as_categories, cast_like, decoded, holds_numbers
 from backfold.data.preparing.lookback import Lookback
-from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows
+from backfold.data.preparing.prepare import Prepared, in_time_order, prepare_rows, take_rows, time_names
 from backfold.data.table import Features
 from backfold.data.universe import members
 from backfold.errors import InputError
 from backfold.io.columns import find_column, matches
+from backfold.io.settling import settled_order
 from backfold.io.times import parse_times
 from backfold.io.values import check_values
 from backfold.study.spec import Data
@@ -43,6 +44,17 @@ def prepare_new_rows(
     if not len(kept):
         raise InputError(f"No row has enough history. {lookback.describe()} Add the earlier rows.")
     return take_rows(rows, kept), len(rows.row) - len(kept)
+
+
+def with_own_date_order(data: Data, frame: pd.DataFrame) -> Data:
+    """An order that the whole table shows holds for each column, and for the rows that `prepare` keeps."""
+    if data.read.known_order and (
+        own := settled_order(frame, [time_names(data)[0], data.label_end], data.read)
+    ):
+        return data.model_copy(
+            update={"read": data.read.model_copy(update={"known_order": own["date_format"]})}
+        )
+    return data
 
 
 def in_universe(rows: Prepared, data: Data) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.dtypes import holds_numbers
-from backfold.data.preparing.new_rows import in_universe, prepare_new_rows
+from backfold.data.preparing.new_rows import in_universe, prepare_new_rows, with_own_date_order
 from backfold.data.preparing.prepare import Prepared, take_rows
 from backfold.data.timeline import Timeline
 from backfold.errors import InputError
@@ -42,7 +42,7 @@ class NewRows:
         """An early release's model lacks the label's roles, which its summary has."""
         stated = self.reference.run.facts.study["data"]
         roles = {key: stated.get(key) for key in ("target", "horizon", "label_end", "label", "weight")}
-        return Data.checked(roles | self.model.data)
+        return with_own_date_order(Data.checked(roles | self.model.data), self.frame)
 
     @cached_property
     def rows(self) -> Prepared:
