@@ -59,7 +59,7 @@ CASES = {
         ],
     ),
     "search": study(
-        {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "floor": -1, "cleared": ["x0"]},
+        {"prepare": "own.py:prepare", "weight": "w", "half_life": "60D", "floor": -10, "cleared": ["x0"]},
         name="all keys",
         search="race",
         split={
@@ -276,6 +276,7 @@ def test_every_key_has_a_case():
     assert keys - covered == {
         (StudySpec, "folder"),
         (ReadOptions, "known_text"),
+        (ReadOptions, "known_order"),
         (ReadOptions, "known_header"),
     }
 

@@ -22,4 +22,4 @@ def test_a_candidate_is_tied_unless_its_interval_lies_above_zero(search):
     for row, low in zip(shown.rows[1:], shown.data["90% low"][1:], strict=True):
         written = row[shown.columns.index("90% interval")].text.split()[0]
         assert (float(written.lstrip("<")) > 0) == (low > 0)
-        assert ("tied" in row[3].lower()) == (low <= 0 and not row[3].startswith("Left"))
+        assert ("tied" in row[3].lower()) == (low <= 0 and not row[3].startswith("Dropped"))
