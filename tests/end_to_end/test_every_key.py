@@ -278,6 +278,7 @@ def test_every_key_has_a_case():
         (ReadOptions, "known_text"),
         (ReadOptions, "known_order"),
         (ReadOptions, "known_header"),
+        (ReadOptions, "known_value_column"),
     }
 
 

@@ -63,6 +63,67 @@ def test_a_folder_is_read_as_one_long_file(tmp_path, case):
     assert_frame_equal(*(read_table(str(tmp_path / name), ReadOptions()) for name in ("days", "whole.csv")))
 
 
+HEADER, BODY = text().split("\n", 1)
+SURROUNDED = {
+    "a source": (text() + "\nSource: us\n120 rows\n", {"skip_footer": 2}),
+    "a total": (text() + "Total 2021,1729.25,\n", {"skip_footer": 1}),
+    "titles": ("Prices\nExported,2021-06-03\n" + text(), {"skip_rows": 2}),
+    "units": (f"{HEADER}\nday,USD,text\n{BODY}", {"header_rows": 2}),
+    "a header that is replaced": ("Prices\nd,p,n\n" + BODY, {"skip_rows": 2, "names": list(TABLE)}),
+}
+
+
+@pytest.mark.parametrize("case", SURROUNDED)
+def test_a_file_without_the_lines_that_the_study_skips_loses_no_row(tmp_path, case):
+    content, stated = SURROUNDED[case]
+    head = "" if "names" in stated else HEADER + "\n"
+    options, found = ReadOptions.checked(stated), {}
+    (tmp_path / "1.csv").write_text(content)
+    whole = read_table(str(tmp_path / "1.csv"), options, found=found)
+    assert whole["date"].tolist() == DAYS.tolist()
+    later = ReadOptions.checked(found | for_later_files(whole, ["date"], options))
+    assert_frame_equal(read_table(str(tmp_path / "1.csv"), later), whole)
+    for count in (1, 2, 120):
+        (tmp_path / "2.csv").write_text(head + "".join(BODY.splitlines(keepends=True)[:count]))
+        assert_frame_equal(read_table(str(tmp_path / "2.csv"), later), whole[:count])
+    assert_frame_equal(read_table(str(tmp_path), options), pd.concat([whole] * 2, ignore_index=True))
+
+
+def test_a_folders_first_file_may_lack_the_footer(tmp_path):
+    (tmp_path / "1.csv").write_text(text())
+    (tmp_path / "2.csv").write_text(text() + "Total,1729.25,\n")
+    assert read_table(str(tmp_path), ReadOptions(skip_footer=1))["date"].tolist() == DAYS.tolist() * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "stated", "days"),
+    [
+        (text(), {"skip_footer": 1}, DAYS[:-1]),
+        (f"{HEADER}\n1999-01-01,1,a\n" + text(), {"skip_rows": 2}, DAYS),
+    ],
+    ids=["an unfinished last row", "an earlier table"],
+)
+def test_rows_that_the_study_skips_are_skipped_in_later_files(tmp_path, content, stated, days):
+    (tmp_path / "a.csv").write_text(content)
+    options, found = ReadOptions.checked(stated), {}
+    whole = read_table(str(tmp_path / "a.csv"), options, found=found)
+    later = ReadOptions.checked(found | for_later_files(whole, ["date"], options))
+    assert read_table(str(tmp_path / "a.csv"), later)["date"].tolist() == days.tolist()
+
+
+def test_a_study_with_a_footer_predicts_every_row_of_a_later_file_in_any_format(tmp_path):
+    table = TABLE[["x", "date"]].assign(y=np.sin(TABLE["x"]))[["y", "x", "date"]]
+    (tmp_path / "study.csv").write_text(table[:-2].to_csv(index=False) + "Source: us\n")
+    keys = {"time": "date", "target": "y", "horizon": 0, "checks": [], "workers": 0}
+    result = bf.backtest(tmp_path / "study.csv", Ridge(), bf.Holdout(), read={"skip_footer": 1}, **keys)
+    later = table[-2:].assign(y=np.nan)
+    later.to_csv(tmp_path / "later.csv", index=False)
+    later.to_parquet(tmp_path / "later.parquet")
+    later.to_json(tmp_path / "later.json", orient="records", date_format="iso")
+    for suffix in ("csv", "parquet", "json"):
+        assert result.predict(tmp_path / f"later.{suffix}")["time"].tolist() == DAYS[-2:].tolist()
+
+
 def test_the_saved_model_predicts_and_tracks_a_short_day_first_file(tmp_path):
     table = TABLE.assign(x=TABLE["x"][::-1].to_numpy(), note=["b", "none"] * 59 + ["none"] * 2)
     table["y"] = (table["note"] == "none") + np.random.default_rng(0).normal(0, 0.1, len(table))

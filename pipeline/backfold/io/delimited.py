@@ -15,7 +15,7 @@ from backfold.errors import InputError
 from backfold.io import pieces
 from backfold.io.columns import all_matches, matches, to_read
 from backfold.io.fixes import OptionNeeded, quoted
-from backfold.io.layout import TIME_NAME, TextLayout, find_layout
+from backfold.io.layout import TIME_NAME, TextLayout, cells_of, find_layout, is_row, value_column
 from backfold.io.memory import to_pandas
 from backfold.io.time_columns import holds_times, holds_years
 from backfold.io.values import MISSING, check_identifier, tidy
@@ -82,7 +82,7 @@ def _read(
             "if the next line tells them apart."
         )
     points = layout.separator == ";" and not options.decimal and _has_decimal_points(layout.sample)
-    raw = raw[: _footer_start(raw, options.skip_footer, layout.separator)]
+    raw, footer = _without_footer(raw, layout.separator, options)
     verbatim = all_matches(options.text, names)
     checked = all_matches(identifiers, names) - verbatim
     codes = {
@@ -125,6 +125,8 @@ def _read(
     frame.attrs = {"decimal": "."} if points else {}
     if layout.header:
         frame.attrs["known_header"] = layout.separator, layout.header
+    if options.skips_lines and (column := value_column(layout, footer)) is not None:
+        frame.attrs["known_value_column"] = column
     return frame
 
 
@@ -155,13 +157,18 @@ def _has_decimal_points(sample: list[list[str]]) -> bool:
     return bool(dotted)
 
 
-def _footer_start(raw: bytes, lines: int, separator: str) -> int:
+def _without_footer(raw: bytes, separator: str, options: ReadOptions) -> tuple[bytes, list[list[str]]]:
+    """The text, and the cells of the lines that were taken off it."""
     end = len(raw)
-    while lines and end:
+    footer: list[list[str]] = []
+    while len(footer) < options.skip_footer and end:
         start = max(raw.rfind(b"\n", 0, end), raw.rfind(b"\r", max(end - _HEAD_BYTES, 0), end), 0)
-        lines -= not _is_blank(raw[start:end].decode(), separator)
+        if not _is_blank(line := raw[start:end].decode(), separator):
+            if is_row(cells := cells_of(line, separator), options):
+                break
+            footer.append(cells)
         end = start
-    return end
+    return raw[:end], footer
 
 
 def _is_blank(line: str, separator: str) -> bool:

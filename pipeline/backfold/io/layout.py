@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from backfold.errors import InputError
 from backfold.io.fixes import quoted
@@ -31,14 +32,19 @@ class TextLayout:
     """The first rows of values."""
     header: tuple[tuple[str, ...], ...]
     """Its rows, as they are written."""
+    passed_over: list[list[str]]
+    """The header's rows or, where `names` stands in for it, the lines above the values."""
 
 
 def find_layout(head: str, options: ReadOptions) -> TextLayout:
-    skipped = options.skip_rows or 0
-    lines = io.StringIO(head, newline="").readlines()[skipped:]
-    known = _known_header(lines, options)
-    separator = known[0] if known else options.separator or _separator(lines)
-    rows, line_ends = _split(lines, separator)
+    lines, skipped = io.StringIO(head, newline="").readlines(), options.skip_rows or 0
+    known = _known_header(lines[skipped:], options)
+    if skipped and not known and (known := _known_header(lines, options)):
+        skipped = 0
+    separator = known[0] if known else options.separator or _separator(lines[skipped:] or lines)
+    if options.names:
+        skipped = _before_rows((cells_of(line, separator) for line in lines[:skipped]), options)
+    rows, line_ends = _split(lines[skipped:], separator)
     if not rows:
         raise InputError("holds no table.")
     width = _usual_width(rows)[0]
@@ -48,14 +54,47 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
             raise InputError(f"has {filled} columns, but `data.read.names` gives {len(names)} names.")
         names += [""] * (width - len(names))
     else:
-        top, count = known[1:] if known else (0, 1) if options.skip_rows is not None else _header(rows, width)
-        count = options.header_rows or count
+        if known or options.skip_rows is not None:
+            top, count = known[1:] if known else (0, 1)
+        else:
+            top, count = _header(rows, width, options.header_rows or 1)
+        if options.header_rows:
+            count = 1 + _before_rows(rows[top + 1 : top + options.header_rows], options)
         if top + count >= len(rows):
             raise InputError("has a header but no rows.")
         names = _names(rows[top : top + count], rows[top + count :])
     below = top + count
     above, header = skipped + (line_ends[below - 1] if below else 0), tuple(map(tuple, rows[top:below]))
-    return TextLayout(separator, names, above, rows[below:], header)
+    passed = [cells_of(line, separator) for line in lines[:skipped]] if options.names else rows[top:below]
+    return TextLayout(separator, names, above, rows[below:], header, passed)
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    return next(iter(_split([line.strip("\r\n")], separator)[0]), [])
+
+
+def value_column(layout: TextLayout, footer: list[list[str]]) -> int | None:
+    """A column in which the rows hold values, and the lines around them do not. A time is seldom missing."""
+    around = layout.passed_over + footer
+    columns = [
+        j
+        for j in range(len(layout.names))
+        if _has_value(layout.sample[0], j) and not any(_has_value(cells, j) for cells in around)
+    ]
+    return max(columns, key=lambda j: bool(TIME_NAME.search(layout.names[j])), default=None)
+
+
+def is_row(cells: list[str], options: ReadOptions) -> bool:
+    """Whether a line that the options would pass over is a row, in a file with fewer lines around them."""
+    return options.known_value_column is not None and _has_value(cells, options.known_value_column)
+
+
+def _has_value(cells: list[str], column: int) -> bool:
+    return column < len(cells) and _is_value(cells[column])
+
+
+def _before_rows(lines: Iterable[list[str]], options: ReadOptions) -> int:
+    return sum(1 for _ in takewhile(lambda cells: not is_row(cells, options), lines))
 
 
 def _known_header(lines: list[str], options: ReadOptions) -> tuple[str, int, int] | None:
@@ -112,7 +151,7 @@ def _is_value(cell: str) -> bool:
     return len(cell) < 60 and bool(_VALUE.fullmatch(cell))
 
 
-def _header(rows: list[list[str]], width: int) -> tuple[int, int]:
+def _header(rows: list[list[str]], width: int, stated_rows: int) -> tuple[int, int]:
     """The header's first row, and how many rows it takes."""
     body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
     valued = (j for j in range(width) if 2 * sum(_is_value(row[j]) for row in body) > len(body))
@@ -143,7 +182,8 @@ def _header(rows: list[list[str]], width: int) -> tuple[int, int]:
         timed = any(TIME_NAME.search(word) for word in words)
         return len(set(rows[i]) - {""}) if timed else len(words), timed, i
 
-    return max(above, key=likeness), 1
+    # A header of several rows has to end above the values.
+    return max([i for i in above if i + stated_rows <= start] or above, key=likeness), 1
 
 
 def _names(header: list[list[str]], body: list[list[str]]) -> list[str]:

@@ -65,8 +65,15 @@ def read_table(
     try:
         system, root = fsspec.core.url_to_fs(location, **_uncached(location, options.storage_options))
         read, frames = partial(_read_part, system, root, columns, identifiers, found), {}
+        unsettled = []
         for path in _files(system, root, options):
             shown = hide_in_text(location) if path == root else _name(path)
+            frames[path] = read(path, options)
+            if "known_value_column" not in found:
+                unsettled.append(path)
+        # The first files may lack the lines that the options skip, and so have lost rows.
+        for path in unsettled if "known_value_column" in found else ():
+            shown = _name(path)
             frames[path] = read(path, options)
         # One file may hold nothing but 007 or "none" in a column that the others show to be text.
         text, others = (_columns_by_type(frames.values(), wanted) for wanted in (True, False))
@@ -213,7 +220,7 @@ def _read_part(
         if name != options.file_column:
             check_identifier(name, [added[name] or ""], options)
     wanted = None if options.month_columns else columns and [one for one in columns if one not in added]
-    settled = {key: getattr(options, key) or value for key, value in found.items()}
+    settled = {key: value for key, value in found.items() if getattr(options, key) is None}
     frame = _read_file(system, path, options.model_copy(update=settled), wanted, identifiers)
     if _format_of(path, options) not in _COLUMNAR:
         found.update(frame.attrs)
@@ -230,7 +237,10 @@ def _read_file(
 ) -> pd.DataFrame:
     kind = _format_of(path, options)
     if idle := sorted(options.changed() & _IDLE_OPTIONS[kind]):
-        raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
+        if options.known_text is None:
+            raise InputError(f"is read as {kind}, where `data.read.{idle[0]}` has no effect. Remove it.")
+        # A saved model's options are those for the study's file, and a later one may be of another format.
+        options = options.model_copy(update={key: ReadOptions.model_fields[key].default for key in idle})
     opened = partial(_open, system, path)
     if kind == "csv":
         return read_delimited(opened, options, columns, identifiers)

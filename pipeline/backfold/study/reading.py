@@ -71,6 +71,12 @@ class ReadOptions(Section):
     """The format of the dates, whose order of day, month and year decides where several fit."""
     known_header: SkipJsonSchema[tuple[str, tuple[tuple[str, ...], ...]] | None] = None
     """The separator, and the header's rows."""
+    known_value_column: SkipJsonSchema[int | None] = None
+    """The position of a column that holds a value in a row, and none in a title, header or footer."""
+
+    @property
+    def skips_lines(self) -> bool:
+        return bool(self.skip_rows or self.header_rows or self.skip_footer)
 
     @field_validator("strip", "missing", "text", mode="before")
     @classmethod
