@@ -165,6 +165,6 @@ def _about_interval(summary: Summary) -> str:
         if summary.headline.test == "correlation" and not summary.naive_baseline:
             why = "Skill here means that the forecasts follow the outcomes, which shows sooner than a gain."
         return f"But the gain is uncertain: its {text} {why}"
-    if summary.verdict != "skill" and lead.low > 0:
+    if summary.verdict != "skill" and lead.is_positive:
         return f"Taken alone, its {text} But skill has to pass every test below, and one fails."
     return f"Its {text}"

@@ -16,6 +16,11 @@ class LeadInterval:
     is_share: bool = False
     """Whether it is a share of the baseline's loss, and not in the metric's units."""
 
+    @property
+    def is_positive(self) -> bool:
+        """Whether the whole interval is above 0."""
+        return self.low > 0
+
     def subject(self, metric: ShownMetric) -> str:
         return _LOSSES.get(metric.name, "loss") if self.is_share and not metric.is_error else metric.label
 
@@ -27,7 +32,7 @@ class LeadInterval:
         if self.is_share and places:
             places -= 1
         low, high = (say.signed(abs(scale * end), places) + unit for end in (self.low, self.high))
-        if self.low > 0:
+        if self.is_positive:
             return f"{low} to {high} {better}"
         return f"{high} to {low} {worse}" if self.high < 0 else f"{low} {worse} to {high} {better}"
 
@@ -53,6 +58,6 @@ def is_gain_uncertain(summary: Summary) -> bool:
     if summary.verdict != "skill":
         return False
     if lead := headline_lead(summary):
-        return lead.low <= 0
+        return not lead.is_positive
     low, baseline = summary.headline.low, summary.headline.baseline
     return low is not None and baseline is not None and low <= baseline

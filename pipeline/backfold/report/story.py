@@ -64,9 +64,9 @@ def _reasons(summary: Summary) -> list[str]:
 def _about_overlap(summary: Summary) -> str:
     """Where the score's own interval, drawn beside the baseline, suggests another answer than the lead's."""
     low, baseline, lead = summary.headline.low, baseline_of(summary), headline_lead(summary)
-    if low is None or baseline is None or lead is None or (low > baseline) == (lead.low > 0):
+    if low is None or baseline is None or lead is None or (low > baseline) == lead.is_positive:
         return ""
-    if lead.low > 0:
+    if lead.is_positive:
         return (
             " The honest score's interval reaches it, but the two scores rise and fall together, "
             "so the lead is surer than either."

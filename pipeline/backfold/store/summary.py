@@ -206,7 +206,7 @@ class FitMethod(Facts):
     fallbacks: list[Fallback] = []
 
 
-class History(Facts):
+class RunHistory(Facts):
     looks: int
     sealed_looks: int
     unsealed_looks: int = 0
@@ -293,7 +293,7 @@ class Summary(Facts):
     study: dict[str, Any]
     versions: dict[str, str]
     tables: list[str]
-    history: History | None = None
+    history: RunHistory | None = None
     model: ModelCard | None = None
 
     @property

@@ -42,7 +42,9 @@ def baseline_table(run: SavedRun) -> Table | None:
             " The constant here is the training rows' average. The best constant, known only in hindsight, "
             f"scores {say.baseline_number(metric.values(headline.baseline), places)}."
         )
-    if any((one.p_value or 0) < LEVEL and (lead := lead_over(one)) and lead.low <= 0 for one in baselines):
+    if any(
+        (one.p_value or 0) < LEVEL and (lead := lead_over(one)) and not lead.is_positive for one in baselines
+    ):
         reading += " An interval asks for more evidence than its test, which can pass while it includes 0."
     if not all(one.counts for one in baselines):
         reading += " To make another count, name it among the study's baselines."
