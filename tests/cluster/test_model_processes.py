@@ -16,7 +16,7 @@ from backfold.data.synthetic import make_regression
 from sweeps import is_running, kill, start_module, wait_until
 
 MODELS = """
-import ctypes, functools, multiprocessing, os, subprocess, sys, time
+import ctypes, functools, multiprocessing, os, signal, subprocess, sys, time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +68,7 @@ class Pooled(Ridge):
             answer = pool.apply_async(scaled, [1]).get(120)
             assert isinstance(answer, Answer)
             assert pool.map(doubled, [3]) == [6]
+            assert pool.apply(signal.getsignal, [signal.SIGTERM]) == signal.SIG_DFL
             return answer.value
 
     def fit(self, X, y):
