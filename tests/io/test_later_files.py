@@ -89,6 +89,22 @@ def test_a_file_without_the_lines_that_the_study_skips_loses_no_row(tmp_path, ca
     assert_frame_equal(read_table(str(tmp_path), options), pd.concat([whole] * 2, ignore_index=True))
 
 
+@pytest.mark.parametrize(
+    ("form", "stated"),
+    [
+        ("%a %d.%m.%Y", {}),
+        ("Q1 %Y", {}),
+        ("%Y-%m-%d %H:%M GMT", {}),
+        ("%G-W%V-%u", {"date_format": "%G-W%V-%u"}),
+        ("%YM%m", {"date_format": "%YM%m"}),
+    ],
+)
+def test_a_date_in_any_form_tells_a_row_from_a_total(tmp_path, form, stated):
+    (tmp_path / "1.csv").write_text(text(date_format=form) + "Total 2021,1729.25,\n")
+    (tmp_path / "2.csv").write_text(text(date_format=form))
+    assert len(read_table(str(tmp_path), ReadOptions(skip_footer=1, **stated))) == 2 * len(DAYS)
+
+
 def test_a_folders_first_file_may_lack_the_footer(tmp_path):
     (tmp_path / "1.csv").write_text(text())
     (tmp_path / "2.csv").write_text(text() + "Total,1729.25,\n")

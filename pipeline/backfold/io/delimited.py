@@ -13,9 +13,10 @@ from pyarrow import csv
 
 from backfold.errors import InputError
 from backfold.io import pieces
+from backfold.io.cells import TIME_NAME, is_row, value_column
 from backfold.io.columns import all_matches, matches, to_read
 from backfold.io.fixes import OptionNeeded, quoted
-from backfold.io.layout import TIME_NAME, TextLayout, cells_of, find_layout, is_row, value_column
+from backfold.io.layout import TextLayout, cells_of, find_layout
 from backfold.io.memory import to_pandas
 from backfold.io.time_columns import holds_times, holds_years
 from backfold.io.values import MISSING, check_identifier, tidy
@@ -125,8 +126,9 @@ def _read(
     frame.attrs = {"decimal": "."} if points else {}
     if layout.header:
         frame.attrs["known_header"] = layout.separator, layout.header
-    if options.skips_lines and (column := value_column(layout, footer)) is not None:
-        frame.attrs["known_value_column"] = column
+    if options.skips_lines:
+        column = value_column(layout.names, layout.sample[0], layout.passed_over + footer, options)
+        frame.attrs |= {} if column is None else {"known_value_column": column}
     return frame
 
 

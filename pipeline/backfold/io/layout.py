@@ -2,23 +2,18 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from backfold.errors import InputError
+from backfold.io.cells import TIME_NAME, is_row, is_value
 from backfold.io.fixes import quoted
 from backfold.study.reading import ReadOptions
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 300
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_VALUE = re.compile(rf"(?=.*\d)(?:[\W\d]|(?<=\d)[tezq]|(?<=\d-)q|[ap]m\b|utc|{MONTH})+", re.IGNORECASE)
-TIME_NAME = re.compile(
-    r"date|time|period|datum|fecha|\b(?:day|week|month|year|data|ds|dt|ts|t)\b", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -42,8 +37,10 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
     if skipped and not known and (known := _known_header(lines, options)):
         skipped = 0
     separator = known[0] if known else options.separator or _separator(lines[skipped:] or lines)
+    titles = []
     if options.names:
-        skipped = _before_rows((cells_of(line, separator) for line in lines[:skipped]), options)
+        titles = _before_rows((cells_of(line, separator) for line in lines[:skipped]), options)
+        skipped = len(titles)
     rows, line_ends = _split(lines[skipped:], separator)
     if not rows:
         raise InputError("holds no table.")
@@ -54,47 +51,28 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
             raise InputError(f"has {filled} columns, but `data.read.names` gives {len(names)} names.")
         names += [""] * (width - len(names))
     else:
-        if known or options.skip_rows is not None:
-            top, count = known[1:] if known else (0, 1)
+        if known:
+            top, count = known[1:]
+        elif options.skip_rows is not None:
+            top, count = 0, 1
         else:
             top, count = _header(rows, width, options.header_rows or 1)
         if options.header_rows:
-            count = 1 + _before_rows(rows[top + 1 : top + options.header_rows], options)
+            count = 1 + len(_before_rows(rows[top + 1 : top + options.header_rows], options))
         if top + count >= len(rows):
             raise InputError("has a header but no rows.")
         names = _names(rows[top : top + count], rows[top + count :])
     below = top + count
     above, header = skipped + (line_ends[below - 1] if below else 0), tuple(map(tuple, rows[top:below]))
-    passed = [cells_of(line, separator) for line in lines[:skipped]] if options.names else rows[top:below]
-    return TextLayout(separator, names, above, rows[below:], header, passed)
+    return TextLayout(separator, names, above, rows[below:], header, titles + rows[top:below])
 
 
 def cells_of(line: str, separator: str) -> list[str]:
     return next(iter(_split([line.strip("\r\n")], separator)[0]), [])
 
 
-def value_column(layout: TextLayout, footer: list[list[str]]) -> int | None:
-    """A column in which the rows hold values, and the lines around them do not. A time is seldom missing."""
-    around = layout.passed_over + footer
-    columns = [
-        j
-        for j in range(len(layout.names))
-        if _has_value(layout.sample[0], j) and not any(_has_value(cells, j) for cells in around)
-    ]
-    return max(columns, key=lambda j: bool(TIME_NAME.search(layout.names[j])), default=None)
-
-
-def is_row(cells: list[str], options: ReadOptions) -> bool:
-    """Whether a line that the options would pass over is a row, in a file with fewer lines around them."""
-    return options.known_value_column is not None and _has_value(cells, options.known_value_column)
-
-
-def _has_value(cells: list[str], column: int) -> bool:
-    return column < len(cells) and _is_value(cells[column])
-
-
-def _before_rows(lines: Iterable[list[str]], options: ReadOptions) -> int:
-    return sum(1 for _ in takewhile(lambda cells: not is_row(cells, options), lines))
+def _before_rows(lines: Iterable[list[str]], options: ReadOptions) -> list[list[str]]:
+    return list(takewhile(lambda cells: not is_row(cells, options), lines))
 
 
 def _known_header(lines: list[str], options: ReadOptions) -> tuple[str, int, int] | None:
@@ -140,28 +118,23 @@ def _separator(lines: list[str]) -> str:
         width, count = _usual_width(rows)
         fewest = max(min(width - 1, _filled_width(rows, width)), 2)
         # A separator that only the values hold, as in "a|b", leaves the header in one piece.
-        has_header = any(len(row) >= fewest and not _is_value(row[0]) for row in rows)
+        has_header = any(len(row) >= fewest and not is_value(row[0]) for row in rows)
         if width > 1 and 2 * count >= len(rows) and (has_header or "," not in lines[0]):
             return separator
     return ","
 
 
-def _is_value(cell: str) -> bool:
-    """Whether a cell looks like a number, a date or a time."""
-    return len(cell) < 60 and bool(_VALUE.fullmatch(cell))
-
-
 def _header(rows: list[list[str]], width: int, stated_rows: int) -> tuple[int, int]:
     """The header's first row, and how many rows it takes."""
     body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
-    valued = (j for j in range(width) if 2 * sum(_is_value(row[j]) for row in body) > len(body))
+    valued = (j for j in range(width) if 2 * sum(is_value(row[j]) for row in body) > len(body))
     anchor = next(valued, None)
     fewest = max(min(width - 1, _filled_width(body, width)), min(width, 2))
     wide = [i for i, row in enumerate(rows) if len(row) >= fewest] or [0]
     if anchor is None:
         return wide[0], 1
     # A title may be a date, so the values begin with a row that holds more than one thing.
-    starts = (i for i in wide if len(rows[i]) == width and _is_value(rows[i][anchor]))
+    starts = (i for i in wide if len(rows[i]) == width and is_value(rows[i][anchor]))
     start = next((i for i in starts if i > wide[0] or sum(map(bool, rows[i])) >= min(width, 2)), len(rows))
     above = [i for i in wide if i < start]
     if not above:
@@ -178,7 +151,7 @@ def _header(rows: list[list[str]], width: int, stated_rows: int) -> tuple[int, i
             return full[0], above[-1] - full[0] + 1
 
     def likeness(i: int) -> tuple[int, bool, int]:
-        words = {cell for cell in rows[i] if cell and not _is_value(cell)}
+        words = {cell for cell in rows[i] if cell and not is_value(cell)}
         timed = any(TIME_NAME.search(word) for word in words)
         return len(set(rows[i]) - {""}) if timed else len(words), timed, i
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from backfold.io.layout import MONTH
+from backfold.io.cells import MONTH
 from backfold.io.values import is_text
 
 _DATE = (

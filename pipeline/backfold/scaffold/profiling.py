@@ -11,9 +11,9 @@ import pandas as pd
 
 from backfold.data.entities import entity_of
 from backfold.errors import InputError
+from backfold.io.cells import TIME_NAME
 from backfold.io.columns import all_matches, matches
 from backfold.io.fixes import OptionNeeded, spelled
-from backfold.io.layout import TIME_NAME
 from backfold.io.reading import check_values, find_column, read_table
 from backfold.io.settling import settled_order
 from backfold.io.time_columns import holds_times, holds_years, mostly_matches
