@@ -21,31 +21,31 @@ def _terminate(number: int, _: object) -> None:
     raise _Terminated(number)
 
 
-class _ForkHooks(threading.local):
-    """Give a process that is forked during a run the default action for a request to end.
-
-    A pool ends its processes with SIGTERM and waits for them. One that has inherited a handler prints a
-    traceback, or loses a signal that comes just after the fork, and then the pool waits for ever.
-    """
-
-    handled: Sequence[int] = ()
-    blocked: Sequence[int] = ()
-
-    def block(self) -> None:
-        """A signal then stays pending until the child has the default action."""
-        self.handled = [number for number in _ENDINGS if _runs and callable(signal.getsignal(number))]
-        self.blocked = list(set(self.handled) - signal.pthread_sigmask(signal.SIG_BLOCK, self.handled))
-
-    def unblock(self) -> None:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, self.blocked)
-
-    def reset(self) -> None:
-        for number in self.handled:
-            signal.signal(number, signal.SIG_DFL)
-        self.unblock()
-
-
 if sys.platform != "win32":
+
+    class _ForkHooks(threading.local):
+        """Give a process that is forked during a run the default action for a request to end.
+
+        A pool ends its processes with SIGTERM and waits for them. One that has inherited a handler prints a
+        traceback, or loses a signal that comes just after the fork, and then the pool waits for ever.
+        """
+
+        handled: Sequence[int] = ()
+        blocked: Sequence[int] = ()
+
+        def block(self) -> None:
+            """A signal then stays pending until the child has the default action."""
+            self.handled = [number for number in _ENDINGS if _runs and callable(signal.getsignal(number))]
+            self.blocked = list(set(self.handled) - signal.pthread_sigmask(signal.SIG_BLOCK, self.handled))
+
+        def unblock(self) -> None:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, self.blocked)
+
+        def reset(self) -> None:
+            for number in self.handled:
+                signal.signal(number, signal.SIG_DFL)
+            self.unblock()
+
     _hooks = _ForkHooks()
     os.register_at_fork(before=_hooks.block, after_in_parent=_hooks.unblock, after_in_child=_hooks.reset)
 
