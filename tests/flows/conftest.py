@@ -149,7 +149,12 @@ class WorkerState:
                 kill(process)
 
     def api(self, path, body=None, method="POST"):
-        response = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60, trust_env=False)
+        # The server answers 503 while SQLite is locked, and Prefect's own client then asks again.
+        for _ in range(20):
+            response = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60, trust_env=False)
+            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
+            time.sleep(0.5)
         return response.raise_for_status().json() if response.content else None
 
     def flow_runs(self, deployment=None):

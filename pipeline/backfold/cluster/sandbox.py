@@ -127,13 +127,14 @@ def serve_pool(folder: Path) -> tuple[Any, bytes]:
 
 
 def _serve(folder: Path, pipe: Any) -> None:
-    try:
-        context = prepare_process(folder)
-    except Exception as error:
-        pipe.send(f"{type(error).__name__}: {error}")
-        return
-    context.worker_cache.announce = lambda fit: pipe.send((False, fit))
-    pipe.send(None)
-    with suppress(EOFError):
+    # The parent may be killed at any moment. Whoever waits for it reports that.
+    with suppress(EOFError, OSError):
+        try:
+            context = prepare_process(folder)
+        except Exception as error:
+            pipe.send(f"{type(error).__name__}: {error}")
+            return
+        context.worker_cache.announce = lambda fit: pipe.send((False, fit))
+        pipe.send(None)
         while True:
             pipe.send((True, perform(context, pipe.recv_bytes())))
