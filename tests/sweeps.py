@@ -18,6 +18,7 @@ FITS, FREE_FITS = 24, 10
 AUDIT_FITS = 4
 MODELS = f'''
 import ctypes, os, signal, time
+from contextlib import suppress
 from pathlib import Path
 
 from sklearn.linear_model import Ridge
@@ -36,11 +37,11 @@ class Watched(Ridge):
         folder = Path(self.folder)
         if (folder / "hold").exists() and len((folder / "log").read_text().split()) >= {FREE_FITS}:
             (folder / f"held-{{os.getpid()}}").touch()
-            while (folder / "hold").exists():
-                if (folder / "hold").read_text() == "gil":
-                    (folder / f"stuck-{{os.getpid()}}").touch()
-                    ctypes.PyDLL(None).sleep(600)
-                time.sleep(0.02)
+            with suppress(FileNotFoundError):
+                while (folder / "hold").read_text() != "gil":
+                    time.sleep(0.02)
+                (folder / f"stuck-{{os.getpid()}}").touch()
+                ctypes.PyDLL(None).sleep(600)
         elif (folder / "hold").exists():
             # Instant fits would all go into the next batch, and leave none for a worker that joins.
             time.sleep(0.05)
